@@ -1,0 +1,22 @@
+"""Equality of opportunity in production."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fairops.errors import FairopsError, Refused, TryLater
+
+if TYPE_CHECKING:
+    from fairops.api.frames import Predictor, fit
+    from fairops.api.project import Project
+
+__version__ = "0.1.0"
+__all__ = ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "fit"]
+
+_HOMES = {"fit": "frames", "Predictor": "frames", "Project": "project"}
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that `--help` and DAG parsing do not pay for the engines.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairops' has no attribute {name!r}")
+    return getattr(import_module(f"fairops.api.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from fairops.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""Sending incidents to people."""

@@ -1,0 +1,159 @@
+"""Fitting and deciding on a polars, pandas or Arrow table, with no store."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeVar, cast
+
+import polars as pl
+
+from fairops.config.load import validated
+from fairops.config.settings import Cell, Config, Merges
+from fairops.errors import Refused, missing_extra
+from fairops.jobs.in_memory import TABLE, decide_table, fit_table
+from fairops.jobs.versions import described
+from fairops.store.version import Version
+from fairops.values import Result
+
+Frame = TypeVar("Frame")
+
+
+class Predictor:
+    """Group thresholds and their evidence."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Predictor":
+        """From `to_json`, or from a version's file in a store."""
+        try:
+            return cls(Version.model_validate_json(text))
+        except ValueError:
+            raise Refused("bad_file", "This is not a stored predictor.", "Pass the text of to_json().") from None
+
+    def to_json(self) -> str:
+        return self._version.model_dump_json(indent=1)
+
+    def describe(self) -> Result:
+        """The object that `fairops fit --json` prints."""
+        return described(self._version)
+
+    @property
+    def expected_loss(self) -> float:
+        return self._version.evidence.expected_loss
+
+    @property
+    def randomized_share(self) -> float:
+        return self._version.evidence.randomized_share
+
+    @property
+    def gaps(self) -> Result:
+        return cast(Result, self.describe()["gaps"])
+
+    @property
+    def groups(self) -> list[Result]:
+        return cast(list[Result], self.describe()["groups"])
+
+    @property
+    def notes(self) -> list[str]:
+        return self._version.notes
+
+    def decide(
+        self,
+        frame: Frame,
+        *,
+        id: str,
+        salt: str,
+        person: str | None = None,
+        unknown_group: Literal["hold", "fail", "group_blind"] = "hold",
+    ) -> Frame:
+        """One row for each of the frame's, in its order: id, score, groups, probability, coin, decision, held."""
+        if not salt:
+            raise Refused("bad_arguments", "The salt is empty.", "Pass a secret text, and the same one every time.")
+        meaning = self._version.meaning
+        scores = meaning.model_dump(exclude={"missing", "merge"}) | {"id": id, "person": person}
+        config = _config(scores, apply={"unknown_group": unknown_group})
+        table = _as_polars(frame, [id, person, meaning.score, meaning.prediction, *meaning.groups])
+        return _like(frame, decide_table(config, table, self._version, salt))
+
+    def __repr__(self) -> str:
+        return (
+            f"<Predictor {self._version.settings.criterion}: {len(self._version.evidence.groups)} groups, "
+            f"loss {self.expected_loss:.4g}, {self.randomized_share:.1%} randomized>"
+        )
+
+
+def fit(
+    frame: Any,
+    *,
+    label: str,
+    groups: str | Sequence[str],
+    score: str | None = None,
+    prediction: str | None = None,
+    weight: str | None = None,
+    higher_is_better: bool = True,
+    favorable: Cell | None = None,
+    observed_for: Literal["everyone", "accepted"] = "everyone",
+    missing: str | None = None,
+    merge: Merges | None = None,
+    pool_under: int = 0,
+    declared: Mapping[str, Sequence[Cell]] | None = None,
+    **settings: Any,
+) -> Predictor:
+    """Arguments mean what they do in fairops.toml. `settings` are the keys of [fit]."""
+    columns = [groups] if isinstance(groups, str) else list(groups)
+    config = _config(
+        {
+            "score": score,
+            "prediction": prediction,
+            "groups": columns,
+            "weight": weight,
+            "higher_is_better": higher_is_better,
+        },
+        groups={
+            "missing": missing,
+            "merge": merge or {},
+            "pool_under": pool_under,
+            "declared": declared or {},
+        },
+        outcomes={"label": label, "favorable": favorable, "observed_for": observed_for},
+        fit=settings,
+    )
+    return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, *columns])))
+
+
+def _config(scores: Result, **sections: Result) -> Config:
+    return validated(Config, {"name": "fairops", "scores": scores | {"source": TABLE}} | sections)
+
+
+def _library(frame: Any) -> str:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
+    if known := libraries & {"polars", "pandas", "pyarrow"}:
+        return known.pop()
+    message = f"A {type(frame).__name__} is not a table."
+    raise Refused("bad_arguments", message, "Pass a polars or pandas DataFrame, or an Arrow Table.")
+
+
+def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
+    """Other columns are left alone where possible: they may hold anything."""
+    library, names = _library(frame), [name for name in dict.fromkeys(wanted) if name]
+    if library == "polars":
+        return cast(pl.DataFrame, frame.lazy().collect())
+    if library == "pyarrow":
+        return pl.DataFrame(frame.select(names) if set(names) <= set(frame.column_names) else frame)
+    try:
+        return pl.from_pandas(frame[names] if set(names) <= set(frame.columns) else frame)
+    except ImportError:
+        raise missing_extra("pandas", "Reading a pandas table") from None
+    except (TypeError, ValueError) as error:
+        message = f"A column of the table mixes types ({type(error).__name__})."
+        raise Refused("bad_column_type", message, "Give each column one type, as with astype('string').") from None
+
+
+def _like(frame: Frame, decided: pl.DataFrame) -> Frame:
+    library: Any = _library(frame)
+    if library == "pyarrow":
+        return cast(Frame, decided.to_arrow(compat_level=pl.CompatLevel.oldest()))
+    if library == "pandas":
+        # A plain object column would let a held row pass for False.
+        return cast(Frame, decided.to_pandas().astype({"decision": "boolean"}).set_axis(cast(Any, frame).index))
+    return cast(Frame, decided.lazy() if isinstance(frame, pl.LazyFrame) else decided)

@@ -1,0 +1,162 @@
+"""The commands, from Python. Each returns the object that its `--json` prints.
+
+Jobs are imported on use, so that a command pays only for the libraries that it needs.
+"""
+
+import datetime as dt
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from fairops.errors import Refused
+from fairops.jobs.context import Context, opened
+from fairops.values import Result
+from fairops.warehouse.table import Window
+
+Date = dt.date | str | None
+
+
+class Project:
+    """A fairops.toml. It is read at every call, as a command would read it."""
+
+    def __init__(self, config: str | Path = "fairops.toml", progress: Callable[[str], None] | None = None) -> None:
+        self.config = Path(config).absolute()
+        self._progress = progress
+
+    def init(self, source: str, **given: Any) -> Result:
+        from fairops.jobs.init import init
+
+        return init(source, self.config, given)
+
+    def check(self, *, notify: bool = False) -> Result:
+        from fairops.jobs.check import check
+
+        return check(self.config, notify, self._progress)
+
+    def status(self, *, as_of: Date = None) -> Result:
+        from fairops.jobs.status import status
+
+        with self._opened() as context:
+            return status(context, as_date(as_of))
+
+    def fit(self, *, first: Date = None, last: Date = None, as_of: Date = None, **settings: Any) -> Result:
+        """`settings` are keys of [fit]."""
+        from fairops.jobs.fit import fit
+
+        with self._opened() as context:
+            return fit(context, _window(first, last), as_date(as_of), settings)
+
+    def compare(self, *, first: Date = None, last: Date = None, as_of: Date = None, **settings: Any) -> Result:
+        from fairops.jobs.compare import compare
+
+        with self._opened() as context:
+            return compare(context, _window(first, last), as_date(as_of), settings)
+
+    def versions(self, *, date: Date = None) -> Result:
+        from fairops.jobs.versions import versions
+
+        with self._opened() as context:
+            return versions(context, as_date(date))
+
+    def show(self, version: int) -> Result:
+        from fairops.jobs.versions import describe
+
+        with self._opened() as context:
+            return describe(context, version)
+
+    def diff(self, before: int, after: int) -> Result:
+        from fairops.jobs.compare import diff
+
+        with self._opened() as context:
+            return diff(context, before, after)
+
+    def promote(
+        self,
+        version: int,
+        *,
+        effective: Date = None,
+        by: str | None = None,
+        reason: str | None = None,
+        allow_trivial: bool = False,
+    ) -> Result:
+        from fairops.jobs.promote import promote
+
+        with self._opened() as context:
+            return promote(context, version, as_date(effective), by, reason, allow_trivial)
+
+    def rollback(self, *, by: str | None = None, reason: str | None = None) -> Result:
+        from fairops.jobs.promote import rollback
+
+        with self._opened() as context:
+            return rollback(context, by, reason)
+
+    def apply(
+        self,
+        date: Date = None,
+        *,
+        first: Date = None,
+        last: Date = None,
+        revise: bool = False,
+        version: int | None = None,
+        reason: str | None = None,
+        by: str | None = None,
+        shadow: int | None = None,
+    ) -> Result:
+        from fairops.jobs.apply import Options, apply
+
+        options = Options(revise, version, reason, by, shadow)
+        with self._opened() as context:
+            return apply(context, as_date(date), as_date(first), as_date(last), options)
+
+    def explain(self, id: str | int, *, date: Date = None) -> Result:
+        from fairops.jobs.explain import explain
+
+        with self._opened() as context:
+            return explain(context, str(id), as_date(date))
+
+    def monitor(
+        self,
+        date: Date = None,
+        *,
+        first: Date = None,
+        last: Date = None,
+        shadow: int | None = None,
+        quiet: bool = False,
+        replay: bool = False,
+    ) -> Result:
+        from fairops.jobs import monitor
+
+        dates = as_date(date), as_date(first), as_date(last)
+        with self._opened() as context:
+            return (
+                monitor.replay(context, *dates, shadow) if replay else monitor.monitor(context, *dates, shadow, quiet)
+            )
+
+    def verify(self) -> Result:
+        from fairops.jobs.verify import verify
+
+        with self._opened() as context:
+            return verify(context)
+
+    def purge(self, before: dt.date | str, *, by: str | None = None, reason: str | None = None) -> Result:
+        from fairops.jobs.purge import purge
+
+        with self._opened() as context:
+            return purge(context, as_date(before) or dt.date.min, by, reason)
+
+    def _opened(self) -> AbstractContextManager[Context]:
+        return opened(self.config, self._progress)
+
+
+def as_date(value: Date) -> dt.date | None:
+    if isinstance(value, dt.datetime):
+        return value.date()
+    try:
+        return dt.date.fromisoformat(value) if isinstance(value, str) else value
+    except ValueError:
+        raise Refused("bad_dates", f"{value!r} is not a date.", "Write it as YYYY-MM-DD.") from None
+
+
+def _window(first: Date, last: Date) -> Window:
+    return Window(as_date(first), as_date(last))

@@ -1,0 +1,1 @@
+"""Arguments in, one job called, result shown."""

@@ -1,0 +1,40 @@
+"""The `fairops` command."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+from fairops import __version__
+from fairops.cli import fitting, nightly, setting_up
+from fairops.cli.runner import report_error
+from fairops.errors import Refused
+
+# Rich tracebacks would print local variables, which can hold rows and the salt.
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for group in (setting_up, fitting, nightly):
+    app.add_typer(group.commands)
+
+
+@app.callback(invoke_without_command=True)
+def fairops(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the release.")] = False,
+) -> None:
+    """Equality of opportunity in production: fit fair thresholds, apply them nightly, watch for drift."""
+    if context.invoked_subcommand is None:
+        print(__version__ if version else context.get_help())
+
+
+def exit_status(arguments: Sequence[str]) -> int:
+    try:
+        return int(app(list(arguments), prog_name="fairops", standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        refusal = Refused("bad_arguments", error.format_message(), "See `fairops --help` or `fairops COMMAND --help`.")
+        report_error(refusal, as_json="--json" in arguments)
+        return refusal.exit_status
+
+
+def main() -> NoReturn:
+    sys.exit(exit_status(sys.argv[1:]))

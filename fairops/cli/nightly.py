@@ -1,0 +1,112 @@
+"""Commands for nights: deciding, explaining, watching and keeping them."""
+
+import sys
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fairops.cli import show_nights as show
+from fairops.cli.options import (
+    DEFAULT_CONFIG,
+    AsJson,
+    AsOf,
+    By,
+    ConfigFile,
+    Date,
+    First,
+    Last,
+    Reason,
+    Shadow,
+    date_option,
+)
+from fairops.cli.runner import Result, run
+
+commands = typer.Typer()
+ALERT_OPEN = 3
+
+
+@commands.command()
+def apply(
+    date: Date = None,
+    first: First = None,
+    last: Last = None,
+    revise: Annotated[bool, Option("--revise", help="Change issued decisions. Needs --reason.")] = False,
+    version: Annotated[int | None, Option(metavar="V", help="With --revise: decide with this version.")] = None,
+    reason: Reason = None,
+    by: By = None,
+    shadow: Shadow = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Decide batches with the version in force on their date."""
+    run(
+        config,
+        as_json,
+        lambda project: project.apply(
+            date, first=first, last=last, revise=revise, version=version, reason=reason, by=by, shadow=shadow
+        ),
+        show.batches,
+    )
+
+
+@commands.command()
+def explain(
+    id: Annotated[str, Argument(help="As the feed writes it.")],
+    date: Date = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Why this person got this decision. Default: their latest."""
+    run(config, as_json, lambda project: project.explain(id, date=date), show.explanation)
+
+
+@commands.command()
+def monitor(
+    date: Date = None,
+    first: First = None,
+    last: Last = None,
+    shadow: Shadow = None,
+    quiet: Annotated[bool, Option("--quiet", help="Announce no new incident, as in a backfill.")] = False,
+    replay: Annotated[bool, Option("--replay", help="Recompute the verdicts from stored counts.")] = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Check batches for drift. Exits with 3 if an alert is open."""
+    run(
+        config,
+        as_json,
+        lambda project: project.monitor(date, first=first, last=last, shadow=shadow, quiet=quiet, replay=replay),
+        show.monitoring,
+        _monitor_status,
+    )
+
+
+@commands.command()
+def status(as_of: AsOf = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """The version in force, the last night, missing nights and open incidents."""
+    run(config, as_json, lambda project: project.status(as_of=as_of), show.status)
+
+
+@commands.command()
+def verify(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+    """Recompute stored decisions, and check files against their digests."""
+    run(config, as_json, lambda project: project.verify(), show.verification)
+
+
+@commands.command()
+def purge(
+    before: Annotated[str, date_option("--before", "Erase the rows of earlier dates.")],
+    by: By = None,
+    reason: Reason = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Erase old personal rows for good. Digests and totals stay."""
+    run(config, as_json, lambda project: project.purge(before, by=by, reason=reason), show.purged)
+
+
+def _monitor_status(result: Result) -> int:
+    for failure in result["delivery"]["failures"] if result["delivery"] else []:
+        print(f"An alert was not delivered, and waits for the next run. {failure}", file=sys.stderr)
+    return ALERT_OPEN if result["alert"] else 0

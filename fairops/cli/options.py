@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+DEFAULT_CONFIG = Path("fairops.toml")
+
+
+def date_option(flag: str, help: str) -> Any:
+    return Option(flag, metavar="YYYY-MM-DD", help=help)
+
+
+ConfigFile = Annotated[Path, Option("--config", metavar="FILE", help="The project's configuration.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+VersionNumber = Annotated[int, Argument(metavar="V", help="A version's number.")]
+Date = Annotated[str | None, date_option("--date", "The business date.")]
+First = Annotated[str | None, date_option("--from", "The first date, included.")]
+Last = Annotated[str | None, date_option("--to", "The last date, included.")]
+AsOf = Annotated[str | None, date_option("--as-of", "See only what was known on this date.")]
+By = Annotated[str | None, Option("--by", metavar="WHO", help="Who does this. Default: your user name.")]
+Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the log.")]
+Shadow = Annotated[int | None, Option("--shadow", metavar="V", help="What version V would do. No feed.")]

@@ -1,0 +1,122 @@
+"""Nights, explanations and monitoring as text."""
+
+from collections import Counter
+
+from fairops.cli.runner import Result
+from fairops.cli.text import band, name, odds, say, say_notes, table
+from fairops.errors import listed
+
+_DECISIONS = {True: "accepted", False: "declined", None: "held"}
+_VERDICTS = ("ok", "alert", "insufficient_evidence")
+_ACCEPTED_ONLY = "This version was fitted on outcomes of accepted people only."
+
+
+def batches(result: Result) -> None:
+    for batch in result["batches"]:
+        held = f" ({_counted(batch['held_by_reason'])})" if batch["held"] else ""
+        say(
+            f"{batch['date']}: {'shadow ' * batch['shadow']}{batch['status']}, revision {batch['revision']}, "
+            f"version {batch['version']}. {batch['rows']:,} rows, {batch['accepted']:,} accepted, "
+            f"{batch['held']:,} held{held}."
+        )
+        if batch["status"] in ("extended", "revised"):
+            say(f"  Changes: {_counted(batch['changes']) or 'none'}. Their ids: {batch['changed_ids']}")
+        if live := batch.get("against_live"):
+            say(f"  Against version {live['live_version']}: {live['gain']:,} would gain and {live['lose']:,} lose.")
+    last = result["batches"][-1]
+    if live := last.get("against_live"):
+        columns = ["compared", "same", "gain", "lose"]
+        table(
+            [f"group on {last['date']}", *columns],
+            ([name(g["group"]), *map(g.get, columns)] for g in live["groups"]),
+        )
+    say(f"Feed: {last['decisions']}" if last["decisions"] else f"No feed. Record: {last['record']}")
+    say_notes([_ACCEPTED_ONLY] * (last["observed_for"] == "accepted"))
+
+
+def explanation(result: Result) -> None:
+    say(
+        f"{result['id']} was {_DECISIONS[result['decision']]} on {result['date']} "
+        f"by version {result['version']} ({result['criterion']})."
+    )
+    say(
+        f"  Score: {result['score'] if result['score'] is not None else 'none usable'}. Group: {name(result['group'])}."
+    )
+    if result["held"]:
+        say(f"  No decision could be made: {result['held']}.")
+    else:
+        whose = f"The rule for {name(result['rule_group'])}" if result["rule_group"] else "The rule for everyone"
+        say(f"  {whose} at {band(result['band'], result['higher_is_better'])}: {odds(result['probability'])}.")
+        if result["decided_by_chance"]:
+            side = "below" if result["decision"] else "not below"
+            say(f"  Chance decided: their coin, {result['coin']:.6f}, is {side} {result['probability']:.6f}.")
+        else:
+            say("  Chance played no part.")
+    single = result["single_threshold"]
+    if single["decision"] is not None:
+        at = "" if single["threshold"] is None else f", {single['threshold']:.6g},"
+        say(f"  The best single threshold{at} would have {_DECISIONS[single['decision']]} them.")
+    if promotion := result["promotion"]:
+        say(f"  Promoted by {promotion['by']} at {promotion['at']}: {promotion['reason'] or 'no reason given'}.")
+    for each in result["revisions"] if len(result["revisions"]) > 1 else []:
+        why = f" Revised by {each['by']}: {each['reason']}." if each["reason"] else ""
+        seen = _DECISIONS[each["decision"]] if each["present"] else "not in the batch"
+        say(f"  Revision {each['revision']} (version {each['version']}): {seen}.{why}")
+    say_notes([_ACCEPTED_ONLY] * (result["observed_for"] == "accepted"))
+
+
+def monitoring(result: Result) -> None:
+    for night in result["nights"]:
+        say(f"{night['date']}: {_counted(Counter(check['verdict'] for check in night['checks']))}.")
+    checks = result["nights"][-1]["checks"]
+    tally = Counter((check["kind"], check["verdict"]) for check in checks)
+    kinds = dict.fromkeys(check["kind"] for check in checks)
+    table(
+        ["check", *_VERDICTS],
+        ([kind, *(tally[kind, verdict] or "" for verdict in _VERDICTS)] for kind in kinds),
+    )
+    say(*(f"ALERT {check['kind']}. {check['summary']}" for check in checks if check["verdict"] == "alert"))
+    say(*(f"Finding: {check['summary']}" for check in checks if check["finding"]))
+    say_notes(dict.fromkeys(check["summary"].rpartition(": ")[2] for check in checks if check["value"] is None))
+    say(*(f"Incident {each['id']} is open, with evidence since {each['since']}." for each in result["incidents"]))
+
+
+def status(result: Result) -> None:
+    say(
+        f"{result['name']}: "
+        + (f"version {result['version']} is in force." if result["version"] else "no version is in force.")
+    )
+    say(*(f"Version {each['version']} follows from {each['effective']}." for each in result["scheduled_promotions"]))
+    if last := result["last_night"]:
+        held = f" ({_counted(last['held_by_reason'])})" if last["held"] else ""
+        say(
+            f"Last night: {last['date']}, {last['rows']:,} rows, {last['accepted']:,} accepted, "
+            f"{last['held']:,} held{held}."
+        )
+        missing = result["missing_nights"]
+        say(f"Missing nights: {listed(reversed(missing))}." if missing else "No night is missing.")
+    else:
+        say("No batch is published.")
+    say(f"Last monitored: {result['last_monitored'] or 'never'}. Open incidents: {len(result['incidents'])}.")
+    say(*(f"  {each['id']}, since {each['since']}. {each['summary']}" for each in result["incidents"]))
+    if result["undelivered_messages"]:
+        say(f"Undelivered messages: {result['undelivered_messages']}. Try `fairops check --notify`.")
+    say_notes(result["notes"])
+
+
+def verification(result: Result) -> None:
+    say(
+        f"Checked {result['entries']:,} log entries, {result['files']:,} files and {result['decisions']:,} decisions: "
+        + (f"{len(result['problems'])} problems." if result["problems"] else "all in order.")
+    )
+
+
+def purged(result: Result) -> None:
+    say(
+        f"Erased {result['rows']:,} rows of {result['batches']:,} batches "
+        f"before {result['before']} ({result['files']:,} files)."
+    )
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items())

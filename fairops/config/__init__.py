@@ -1,0 +1,1 @@
+"""fairops.toml: its settings, and how it is read."""

@@ -1,0 +1,200 @@
+"""The sections of fairops.toml. docs/configuration.md describes every key."""
+
+import datetime as dt
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from fairops.errors import Refused
+from fairops.limits import MAX_SCORE_BINS
+from fairops.values import Value
+
+Criterion = Literal["equalized_odds", "equal_opportunity", "predictive_equality", "demographic_parity", "max_profit"]
+Share = Annotated[float, Field(ge=0, le=1)]
+Cell = str | bool | int | float
+# Per protected column: the name of a merged value, and the values that it stands for.
+Merges = dict[str, dict[str, list[Cell]]]
+
+# The record holds the protected columns beside these.
+RESERVED_NAMES = {"id", "person", "score", "weight", "probability", "coin", "decision", "held", "version"}
+
+
+class Source(Value):
+    source: str | None = None
+    table: str | None = None
+    query: str | None = None
+    encoding: str | None = None
+    date_format: str | None = None
+    decimal: Literal[".", ","] | None = None
+
+    @property
+    def lives_apart(self) -> bool:
+        """Whether this section names data of its own, rather than columns of the scores."""
+        return bool(self.source or self.table or self.query)
+
+    @model_validator(mode="after")
+    def _table_or_query(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("set table or query, not both")
+        return self
+
+
+class Scores(Source):
+    source: str
+    id: str | None = None
+    person: str | None = None
+    date: str | None = None
+    score: str | None = None
+    prediction: str | None = None
+    groups: list[str] = Field(min_length=1)
+    higher_is_better: bool = True
+    weight: str | None = None
+    model: str | None = None
+    decision: str | None = None
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        if self.score and self.prediction:
+            raise ValueError("set score or prediction, not both")
+        if not (self.score or self.prediction or self.decision):
+            raise ValueError("set score to the score's column, or prediction for a yes/no predictor")
+        names = [name.casefold() for name in self.groups]
+        if len(set(names)) < len(names):
+            raise ValueError("groups names a column twice")
+        if taken := RESERVED_NAMES.intersection(names):
+            raise ValueError(f"a group column cannot be called {min(taken)!r}; rename it in the source")
+        return self
+
+
+class Batches(Source):
+    ready: str | None = None
+    schedule: str = "0 2 * * *"
+
+    @field_validator("schedule")
+    @classmethod
+    def _is_cron(cls, schedule: str) -> str:
+        from croniter import croniter
+
+        if not croniter.is_valid(schedule):
+            raise ValueError('must be a cron expression, such as "0 2 * * 1-5"')
+        return schedule
+
+
+class Groups(Source):
+    id: str | None = None
+    missing: str | None = Field(default=None, min_length=1)
+    merge: Merges = Field(default_factory=dict)
+    pool_under: int = Field(default=0, ge=0)
+    declared: dict[str, list[Cell]] = Field(default_factory=dict)
+
+
+class Outcomes(Source):
+    id: str | None = None
+    date: str | None = None
+    known_on: str | None = None
+    label: str
+    favorable: Cell | None = None
+    unknown: list[Cell] = Field(default_factory=list)
+    observed_for: Literal["everyone", "accepted"]
+    matures_after_days: int = Field(default=0, ge=0, le=36_500)
+
+    @model_validator(mode="after")
+    def _states_maturity(self) -> Self:
+        if self.lives_apart and "matures_after_days" not in self.model_fields_set:
+            raise ValueError(
+                "outcomes with a source of their own need matures_after_days: "
+                "the number of days after which a person's outcome is final"
+            )
+        return self
+
+
+class FitSettings(Value):
+    criterion: Criterion = "equalized_odds"
+    tolerance: Share = 0.0
+    false_positive_cost: float = Field(default=1.0, gt=0)
+    false_negative_cost: float = Field(default=1.0, gt=0)
+    group_blind: bool = False
+    max_selection_rate: Share | None = None
+    min_selection_rate: Share | None = None
+    min_impact_ratio: Share | None = None
+    min_tpr: Share | None = None
+    explore_share: float = Field(default=0.0, ge=0, lt=1)
+    epsilon: float | None = Field(default=None, gt=0)
+    score_bins: list[float] | None = Field(default=None, min_length=1, max_length=MAX_SCORE_BINS)
+
+    @model_validator(mode="after")
+    def _bins_rise(self) -> Self:
+        if any(low >= high for low, high in pairwise(self.score_bins or [])):
+            raise ValueError("score_bins must rise from each value to the next")
+        return self
+
+
+class ApplySettings(Value):
+    unknown_group: Literal["hold", "fail", "group_blind"] = "hold"
+    max_held_share: Share = 0.05
+
+
+class MonitorSettings(Value):
+    min_change: Share = 0.02
+    notify: list[str] = Field(default_factory=list)
+    reference_from: dt.date | None = None
+    reference_to: dt.date | None = None
+
+
+class Config(Value):
+    name: str = Field(min_length=1)
+    store: str = Field(default="store", min_length=1)
+    timezone: str = "UTC"
+    scores: Scores
+    batches: Batches = Field(default_factory=Batches)
+    groups: Groups = Field(default_factory=Groups)
+    outcomes: Outcomes | None = None
+    fit: FitSettings = Field(default_factory=FitSettings)
+    apply: ApplySettings = Field(default_factory=ApplySettings)
+    monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @field_validator("timezone")
+    @classmethod
+    def _is_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError('must be an IANA time zone, such as "America/New_York"') from None
+        return name
+
+    @model_validator(mode="after")
+    def _names_group_columns(self) -> Self:
+        for key in ("merge", "declared"):
+            if unknown := set(getattr(self.groups, key)) - set(self.scores.groups):
+                raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
+        return self
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._folder
+
+    @property
+    def batch_source(self) -> Source:
+        return self.batches if self.batches.lives_apart else self.scores
+
+    @property
+    def batches_have_own_place(self) -> bool:
+        """Whether each date has its own path or query."""
+        return "{date}" in f"{self.batch_source.source} {self.batch_source.query}"
+
+    def today(self) -> dt.date:
+        return dt.datetime.now(ZoneInfo(self.timezone)).date()
+
+    def needs_outcomes(self) -> Outcomes:
+        if self.outcomes is None:
+            raise Refused(
+                "bad_config",
+                "This needs outcomes, and the configuration has no [outcomes] section.",
+                "Add one, with label and observed_for.",
+            )
+        return self.outcomes

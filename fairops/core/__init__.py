@@ -1,0 +1,1 @@
+"""The maths, on counts. Knows nothing of files, engines or clocks."""

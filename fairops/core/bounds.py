@@ -1,0 +1,69 @@
+"""How far a rule's rates in the population can be from its rates on the counts.
+
+For a monotone rule the error in a rate is at most the Kolmogorov distance between sample and population.
+The Dvoretzky-Kiefer-Wolfowitz inequality bounds that distance for all rules at once, so the bound
+holds although the rule was chosen on the same data.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from fairops.core.counts import Counts, Floats
+from fairops.core.criteria import Rate
+from fairops.core.roc import Curve
+
+CONFIDENCE = 0.95
+Interval = tuple[float, float]
+
+
+def kolmogorov_margin(people: float, error: float) -> float:
+    """The distance that a sample of this size exceeds with probability at most `error`."""
+    return math.sqrt(math.log(2 / error) / (2 * people)) if people > 0 else math.inf
+
+
+def effective_size(people: Floats, boost: Floats) -> float:
+    """Kish's sample size: reweighted people are worth fewer."""
+    spread = (people * boost**2).sum()
+    return float((people * boost).sum() ** 2 / spread) if spread > 0 else 0.0
+
+
+def rate_margin(counts: Counts, curve: Curve, kind: Rate) -> float:
+    """Holds for all groups' TPR and FPR together, and separately for all selection rates."""
+    levels = curve.levels
+    people = {"tpr": levels.favorable, "fpr": levels.unfavorable, "selection_rate": levels.labelled}[kind]
+    cells = len(counts.levels) * (1 if kind == "selection_rate" else 2)
+    error = (1 - CONFIDENCE) / cells
+    margin = kolmogorov_margin(effective_size(people, levels.boost) / counts.repeats, error)
+    if counts.noise and people.sum() > 0:
+        # Clipping at zero biases each noisy count by up to half the noise scale; the rest averages out.
+        noisy = len(curve) * (2 if kind == "selection_rate" else 1)
+        margin += counts.noise * (noisy / 2 + 2 * math.sqrt(noisy * math.log(2 / error))) / people.sum()
+    return margin
+
+
+def around(rate: float, margin: float) -> Interval:
+    return max(rate - margin, 0.0), min(rate + margin, 1.0)
+
+
+def gap_interval(intervals: Sequence[Interval]) -> Interval:
+    """The least and the greatest gap among rates that each lie in their interval."""
+    if len(intervals) < 2:
+        return 0.0, 0.0
+    low, high = np.array(intervals).T
+    widest = high[:, None] - low[None, :]
+    np.fill_diagonal(widest, 0.0)
+    return max(float(low.max() - high.min()), 0.0), float(widest.max())
+
+
+def share_intervals(parts: Floats, wholes: Floats, error: float) -> list[Interval]:
+    """Wilson's intervals with a continuity correction, each missing with about this probability or less."""
+    z = NormalDist().inv_cdf(1 - error / 2)
+    ends = []
+    for side in (-1, 1):
+        part = np.clip(parts + side / 2, 0, wholes)
+        spread = z * np.sqrt(part * (wholes - part) / np.maximum(wholes, 1e-300) + z**2 / 4)
+        ends.append(np.clip((part + z**2 / 2 + side * spread) / (wholes + z**2), 0, 1).tolist())
+    return list(zip(*ends, strict=True))

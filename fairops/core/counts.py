@@ -1,0 +1,128 @@
+"""People per group, label and score level: the only input of all the maths.
+
+Scores are held as *merit*: the score, negated where lower is better. Levels run best first.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairops.core.groups import Grouping
+from fairops.values import digest_of
+
+Floats = NDArray[np.float64]
+Indexes = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Levels:
+    """One group's counts. A level is one exact score, or a bin from `best` to `worst`."""
+
+    best: Floats
+    worst: Floats
+    favorable: Floats
+    unfavorable: Floats
+    unlabelled: Floats
+    chance: Floats  # the sum of these people's probabilities of having their outcome seen
+    boost: Floats  # how many people one labelled person stands for in the fit; 0 leaves the level out
+
+    @classmethod
+    def of(cls, merit: Any, favorable: Any, unfavorable: Any, unlabelled: Any = 0.0) -> "Levels":
+        """Exact levels from arrays in any order, adding up equal scores."""
+        merit, *counts = (
+            np.array(column, dtype=float) for column in np.broadcast_arrays(merit, favorable, unfavorable, unlabelled)
+        )
+        chance = counts[0] + counts[1]
+        return cls(merit, merit, counts[0], counts[1], counts[2], chance, np.ones(len(merit))).sorted()
+
+    @classmethod
+    def combined(cls, parts: Sequence["Levels"]) -> "Levels":
+        columns = zip(*(part.columns() for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns)).sorted()
+
+    def __len__(self) -> int:
+        return len(self.best)
+
+    def columns(self) -> list[Floats]:
+        return [getattr(self, field.name) for field in fields(self)]
+
+    def take(self, which: Any) -> "Levels":
+        return Levels(*(column[which] for column in self.columns()))
+
+    def sorted(self) -> "Levels":
+        """Best first, with levels that overlap joined, so that a threshold never splits one."""
+        ordered = self.take(np.argsort(-self.best))
+        return ordered.joined(ordered.best[1:] < np.minimum.accumulate(ordered.worst)[:-1])
+
+    def joined(self, boundaries: NDArray[np.bool_]) -> "Levels":
+        """Join neighbours, keeping only the marked boundaries between them."""
+        if boundaries.all():
+            return self
+        starts = np.flatnonzero(np.r_[True, boundaries])
+        counts = (self.favorable, self.unfavorable, self.unlabelled, self.chance)
+        favorable, unfavorable, unlabelled, chance = (np.add.reduceat(column, starts) for column in counts)
+        worst = np.minimum.reduceat(self.worst, starts)
+        return Levels(self.best[starts], worst, favorable, unfavorable, unlabelled, chance, self.boost[starts])
+
+    def mirrored(self) -> "Levels":
+        """The same people where lower is better."""
+        return replace(self, best=0.0 - self.worst, worst=0.0 - self.best).take(slice(None, None, -1))
+
+    @property
+    def labelled(self) -> Floats:
+        return self.favorable + self.unfavorable
+
+    @property
+    def people(self) -> Floats:
+        return self.labelled + self.unlabelled
+
+    def reaching(self, merits: Any) -> Indexes:
+        """How many levels lie wholly at or above each merit."""
+        return np.searchsorted(-self.worst, -np.asarray(merits, dtype=float), side="right")
+
+
+@dataclass(frozen=True)
+class Counts:
+    grouping: Grouping
+    levels: tuple[Levels, ...]
+    higher_is_better: bool = True
+    yes_no: bool = False
+    repeats: float = 1.0  # rows per person: a person is evidence once
+    noise: float = 0.0  # the scale of the privacy noise on each count
+
+    @property
+    def sign(self) -> float:
+        """Turns a score into merit, and back."""
+        return 1.0 if self.higher_is_better else -1.0
+
+    def with_levels(self, levels: Sequence[Levels]) -> "Counts":
+        return replace(self, levels=tuple(levels))
+
+    def oriented(self, higher_is_better: bool) -> "Counts":
+        """From counts of plain scores to counts of merit."""
+        levels = self.levels if higher_is_better else tuple(each.mirrored() for each in self.levels)
+        return replace(self, levels=levels, higher_is_better=higher_is_better)
+
+    def pooled_under(self, size: float) -> "Counts":
+        """Groups with fewer labelled people than `size`, as one group."""
+        small = [index for index, levels in enumerate(self.levels) if levels.labelled.sum() < size]
+        if len(small) < 2:
+            return self
+        kept = [levels for index, levels in enumerate(self.levels) if index not in small]
+        pool = Levels.combined([self.levels[index] for index in small])
+        return replace(self, grouping=self.grouping.pooling(small), levels=(*kept, pool))
+
+    @cached_property
+    def digest(self) -> str:
+        facts = self.higher_is_better, self.yes_no, self.repeats, self.noise, [*map(len, self.levels)]
+        total = sha256(digest_of(self.grouping.as_dict(), facts).encode())
+        for levels in self.levels:
+            for column in levels.columns():
+                # Adding zero turns -0.0 into 0.0.
+                total.update((column + 0.0).astype("<f8").tobytes())
+        return total.hexdigest()

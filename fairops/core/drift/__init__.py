@@ -1,0 +1,1 @@
+"""Drift checks: recent counts against reference counts, under one yearly budget of false alerts."""

@@ -1,0 +1,75 @@
+"""What a predictor does on its counts, and what that says about new people."""
+
+from fairops.core.bounds import CONFIDENCE, around, gap_interval, rate_margin
+from fairops.core.criteria import RATES, Rate
+from fairops.core.derive import Derivation
+from fairops.core.findings import Evidence, GroupEvidence, Limit, Trivial
+from fairops.core.holdout import held_out
+from fairops.core.rates import Tally, gaps_of, loss_of, odds_at, share, tallies
+from fairops.core.roc import auc
+
+
+def evidence_for(fit: Derivation) -> Evidence:
+    predictor, settings = fit.predictor, fit.settings
+    fair = tallies(fit.curves, predictor.rules, fit.counts.sign)
+    single = tallies(fit.curves, [predictor.single_threshold] * len(fair), fit.counts.sign)
+    groups = [_group_evidence(fit, index, fair[index], single[index]) for index in range(len(fair))]
+    total = Tally.total(fair)
+    selected = [tally.accepted / tally.people for tally in fair]
+    limit = fit.solver.limiting_group()
+    return Evidence(
+        expected_loss=loss_of(fair, settings),
+        single_threshold_loss=loss_of(single, settings),
+        selection_rate=total.accepted / total.people,
+        impact_ratio=share(min(selected), max(selected)),
+        randomized_share=total.randomized / total.people,
+        gaps=gaps_of(fair),
+        gap_bounds={kind: _gap_bound(groups, kind) for kind in RATES},
+        confidence=CONFIDENCE,
+        held_out=held_out(fit),
+        trivial=_trivial(fit),
+        limited_by=None if limit is None else Limit(group=groups[limit[0]].group, cost=limit[1]),
+        groups=groups,
+    )
+
+
+def _group_evidence(fit: Derivation, index: int, fair: Tally, single: Tally) -> GroupEvidence:
+    levels, curve = fit.counts.levels[index], fit.curves[index]
+    people = float(levels.people.sum())
+    rates = {kind: rate for kind in RATES if (rate := fair.rate(kind)) is not None}
+    odds = odds_at(fit.predictor.rules[index], levels.worst, fit.counts.sign)
+    return GroupEvidence(
+        group=fit.counts.grouping.groups[index],
+        people=people,
+        label_coverage=float(levels.labelled.sum()) / people,
+        spoken_for=float(levels.people[levels.boost > 0].sum()) / people,
+        auc=auc(curve.favorable, curve.unfavorable),
+        tpr=rates.get("tpr"),
+        fpr=rates.get("fpr"),
+        selection_rate=rates["selection_rate"],
+        intervals={kind: around(rate, rate_margin(fit.counts, curve, kind)) for kind, rate in rates.items()},
+        change_from_single_threshold={kind: rate - (single.rate(kind) or 0.0) for kind, rate in rates.items()},
+        randomized_share=fair.randomized / fair.people,
+        selection_rate_of_all=float((levels.people * odds).sum()) / people,
+    )
+
+
+def _gap_bound(groups: list[GroupEvidence], kind: Rate) -> float | None:
+    intervals = [group.intervals[kind] for group in groups if kind in group.intervals]
+    return gap_interval(intervals)[1] if intervals else None
+
+
+def _trivial(fit: Derivation) -> Trivial | None:
+    """Rules are judged on the scores that the data holds."""
+    odds = [
+        odds_at(rule, curve.levels.worst[[0, -1]], fit.counts.sign)
+        for rule, curve in zip(fit.predictor.rules, fit.curves, strict=True)
+    ]
+    lowest, highest = min(map(min, odds)), max(map(max, odds))
+    if highest <= fit.settings.explore_share:
+        return "accepts_no_one"
+    if lowest == 1:
+        # With outcomes for accepted people only, this still declines the scores that had none.
+        declines = fit.seen_only and any(not levels.boost.all() for levels in fit.counts.levels)
+        return None if declines else "accepts_everyone"
+    return "ignores_score" if highest - lowest < 1e-9 else None

@@ -1,0 +1,62 @@
+"""Counts that contradict what the configuration says of them."""
+
+import math
+
+import numpy as np
+
+from fairops.core.counts import Counts, Floats
+from fairops.core.roc import auc
+from fairops.errors import Refused
+
+_SIGNIFICANT = 4.0  # standard errors
+_MATERIAL_COVERAGE = 0.1
+
+
+def refuse_backward_score(counts: Counts) -> None:
+    """Judged within groups, where base rates cannot fake or hide it (van Elteren's test)."""
+    lead = variance = weight = 0.0
+    for levels in counts.levels:
+        if (area := auc(levels.favorable, levels.unfavorable)) is not None:
+            favorable, unfavorable = levels.favorable.sum(), levels.unfavorable.sum()
+            size = favorable * unfavorable / (favorable + unfavorable + 1) / counts.repeats
+            lead += size * (area - 0.5)
+            variance += size / 12
+            weight += size
+    if weight and not counts.yes_no and lead < -_SIGNIFICANT * math.sqrt(variance):
+        raise Refused(
+            "backward_score",
+            f"The score ranks backwards: within groups its AUC is {0.5 + lead / weight:.3f}, "
+            "so better scores go with worse outcomes.",
+            f"Set scores.higher_is_better = {str(not counts.higher_is_better).lower()}, "
+            "or set outcomes.favorable to the label of the good outcome.",
+        )
+
+
+def coverage_spread(people: Floats, labelled: Floats) -> float:
+    """How much label coverage differs between score bands; 0 unless that is both real and material.
+
+    Rows are strata, such as one group on one date, and columns are score bands. Comparing within strata
+    keeps dates that simply lack outcomes from looking like a dependence on the score.
+    """
+    size = people.sum(axis=1, keepdims=True)
+    coverage = np.divide(labelled.sum(axis=1, keepdims=True), size, out=0 * size, where=size > 0)
+    mixed = ((coverage > 0) & (coverage < 1)).ravel()
+    people, labelled, size, coverage = people[mixed], labelled[mixed], size[mixed], coverage[mixed]
+    excess = (labelled - people * coverage).sum(axis=0)
+    variance = (people * (1 - people / size) * coverage * (1 - coverage)).sum(axis=0)
+    real = np.abs(excess) > _SIGNIFICANT * np.sqrt(variance) + 1
+    if not real.any():
+        return 0.0
+    shift = np.r_[excess[real] / people.sum(axis=0)[real], 0.0]
+    spread = float(shift.max() - shift.min())
+    return spread if spread > _MATERIAL_COVERAGE else 0.0
+
+
+def selective_labels(spread: float) -> Refused:
+    return Refused(
+        "selective_labels",
+        f'outcomes.observed_for is "everyone", but the share of people with a label differs by {spread:.0%} '
+        "between score bands of the same group and date.",
+        'Set observed_for = "accepted" if only accepted people get an outcome, or raise '
+        "matures_after_days if some outcomes arrive sooner than others.",
+    )

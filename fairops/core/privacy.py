@@ -1,0 +1,50 @@
+"""Differentially private counts, over groups and score bins that were declared before seeing the data."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+
+from fairops.config.settings import Cell, Merges
+from fairops.core.counts import Counts, Levels
+from fairops.core.groups import Grouping, tidy
+from fairops.errors import Refused, missing_extra
+from fairops.limits import MAX_GROUPS
+
+
+def declared_grouping(
+    declared: Mapping[str, Sequence[Cell]], columns: Sequence[str], missing: str | None, merge: Merges
+) -> Grouping:
+    """Every combination of the declared values. Which groups exist must not come from the data."""
+    values = [[tidy(value) for value in declared.get(column, [])] for column in columns]
+    if not 0 < np.prod([len(each) for each in values], dtype=float) <= MAX_GROUPS:
+        raise Refused(
+            "bad_config",
+            f"A private fit needs every group column's values declared, for at most {MAX_GROUPS:,} groups.",
+            f'List them in [groups], as in declared = {{ {columns[0]} = ["a", "b"] }}.',
+        )
+    return Grouping.of(dict.fromkeys(product(*values), 1.0), columns, missing, merge)
+
+
+def with_noise(counts: Counts, bin_merits: Sequence[float], epsilon: float) -> Counts:
+    """Labelled people per bin, plus discrete Laplace noise. Adding or removing a row moves one count by 1.
+
+    `bin_merits` are the bins' worst merits, best first, and every level lies on one of them.
+    """
+    try:
+        import opendp.prelude as dp
+    except ImportError:
+        raise missing_extra("privacy", "A private fit") from None
+
+    merits = np.array(bin_merits, dtype=float)
+    exact = np.zeros((len(counts.levels), 2, len(merits)), dtype=np.int64)
+    for group, levels in enumerate(counts.levels):
+        exact[group][:, np.searchsorted(-merits, -levels.worst)] = levels.favorable, levels.unfavorable
+    dp.enable_features("contrib")
+    space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64")
+    scale = 1 / epsilon
+    while (mechanism := dp.m.make_laplace(*space, scale=scale)).map(1) > epsilon:
+        scale = float(np.nextafter(scale, np.inf))  # OpenDP rounds the privacy loss up
+    noisy = np.array(mechanism(exact.ravel().tolist())).reshape(exact.shape).clip(min=0)
+    levels_with_noise = tuple(Levels.of(merits, favorable, unfavorable) for favorable, unfavorable in noisy)
+    return Counts(counts.grouping, levels_with_noise, counts.higher_is_better, counts.yes_no, noise=scale)

@@ -1,0 +1,38 @@
+"""Making the accepted stand for the declined, where outcomes are seen only for accepted people."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairops.core.counts import Levels
+
+_STRATA = 20
+_SMALLEST_STRATUM = 50  # people
+
+
+def reweighted(levels: Levels, thresholds: Sequence[float]) -> Levels:
+    """Boost labelled people by one over the average chance of being seen, in strata of score.
+
+    Strata end at every threshold that decided these people, so under one version the average is that
+    version's probability. Averaging, unlike weighting each person by their own probability, stays right
+    when some of them were decided by a version that gave their score no chance.
+    """
+    labelled = np.flatnonzero(levels.labelled > 0)
+    if not len(labelled):
+        return replace(levels, boost=np.zeros(len(levels)))
+    # Only people who had no chance tell us that the data ends; others were just not drawn.
+    end = np.flatnonzero(levels.chance > 0)[-1] + 1
+    people = levels.people[:end]
+    strata = int(np.clip(people.sum() // _SMALLEST_STRATUM, 1, _STRATA))
+    even = np.searchsorted(np.cumsum(people), np.arange(1, strata) * people.sum() / strata) + 1
+    starts = np.unique(np.r_[0, even, levels.reaching(thresholds)]).astype(np.intp)
+    starts = starts[starts < end]
+    chance = np.add.reduceat(levels.chance[:end], starts) / np.add.reduceat(people, starts)
+    # Below a stratum that nobody could be seen in, a monotone rule cannot go either.
+    seen = chance > 0
+    first = int(np.argmax(seen))
+    seen[first:] = np.logical_and.accumulate(seen[first:])
+    boost = np.zeros(len(levels))
+    boost[:end] = np.repeat(np.divide(1, chance, out=0 * chance, where=seen), np.diff(np.r_[starts, end]))
+    return replace(levels, boost=boost)

@@ -1,0 +1,1 @@
+"""A simulated lender, run from its history to its first alert."""

@@ -1,0 +1,162 @@
+"""Check: every problem of the configuration and the data, at once. It stores nothing."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from fairops.alerts.send import problem_with, send
+from fairops.config.load import BadSettings, load
+from fairops.config.settings import Source
+from fairops.core.derive import Derivation
+from fairops.errors import FairopsError, Refused, TryLater
+from fairops.jobs.aggregate import aggregate
+from fairops.jobs.context import Context, Progress, opened
+from fairops.jobs.versions import version_in_force
+from fairops.store.salt import Salt
+from fairops.values import Result
+from fairops.warehouse.batch import read_batch
+from fairops.warehouse.counting import count, grouping_under
+from fairops.warehouse.meaning import Columns
+from fairops.warehouse.rows import Rows
+from fairops.warehouse.survey import calendar
+from fairops.warehouse.table import NoRows, Window, refuse_missing_columns
+
+Probe = Callable[[], object]
+
+
+def check(path: str | Path, notify: bool = False, progress: Progress | None = None) -> Result:
+    try:
+        config = load(path)
+    except Refused as refusal:
+        return _result(refusal.each() if isinstance(refusal, BadSettings) else [refusal])
+    with opened(config, progress) as context:
+        problems = _run(_column_probes(context))
+        # The later checks read through those columns, and would only repeat their faults.
+        problems = problems or _run(_data_probes(context))
+        problems += _run(iter([partial(_check_store, context)]))
+        problems += _notify_problems(context, notify)
+    return _result(problems)
+
+
+def _result(problems: list[FairopsError] | list[Refused]) -> Result:
+    distinct = {problem.message: problem.as_dict() for problem in problems}
+    return {"ok": not problems, "problems": list(distinct.values())}
+
+
+def _run(probes: Iterator[Probe]) -> list[FairopsError]:
+    problems = []
+    for probe in probes:
+        try:
+            probe()
+        except FairopsError as error:
+            problems.append(error)
+    return problems
+
+
+def _column_probes(context: Context) -> Iterator[Probe]:
+    """One probe for each configured column, so that no fault hides another."""
+    config = context.config
+    scores, outcomes, groups = config.scores, config.outcomes, config.groups
+    number = partial(Columns.number, strict=True)
+    readers: dict[str, dict[str, tuple[str | None, Callable[[Columns, str], object]]]] = {
+        "scores": {
+            "scores.id": (scores.id, Columns.key),
+            "scores.person": (scores.person, Columns.key),
+            "scores.date": (scores.date, Columns.day),
+            "scores.score": (scores.score, number),
+            "scores.weight": (scores.weight, lambda columns, name: columns.weight(name)),
+            "scores.model": (scores.model, Columns.text),
+            "scores.prediction": (scores.prediction, partial(Columns.answer, setting="scores.prediction")),
+            "scores.decision": (scores.decision, partial(Columns.answer, setting="scores.decision")),
+        }
+    }
+    home = readers.setdefault("groups" if groups.lives_apart else "scores", {})
+    home |= {f"scores.groups[{index}]": (name, Columns.text) for index, name in enumerate(scores.groups)}
+    if groups.lives_apart:
+        home["groups.id"] = (groups.id or scores.person or scores.id, Columns.key)
+    if outcomes:
+        home = readers.setdefault("outcomes" if outcomes.lives_apart else "scores", {})
+        label = partial(
+            Columns.answer, setting="outcomes.label", favorable=outcomes.favorable, unknown=outcomes.unknown
+        )
+        home |= {
+            "outcomes.label": (outcomes.label, label),
+            "outcomes.known_on": (outcomes.known_on, Columns.day),
+        }
+        if outcomes.lives_apart:
+            home |= {
+                "outcomes.id": (outcomes.id or scores.id, Columns.key),
+                "outcomes.date": (outcomes.date, Columns.day),
+            }
+    for section, settings in readers.items():
+        named = {key: (name, read) for key, (name, read) in settings.items() if name}
+        yield from _probes_of(context, section, getattr(config, section), named)
+
+
+def _probes_of(
+    context: Context,
+    section: str,
+    source: Source,
+    readers: dict[str, tuple[str, Callable[[Columns, str], object]]],
+) -> Iterator[Probe]:
+    sources: list[Columns] = []
+    names = [name for name, _ in readers.values()]
+    yield lambda: sources.append(context.population.columns(section, source, {}, optional=names, every_column=True))
+
+    def probe(columns: Columns, key: str, name: str, read: Callable[[Columns, str], object]) -> None:
+        refuse_missing_columns({key: name}, columns.table.kinds, columns.source)
+        read(columns, name)
+
+    for columns in sources:
+        yield from (partial(probe, columns, key, name, read) for key, (name, read) in readers.items())
+
+
+def _data_probes(context: Context) -> Iterator[Probe]:
+    config = context.config
+    if config.outcomes and (config.scores.score or config.scores.prediction):
+        yield partial(_check_fit, context)
+    else:
+        yield lambda: count(context.engine, _history(context).setting(score=0.0), grouping_under(config))
+    if config.scores.id and not config.scores.decision:
+        yield partial(_check_newest_batch, context)
+
+
+def _history(context: Context) -> Rows:
+    return context.population.history(Window(), labelled=False)
+
+
+def _check_fit(context: Context) -> None:
+    settings = context.config.fit.but(epsilon=None)
+    counted = aggregate(context, settings, Window())
+    Derivation(counted.counts, settings, counted.seen_only).checked_rules()
+
+
+def _check_newest_batch(context: Context) -> None:
+    config = context.config
+    try:
+        day = None if config.batches.lives_apart else calendar(context.engine, _history(context), None).last
+        read_batch(context.population, day or config.today(), needs_groups=not config.fit.group_blind)
+    except (TryLater, NoRows):
+        return  # a batch that has not arrived is no fault of the set-up
+
+
+def _check_store(context: Context) -> None:
+    state = context.store.log.state()
+    if state.salt:
+        Salt.of(context.store.files, state.salt)
+    if number := version_in_force(context):
+        context.store.version(number).refuse_other_meaning(context.config)
+
+
+def _notify_problems(context: Context, test: bool) -> list[FairopsError]:
+    targets, problems = context.config.monitor.notify, []
+    if test and not targets:
+        problems.append("monitor.notify is empty, so no alert would reach anyone.")
+    for index, target in enumerate(targets):
+        title, body = (
+            f"{context.config.name}: test alert",
+            "Sent by `fairops check --notify`. Nothing is wrong.",
+        )
+        if problem := send(target, title, body, "info") if test else problem_with(target):
+            problems.append(f"monitor.notify[{index}]: {problem}")
+    return [Refused("bad_notify", problem, "Set it to a working Apprise URL.") for problem in problems]

@@ -1,0 +1,82 @@
+"""What every job works with: the configuration, the store, and an engine started on first use."""
+
+import errno
+import getpass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairops.config.load import load
+from fairops.config.settings import Config
+from fairops.errors import FairopsError, Refused
+from fairops.store.entries import Published
+from fairops.store.store import Store
+
+if TYPE_CHECKING:
+    from fairops.warehouse.duck import DuckDB
+    from fairops.warehouse.population import Population
+    from fairops.warehouse.rows import Rows
+
+Progress = Callable[[str], None]
+
+
+class Context:
+    def __init__(self, config: Config, progress: Progress | None = None) -> None:
+        self.config = config
+        self.progress: Progress = progress or (lambda step: None)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store.of(self.config)
+
+    @cached_property
+    def engine(self) -> "DuckDB":
+        from fairops.warehouse.duck import DuckDB
+
+        return DuckDB()
+
+    @cached_property
+    def population(self) -> "Population":
+        from fairops.warehouse.population import Population
+
+        return Population(self.engine, self.config)
+
+    def recorded(self, batches: Sequence[Published], columns: Sequence[str] | None = None) -> "Rows":
+        """The records of published batches, by the configured protected columns unless others are given."""
+        from fairops.warehouse.records import Record, recorded_rows
+
+        records = [Record(b.date, str(self.store.path(b.record)), b.columns, b.weighted) for b in batches]
+        return recorded_rows(self.engine, records, columns or self.config.scores.groups)
+
+    def close(self) -> None:
+        if "engine" in vars(self):
+            self.engine.close()
+
+
+@contextmanager
+def opened(config: str | Path | Config, progress: Progress | None = None) -> Iterator[Context]:
+    context = Context(config if isinstance(config, Config) else load(config), progress)
+    try:
+        yield context
+    except OSError as error:
+        raise _explained(error) from None
+    finally:
+        context.close()
+
+
+def who(by: str | None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def _explained(error: OSError) -> FairopsError:
+    cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error}"
+    if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
+        return Refused("no_access", cause, "Check the path, and that this user may read and write it.")
+    return FairopsError(
+        "disk_error", cause, "Nothing is half published. Free space or mend the disk, and run it again."
+    )

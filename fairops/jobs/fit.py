@@ -1,0 +1,84 @@
+"""Fit: counts into a stored version. It never promotes."""
+
+import datetime as dt
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from fairops import __version__
+from fairops.config.load import overridden
+from fairops.config.settings import FitSettings
+from fairops.core.derive import Derivation
+from fairops.core.evidence import evidence_for
+from fairops.jobs.aggregate import Aggregate, aggregate, stash
+from fairops.jobs.context import Context
+from fairops.jobs.notes import notes_on
+from fairops.jobs.versions import describe
+from fairops.store.entries import Fitted, Stored
+from fairops.store.files import unique
+from fairops.store.state import State
+from fairops.store.version import Meaning, Version
+from fairops.values import Result, digest_of
+from fairops.warehouse.table import Window
+
+
+def fit(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
+    settings = overridden(context.config.fit, flags)
+    return fit_counts(context, aggregate(context, settings, window, as_of), settings)
+
+
+def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stashed: Stored | None = None) -> Result:
+    """`stashed` is where an earlier task left these counts."""
+    store = context.store
+    draft = drafted(context, counted, settings)
+    identity = _identity(draft)
+    known = _with_identity(store.log.state(), identity)
+    if known is None:
+        counts = stashed or stash(context, counted)
+        attempts: list[Stored] = []
+
+        def entry_for(state: State) -> Fitted | None:
+            if _with_identity(state, identity):
+                return None
+            number = len(state.versions) + 1
+            text = json.dumps(draft.but(version=number).as_dict(), indent=1, ensure_ascii=False)
+            attempts.append(store.keep_bytes(f"versions/{number:04}-{unique()}.json", text.encode()))
+            return Fitted(version=number, identity=identity, file=attempts[-1], counts=counts)
+
+        entry = store.log.append(entry_for)
+        for lost in attempts[:-1] if entry else [*attempts, *([] if stashed else [counts])]:
+            store.files.delete(lost.key)
+        if entry:
+            return describe(context, entry.version) | {"new": True}
+    number = _with_identity(store.log.state(), identity)
+    return describe(context, number or 0) | {"new": False}
+
+
+def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Version:
+    """A version that has no number yet."""
+    context.progress("Solving")
+    derivation = Derivation(counted.counts, settings, counted.seen_only)
+    evidence = evidence_for(derivation)
+    return Version(
+        version=0,
+        name=context.config.name,
+        created_at=dt.datetime.now(dt.UTC).replace(microsecond=0),
+        code_version=__version__,
+        settings=settings,
+        meaning=Meaning.of(context.config),
+        data=counted.data,
+        counts_digest=counted.counts.digest,
+        notes=notes_on(derivation, evidence, counted.data),
+        predictor=derivation.predictor,
+        evidence=evidence,
+    )
+
+
+def _identity(draft: Version) -> str:
+    """Only what changes results. Each private fit spends privacy, so each is a version of its own."""
+    parts = draft.model_dump(mode="json", include={"settings", "meaning", "counts_digest", "predictor"})
+    return digest_of(parts, draft.data.model, draft.data.observed_for, draft.data.epsilon and unique())
+
+
+def _with_identity(state: State, identity: str) -> int | None:
+    return next((entry.version for entry in state.versions.values() if entry.identity == identity), None)

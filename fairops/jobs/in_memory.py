@@ -1,0 +1,42 @@
+"""Fit and apply on a table in memory, through the same reading path as files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from fairops.config.settings import Config
+from fairops.jobs.aggregate import aggregate
+from fairops.jobs.context import Context, opened
+from fairops.jobs.fit import drafted
+from fairops.jobs.publish import placements_of
+from fairops.rule.expression import record_of
+from fairops.store.version import Version
+from fairops.warehouse.batch import Batch
+from fairops.warehouse.table import Window, find_column
+
+TABLE = "the table"
+_POSITION = "_fairops_position"
+
+
+def fit_table(config: Config, table: pl.DataFrame) -> Version:
+    with _reading(config, table) as context:
+        return drafted(context, aggregate(context, config.fit, Window()), config.fit)
+
+
+def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: str) -> pl.DataFrame:
+    with _reading(config, table) as context:
+        rows = context.population.night(config.today(), needs_groups=not version.predictor.group_blind)
+        batch = Batch.of(context.engine, rows, has_person=bool(config.scores.person))
+        stream = context.engine.stream(batch.select("line"))
+        placements = placements_of(context, version, batch)
+        decided = record_of(stream, version.predictor, placements, salt, "line").collect().sort("line")
+    own_ids = table[str(find_column(str(config.scores.id), table.columns, TABLE))]
+    return decided.drop("line", "person", "weight").with_columns(pl.col("held").cast(pl.String), id=own_ids)
+
+
+@contextmanager
+def _reading(config: Config, table: pl.DataFrame) -> Iterator[Context]:
+    with opened(config) as context:
+        context.engine.register(TABLE, table.with_row_index(_POSITION, offset=1), line=_POSITION)
+        yield context

@@ -1,0 +1,158 @@
+"""Monitor: check each date as of itself, keep the result, and move incidents on."""
+
+import datetime as dt
+from collections.abc import Sequence
+from hashlib import sha256
+
+from fairops.alerts.message import compose
+from fairops.core.checks import Check
+from fairops.core.drift.night import Observed, checks_of, rules_on
+from fairops.core.drift.volume import HISTORY
+from fairops.core.incidents import Incident, advanced
+from fairops.errors import Refused
+from fairops.jobs.context import Context
+from fairops.jobs.dates import one_or_range
+from fairops.jobs.deliver import deliver
+from fairops.jobs.observe import Observer, OwnDecisions, PublishedNights
+from fairops.store import monitoring
+from fairops.store.entries import Message, Monitored
+from fairops.store.files import RESTRICTED, unique
+from fairops.store.state import State
+from fairops.values import Result
+
+
+def monitor(
+    context: Context,
+    day: dt.date | None,
+    first: dt.date | None,
+    last: dt.date | None,
+    shadow: int | None = None,
+    quiet: bool = False,
+) -> Result:
+    """`alert` says whether one is open as of the last date. With `quiet`, nothing new is announced."""
+    first, last = one_or_range(day, first, last)
+    state = context.store.log.state()
+    if shadow is not None:
+        state.fitted(shadow)
+    own = context.config.scores.decision and shadow is None and not state.live
+    observer = OwnDecisions(context, last) if own else PublishedNights(context, shadow)
+    days = [each for each in observer.rows_by_day if first <= each <= last]
+    if not days:
+        raise observer.absent(last)
+    # A range is a backfill: it announces only what is still open at the newest batch.
+    announce_on = None if quiet else day or max(observer.rows_by_day)
+    nights = []
+    for each in days:
+        context.progress(f"Checking {each}")
+        nights.append(_monitor_date(context, observer, each, shadow, announce=each == announce_on))
+    incidents = list(context.store.log.state().incidents.values())
+    if shadow is None:
+        context.store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(incidents))
+    return _result(context, nights, shadow) | {"delivery": deliver(context) if shadow is None else None}
+
+
+def replay(
+    context: Context,
+    day: dt.date | None,
+    first: dt.date | None,
+    last: dt.date | None,
+    shadow: int | None = None,
+) -> Result:
+    """The verdicts again from the counts that each date's latest run stored. Reads no source, writes nothing."""
+    first, last = one_or_range(day, first, last)
+    runs = [run for each, run in sorted(context.store.log.state().runs[shadow].items()) if first <= each <= last]
+    if not runs:
+        raise Refused("not_monitored", "Those dates have no stored run.", "Run `fairops monitor` without --replay.")
+    nights = [_night(context, run, checks_of(monitoring.read_observed(context.store.path(run.counts)))) for run in runs]
+    return _result(context, nights, shadow) | {"delivery": None}
+
+
+def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: int | None, announce: bool) -> Result:
+    store = context.store
+    observed = _observed(context, observer, day, shadow)
+    checks = checks_of(observed)
+    counts, table = monitoring.observed_table(observed), monitoring.checks_table(checks, day)
+    identity = sha256(counts + table).hexdigest()
+    earlier = store.log.state().runs[shadow].get(day)
+    if earlier and earlier.identity == identity:
+        files = earlier.counts, earlier.checks
+    else:
+        name = f"date={day}/{unique()}.parquet"
+        files = (
+            store.keep_bytes(f"{RESTRICTED}/monitor/{name}", counts),
+            store.keep_bytes(f"monitor/runs/{name}", table),
+        )
+    run = Monitored(
+        date=day,
+        shadow=shadow,
+        identity=identity,
+        counts=files[0],
+        checks=files[1],
+        incidents=[],
+        findings=[],
+        message=None,
+    )
+
+    def entry_for(state: State) -> Monitored | None:
+        # Only the newest date moves incidents: checking an old night again changes nothing about today.
+        newest = shadow is None and day >= max(state.runs[None], default=day)
+        entry = _with_incidents(context, state, run, checks, announce) if newest else run
+        stored = state.runs[shadow].get(day)
+        nothing_new = stored and stored.identity == identity and not entry.message and not entry.findings
+        return None if nothing_new else entry
+
+    entry = store.log.append(entry_for)
+    store.files.write(monitoring.checks_key(day, shadow), table)
+    return _night(context, entry or run, checks)
+
+
+def _observed(context: Context, observer: Observer, day: dt.date, shadow: int | None) -> Observed:
+    config = context.config
+    days = [each for each in observer.rows_by_day if each <= day]
+    incidents = list(context.store.log.state().incidents.values()) if shadow is None else []
+    seen_only = config.outcomes is not None and config.outcomes.observed_for == "accepted"
+    recent = observer.cohorts(day, labelled=False)
+    assert recent is not None
+    return Observed(
+        recent,
+        observer.cohorts(day, labelled=True),
+        {each: observer.rows_by_day[each] for each in days[-HISTORY - 1 :]},
+        rules_on(day, days, incidents, config.monitor.min_change, seen_only),
+    )
+
+
+def _with_incidents(
+    context: Context, state: State, run: Monitored, checks: Sequence[Check], announce: bool
+) -> Monitored:
+    incidents = advanced(state.open_incidents, checks, run.date)
+    can_tell = bool(context.config.monitor.notify)
+    findings = {f"{check.version} {check.rate}": check for check in checks if check.finding and announce}
+    findings = {name: check for name, check in findings.items() if name not in state.findings}
+    opened = [each for each in incidents if announce and can_tell and not (each.announced or each.resolved)]
+    # Whoever heard that an incident opened hears that it closed, even from a backfill.
+    resolved = [each for each in incidents if each.resolved and each.announced]
+    message = None
+    if can_tell and (opened or resolved or findings):
+        title, body, level = compose(context.config.name, run.date, opened, resolved, list(findings.values()))
+        message = Message(id=f"{run.date}-{unique()}", title=title, body=body, level=level)
+    incidents = [each.but(announced=True) if each in opened else each for each in incidents]
+    return run.but(incidents=incidents, findings=list(findings), message=message)
+
+
+def _night(context: Context, run: Monitored, checks: Sequence[Check]) -> Result:
+    return {
+        "date": str(run.date),
+        "checks": [check.as_dict() for check in checks],
+        "table": context.store.files.location(run.checks.key),
+    }
+
+
+def _result(context: Context, nights: list[Result], shadow: int | None) -> Result:
+    day = dt.date.fromisoformat(nights[-1]["date"])
+    known: list[Incident] = list(context.store.log.state().incidents.values()) if shadow is None else []
+    open_then = [each for each in known if each.opened <= day < (each.resolved or dt.date.max)]
+    return {
+        "alert": bool(open_then) or any(check["verdict"] == "alert" for check in nights[-1]["checks"]),
+        "nights": nights,
+        "incidents": [each.as_dict() for each in open_then],
+    }

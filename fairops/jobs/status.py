@@ -1,0 +1,38 @@
+"""Status: what the engineer on call wants to know first. It reads the store alone."""
+
+import datetime as dt
+
+from fairops.jobs.context import Context
+from fairops.jobs.dates import scheduled
+from fairops.jobs.versions import version_in_force
+from fairops.limits import MAX_DATES_IN_RANGE
+from fairops.values import Result
+
+
+def status(context: Context, as_of: dt.date | None = None) -> Result:
+    """A night is missing once its date has passed."""
+    config, state = context.config, context.store.log.state()
+    today = as_of or config.today()
+    last = state.live[max(state.live)] if state.live else None
+    missing = []
+    if last:
+        end = max(today - dt.timedelta(days=1), last.date)
+        start = max(min(state.live), end - dt.timedelta(MAX_DATES_IN_RANGE - 1))
+        missing = [day for day in scheduled(config.batches.schedule, start, end) if day not in state.live]
+    upcoming = max(today, state.next_date or today)
+    version = version_in_force(context, upcoming)
+    return {
+        "name": config.name,
+        "version": version,
+        "notes": context.store.version(version).notes if version else [],
+        "scheduled_promotions": [
+            each.entry.as_dict() for each in state.standing if (each.entry.effective or upcoming) > upcoming
+        ],
+        "last_night": last
+        and last.model_dump(mode="json", include={"date", "version", "revision", "rows", "accepted"})
+        | {"held": sum(last.held.values()), "held_by_reason": last.held},
+        "missing_nights": [str(day) for day in missing],
+        "last_monitored": str(max(state.runs[None])) if state.runs[None] else None,
+        "incidents": [incident.as_dict() for incident in state.open_incidents],
+        "undelivered_messages": len(state.queued),
+    }

@@ -1,0 +1,93 @@
+"""Verify: stored files against their digests, and stored decisions against their version."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from fairops.errors import Refused
+from fairops.jobs.context import Context
+from fairops.rule.expression import record_of
+from fairops.rule.placement import place
+from fairops.store.entries import Published, Stored
+from fairops.store.feed import feed_is_current, feed_key, feed_of, scan
+from fairops.store.files import sha256_of
+from fairops.store.salt import Salt
+from fairops.values import Result
+
+
+def verify(context: Context) -> Result:
+    store = context.store
+    state = store.log.state()
+    problems = [_problem(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
+    kept = [e for e in state.entries if not (isinstance(e, Published) and e.date < state.purged_before)]
+    files = [value for entry in kept for _, value in entry if isinstance(value, Stored)]
+    for stored in files:
+        context.progress(f"Checking {stored.key}")
+        if (path := store.files.fetch(stored.key)) is None:
+            problems.append(_problem(stored.key, "is missing"))
+        elif sha256_of(path) != stored.sha256:
+            problems.append(_problem(stored.key, "does not match its digest"))
+    broken = {problem["file"] for problem in problems}
+    batches = [
+        entry
+        for entry in kept
+        if isinstance(entry, Published) and not {entry.record.key, state.fitted(entry.version).file.key} & broken
+    ]
+    salt = Salt.of(store.files, state.salt) if batches else None
+    for entry in batches:
+        context.progress(f"Recomputing {entry.date}")
+        if salt and salt.fingerprint == entry.salt and (wrong := _wrong_decisions(context, entry, salt)):
+            problems.append(
+                _problem(entry.record.key, f"has {wrong:,} rows that version {entry.version} decides otherwise")
+            )
+    problems += _feed_problems(context, [entry for entry in state.kept() if entry in batches])
+    return {
+        "ok": not problems,
+        "entries": len(state.entries),
+        "files": len(files),
+        "decisions": sum(entry.rows for entry in batches),
+        "problems": problems,
+    }
+
+
+def _wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
+    predictor, record = context.store.version(entry.version).predictor, scan(context.store.path(entry.record))
+    decided = record.filter(pl.col("held").is_null())
+    spellings = decided.select(entry.columns).unique().collect()
+    wrong = record.filter(pl.col("held").is_null() == pl.col("decision").is_null()).select(pl.len()).collect().item()
+    if len(spellings):
+        results = ("probability", "coin", "decision")
+        rows = decided.join(spellings.with_row_index("spelling").lazy(), on=entry.columns, nulls_equal=True).select(
+            "id", "score", "spelling", pl.coalesce("person", "id"), pl.col(results).name.prefix("stored ")
+        )
+        placements = [place(predictor, spelling, decide_unknown=True) for spelling in spellings.rows()]
+        again = record_of(rows, predictor, placements, salt.text, *(f"stored {name}" for name in results))
+        differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"stored {name}")) for name in results)
+        wrong += again.select(differs.sum()).collect().item()
+    return int(wrong)
+
+
+def _feed_problems(context: Context, current: list[Published]) -> Iterator[Result]:
+    store = context.store
+    for entry in current:
+        key = feed_key(entry.date)
+        if not feed_is_current(store, entry):
+            yield _problem(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
+        elif not _same_rows(store.files.fetch(key), feed_of(store.path(entry.record), entry.date, entry.revision)):
+            yield _problem(key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`.")
+    expected = {feed_key(day) for day in store.log.state().live}
+    for key in set(store.files.keys("feed")) - expected:
+        yield _problem(key, "was not published by fairops", "Remove it: downstream readers take it for decisions.")
+
+
+def _same_rows(path: Path | None, expected: pl.LazyFrame) -> bool:
+    checksum = pl.len(), pl.struct(pl.all()).hash().sum().alias("hash")
+    try:
+        return path is not None and scan(path).select(checksum).collect().equals(expected.select(checksum).collect())
+    except pl.exceptions.PolarsError:
+        return False
+
+
+def _problem(key: str, how: str, remedy: str = "Restore it from a backup.") -> Result:
+    return {"file": key} | Refused("store_damaged", f"{key} {how}.", remedy).as_dict()

@@ -1,0 +1,7 @@
+"""Limits far above real use. Input past one is almost always a wrong column."""
+
+MAX_GROUPS = 2_000
+MAX_GROUP_SPELLINGS = 20_000
+MAX_SCORE_BINS = 1_000
+MAX_WEIGHT = 1e12
+MAX_DATES_IN_RANGE = 10_000

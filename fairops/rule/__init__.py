@@ -1,0 +1,1 @@
+"""A predictor as a polars expression and as SQL, its only two forms."""

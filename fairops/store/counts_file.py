@@ -1,0 +1,37 @@
+"""Counts as Parquet, with everything that is not a number in its metadata."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from fairops.core.counts import Counts, Levels
+from fairops.core.groups import Grouping
+from fairops.store.log import FORMAT, refuse_newer_format
+from fairops.store.version import Provenance
+
+_COLUMNS = [field.name for field in fields(Levels)]
+_FACTS = ("higher_is_better", "yes_no", "repeats", "noise")
+
+
+def write_counts(path: Path, counts: Counts, data: Provenance) -> None:
+    columns = {name: np.concatenate([getattr(each, name) for each in counts.levels]) for name in _COLUMNS}
+    group = np.repeat(np.arange(len(counts.levels), dtype=np.int32), [*map(len, counts.levels)])
+    about = {"format": FORMAT, "grouping": counts.grouping.as_dict(), "data": data.as_dict()}
+    about |= {name: getattr(counts, name) for name in _FACTS}
+    table = pl.DataFrame({"group": group} | columns)
+    table.write_parquet(path, compression="snappy", metadata={"fairops": json.dumps(about)})
+
+
+def read_counts(path: Path) -> tuple[Counts, Provenance]:
+    with path.open("rb") as file:
+        about = json.loads(pl.read_parquet_metadata(file)["fairops"])
+    refuse_newer_format(path.name, about["format"])
+    grouping, table = Grouping.model_validate(about["grouping"]), pl.read_parquet(path, glob=False)
+    ends = np.searchsorted(table["group"].to_numpy(), np.arange(1, len(grouping.groups)))
+    columns = [np.split(table[name].to_numpy(), ends) for name in _COLUMNS]
+    levels = tuple(Levels(*group) for group in zip(*columns, strict=True))
+    counts = Counts(grouping, levels, **{name: about[name] for name in _FACTS})
+    return counts, Provenance.model_validate(about["data"])

@@ -1,0 +1,103 @@
+"""What the log can say. docs/formats.md describes each entry."""
+
+import datetime as dt
+from typing import Literal
+
+from pydantic import Field
+
+from fairops.core.incidents import Incident
+from fairops.values import Value
+
+
+class Stored(Value):
+    """A file that an entry commits."""
+
+    key: str
+    sha256: str
+
+
+class Entry(Value):
+    at: dt.datetime = Field(default_factory=lambda: dt.datetime.now(dt.UTC).replace(microsecond=0))
+
+
+class Fitted(Entry):
+    kind: Literal["fit"] = "fit"
+    version: int
+    identity: str
+    file: Stored
+    counts: Stored
+
+
+class Promoted(Entry):
+    kind: Literal["promote"] = "promote"
+    version: int
+    effective: dt.date | None  # None: every date
+    by: str
+    reason: str | None
+    allowed_trivial: bool = False
+
+
+class RolledBack(Entry):
+    """Ends the latest promotion still standing. `version` is the one that it uncovers."""
+
+    kind: Literal["rollback"] = "rollback"
+    version: int
+    effective: dt.date | None
+    by: str
+    reason: str | None
+
+
+class Published(Entry):
+    kind: Literal["batch"] = "batch"
+    date: dt.date
+    revision: int
+    version: int
+    shadow: bool
+    rows: int
+    accepted: int
+    randomized: int
+    held: dict[str, int]  # by reason
+    record: Stored
+    columns: list[str]  # the protected ones
+    weighted: bool
+    salt: str  # a keyed fingerprint
+    changes: dict[str, int] = Field(default_factory=dict)  # against the revision before
+    changed_ids: Stored | None = None
+    by: str | None = None
+    reason: str | None = None
+
+
+class Message(Value):
+    id: str
+    title: str
+    body: str
+    level: Literal["warning", "success", "info"]
+
+
+class Monitored(Entry):
+    kind: Literal["monitor"] = "monitor"
+    date: dt.date
+    shadow: int | None
+    identity: str  # of the counts and settings, so that a retry adds nothing
+    counts: Stored
+    checks: Stored
+    incidents: list[Incident]  # those that this run opened, kept open or resolved
+    findings: list[str]  # gaps within the version's bound, each reported once
+    message: Message | None  # queued for delivery
+
+
+class Delivered(Entry):
+    kind: Literal["deliver"] = "deliver"
+    message: str
+    targets: list[str]  # digests of the settings, never the URLs
+    complete: bool  # every target has it now
+
+
+class Purged(Entry):
+    kind: Literal["purge"] = "purge"
+    before: dt.date
+    by: str
+    reason: str | None
+
+
+AnyEntry = Fitted | Promoted | RolledBack | Published | Monitored | Delivered | Purged

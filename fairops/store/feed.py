@@ -1,0 +1,51 @@
+"""The feed: a copy of each date's current decisions, with nothing that describes the person."""
+
+import datetime as dt
+from pathlib import Path
+
+import polars as pl
+
+from fairops.store.entries import Published
+from fairops.store.log import FORMAT
+from fairops.store.store import Store
+
+
+def feed_key(day: dt.date) -> str:
+    # One file a date, so that replacing it is one atomic step.
+    return f"feed/date={day}/decisions.parquet"
+
+
+def write_parquet(rows: pl.LazyFrame, path: Path) -> None:
+    about = {"fairops": f'{{"format": {FORMAT}}}'}
+    rows.sink_parquet(path, compression="snappy", statistics=False, maintain_order=False, metadata=about)
+
+
+def scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def feed_of(record: Path, day: dt.date, revision: int) -> pl.LazyFrame:
+    return scan(record).select(
+        "id", "decision", pl.lit(day).alias("date"), "version", pl.lit(revision, pl.Int32).alias("revision")
+    )
+
+
+def feed_is_current(store: Store, entry: Published) -> bool:
+    if (path := store.files.fetch(feed_key(entry.date))) is None:
+        return False
+    try:
+        return bool(scan(path).select("revision").head(1).collect().item() == entry.revision)
+    except pl.exceptions.PolarsError:
+        return False
+
+
+def repair_feed(store: Store, day: dt.date) -> bool:
+    """Bring a date's feed up to the log, also where a slower writer has put an older one back."""
+    repaired = False
+    while day >= (state := store.log.state()).purged_before and not feed_is_current(store, state.live[day]):
+        entry = state.live[day]
+        with store.files.staging() as folder:
+            write_parquet(feed_of(store.path(entry.record), day, entry.revision), folder / "feed")
+            store.files.put(feed_key(day), folder / "feed")
+        repaired = True
+    return repaired

@@ -1,0 +1,72 @@
+"""A version: an immutable predictor with its settings, data and evidence."""
+
+import datetime as dt
+from typing import Literal
+
+from fairops.config.settings import Cell, Config, FitSettings, Merges
+from fairops.core.findings import Evidence
+from fairops.core.groups import fold
+from fairops.core.predictor import Predictor
+from fairops.errors import Refused
+from fairops.values import Value
+
+
+class Meaning(Value):
+    """The settings that say what a score and a group are."""
+
+    score: str | None
+    prediction: str | None
+    higher_is_better: bool
+    groups: list[str]
+    missing: str | None
+    merge: Merges
+
+    @classmethod
+    def of(cls, config: Config) -> "Meaning":
+        scores = config.scores.model_dump(include={"score", "prediction", "higher_is_better", "groups"})
+        return cls(**scores, missing=config.groups.missing, merge=config.groups.merge)
+
+
+class Provenance(Value):
+    """Where counts came from. A private fit leaves out all that was read from the data."""
+
+    source: str
+    label: str
+    favorable: Cell | None
+    observed_for: Literal["everyone", "accepted"]
+    model: str | None = None
+    first_date: dt.date | None = None
+    last_date: dt.date | None = None
+    rows: int | None = None
+    left_out: dict[str, int]
+    weighted: bool = False
+    binned: bool = False
+    epsilon: float | None = None
+    maturity_unknown: bool = False
+
+
+class Version(Value):
+    format: int = 1
+    version: int
+    name: str
+    created_at: dt.datetime
+    code_version: str
+    settings: FitSettings
+    meaning: Meaning
+    data: Provenance
+    counts_digest: str
+    notes: list[str]
+    predictor: Predictor
+    evidence: Evidence
+
+    def refuse_other_meaning(self, config: Config) -> None:
+        now = Meaning.of(config).as_dict()
+        for key, frozen in self.meaning.as_dict().items():
+            if fold(frozen) != fold(now[key]) and frozen != now[key]:
+                section = "groups" if key in ("missing", "merge") else "scores"
+                raise Refused(
+                    "meaning_changed",
+                    f"Version {self.version} was fitted with {section}.{key} = {frozen!r}, "
+                    f"but the configuration says {now[key]!r}.",
+                    "Restore the setting, or fit and promote a version under the new one.",
+                )

@@ -1,0 +1,1 @@
+"""Reading users' data: sources in, counts and row streams out."""

@@ -1,0 +1,121 @@
+"""One date's rows: whether they have arrived, whether they can be decided, and a stream of them."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import polars as pl
+
+from fairops.config.secrets import expanded, shown
+from fairops.core.groups import Spelling, tidy
+from fairops.errors import Refused, TryLater
+from fairops.limits import MAX_GROUP_SPELLINGS
+from fairops.sqltext import literal, literals, query
+from fairops.warehouse.counting import refuse_too_many
+from fairops.warehouse.engine import Engine, offenders, row_count
+from fairops.warehouse.files import matching
+from fairops.warehouse.population import Population
+from fairops.warehouse.rows import Rows
+from fairops.warehouse.table import NoRows
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: Rows
+    spellings: dict[Spelling, int]  # rows by the way their group is written
+    models: set[str]
+    has_person: bool
+
+    @classmethod
+    def of(cls, engine: Engine, rows: Rows, has_person: bool) -> "Batch":
+        census = engine.query(query("census", rows=rows.sql, groups=rows.groups, most=MAX_GROUP_SPELLINGS + 1))
+        refuse_too_many(len(census), MAX_GROUP_SPELLINGS, "spellings of groups")
+        if census["with_id"].sum() < census["row_count"].sum():
+            count, where = offenders(engine, rows.where("id IS NULL").sql) or (0, "")
+            raise Refused(
+                "missing_id",
+                f"{rows.name}: {count:,} rows have no id{where}.",
+                "Nothing was published. Give every row an id, or remove those rows.",
+            )
+        sizes = census.group_by(rows.group_columns).agg(pl.col("row_count").sum()).sort(rows.group_columns)
+        spellings = {row[:-1]: row[-1] for row in sizes.iter_rows()}
+        return cls(rows, spellings, set(map(tidy, census["model"])), has_person)
+
+    @property
+    def size(self) -> int:
+        return sum(self.spellings.values())
+
+    def select(self, *others: str) -> str:
+        """id, score, the number of the row's spelling, and person and weight where they are set."""
+        columns = ["id", *["person"] * self.has_person, *["weight"] * self.rows.weighted, *others]
+        return query(
+            "batch",
+            rows=self.rows.sql,
+            columns=", ".join(f"r.{name}" for name in columns),
+            groups=self.rows.groups,
+            spellings=", ".join(f"({i}, {literals(each)})" for i, each in enumerate(self.spellings)),
+            same_groups=" AND ".join(f"r.{name} = s.{name}" for name in self.rows.group_columns),
+        )
+
+
+def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batch:
+    config, engine = population.config, population.engine
+    if config.scores.id is None:
+        raise Refused("bad_config", "Deciding a batch needs each row's id.", "Set scores.id to a unique column.")
+    rows = arrived_rows(population, day, needs_groups)
+    batch = Batch.of(engine, population.with_groups(rows, required=needs_groups), bool(config.scores.person))
+    if engine.repeats(rows.sql, "id"):
+        twice = f"id IN (SELECT id FROM {rows.sql} AS r GROUP BY id HAVING count(*) > 1)"
+        count, where = offenders(engine, rows.where(twice).sql) or (0, "")
+        raise Refused(
+            "duplicate_id",
+            f"{rows.name}: {count:,} rows share their {config.scores.id} with another row{where}.",
+            "Nothing was published. Remove the duplicates, or set scores.id to a unique column.",
+        )
+    return batch
+
+
+def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Rows:
+    """The date's rows, or TryLater if they are not there yet."""
+    _wait_until_ready(population, day)
+    try:
+        rows = population.night(day, needs_groups)
+    except NoRows as absent:
+        raise _not_yet(day, absent.message) from None
+    tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
+    if not row_count(population.engine, tonight.sql):
+        raise _not_yet(day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}.")
+    if rows.dated:
+        # Such rows would belong to no batch, and never be decided.
+        other = f"OR day <> {literal(day)}" if population.config.batches_have_own_place else ""
+        if strays := offenders(population.engine, rows.where(f"day IS NULL {other}").sql):
+            raise Refused(
+                "stray_rows",
+                f"{rows.name}: {strays[0]:,} rows have no date{f' or another than {day}' if other else ''}{strays[1]}.",
+                f"Nothing was published. Correct {population.config.scores.date}, or check timezone.",
+            )
+    return tonight
+
+
+def _wait_until_ready(population: Population, day: dt.date) -> None:
+    config = population.config
+    if (ready := config.batches.ready) is None:
+        return
+    if ready.lstrip().lower().startswith(("select ", "select\n", "with ")):
+        asking = config.batches.but(table=None, query=ready)
+        try:
+            table = population.columns("batches", asking, {}, night=day).table
+        except NoRows as absent:
+            raise _not_yet(day, absent.message) from None
+        answers = population.engine.query(f"SELECT * FROM {table.sql} AS r LIMIT 1").rows()
+        if not (answers and answers[0][0]):
+            raise _not_yet(day, "The query in batches.ready does not say that it is complete.")
+    elif not matching(expanded(ready).replace("{date}", str(day)), config.folder):
+        raise _not_yet(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
+
+
+def _not_yet(day: dt.date, cause: str) -> TryLater:
+    return TryLater(
+        "batch_not_ready",
+        f"The batch for {day} has not arrived. {cause}",
+        "Nothing was published. Run it again once the batch is complete.",
+    )

@@ -1,0 +1,74 @@
+"""Decided rows into the counts that monitoring runs on."""
+
+import datetime as dt
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from fairops.core.drift.cohorts import UNLABELLED, Baseline, Cohorts
+from fairops.core.groups import Grouping
+from fairops.sqltext import band_of, query
+from fairops.warehouse.engine import Engine
+from fairops.warehouse.rows import Rows
+
+
+def newest_rows(engine: Engine, rows: Rows, labelled: bool = False) -> Rows:
+    if not engine.repeats(rows.sql, "person"):
+        return rows
+    select = query("newest_rows", rows=rows.sql, groups=rows.groups, label=", label" if labelled else "")
+    return rows.but(select=f"SELECT * FROM {engine.keep(select)} AS r")
+
+
+def count_cohorts(
+    engine: Engine,
+    rows: Rows,
+    days: Sequence[dt.date],
+    baseline: Baseline,
+    grouping: Grouping,
+    labelled: bool,
+) -> Cohorts:
+    """`days` run newest first."""
+    merit = "score" if baseline.sign > 0 else "-score"
+    cells = engine.query(
+        query(
+            "cohorts",
+            rows=rows.sql,
+            groups=rows.groups,
+            band=band_of(merit, baseline.edges) if baseline.edges else "0",
+            label="label" if labelled else "CAST(NULL AS INTEGER)",
+            people=rows.people(),
+        )
+    )
+    spellings = cells.select(rows.group_columns).unique()
+    indexes = pl.Series("group", [grouping.index_of(spelling) for spelling in spellings.rows()], pl.Int64)
+    cells = cells.join(spellings.with_columns(indexes), on=rows.group_columns).with_columns(
+        pl.col("label").fill_null(UNLABELLED),
+        night=pl.col("day").replace_strict(days, range(len(days)), return_dtype=pl.Int64),
+    )
+    # Sorted, so that fractional weights add up alike on every run.
+    cells = cells.sort("night", *rows.group_columns, "band", "label", "decision")
+    held = pl.col("decision").is_null() | pl.col("band").is_null()
+    placed = cells.filter(~held & pl.col("group").is_not_null())
+    nights, groups = len(days), len(baseline.groups)
+    return Cohorts(
+        baseline,
+        list(days),
+        scores=_table(placed, night=nights, group=groups, band=len(baseline.edges) + 1, label=3),
+        decisions=_table(placed, night=nights, group=groups, label=3, decision=2),
+        held=_table(cells.filter(held), night=nights),
+        others=_table(cells.filter(~held & pl.col("group").is_null()), night=nights),
+        # Weights may be sampling weights, and then a row is only one person's worth of evidence.
+        repeats=max(float(cells["people"].sum()) / max(int(cells["row_count"].sum()), 1), 1.0),
+    )
+
+
+def rows_by_day(engine: Engine, rows: Rows) -> dict[dt.date, int]:
+    days = engine.query(query("days", rows=rows.sql)).drop_nulls("day")
+    return dict(days.group_by("day").agg(pl.col("row_count").sum()).sort("day").rows())
+
+
+def _table(cells: pl.DataFrame, **sizes: int) -> np.ndarray:
+    table = np.zeros(tuple(sizes.values()))
+    np.add.at(table, tuple(cells[name].cast(pl.Int64).to_numpy() for name in sizes), cells["people"].to_numpy())
+    return table

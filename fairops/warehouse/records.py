@@ -1,0 +1,87 @@
+"""Published records as Rows, and how one record differs from another."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairops.sqltext import identifier, literal, query
+from fairops.warehouse.engine import Engine, first_row
+from fairops.warehouse.rows import Rows
+
+
+@dataclass(frozen=True)
+class Record:
+    day: dt.date
+    path: str
+    columns: Sequence[str]  # the protected ones
+    weighted: bool
+
+
+def recorded_rows(engine: Engine, records: Sequence[Record], columns: Sequence[str]) -> Rows:
+    """Rows of one or more nights. A protected column that a night did not record is missing there."""
+    nights = [
+        query(
+            "recorded_rows",
+            record=engine.parquet([record.path]),
+            day=literal(record.day),
+            groups=", ".join(
+                f"{_text(name) if name in record.columns else literal('')} AS g{index}"
+                for index, name in enumerate(columns)
+            ),
+        )
+        for record in records
+    ]
+    weighted = any(record.weighted for record in records)
+    return Rows(_union(nights), "the published records", len(columns), dated=True, weighted=weighted)
+
+
+def with_chances(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
+    """First decisions only, each with its chance of having an outcome."""
+    if records is None:
+        chance = "CASE WHEN label IS NULL THEN 0 ELSE 1 END"
+        return rows.but(select=f"SELECT r.*, {chance} AS chance FROM {rows.sql} AS r")
+    joined = query(
+        "first_decisions",
+        rows=rows.sql,
+        records=records.sql,
+        groups=", ".join(f"r.{name}" for name in rows.group_columns),
+        same_decision="r.day = d.day" if rows.dated else "d.nth_of_id = 1",
+    )
+    return rows.but(select=f"SELECT * FROM {engine.keep(joined)} AS r")
+
+
+class Changes:
+    """A night decided again, against what was published."""
+
+    def __init__(self, engine: Engine, published: str, again: str, columns: Sequence[str]) -> None:
+        self._published, self._again = engine.parquet([published]), engine.parquet([again])
+        inputs = ["score", "person", "weight", *map(identifier, columns)]
+        differ = " OR ".join(f"published.{name} IS DISTINCT FROM again.{name}" for name in inputs)
+        compared = query("changes", published=self._published, again=self._again, inputs_differ=differ)
+        self.rows = engine.keep(f"SELECT * FROM ({compared}) AS c WHERE change IS NOT NULL")
+        tally = engine.query(f"SELECT change, count(*), min(id) FROM {self.rows} AS c GROUP BY change").rows()
+        self.counts: dict[str, int] = {change: count for change, count, _ in sorted(tally)}
+        self.examples: dict[str, str] = {change: example for change, _, example in tally}
+
+    def listing(self) -> str:
+        return f"SELECT * FROM {self.rows} AS c"
+
+    def extended_record(self) -> str:
+        return query("extended_record", published=self._published, again=self._again, changes=self.rows)
+
+
+def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
+    """Whether a batch with as many rows as a record has the same ids and scores."""
+    return not first_row(engine, query("unseen_rows", rows=rows.sql, record=engine.parquet([record])))["unseen"]
+
+
+def _text(name: str) -> str:
+    return f"coalesce(CAST({identifier(name)} AS VARCHAR), '')"
+
+
+def _union(selects: Sequence[str]) -> str:
+    """Balanced, because years of nights in one chain would pass a parser's depth limit."""
+    if len(selects) <= 16:
+        return "\nUNION ALL\n".join(selects)
+    halves = selects[: len(selects) // 2], selects[len(selects) // 2 :]
+    return "\nUNION ALL\n".join(f"SELECT * FROM ({_union(half)}) AS nights" for half in halves)

@@ -1,0 +1,81 @@
+"""The ways in which people write ids, numbers, dates and answers as text."""
+
+from fairops.core.groups import fold
+from fairops.sqltext import literal, literals
+
+# Never applied to a group: "NA" and "None" are fine names for one.
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?")
+
+_ANSWERS = dict.fromkeys(("true", "t", "yes", "y", "1,0", "1,00"), "1")
+_ANSWERS |= dict.fromkeys(("false", "f", "no", "n", "0,0", "0,00"), "0")
+_PLAIN_DAYS = (
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y",
+    "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%a, %d %b %Y", "%A, %B %d, %Y",
+)  # fmt: skip
+_TIME = r"[ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?$"
+_ZONED = r"^\d{4}-\d\d-\d\d[ T][\d:.]+ ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+_SPACES = " \t\u00a0\u202f"
+
+
+def answer(value: object) -> str:
+    """One spelling for TRUE, yes and 1.0, and one for their opposites."""
+    return _ANSWERS.get(fold(value), fold(value))
+
+
+def trimmed(text: str) -> str:
+    return f"trim({text}, {literal(_SPACES)})"
+
+
+def is_missing(text: str) -> str:
+    return f"({text} IS NULL OR lower({trimmed(text)}) IN ({literals(MISSING)}))"
+
+
+def key(text: str) -> str:
+    """An id in a CSV file, where a whole number may have been saved as 1001.0."""
+    bare = f"regexp_replace({trimmed(text)}, '^(-?\\d+)[.,]0+$', '\\1')"
+    # Most ids are whole numbers or plain words, which the pattern need not see.
+    return f"CASE WHEN regexp_matches({text}, '[.,{_SPACES}]') THEN nullif({bare}, '') ELSE {text} END"
+
+
+def number(text: str, decimal: str) -> str:
+    """NULL unless the text is a number with this decimal mark, and thousands in threes if at all."""
+    text = f"replace({trimmed(text)}, '\u2212', '-')"
+    thousands = f"[{',' if decimal == '.' else '.'}'{_SPACES}]"
+    shape = rf"^[+-]?(\d*|[1-9]\d{{0,2}}({thousands}\d{{3}})+)([{decimal}]\d*)?([eE][+-]?\d+)?$|^(?i)[+-]?inf(inity)?$"
+    bare = f"replace(regexp_replace({text}, {literal(thousands)}, '', 'g'), ',', '.')"
+    return f"CASE WHEN regexp_matches({text}, {literal(shape)}) THEN TRY_CAST({bare} AS DOUBLE) END"
+
+
+def is_iso_day(text: str) -> str:
+    return f"({text} IS NULL OR ({text} LIKE '____-__-__' AND TRY_CAST({text} AS DATE) IS NOT NULL))"
+
+
+def local_day(instant: str, timezone: str) -> str:
+    return f"CAST({instant} AT TIME ZONE {literal(timezone)} AS DATE)"
+
+
+def days(text: str, timezone: str, given: str | None) -> dict[str, str]:
+    """The date under each format that it may have. A time with no zone is taken as local."""
+    text = trimmed(text)
+    day = f"regexp_replace({text}, {literal(_TIME)}, '')"
+    zoned = local_day(f"TRY_CAST({text} AS TIMESTAMPTZ)", timezone)
+    plain = (
+        f"CASE WHEN regexp_matches({text}, {literal(_ZONED)}) THEN {zoned} "
+        f"WHEN NOT regexp_matches({day}, '^\\d\\d?[-/.]\\d|^\\d{{1,7}}$') THEN {_parsed(day, *_PLAIN_DAYS)} END"
+    )
+    if given:
+        whole = _parsed(text, given)
+        if "%z" in given:
+            whole = local_day(f"try_strptime({text}, {literal(given)})", timezone)
+        # %Y also reads the 24 of 01/02/24, as a year of antiquity.
+        own = f"coalesce({whole}, {_parsed(day, given)})"
+        return {given: f"CASE WHEN year({own}) >= 1000 THEN {own} ELSE {plain} END"}
+    slashed = f"regexp_replace({day}, '[-.]', '/', 'g')"
+    return {
+        f"{order}/%Y": f"coalesce({plain}, {_parsed(slashed, f'{order}/%y', f'{order}/%Y')})"
+        for order in ("%d/%m", "%m/%d")
+    }
+
+
+def _parsed(text: str, *formats: str) -> str:
+    return f"CAST(try_strptime({text}, [{literals(formats)}]) AS DATE)"
