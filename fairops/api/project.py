@@ -4,7 +4,7 @@ Jobs are imported on use, so that a command pays only for the libraries that it 
 """
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -47,10 +47,16 @@ class Project:
         with self._opened() as context:
             return fit(context, _window(first, last), as_date(as_of), settings)
 
-    def compare(self, *, first: Date = None, last: Date = None, as_of: Date = None, **settings: Any) -> Result:
+    def compare(
+        self, *, first: Date = None, last: Date = None, as_of: Date = None, report: bool = False, **settings: Any
+    ) -> Result:
         from fairops.jobs.compare import compare
 
         with self._opened() as context:
+            if report:
+                from fairops.jobs.report import compare_with_report
+
+                return compare_with_report(context, _window(first, last), as_date(as_of), settings)
             return compare(context, _window(first, last), as_date(as_of), settings)
 
     def versions(self, *, date: Date = None) -> Result:
@@ -132,6 +138,33 @@ class Project:
             return (
                 monitor.replay(context, *dates, shadow) if replay else monitor.monitor(context, *dates, shadow, quiet)
             )
+
+    def audit(
+        self,
+        *,
+        first: Date = None,
+        last: Date = None,
+        as_of: Date = None,
+        threshold: float | None = None,
+        shadow: int | None = None,
+        decisions: str | None = None,
+        reference: Mapping[str, str] | Sequence[str] | None = None,
+        exclude_small: bool = False,
+    ) -> Result:
+        """`reference` names the group to compare with, such as {"race": "White"}."""
+        from fairops.jobs.audit import audit
+        from fairops.jobs.audit_subject import Asked
+
+        asked = Asked(_window(first, last), as_date(as_of), threshold, shadow, decisions)
+        with self._opened() as context:
+            return audit(context, asked, reference, exclude_small)
+
+    def report(self, version: int | None = None, *, shadow: int | None = None) -> Result:
+        """A page on one version, or with none on monitoring over time."""
+        from fairops.jobs.report import report
+
+        with self._opened() as context:
+            return report(context, version, shadow)
 
     def verify(self) -> Result:
         from fairops.jobs.verify import verify

@@ -7,13 +7,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairops import __version__
-from fairops.cli import fitting, nightly, setting_up
+from fairops.cli import auditing, fitting, nightly, setting_up
 from fairops.cli.runner import report_error
 from fairops.errors import Refused
 
 # Rich tracebacks would print local variables, which can hold rows and the salt.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in (setting_up, fitting, nightly):
+for group in (setting_up, fitting, nightly, auditing):
     app.add_typer(group.commands)
 
 

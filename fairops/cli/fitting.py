@@ -1,11 +1,13 @@
 """Commands that make, inspect and promote versions."""
 
+import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from fairops.cli import show_audits
 from fairops.cli import show_versions as show
 from fairops.cli.options import (
     DEFAULT_CONFIG,
@@ -30,7 +32,7 @@ def _share(help: str) -> Any:
 
 
 def _solving(job: str, show_result: Callable[[Result], None]) -> Callable[..., None]:
-    """`fit` and `compare` take the same flags: one for each key of [fit]."""
+    """`fit` and `compare` take the same flags: one for each key of [fit]. Only `compare` has --report."""
 
     def command(
         first: First = None,
@@ -51,6 +53,7 @@ def _solving(job: str, show_result: Callable[[Result], None]) -> Callable[..., N
         explore_share: Annotated[float | None, _share("Everyone's least probability.")] = None,
         epsilon: Annotated[float | None, Option(help="Fit with differential privacy.")] = None,
         score_bins: Annotated[str | None, Option(metavar="A,B,...", help="A private fit's bin edges.")] = None,
+        report: Annotated[bool, Option("--report", help="Also write an HTML page.")] = False,
         config: ConfigFile = DEFAULT_CONFIG,
         as_json: AsJson = False,
     ) -> None:
@@ -58,14 +61,20 @@ def _solving(job: str, show_result: Callable[[Result], None]) -> Callable[..., N
             key: value for key, value in locals().items() if key not in ("config", "as_json", "job", "show_result")
         }
         flags["score_bins"] = score_bins and score_bins.strip("[]").split(",")
+        if not report:
+            del flags["report"]
         run(config, as_json, lambda project: getattr(project, job)(**flags), show_result)
 
+    if job != "compare":
+        signature = inspect.signature(command)
+        kept = [parameter for name, parameter in signature.parameters.items() if name != "report"]
+        vars(command)["__signature__"] = signature.replace(parameters=kept)
     return command
 
 
 commands.command("fit", help="Aggregate, fit and store a version. Never promotes.")(_solving("fit", show.fitted))
 commands.command("compare", help="The criteria side by side, and loss against tolerance.")(
-    _solving("compare", show.comparison)
+    _solving("compare", show_audits.comparison)
 )
 
 

@@ -1,0 +1,47 @@
+"""Commands that write reports."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from fairops.cli import show_audits as show
+from fairops.cli.options import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow
+from fairops.cli.runner import run
+
+commands = typer.Typer()
+
+
+@commands.command()
+def audit(
+    first: First = None,
+    last: Last = None,
+    as_of: AsOf = None,
+    threshold: Annotated[float | None, Option(metavar="T", help="Audit a plain cut-off on the score.")] = None,
+    shadow: Shadow = None,
+    decisions: Annotated[
+        str | None, Option(metavar="WHICH", help="published or column. Default: published, once there are any.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None, Option(metavar="COLUMN=VALUE", help="Compare with this group, not the highest rate.")
+    ] = None,
+    exclude_small: Annotated[
+        bool, Option("--exclude-small", help="Leave groups under 2% out of the impact ratios.")
+    ] = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Tables and a report on published decisions, the decision column, or a plain cut-off."""
+    asked = {key: value for key, value in locals().items() if key not in ("config", "as_json")}
+    run(config, as_json, lambda project: project.audit(**asked), show.audit)
+
+
+@commands.command()
+def report(
+    version: Annotated[int | None, Argument(metavar="[V]", help="A version to review. Default: monitoring.")] = None,
+    shadow: Shadow = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """One HTML page on a version before approval, or on monitoring over time."""
+    run(config, as_json, lambda project: project.report(version, shadow=shadow), show.report)

@@ -1,0 +1,43 @@
+"""Audits and reports as text."""
+
+from fairops.cli.runner import Result
+from fairops.cli.show_versions import comparison as rules_side_by_side
+from fairops.cli.text import name, number, percent, say, say_notes, table
+
+_MOST_ROWS = 40
+
+
+def audit(result: Result) -> None:
+    say(result["subject"]["description"])
+    for each in result["tables"]:
+        headers = [" / ".join(each["by"]), "people", "selected", "rate", "impact ratio", "TPR", "FPR", "AUC"]
+        table(headers, map(_row, each["rows"][:_MOST_ROWS]))
+        if len(each["rows"]) > _MOST_ROWS:
+            say(f"{len(each['rows']) - _MOST_ROWS:,} more groups are in the folder.")
+    say(*(finding["text"] for finding in result["findings"]))
+    say_notes(result["notes"])
+    say(f"Folder: {result['folder']}")
+    report(result)
+
+
+def report(result: Result) -> None:
+    say(f"Report: {result['report']}")
+
+
+def comparison(result: Result) -> None:
+    rules_side_by_side(result)
+    if "report" in result:
+        report(result)
+
+
+def _row(row: Result) -> list[str]:
+    return [
+        name(row["group"]),
+        number(row["count"], ",.0f"),
+        number(row["selected"], ",.0f"),
+        percent(row["selection_rate"]),
+        number(row["impact_ratio"], ".3f") + (" (under 4/5)" if row["below_four_fifths"] else ""),
+        percent(row["tpr"]),
+        percent(row["fpr"]),
+        number(row["auc"], ".3f"),
+    ]
