@@ -26,7 +26,7 @@ _FINEST = 1_000  # 2**1000 is still a float
 _SLICE = 96  # sampled scores behind each estimate of density
 _MARGIN = 1.5  # for the noise in those estimates
 _SPARE_CELLS = 512  # a stretch of grid may waste this many cells, to keep the SQL short
-_EXACT_ROWS = 1_000_000  # cells that are too wide are recounted exactly while they hold this few rows
+_MOST_RANGES = 48  # singled out in one grid; a long CASE is slow to parse
 
 
 def bins_for(rows: int) -> int:
@@ -61,7 +61,9 @@ class Grid:
 
 def too_wide(levels: Levels, bins: int) -> NDArray[np.bool_]:
     """The cells that hide where a bin ends."""
-    return (levels.best > levels.worst) & (_share_around(levels, levels.best, levels.worst) > 1 / bins)
+    wide = levels.best > levels.worst
+    wide[wide] = _share_around(levels, levels.best[wide], levels.worst[wide]) > 1 / bins
+    return wide
 
 
 def into_bins(levels: Levels, bins: int) -> Levels:
@@ -86,18 +88,25 @@ def guessed_grid(samples: Sequence[Levels], bins: int) -> Grid:
             powers[[0, -1]] += 1
             grid = grid.with_ranges(scores[cuts[:-1]], scores[cuts[1:]], powers)
     grid = _simplified(grid)
-    for sample in samples:
-        grid = _exact_around(grid, sample.best[sample.people / sample.people.sum() > 1.5 / bins][::-1])
+    for sample in samples[:_MOST_RANGES]:
+        heavy = np.flatnonzero(sample.people > max(sample.people.sum() / bins, 6 * np.median(sample.people)))
+        heaviest = np.sort(heavy[np.argsort(-sample.people[heavy])[:_MOST_RANGES]])
+        grid = _exact_around(grid, sample.best[heaviest][::-1])
     # The cells beside zero span every small exponent, so their share is hard to foresee.
     return _exact_around(grid, np.zeros(1))
 
 
-def refined(grid: Grid, wide: Sequence[tuple[Levels, Floats]]) -> Grid:
-    """A grid that splits each group's wide cells, given with their number of rows."""
-    few = sum(rows.sum() for _, rows in wide) <= _EXACT_ROWS
+def refined(grid: Grid, wide: Sequence[tuple[Levels, Floats]], exact_rows: int) -> Grid:
+    """A grid that splits each group's wide cells, which are given with their numbers of rows."""
+    sizes = np.sort(np.concatenate([rows for _, rows in wide]))[::-1]
+    if len(sizes) > _MOST_RANGES:
+        grid = Grid(grid.edges, grid.powers + 1)
+    room = _MOST_RANGES
     for cells, rows in wide:
-        finer = np.ceil(np.log2(np.minimum(rows, 16_384)) - np.log2(cells.best / 2 - cells.worst / 2 + 5e-324))
-        grid = grid.with_ranges(cells.worst[::-1], cells.best[::-1], EXACT if few else finer[::-1])
+        chosen = np.flatnonzero(rows >= sizes[:_MOST_RANGES][-1])[:room][::-1]
+        lows, highs, room = cells.worst[chosen], cells.best[chosen], room - len(chosen)
+        finer = np.ceil(np.log2(np.minimum(rows[chosen], 16_384)) - np.log2(highs / 2 - lows / 2 + 5e-324))
+        grid = grid.with_ranges(lows, highs, EXACT if sizes[:_MOST_RANGES].sum() <= exact_rows else finer)
     return grid
 
 

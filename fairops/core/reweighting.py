@@ -18,8 +18,7 @@ def reweighted(levels: Levels, thresholds: Sequence[float]) -> Levels:
     version's probability. Averaging, unlike weighting each person by their own probability, stays right
     when some of them were decided by a version that gave their score no chance.
     """
-    labelled = np.flatnonzero(levels.labelled > 0)
-    if not len(labelled):
+    if not levels.labelled.any():
         return replace(levels, boost=np.zeros(len(levels)))
     # Only people who had no chance tell us that the data ends; others were just not drawn.
     end = np.flatnonzero(levels.chance > 0)[-1] + 1
@@ -28,11 +27,10 @@ def reweighted(levels: Levels, thresholds: Sequence[float]) -> Levels:
     even = np.searchsorted(np.cumsum(people), np.arange(1, strata) * people.sum() / strata) + 1
     starts = np.unique(np.r_[0, even, levels.reaching(thresholds)]).astype(np.intp)
     starts = starts[starts < end]
-    chance = np.add.reduceat(levels.chance[:end], starts) / np.add.reduceat(people, starts)
-    # Below a stratum that nobody could be seen in, a monotone rule cannot go either.
-    seen = chance > 0
-    first = int(np.argmax(seen))
-    seen[first:] = np.logical_and.accumulate(seen[first:])
+    chance, sizes = np.add.reduceat(levels.chance[:end], starts), np.add.reduceat(people, starts)
+    # A monotone rule cannot pass a stratum in which nobody could be seen, unless it is a mere sliver.
+    blind = (chance == 0) & (sizes >= _SMALLEST_STRATUM) & (np.cumsum(chance) > 0)
+    by_stratum = np.divide(sizes, chance, out=np.ones(len(starts)), where=chance > 0) * (np.cumsum(blind) == 0)
     boost = np.zeros(len(levels))
-    boost[:end] = np.repeat(np.divide(1, chance, out=0 * chance, where=seen), np.diff(np.r_[starts, end]))
+    boost[:end] = np.repeat(by_stratum, np.diff(np.r_[starts, end]))
     return replace(levels, boost=boost)

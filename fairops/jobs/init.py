@@ -25,7 +25,7 @@ _NAMES = {
         r"(score|scoring|application|batch|decision)_date",
         r".*_date",
     ),
-    "score": ("score", r".*score.*", r"prob(ability)?|proba|prediction|y_?(pred|prob|hat)"),
+    "score": ("score", r".*score(?!d).*", r"prob(ability)?|proba|prediction|y_?(pred|prob|hat)"),
     "label": (r"label|outcome|target|y|y_true", r"repaid|paid|hired|.*(default|recid|fraud|churn).*"),
     "weight": (r"sample_weights?",),
 }

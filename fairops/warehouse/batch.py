@@ -37,7 +37,7 @@ class Batch:
                 "Nothing was published. Give every row an id, or remove those rows.",
             )
         sizes = census.group_by(rows.group_columns).agg(pl.col("row_count").sum()).sort(rows.group_columns)
-        spellings = {row[:-1]: row[-1] for row in sizes.iter_rows()}
+        spellings = {row[:-1]: row[-1] for row in sizes.iter_rows()} or {("",) * rows.group_count: 0}
         return cls(rows, spellings, set(map(tidy, census["model"])), has_person)
 
     @property

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -30,6 +31,7 @@ from fairops.warehouse.rows import Rows
 
 _SAMPLE = 110_000
 _LARGER_SAMPLE = 2_000_000
+EXACT_ROWS = 600_000  # counting this few rows exactly is as quick as planning a grid for them
 
 MakeGrouping = Callable[[Mapping[Spelling, float]], Grouping]
 
@@ -60,30 +62,27 @@ def count(engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = 
     """Exact counts, or bins where the scores are too many. Higher scores come first."""
     total = row_count(engine, rows.sql)
     bins = bins_for(total)
-    sample = _cells(engine, _first(rows, _SAMPLE), "score", chance)
-    grid = Grid.even(EXACT)
-    if total > _SAMPLE and _has_many_scores(engine, rows, sample):
-        guide = _groups(sample, _grouping(sample, grouping_of))
-        grid = guessed_grid([group.levels for group in guide.values()], bins) if guide else grid
-    cells = sample if total <= _SAMPLE else _cells(engine, rows, _cell(grid), chance)
+    grid = _first_grid(engine, rows, grouping_of, bins) if total > EXACT_ROWS else Grid.even(EXACT)
+    cells = _cells(engine, rows, _cell(grid), chance)
     grouping = _grouping(cells, grouping_of)
     groups = _groups(cells, grouping)
-    binned = len(grid.edges) > 0 or _distinct_scores(cells) > EXACT_SCORES
+    if not len(grid.edges) and _distinct_scores(cells) <= EXACT_SCORES:
+        return _counted(groups, grouping, cells, binned=False)
 
     def recounted(indexes: Sequence[int], finer: Grid) -> dict[int, _Group]:
         theirs = rows.of_groups([spelling for index in indexes for spelling in groups[index].spellings])
         return _groups(_cells(engine, theirs, _cell(finer), chance), grouping) if indexes else {}
 
-    if binned:
-        large = [index for index, group in groups.items() if group.rows > EXACT_GROUP]
-        small = [i for i, g in groups.items() if i not in large and np.any(g.levels.best > g.levels.worst)]
-        groups |= recounted(small, Grid.even(EXACT))
-        unsettled = large
-        while wide := {i: found for i in unsettled if (found := _wide_cells(groups[i], bins))}:
-            unsettled, grid = list(wide), refined(grid, list(wide.values()))
-            groups |= recounted(unsettled, grid)
-        groups |= {i: replace(groups[i], levels=into_bins(groups[i].levels, bins)) for i in large}
-    return _counted(groups, grouping, cells, binned and any(g.rows > EXACT_GROUP for g in groups.values()))
+    while unsettled := {i: wide for i, group in groups.items() if (wide := _wide_cells(group, bins))}:
+        by_size = sorted(unsettled, key=lambda index: groups[index].rows)
+        totals = accumulate(groups[index].rows for index in by_size)
+        small = [i for i, n in zip(by_size, totals, strict=True) if n <= EXACT_ROWS or groups[i].rows <= EXACT_GROUP]
+        large = [index for index in by_size if index not in small]
+        grid = refined(grid, [unsettled[index] for index in large], EXACT_ROWS) if large else grid
+        groups |= recounted(small, Grid.even(EXACT)) | recounted(large, grid)
+    large = [index for index, group in groups.items() if group.rows > EXACT_GROUP]
+    groups |= {index: replace(groups[index], levels=into_bins(groups[index].levels, bins)) for index in large}
+    return _counted(groups, grouping, cells, binned=bool(large))
 
 
 def count_in_bins(
@@ -116,6 +115,15 @@ def _counted(groups: Mapping[int, _Group], grouping: Grouping, cells: pl.DataFra
         "missing_group": int(cells["row_count"].sum()) - counted - unusable,
     }
     return Counted(Counts(grouping, levels), counted, left_out, binned)
+
+
+def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, bins: int) -> Grid:
+    sample = _cells(engine, _first(rows, _SAMPLE), "score", chance=False)
+    # This also refuses an id given as a group, before the whole table is scanned.
+    groups = _groups(sample, _grouping(sample, grouping_of))
+    if not (groups and _has_many_scores(engine, rows, sample)):
+        return Grid.even(EXACT)
+    return guessed_grid([group.levels for group in groups.values()], bins)
 
 
 def _first(rows: Rows, most: int) -> Rows:
@@ -203,5 +211,6 @@ def _groups(cells: pl.DataFrame, grouping: Grouping) -> dict[int, _Group]:
 
 
 def _wide_cells(group: _Group, bins: int) -> tuple[Levels, Floats] | None:
-    cells = group.levels.take(too_wide(group.levels, bins))
+    levels = group.levels
+    cells = levels.take(too_wide(levels, bins) if group.rows > EXACT_GROUP else levels.best > levels.worst)
     return (cells, cells.people / group.levels.people.sum() * group.rows + 2) if len(cells) else None

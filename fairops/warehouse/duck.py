@@ -94,7 +94,7 @@ class DuckDB:
         self._frames[source] = name, line
 
     def parquet(self, paths: Sequence[str]) -> str:
-        return f"read_parquet([{_paths(paths)}], union_by_name = true, hive_partitioning = false)"
+        return _read_parquet(paths, "hive_partitioning = false")
 
     def query(self, sql: str) -> pl.DataFrame:
         with self.plain_errors():
@@ -135,7 +135,7 @@ class DuckDB:
 
     def _open_parquet(self, request: Request, files: list[File]) -> Table:
         paths = [str(file.path) for file in files]
-        rows = f"read_parquet([{_paths(paths)}], union_by_name = true, hive_types_autocast = false)"
+        rows = _read_parquet(paths, "hive_types_autocast = false")
         file = f"list_position([{literals(paths)}], filename)"
         return Table(
             request,
@@ -196,5 +196,7 @@ class DuckDB:
         return Refused("bad_source", f"{sources} cannot be read: {cause}", "Check the source and its settings.")
 
 
-def _paths(paths: Sequence[str]) -> str:
-    return literals(glob.escape(path) for path in paths)
+def _read_parquet(paths: Sequence[str], option: str) -> str:
+    # Parquet's statistics leave NaN out. Unless told, DuckDB trusts them and drops our checks for it.
+    files = literals(glob.escape(path) for path in paths)
+    return f"read_parquet([{files}], union_by_name = true, can_have_nan = true, {option})"

@@ -1,0 +1,69 @@
+"""Outcomes and protected columns in sources of their own."""
+
+import polars as pl
+import pytest
+
+from tests.support import day, decisions, people
+
+APART = {"source": "outcomes.csv", "id": "loan", "matures_after_days": 30}
+
+
+@pytest.fixture
+def split(live):
+    live.people = people(3000)
+    live.outcomes = live.people.select(loan="id", label="label")
+    live.write("scores/history.parquet", live.people.drop("label"))
+    return live.configure(outcomes=APART)
+
+
+def test_agreeing_duplicates_and_strangers_change_nothing(split):
+    strangers = split.outcomes.with_columns(pl.col("loan") + 90_000)
+    split.write("outcomes.csv", pl.concat([split.outcomes, split.outcomes.head(50), strangers]))
+    assert split.ok("fit")["version"] == 1
+
+
+def test_conflicting_outcomes_are_refused_unless_one_is_later(split):
+    wrong = split.outcomes.head(2).with_columns(label=1 - pl.col("label"))
+    both = pl.concat([wrong.with_columns(known=day(-300)), split.outcomes.with_columns(known=day(-200))])
+    split.write("outcomes.csv", both)
+    assert "conflicting outcomes for 2 rows" in split.refused("fit")["message"]
+    split.configure(outcomes={"known_on": "known"})
+    assert split.ok("fit")["version"] == 1
+    assert split.refused("fit", "--as-of", day(-350))["code"] == "no_labels"
+
+
+def test_recurring_ids_need_the_outcomes_date(split):
+    again = split.people.with_columns(label=1 - pl.col("label"), score=1 - pl.col("score"), day=day(-399))
+    split.write("scores/again.parquet", again.drop("label"))
+    split.write("outcomes.csv", split.outcomes)
+    assert split.refused("fit")["code"] == "recurring_id"
+    split.write("outcomes.csv", pl.concat([split.people, again]).select(loan="id", label="label", on="day"))
+    version = split.configure(outcomes={"date": "on"}).ok("fit")
+    assert version["data"]["rows"] == 6000
+    assert sum(group["people"] * group["label_coverage"] for group in version["groups"]) == 6000
+    assert all(group["auc"] > 0.75 for group in version["groups"]), "each date must get its own outcome"
+
+
+def test_ids_that_never_match_are_refused(split):
+    split.write("outcomes.csv", split.outcomes.with_columns(loan=pl.format("00{}", "loan")))
+    assert "007" in split.refused("fit")["remedy"]
+
+
+def test_protected_columns_apart(live):
+    tonight = live.night(0)
+    expected = decisions(live.apply(0))
+    everyone = pl.concat([people(3000), tonight])
+    for name, frame in (("history", people(3000)), (day(0), tonight)):
+        live.write(f"scores/{name}.parquet", frame.drop("group"))
+    stated = everyone.select("id", "group")
+    live.write("who.csv", pl.concat([stated.head(-1), stated.head(9).with_columns(pl.col("group").str.to_uppercase())]))
+    live.configure(store="second", groups={"source": "who.csv"})
+    live.store = live.folder / "second"
+    assert live.ok("fit", "--to", day(-1))["counts_digest"] == live.version["counts_digest"]
+    live.ok("promote", 1)
+    assert decisions(live.apply(0)) == expected | {str(tonight["id"][-1]): None}
+
+    live.write("who.csv", pl.concat([stated, stated.tail(1).with_columns(group=pl.lit("Secret"))]))
+    error = live.refused("apply", "--date", day(0))
+    assert error["code"] == "conflicting_rows"
+    assert "Secret" not in str(error)

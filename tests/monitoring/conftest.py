@@ -1,0 +1,50 @@
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.handlers import Message
+
+
+@pytest.fixture
+def watched(site):
+    """A project whose reference is large enough to show small changes."""
+    site.version = site.go_live(60_000)
+    return site
+
+
+@pytest.fixture
+def webhook():
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.received += [body] * server.up
+            self.send_response(200 if server.up else 503)
+            self.end_headers()
+
+        def log_message(self, *arguments):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    server.received, server.up, server.url = [], True, f"json://127.0.0.1:{server.server_port}/hunter2"
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@pytest.fixture
+def mailbox():
+    class Handler(Message):
+        def handle_message(self, message):
+            server.received.append(message)
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = Controller(Handler(), hostname="127.0.0.1", port=port, ready_timeout=30)
+    server.received, server.url = [], f"mailto://127.0.0.1:{port}?from=fairops@example.com&to=oncall@example.com"
+    server.start()
+    yield server
+    server.stop()

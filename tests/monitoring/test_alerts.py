@@ -1,0 +1,90 @@
+import polars as pl
+
+from tests.monitoring.nights import DRIFT, checks, monitor, run_night
+from tests.support import day
+
+
+def test_one_message_when_it_opens_and_one_when_it_resolves(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]})
+    alerting = [run_night(watched, offset, **(DRIFT if 2 <= offset <= 4 else {}))["alert"] for offset in range(16)]
+    monitor(watched, 15)
+    assert alerting[:5] == [False, False, True, True, True]
+    assert alerting[2:] == sorted(alerting[2:], reverse=True), "it must not flap"
+    assert not alerting[9]
+    opened, resolved = webhook.received
+    assert opened["type"] == "warning"
+    for words in ("Cedar", "Kolmogorov distance of 0.2", " people on ", f"since {day(2)}", "Next: "):
+        assert words in opened["message"]
+    assert resolved["type"] == "success"
+    assert watched.ok("status")["incidents"] == []
+
+
+def test_a_backfill_announces_nothing_that_is_over(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]})
+    for offset in range(7):
+        watched.night(offset, 3000, **(DRIFT if offset == 1 else {}))
+    watched.ok("apply", "--from", day(0), "--to", day(6))
+    result = watched.ok("monitor", "--from", day(0), "--to", day(6))
+    assert any(check["verdict"] == "alert" for check in result["nights"][1]["checks"])
+    assert monitor(watched, 1)["alert"]
+    assert webhook.received == []
+    assert watched.ok("status")["incidents"] == []
+
+
+def test_what_a_backfill_leaves_open_is_announced_by_the_next_night(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]}).night(0, 3000, **DRIFT)
+    watched.apply(0)
+    monitor(watched, 0, "--quiet")
+    assert webhook.received == []
+    run_night(watched, 1, **DRIFT)
+    assert len(webhook.received) == 1
+
+
+def test_a_failed_delivery_is_visible_and_retried_for_that_target_alone(watched, webhook, mailbox):
+    watched.configure(monitor={"notify": [webhook.url, mailbox.url]}).night(0, 3000, **DRIFT)
+    watched.apply(0)
+    webhook.up = False
+    outcome = watched.run("monitor", "--date", day(0))
+    assert (outcome.status, "not delivered" in outcome.err) == (3, True)
+    assert watched.ok("status")["undelivered_messages"] == 1
+    webhook.up = True
+    assert run_night(watched, 1, **DRIFT)["delivery"] == {"sent": 1, "waiting": 0, "failures": []}
+    assert len(webhook.received) == len(mailbox.received) == 1
+    assert "alert on score_drift in Cedar" in mailbox.received[0]["Subject"]
+    stored = b"".join(path.read_bytes() for path in watched.store.rglob("*") if path.is_file())
+    assert "hunter2" not in outcome.out + outcome.err
+    assert b"hunter2" not in stored
+
+
+def test_a_real_gap_within_the_bound_is_reported_once_and_never_ok(site, webhook):
+    site.configure(monitor={"notify": [webhook.url]}).go_live(500)
+    for offset in range(2):
+        result = run_night(site, offset, 60_000)
+        assert not result["alert"]
+        assert any(check["finding"] and check["verdict"] != "ok" for check in checks(result, "parity_gap"))
+    assert [message["type"] for message in webhook.received] == ["info"]
+
+
+def test_a_groups_name_stays_text(site, webhook, mailbox):
+    hostile = "<script>x</script> <!channel>"
+    shares = {"Alder": 0.5, hostile: 0.5}
+    site.configure(monitor={"notify": [webhook.url, mailbox.url]}).go_live(shares=shares)
+    run_night(site, 0, shares=shares, shift={hostile: 1})
+    assert "<script>x</script>" in webhook.received[0]["message"]
+    assert "<!channel>" not in webhook.received[0]["message"]
+    (html,) = [part for part in mailbox.received[0].walk() if part.get_content_type() == "text/html"]
+    assert b"&lt;script&gt;" in html.get_payload(decode=True)
+
+
+def test_check_sends_a_test_alert(live, webhook):
+    assert live.configure(monitor={"notify": [webhook.url]}).ok("check", "--notify")["ok"]
+    assert "test alert" in webhook.received[0]["title"]
+
+
+def test_monitoring_that_cannot_run_blocks_no_decision(live):
+    live.configure(outcomes={"source": "outcomes.csv", "matures_after_days": 0}, monitor={"notify": ["${UNSET_URL}"]})
+    live.write("outcomes.csv", pl.DataFrame({"id": [1], "label": ["maybe"]}))
+    for offset in (0, 1):
+        live.night(offset)
+        assert live.apply(offset)["status"] == "published"
+        live.refused("monitor", "--date", day(offset))

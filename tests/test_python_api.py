@@ -1,0 +1,71 @@
+import subprocess
+import sys
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import fairops
+from tests.support import SALT, day, decisions, people
+
+COLUMNS = {"score": "score", "label": "label", "groups": ["group"]}
+KINDS = {
+    pl.DataFrame: lambda frame: frame,
+    pl.LazyFrame: pl.DataFrame.lazy,
+    pd.DataFrame: lambda frame: frame.to_pandas().astype({"group": "category"}).assign(junk=[{}, *range(len(frame) - 1)]),
+    pa.Table: pl.DataFrame.to_arrow,
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_table_gives_the_commands_decisions(live, kind):
+    predictor = fairops.fit(KINDS[kind](people(3000)), **COLUMNS)
+    assert predictor.groups == live.version["groups"]
+    tonight = live.night(0).sample(fraction=1, shuffle=True, seed=1)
+    decided = predictor.decide(KINDS[kind](tonight), id="id", salt=SALT)
+    assert isinstance(decided, kind)
+    decided = decided.collect() if kind is pl.LazyFrame else pl.DataFrame(decided)
+    expected = decisions(live.apply(0))
+    assert decided.select("id", "decision").rows() == [(key, expected[str(key)]) for key in tonight["id"]]
+
+
+def test_pandas_keeps_its_index_and_held_rows_are_not_false():
+    predictor = fairops.fit(people(900), **COLUMNS)
+    frame = pd.DataFrame({"id": [7, 8, 9], "group": ["Alder", "Zed", None], "score": [0.99, 0.99, 0.99]}, index=[*"cab"])
+    decided = predictor.decide(frame, id="id", salt=SALT)
+    assert decided.index.tolist() == [*"cab"]
+    assert decided["decision"].isna().tolist() == [False, True, True]
+    assert decided["held"].tolist()[1:] == ["unknown_group", "missing_group"]
+
+
+def test_a_predictor_survives_json_and_an_empty_table():
+    frame = people(900)
+    predictor = fairops.fit(frame, **COLUMNS, criterion="equal_opportunity", tolerance=0.01)
+    again = fairops.Predictor.from_json(predictor.to_json())
+    assert again.decide(frame, id="id", salt="a").equals(predictor.decide(frame, id="id", salt="a"))
+    assert again.decide(frame.head(0), id="id", salt="a").height == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "named"), [({"score": "scor"}, "Did you mean 'score'"), ({"tolerence": 1}, "Did you mean 'tolerance'")]
+)
+def test_mistakes_are_named(change, named):
+    with pytest.raises(fairops.Refused, match=named):
+        fairops.fit(people(100), **COLUMNS | change)
+
+
+def test_project_offers_the_commands(site):
+    site.write("scores/history.parquet", people(900))
+    site.night(0)
+    project = fairops.Project(site.config)
+    project.promote(project.fit(last=day(-1), tolerance=0.02)["version"], by="tester")
+    assert project.apply(str(day(0)))["batches"][0]["rows"] == 300
+    assert project.explain(10_000_000) == site.ok("explain", 10_000_000)
+    with pytest.raises(fairops.TryLater):
+        project.apply(day(1))
+
+
+def test_help_loads_no_engine():
+    code = "import sys, fairops.cli.app; print(*sorted({'polars', 'duckdb', 'numpy', 'pydantic'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
