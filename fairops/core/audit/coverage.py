@@ -1,0 +1,22 @@
+"""Whether having a label depends on the decision or the score."""
+
+from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD, IMMATURE, UNLABELLED, Labels
+from fairops.core.counts import Floats
+from fairops.core.plausibility import coverage_spread
+
+
+def state_of_labels(decisions: Floats, bands: Floats, seen_only: bool) -> Labels:
+    """`decisions` is by stratum, decision and label; `bands` by stratum, band of score and label."""
+    total = decisions.sum(axis=0)
+    labelled = total[:, :UNLABELLED].sum(axis=1)
+    if not labelled.any():
+        return "immature" if total[:, IMMATURE].any() and not total[:, UNLABELLED].any() else "none"
+    if seen_only:
+        return "accepted_only"
+    # However few they are: with no outcome on one side of the decision, every rate would be 0 or 1.
+    one_sided = any(total[side, UNLABELLED] and not labelled[side] for side in (DECLINED, ACCEPTED))
+    spreads = (
+        coverage_spread(table[..., :IMMATURE].sum(axis=2), table[..., :UNLABELLED].sum(axis=2))
+        for table in (decisions[:, :HELD], bands)
+    )
+    return "selective" if one_sided or any(spreads) else "usable"

@@ -1,0 +1,79 @@
+"""The score itself, whatever was decided: how well it ranks, and whether it satisfies equalized odds."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+from fairops.core.audit.sample import ERROR
+from fairops.core.bounds import Interval, around, kolmogorov_margin
+from fairops.core.counts import Floats, Levels
+from fairops.core.groups import Group
+from fairops.core.roc import auc, cumulative_share
+from fairops.values import Result
+
+_FEWEST_FOR_DELONG = 20  # people of each label
+
+
+def auc_interval(levels: Levels, repeats: float, error: float = ERROR) -> Interval | None:
+    """DeLong's, on the logit scale. With few people or no spread, Hoeffding's, which always holds."""
+    if (area := auc(levels.favorable, levels.unfavorable)) is None:
+        return None
+    variance = 0.0
+    for own, other, mean in (
+        (levels.unfavorable, levels.favorable, area),
+        (levels.favorable, levels.unfavorable, 1 - area),
+    ):
+        outranked_by = (np.cumsum(other) - other / 2) / other.sum()
+        variance += float((own * (outranked_by - mean) ** 2).sum() / own.sum() ** 2) * repeats
+    fewest = min(levels.favorable.sum(), levels.unfavorable.sum()) / repeats
+    if fewest < _FEWEST_FOR_DELONG or not (variance > 1e-24 and 1e-9 < area < 1 - 1e-9):
+        return around(area, kolmogorov_margin(fewest, error))
+    spread = NormalDist().inv_cdf(1 - error / 2) * math.sqrt(variance) / (area * (1 - area))
+    low, high = (1 / (1 + (1 - area) / area * math.exp(side * spread)) for side in (1, -1))
+    return low, high
+
+
+def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str, repeats: float) -> Result:
+    """The largest Kolmogorov distance between two groups' scores, among people of one label.
+
+    It is the largest gap in TPR, or in FPR, that any one threshold for everyone would have.
+    """
+    having = [index for index, each in enumerate(levels) if getattr(each, label).sum() > 0]
+    if len(having) < 2:
+        return dict.fromkeys(("value", "interval", "lowest", "highest"))
+    people = [getattr(levels[index], label) for index in having]
+    curves = _Staircases([levels[index].worst for index in having], people)
+    margins = np.array([kolmogorov_margin(each.sum() / repeats, ERROR / (2 * len(having))) for each in people])
+    value, merit = curves.widest(0 * margins)
+    there = [each[levels[index].worst >= merit].sum() / each.sum() for index, each in zip(having, people, strict=True)]
+    return {
+        "value": value,
+        "interval": [max(curves.widest(-margins)[0], 0.0), min(curves.widest(margins)[0], 1.0)],
+        "lowest": groups[having[int(np.argmin(there))]],
+        "highest": groups[having[int(np.argmax(there))]],
+    }
+
+
+class _Staircases:
+    """Every group's accepted share as a threshold falls. All of them rise, so one sort gives their envelopes."""
+
+    def __init__(self, merits: Sequence[Floats], people: Sequence[Floats]) -> None:
+        steps = [(merit[count > 0], count[count > 0]) for merit, count in zip(merits, people, strict=True)]
+        shares = [cumulative_share(count) for _, count in steps]
+        joint = np.concatenate([merit for merit, _ in steps])
+        order = np.argsort(-joint, kind="stable")
+        self._merits = joint[order]
+        self._group = np.repeat(np.arange(len(steps)), [len(merit) for merit, _ in steps])[order]
+        self._before = np.concatenate([each[:-1] for each in shares])[order]
+        self._after = np.concatenate([each[1:] for each in shares])[order]
+        self._whole_ties = np.flatnonzero(np.r_[self._merits[1:] < self._merits[:-1], True])
+
+    def widest(self, margins: Floats) -> tuple[float, float]:
+        """The most that the top share plus its margin exceeds the bottom one less its margin, and where."""
+        own = margins[self._group]
+        top = np.maximum(np.maximum.accumulate(self._after + own), margins.max())
+        waiting = np.r_[(self._before - own)[1:], 1 - margins.max()]
+        apart = (top - np.minimum.accumulate(waiting[::-1])[::-1])[self._whole_ties]
+        return float(apart.max()), float(self._merits[self._whole_ties[apart.argmax()]])

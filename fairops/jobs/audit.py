@@ -1,0 +1,137 @@
+"""Audit: tables on a set of decisions, kept with all that an outsider needs to recompute them."""
+
+import datetime as dt
+from collections.abc import Iterator, Mapping, Sequence
+
+import polars as pl
+
+from fairops.core.audit.bands import blurred
+from fairops.core.audit.sample import HELD, IMMATURE, UNKNOWN, UNLABELLED, headcount
+from fairops.core.audit.tables import Ratios, table_of
+from fairops.core.bounds import CONFIDENCE
+from fairops.core.groups import Group, Grouping, fold, name_of
+from fairops.errors import Refused, listed
+from fairops.jobs.audit_folder import write_folder
+from fairops.jobs.audit_measure import Measured, counts_of, measure, promises
+from fairops.jobs.audit_subject import Asked, Subject, subject_of
+from fairops.jobs.context import Context
+from fairops.jobs.report import what_if
+from fairops.jobs.versions import promotion_log
+from fairops.report.audit_page import audit_page
+from fairops.report.findings import audit_findings
+from fairops.values import Result
+from fairops.warehouse.transcript import Transcript
+
+Reference = Mapping[str, str] | Sequence[str] | None
+
+
+def audit(context: Context, asked: Asked, reference: Reference = None, exclude_small: bool = False) -> Result:
+    transcript = Transcript(context.engine)
+    context = _through(transcript, context)
+    context.progress("Reading the decisions")
+    subject = subject_of(context, asked)
+    context.progress("Counting")
+    measured = measure(context, transcript, subject)
+    ratios = Ratios(_reference(reference, measured.cells.grouping), exclude_small)
+    counts = [counts_of(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
+    usable = measured.basis.labels == "usable"
+    result: Result = {
+        "name": context.config.name,
+        "subject": _described(context, asked, subject, measured),
+        "confidence": CONFIDENCE,
+        "tables": [table_of(each, measured.scale, measured.basis, ratios) for each in measured.breakdowns],
+        "promises": promises(subject, measured) if subject.versions else None,
+        "promotions": promotion_log(context.store.log.state()) if subject.versions else [],
+        "comparison": what_if(counts[-1], context.config.fit) if counts and usable else None,
+    }
+    result["notes"] = [*subject.notes, *_notes(context, subject, measured, result["tables"], ratios)]
+    result["findings"] = audit_findings(result)
+    context.progress("Writing the report")
+    page = audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
+    return result | write_folder(context, result, page, subject, measured, transcript)
+
+
+def _through(transcript: Transcript, context: Context) -> Context:
+    """The same project, with every statement passing through the transcript."""
+    other = Context(context.config, context.progress)
+    vars(other).update(store=context.store, engine=transcript)
+    return other
+
+
+def _described(context: Context, asked: Asked, subject: Subject, measured: Measured) -> Result:
+    frame = measured.cells.frame
+    first, last = frame.select(pl.col("first_day").min(), pl.col("last_day").max()).row(0)
+    held = frame.filter(decision_code=HELD).group_by("held").agg(pl.col("people").sum()).sort("held")
+    return {
+        "kind": subject.kind,
+        "description": subject.description + (f", {first} to {last}." if first else "."),
+        "threshold": asked.threshold,
+        "versions": [version.version for version in subject.versions],
+        "first_date": _text(first),
+        "last_date": _text(last),
+        "as_of": str(asked.as_of or context.config.today()),
+        "matured_by": _text(subject.matured_by),
+        "rows": int(frame["row_count"].sum()),
+        "people": _people(frame),
+        "rows_per_person": measured.basis.repeats,
+        "held": {reason: headcount(people) for reason, people in held.rows()},
+        "labels": measured.basis.labels,
+        "labelled": _people(frame.filter(pl.col("label_code") < UNLABELLED)),
+        "immature": _people(frame.filter(label_code=IMMATURE)),
+        "higher_is_better": context.config.scores.higher_is_better,
+        "median": None if measured.median is None else blurred(measured.median),
+    }
+
+
+def _notes(
+    context: Context, subject: Subject, measured: Measured, tables: list[Result], ratios: Ratios
+) -> Iterator[str]:
+    config, outcomes = context.config, context.config.outcomes
+    for column, merges in config.groups.merge.items():
+        yield from (f"In {column}, {listed(values)} are merged as {name}." for name, values in merges.items())
+    for table in tables:
+        if ratios.reference and not table["reference_named"]:
+            yield f"The table by {listed(table['by'])} has no named reference, so it uses the highest rate."
+        if small := [name_of(row["group"]) for row in table["rows"] if row["excluded"]]:
+            yield f"Under 2% of the people, so listed but left out of the impact ratios: {listed(small)}."
+    if subject.rows.weighted:
+        yield "Intervals and tests take a row of weight w as w people. With sampling weights they are only approximate."
+    if measured.basis.repeats > 1:
+        yield (
+            f"People have {measured.basis.repeats:.3g} rows each. Tables count every row; "
+            "intervals and tests count each person once, and are approximate."
+        )
+    if outcomes and outcomes.matures_after_days and not subject.rows.dated:
+        yield "Rows have no date, so all their outcomes are taken as final."
+    if measured.binned:
+        yield "AUC, Kolmogorov distances and curves come from thousands of fine bins of score. All else is exact."
+    for version in subject.versions:
+        if outcomes and (version.data.label, version.data.favorable) != (outcomes.label, outcomes.favorable):
+            yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
+
+
+def _reference(given: Reference, grouping: Grouping) -> Group:
+    """From {"race": "White"}, "race=White" or plain "White", as the audit spells it."""
+    texts = [f"{column}={value}" for column, value in given.items()] if isinstance(given, Mapping) else given
+    known = sorted({pair for group in grouping.groups for pair in group.items() if pair[1] != UNKNOWN})
+    chosen: Group = {}
+    for text in [texts] if isinstance(texts, str) else texts or []:
+        column, _, value = text.partition("=")
+        found = [pair for pair in known if (fold(pair[0]), fold(pair[1])) == (fold(column), fold(value))]
+        found = found or [pair for pair in known if fold(pair[1]) == fold(text)]
+        if len(found) != 1 or found[0][0] in chosen:
+            raise Refused(
+                "bad_reference",
+                f"--reference {text!r} does not name one audited value of a column that has no reference yet.",
+                f"Give at most one for each column, from: {listed(map('='.join, known), 30)}.",
+            )
+        chosen.update(found)
+    return chosen
+
+
+def _people(frame: pl.DataFrame) -> float:
+    return headcount(float(frame["people"].sum()))
+
+
+def _text(day: dt.date | None) -> str | None:
+    return str(day) if day else None

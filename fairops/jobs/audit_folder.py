@@ -1,0 +1,137 @@
+"""The folder that an analyst hands to an auditor. docs/audit.md describes each file."""
+
+import datetime as dt
+import json
+from collections.abc import Iterator
+from hashlib import sha256
+
+import polars as pl
+
+from fairops import __version__
+from fairops.config.secrets import expanded
+from fairops.core.audit.calibration import score_bands
+from fairops.core.audit.sample import UNKNOWN, headcount
+from fairops.core.groups import Group
+from fairops.errors import FairopsError
+from fairops.jobs.audit_measure import Measured
+from fairops.jobs.audit_subject import Subject
+from fairops.jobs.context import Context
+from fairops.jobs.report import new_name
+from fairops.report.sheets import as_csv, audit_sheets
+from fairops.store.files import sha256_of
+from fairops.values import Result
+from fairops.warehouse.files import files_of
+from fairops.warehouse.table import Request
+from fairops.warehouse.transcript import Transcript
+
+FORMAT = 1
+_MOST_BYTES_HASHED = 2**30  # of one source: past it, hashing would take longer than the audit
+_LABELS = ("unfavorable", "favorable", "unlabelled", "immature")
+_DECISIONS = ("declined", "accepted", "held")
+_WHAT_A_SOURCE_MEANS = {"source", "table", "query"}
+
+
+def write_folder(
+    context: Context, result: Result, page: str, subject: Subject, measured: Measured, transcript: Transcript
+) -> Result:
+    """Under a new name each time, and the manifest last: a folder without one was cut short."""
+    columns, files = context.config.scores.groups, context.store.files
+    sheets = {f"tables/{name}": rows for name, rows in audit_sheets(result).items()}
+    sheets |= {f"counts/{name}": rows for name, rows in _counts(measured).items()}
+    texts = {"report.html": page, "tables.json": _json({"format": FORMAT} | result), "queries.sql": transcript.text()}
+    texts |= {f"{name}.csv": as_csv(rows, columns) for name, rows in sheets.items() if rows}
+    contents = {name: text.encode() for name, text in texts.items()}
+    manifest = _manifest(context, subject, transcript) | {
+        "subject": result["subject"],
+        "files": {name: sha256(data).hexdigest() for name, data in sorted(contents.items())},
+    }
+    folder = f"audits/{new_name()}"
+    for name, data in (contents | {"manifest.json": _json(manifest).encode()}).items():
+        files.write(f"{folder}/{name}", data)
+    return {"folder": files.location(folder), "report": files.location(f"{folder}/report.html")}
+
+
+def _counts(measured: Measured) -> dict[str, list[Result]]:
+    groups = [_with_unknowns(group) for group in measured.cells.grouping.groups]
+    counts = {"decisions": list(_decisions(measured.cells.frame, groups))}
+    if scale := measured.scale:
+        pairs = list(zip(groups, measured.samples, strict=True))
+        counts["scores"] = [
+            {"group": group} | {name: band[name] for name in ("threshold", "until", *_LABELS)}
+            for group, sample in pairs
+            for band in score_bands(sample, scale, measured.basis)
+        ]
+        counts["median"] = [
+            {"group": group, "scored": headcount(sample.bands.sum()), "above_median": headcount(sample.above_median)}
+            for group, sample in pairs
+        ]
+    return counts
+
+
+def _decisions(frame: pl.DataFrame, groups: list[dict[str, str | None]]) -> Iterator[Result]:
+    # Only published decisions have a table by month, and finer counts would tell more about fewer people.
+    frame = frame.with_columns(period=pl.when(pl.col("version").is_not_null()).then("period"))
+    keys = "group", "version", "period", "label_code", "decision_code", "held"
+    totals = frame.group_by(keys, maintain_order=True).agg(pl.col("row_count", "people", "expected", "by_chance").sum())
+    for group, version, month, label, decision, held, rows, people, expected, by_chance in totals.sort(keys).rows():
+        yield {
+            "group": groups[group],
+            "version": version,
+            "month": month and f"{month:%Y-%m}",
+            "label": _LABELS[label],
+            "decision": _DECISIONS[decision],
+            "held": held,
+            "rows": rows,
+            "people": headcount(people),
+            "expected_accepted": version and headcount(round(expected, 6)),
+            "by_chance": version and headcount(by_chance),
+        }
+
+
+def _with_unknowns(group: Group) -> dict[str, str | None]:
+    return {column: None if value == UNKNOWN else value for column, value in group.items()}
+
+
+def _manifest(context: Context, subject: Subject, transcript: Transcript) -> Result:
+    state, config = context.store.log.state(), context.config
+    sections = config.model_dump(mode="json", include={"scores", "groups", "outcomes", "fit"}, exclude_none=True)
+    return {
+        "format": FORMAT,
+        "name": config.name,
+        "created_at": dt.datetime.now(dt.UTC).replace(microsecond=0).isoformat(),
+        "code_version": __version__,
+        # A source may hold a password, so it stands under `sources` only, as it is shown everywhere.
+        "settings": {
+            name: {key: value for key, value in section.items() if key not in _WHAT_A_SOURCE_MEANS}
+            for name, section in sections.items()
+        },
+        "sources": [_source(request) for request in {each.name: each for each in transcript.requests}.values()],
+        "versions": [{"version": v.version} | state.fitted(v.version).file.as_dict() for v in subject.versions],
+        "batches": [
+            batch.model_dump(mode="json", include={"date", "revision", "version", "rows", "record"})
+            for batch in subject.batches
+        ],
+    }
+
+
+def _source(request: Request) -> Result:
+    """Only local files have a digest."""
+    try:
+        files = [] if "://" in expanded(request.settings.source or "") else files_of(request)
+    except FairopsError:
+        files = []
+    sizes = [file.path.stat().st_size for file in files]
+    hashed = sum(sizes) <= _MOST_BYTES_HASHED
+    return {
+        "section": request.section,
+        "source": request.name,
+        "query": request.settings.query,
+        "files": [
+            {"name": file.path.name, "bytes": size, "sha256": sha256_of(file.path) if hashed else None}
+            for file, size in zip(files, sizes, strict=True)
+        ],
+    }
+
+
+def _json(value: Result) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n"

@@ -1,0 +1,121 @@
+"""Report: one HTML page on a version, on a comparison, or on monitoring over time."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fairops.config.load import overridden
+from fairops.config.settings import FitSettings
+from fairops.core.audit.bands import SMALLEST_BAND, blurred
+from fairops.core.comparison import criteria_and_frontier
+from fairops.core.counts import Counts
+from fairops.core.groups import Grouping, name_of
+from fairops.errors import Refused, listed
+from fairops.jobs.aggregate import aggregate, unstash
+from fairops.jobs.compare import ACCEPTED_ONLY, diff
+from fairops.jobs.context import Context
+from fairops.jobs.versions import described, version_in_force
+from fairops.report.comparison_page import comparison_page
+from fairops.report.monitoring_page import History, monitoring_page
+from fairops.report.version_page import version_page
+from fairops.store import monitoring
+from fairops.store.files import unique
+from fairops.values import Result
+from fairops.warehouse.table import Window
+
+_MOST_NIGHTS = 366
+
+
+def report(context: Context, version: int | None, shadow: int | None = None) -> Result:
+    """Reads only the store, so it works where the sources cannot be reached."""
+    if version is not None and shadow is not None:
+        raise Refused("bad_arguments", "--shadow is for the monitoring report, which takes no V.", "Give one.")
+    return _on_monitoring(context, shadow) if version is None else _on_version(context, version)
+
+
+def compare_with_report(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
+    """One aggregate serves the result and the page, so a private comparison spends its epsilon once."""
+    settings = overridden(context.config.fit, flags)
+    counted = aggregate(context, settings, window, as_of)
+    context.progress("Solving")
+    spent = [f"These figures come from noisy counts, and spent epsilon = {settings.epsilon or 0:g}."]
+    result = _compared(counted.counts, settings, counted.seen_only)
+    result["data"] = counted.data.as_dict()
+    result["notes"] = [ACCEPTED_ONLY] * counted.seen_only + spent * bool(settings.epsilon)
+    return result | _kept(context, "compare", comparison_page(context.config.name, result, counted.counts))
+
+
+def what_if(counts: Counts, settings: FitSettings) -> Result | None:
+    """The criteria on audited people, under the configured costs and tolerance. Fit to publish."""
+    has_curve = [
+        each.favorable.any() and each.unfavorable.any() and each.labelled.sum() >= SMALLEST_BAND
+        for each in counts.levels
+    ]
+    kept, groups = [index for index, has in enumerate(has_curve) if has], counts.grouping.groups
+    if len(kept) < 2:
+        return None
+    grouping = Grouping(columns=counts.grouping.columns, merge={}, groups=[groups[i] for i in kept], pooled=[])
+    plain = settings.model_dump(include={"criterion", "tolerance", "false_positive_cost", "false_negative_cost"})
+    fitted = replace(counts, grouping=grouping, levels=tuple(counts.levels[index] for index in kept))
+    try:
+        found = _compared(fitted, FitSettings(**plain), seen_only=False)
+    except Refused:
+        return None  # the audit's own tables stand without it
+    for step in (s for rule in found["criteria"] for group in rule.get("groups", []) for s in group["steps"]):
+        step["threshold"] = blurred(step["threshold"])
+    lacking = [name_of(group) for group, has in zip(groups, has_curve, strict=True) if not has]
+    return found | {"notes": [f"Left out, with too few outcomes: {listed(lacking)}."] * bool(lacking)}
+
+
+def new_name() -> str:
+    """Sorts by time, and is never used twice."""
+    return f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{unique()}"
+
+
+def _on_version(context: Context, number: int) -> Result:
+    version, in_force = context.store.version(number), version_in_force(context)
+    counted = unstash(context, context.store.log.state().fitted(number).counts)
+    facts = described(version) | {"in_force": in_force, "change": None}
+    if in_force not in (None, number):
+        try:
+            facts["change"] = diff(context, in_force or 0, number)
+        except Refused as refusal:
+            facts["notes"] = [*version.notes, refusal.message]
+    context.progress("Solving")
+    comparison = _compared(counted.counts, version.settings, counted.seen_only)
+    page = version_page(facts, version.predictor, counted.counts, comparison)
+    return {"version": number} | _kept(context, f"version-{number}", page)
+
+
+def _on_monitoring(context: Context, shadow: int | None) -> Result:
+    store, state = context.store, context.store.log.state()
+    if shadow is not None:
+        state.fitted(shadow)
+    runs = [run for _, run in sorted(state.runs[shadow].items())]
+    if not runs:
+        command = "fairops monitor" + (f" --shadow {shadow}" if shadow else "")
+        raise Refused(
+            "not_monitored",
+            "No date has been monitored yet.",
+            f"Run `{command}` first, or name a version to review: `fairops report V`.",
+        )
+    history = History(
+        {run.date: monitoring.read_checks(store.path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
+        [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
+        monitoring.read_observed(store.path(runs[-1].counts)).matured,
+    )
+    notes = [f"Only the last {_MOST_NIGHTS} nights are drawn."] * (len(runs) > _MOST_NIGHTS)
+    notes += ["A shadow's alerts open no incident."] * bool(shadow)
+    title = f"{context.config.name}: monitoring" + (f" of version {shadow} in shadow" if shadow else "")
+    return _kept(context, "monitoring", monitoring_page(title, history, notes))
+
+
+def _compared(counts: Counts, settings: FitSettings, seen_only: bool) -> Result:
+    return criteria_and_frontier(counts, settings, seen_only) | {"settings": settings.as_dict()}
+
+
+def _kept(context: Context, kind: str, page: str) -> Result:
+    key = f"reports/{kind}-{new_name()}.html"
+    context.store.files.write(key, page.encode())
+    return {"report": context.store.files.location(key)}

@@ -1,0 +1,128 @@
+"""An audit's findings in plain words."""
+
+from collections.abc import Iterator
+
+from fairops.core.criteria import RATES
+from fairops.errors import listed
+from fairops.report import words
+from fairops.report.parts import finding
+from fairops.values import Result
+
+_MATERIAL = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
+_WHO = {"tpr": "had the favorable outcome", "fpr": "had the unfavorable outcome"}
+_NO_LABELS = {
+    "none": "There are no outcomes",
+    "immature": "No outcome is final yet",
+    "accepted_only": "Outcomes are seen for accepted people only",
+    "selective": 'Who has an outcome depends on the score or the decision, although observed_for is "everyone"',
+}
+_ORDER = ("attention", "unmeasured", "info")
+
+
+def audit_findings(audit: Result) -> list[Result]:
+    """What needs a look comes first."""
+    subject = audit["subject"]
+    found = [*_on_the_people(subject), *_on_promises(audit["promises"])]
+    for table in audit["tables"]:
+        found += [*_on_impact(table), *_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
+    return sorted(found, key=lambda each: _ORDER.index(each["level"]))
+
+
+def _on_the_people(subject: Result) -> Iterator[Result]:
+    if subject["labels"] != "usable":
+        bounded = subject["labels"] in ("accepted_only", "selective")
+        bounds = " The tables give the bounds that hold whatever the missing outcomes are." * bounded
+        yield finding(
+            "unmeasured",
+            f"{_NO_LABELS[subject['labels']]}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}",
+        )
+    recent = (
+        f" {words.people(subject['immature'])} are too recent for a final outcome, and count towards selection only."
+    )
+    yield finding(
+        "info",
+        f"The audit covers {words.people(subject['people'])} people, and {words.people(subject['labelled'])} have a "
+        f"final outcome.{recent * bool(subject['immature'])}",
+    )
+    if subject["held"]:
+        reasons = (f"{words.people(n)} for {reason.replace('_', ' ')}" for reason, n in subject["held"].items())
+        yield finding("unmeasured", f"Held people have no decision, and count towards no rate: {listed(reasons)}.")
+
+
+def _on_impact(table: Result) -> Iterator[Result]:
+    by, rows = f"By {words.columns(table['by'])}", [row for row in table["rows"] if row["impact_ratio"] is not None]
+    if len(rows) < 2:
+        why = "fewer than two groups can be compared" if rows or not table["rows"] else "nobody in the reference group"
+        why += "" if rows or not table["rows"] else " was selected"
+        yield finding("unmeasured", f"{by}, there is no impact ratio: {why}.")
+        return
+    base = next(row for row in rows if row["group"] == table["reference"])
+    under = [row for row in rows if row["below_four_fifths"]]
+    real = [row for row in under if row["significant"]]
+    lowest = min(real or [row for row in rows if row is not base], key=lambda row: row["impact_ratio"])
+    example = (
+        f"{words.name(lowest['group'])} is selected at {words.percent(lowest['selection_rate'])} against "
+        f"{words.percent(base['selection_rate'])} for {words.name(base['group'])}: "
+        f"an impact ratio of {words.ratio(lowest['impact_ratio'])}"
+    )
+    if not under:
+        yield finding("info", f"{by}, no impact ratio is under four fifths. {example}.")
+        return
+    chance = f"{len(real):,} by more than chance explains" if real else "though chance could explain it"
+    yield finding(
+        "attention",
+        f"{by}, {len(under):,} of {len(rows):,} groups {'is' if len(under) == 1 else 'are'} under four fifths, "
+        f"{chance}. {example}, and a shortfall of {lowest['shortfall']:,}.",
+    )
+
+
+def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
+    by = f"By {words.columns(table['by'])}"
+    for rate, who in _WHO.items() if usable else ():
+        gap, word = table["gaps"][rate], words.RATE_WORDS[rate]
+        if gap["value"] is None:
+            yield finding("unmeasured", f"{by}, the {word} gap cannot be measured: under two groups have a {word}.")
+            continue
+        low, high = (next(row for row in table["rows"] if row["group"] == gap[end]) for end in ("lowest", "highest"))
+        lacking = sum(row[rate] is None for row in table["rows"])
+        yield finding(
+            "attention" if gap["interval"][0] > 0 and gap["value"] > _MATERIAL else "info",
+            f"{by}, among people who {who}, {words.percent(low[rate])} of {words.name(low['group'])} were accepted and "
+            f"{words.percent(high[rate])} of {words.name(high['group'])}. The {word} gap is "
+            f"{words.points(gap['value'])} ({words.span(gap['interval'])})"
+            + ("." if gap["interval"][0] > 0 else ", which chance could explain.")
+            + f" It cannot be measured for {lacking:,} of the groups." * bool(lacking),
+        )
+    distances = [each for each in table["score_distances"].values() if each["value"] and each["interval"][0] > 0]
+    if distances:
+        yield finding(
+            "info",
+            f"{by}, the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
+            f"of {words.points(max(each['value'] for each in distances))}.",
+        )
+
+
+def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
+    if table["unknown"] and len(table["by"]) == 1:
+        yield finding(
+            "unmeasured",
+            f"{words.capital(words.columns(table['by']))} is unknown for {words.people(table['unknown'])} people "
+            f"({words.percent(table['unknown'] / subject['people'])}), who are in no row of its tables.",
+        )
+
+
+def _on_promises(promises: Result | None) -> Iterator[Result]:
+    for period in promises["by_version"][-6:] if promises else []:
+        departed = [
+            f"{words.name(row['group'])} has a {words.RATE_WORDS[rate]} of {words.percent(row[rate])} where "
+            f"{words.percent(row[f'promised_{rate}'])} was promised"
+            for row in period["rows"]
+            for rate in RATES
+            if row[f"{rate}_departs"]
+        ]
+        what = listed(departed, 3) if departed else "no measured rate is further from its promise than chance explains"
+        yield finding(
+            "attention" if departed else "info",
+            f"Under version {period['version']}, {what}. "
+            f"Chance decided for {words.percent(period['randomized_share'])} of people.",
+        )

@@ -1,0 +1,93 @@
+"""An engine that writes down what it is asked, in a form that may leave the building."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from fairops.sqltext import LARGEST_FLOAT
+from fairops.warehouse.engine import Engine
+from fairops.warehouse.table import Request, Table
+
+_FLOAT = re.compile(r"CAST\('(-?\d[\d.e+-]*)' AS DOUBLE\)")
+_HEADING = """\
+-- The statements of this audit in the order that they ran, in DuckDB's dialect.
+-- Sources stand under the names below: define each as a view to run the statements again.
+-- $score hides a constant taken from the data, which may be a person's score.
+"""
+
+
+class Transcript:
+    """Paths and queries can hold secrets, so each source is written as a plain name."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._names: dict[str, str] = {}
+        self._legend: list[str] = []
+        self._statements: list[str] = []
+        self._hiding = False
+        self.requests: list[Request] = []
+
+    def text(self) -> str:
+        statements = "".join(f"\n{statement};\n" for statement in self._statements)
+        return _HEADING + "".join(f"--   {line}\n" for line in self._legend) + statements
+
+    @contextmanager
+    def hiding_scores(self) -> Iterator[None]:
+        self._hiding = True
+        try:
+            yield
+        finally:
+            self._hiding = False
+
+    def open(self, request: Request) -> Table:
+        table = self._engine.open(request)
+        self.requests.append(request)
+        self._name(table.sql, f"{request.section}_source", request.name)
+        self._names |= {f"{table.file} AS file": "NULL AS file", f"{table.line} AS line": "0 AS line"}
+        self._names |= {table.path_day: "date_in_path"} if table.path_day else {}
+        return table
+
+    def parquet(self, paths: Sequence[str]) -> str:
+        rows = self._engine.parquet(paths)
+        self._name(rows, "record", ", ".join("/".join(re.split(r"[/\\]", path)[-2:]) for path in paths))
+        return rows
+
+    def query(self, sql: str) -> pl.DataFrame:
+        self._write(sql)
+        return self._engine.query(sql)
+
+    def stream(self, sql: str) -> pl.LazyFrame:
+        self._write(sql)
+        return self._engine.stream(sql)
+
+    def keep(self, sql: str) -> str:
+        name = f"joined_{len(self._statements) + 1}"
+        self._write(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
+        kept = self._engine.keep(sql)
+        self._names[kept] = name
+        return kept
+
+    def repeats(self, rows: str, column: str) -> int:
+        self._write(f"SELECT count({column}) - count(DISTINCT {column}) AS repeats FROM {rows} AS r")
+        return self._engine.repeats(rows, column)
+
+    def close(self) -> None:
+        """The engine belongs to whoever lent it."""
+
+    def _name(self, rows: str, kind: str, source: str) -> None:
+        if rows not in self._names:
+            taken = sum(name.startswith(kind) for name in self._names.values())
+            self._names[rows] = f"{kind}_{taken + 1}" if taken or kind == "record" else kind
+            self._legend.append(f"{self._names[rows]}: {json.dumps(source)}")
+
+    def _write(self, sql: str) -> None:
+        known = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+        sql = re.sub(rf"(?<!\w)(?:{known})(?!\w)", lambda found: self._names[found[0]], sql) if known else sql
+        self._statements.append(_FLOAT.sub(_hidden, sql) if self._hiding else sql)
+
+
+def _hidden(number: re.Match[str]) -> str:
+    return number[0] if abs(float(number[1])) in (1, LARGEST_FLOAT) else "$score"

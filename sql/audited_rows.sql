@@ -1,0 +1,10 @@
+-- The rows under audit in one shape, whoever decided them. A label that is not final yet is left out.
+SELECT
+    {groups}, person, day, weight,
+    {score} AS score,
+    CASE WHEN {final} THEN {label} END AS label,
+    {decision} AS decision,
+    {held} AS held,
+    {version} AS version,
+    {probability} AS probability
+FROM {rows} AS r
