@@ -8,7 +8,7 @@ from hashlib import sha256
 import polars as pl
 
 from fairops import __version__
-from fairops.config.secrets import expanded
+from fairops.config.secrets import expanded, shown
 from fairops.core.audit.calibration import score_bands
 from fairops.core.audit.sample import UNKNOWN, headcount
 from fairops.core.groups import Group
@@ -125,7 +125,7 @@ def _source(request: Request) -> Result:
     return {
         "section": request.section,
         "source": request.name,
-        "query": request.settings.query,
+        "query": request.settings.query and shown(request.settings.query),
         "files": [
             {"name": file.path.name, "bytes": size, "sha256": sha256_of(file.path) if hashed else None}
             for file, size in zip(files, sizes, strict=True)

@@ -2,15 +2,15 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from fairops.config.load import overridden
 from fairops.config.settings import FitSettings
 from fairops.core.audit.bands import SMALLEST_BAND, blurred
+from fairops.core.audit.sample import of_groups
 from fairops.core.comparison import criteria_and_frontier
 from fairops.core.counts import Counts
-from fairops.core.groups import Grouping, name_of
+from fairops.core.groups import name_of
 from fairops.errors import Refused, listed
 from fairops.jobs.aggregate import aggregate, unstash
 from fairops.jobs.compare import ACCEPTED_ONLY, diff
@@ -18,6 +18,7 @@ from fairops.jobs.context import Context
 from fairops.jobs.versions import described, version_in_force
 from fairops.report.comparison_page import comparison_page
 from fairops.report.monitoring_page import History, monitoring_page
+from fairops.report.parts import foremost
 from fairops.report.version_page import version_page
 from fairops.store import monitoring
 from fairops.store.files import unique
@@ -25,6 +26,7 @@ from fairops.values import Result
 from fairops.warehouse.table import Window
 
 _MOST_NIGHTS = 366
+_MOST_GROUPS_SOLVED = 30  # in an audit, which would otherwise spend most of its time on this aside
 
 
 def report(context: Context, version: int | None, shadow: int | None = None) -> Result:
@@ -55,17 +57,20 @@ def what_if(counts: Counts, settings: FitSettings) -> Result | None:
     kept, groups = [index for index, has in enumerate(has_curve) if has], counts.grouping.groups
     if len(kept) < 2:
         return None
-    grouping = Grouping(columns=counts.grouping.columns, merge={}, groups=[groups[i] for i in kept], pooled=[])
+    lacking = [name_of(group) for group, has in zip(groups, has_curve, strict=True) if not has]
+    notes = [f"Left out, with too few outcomes: {listed(lacking)}."] * bool(lacking)
+    if len(kept) > _MOST_GROUPS_SOLVED:
+        kept = foremost(kept, _MOST_GROUPS_SOLVED, lambda index: (counts.levels[index].labelled.sum(),))
+        notes.append(f"Only the {len(kept)} largest groups take part. `fairops compare --report` takes them all.")
     plain = settings.model_dump(include={"criterion", "tolerance", "false_positive_cost", "false_negative_cost"})
-    fitted = replace(counts, grouping=grouping, levels=tuple(counts.levels[index] for index in kept))
+    fitted = of_groups(counts, [groups[index] for index in kept])
     try:
         found = _compared(fitted, FitSettings(**plain), seen_only=False)
     except Refused:
         return None  # the audit's own tables stand without it
     for step in (s for rule in found["criteria"] for group in rule.get("groups", []) for s in group["steps"]):
         step["threshold"] = blurred(step["threshold"])
-    lacking = [name_of(group) for group, has in zip(groups, has_curve, strict=True) if not has]
-    return found | {"notes": [f"Left out, with too few outcomes: {listed(lacking)}."] * bool(lacking)}
+    return found | {"groups": fitted.grouping.groups, "notes": notes}
 
 
 def new_name() -> str:

@@ -1,6 +1,7 @@
 """An audit's report."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 
 from fairops.core.audit.rates import FRACTIONS
 from fairops.core.counts import Counts
@@ -30,19 +31,25 @@ _READING = (
 def audit_page(audit: Result, counts: Sequence[Counts], predictors: Mapping[int, Predictor]) -> str:
     """`counts` has the scores behind each table, and is empty where there is no score."""
     subject = audit["subject"]
-    drawn = [Groups(each) if any(map(len, each.levels)) else None for each in counts] or [None] * len(audit["tables"])
+    drawn = [_drawn(table, each) for table, each in zip_longest(audit["tables"], counts)]
 
     def page(most: int) -> Page:
         sections = [_section(table, subject, each, most) for table, each in zip(audit["tables"], drawn, strict=True)]
         sections += promise_sections(audit, drawn[-1], predictors, most)
         if (comparison := audit["comparison"]) and drawn[-1]:
             intro = "Rules fitted on the audited people, for comparison only.", *comparison["notes"]
-            sections.append(criteria_section(comparison, drawn[-1], most, *intro))
+            solved = drawn[-1].only(comparison["groups"])
+            sections.append(criteria_section(comparison, solved, most, *intro))
         sections.append(Section("How to read this", _READING))
         subtitle = f"{subject['description']} As known on {subject['as_of']}."
         return Page(f"{audit['name']}: audit", subtitle, audit["findings"], sections, audit["notes"])
 
     return rendered(page)
+
+
+def _drawn(table: Result, counts: Counts | None) -> Groups | None:
+    extremes = [table["gaps"][rate][end] for rate in ("selection_rate", "tpr") for end in ("lowest", "highest")]
+    return Groups(counts, extremes) if counts and any(map(len, counts.levels)) else None
 
 
 def _section(table: Result, subject: Result, groups: Groups | None, most: int) -> Section:
@@ -91,7 +98,9 @@ def _outcomes(rows: list[Result], left_off: int) -> Table:
     cells: list[list[Cell | str]] = [
         [
             words.name(row["group"]),
-            Cell(words.people(row["favorable"] + row["unfavorable"]), f"{words.percent(row['label_coverage'])}"),
+            Cell(
+                words.people(row["favorable"] + row["unfavorable"]), f"coverage {words.percent(row['label_coverage'])}"
+            ),
             *(_rate(row, rate) for rate in ("tpr", "fpr", "precision")),
             decimal_cell(row["auc"], row["auc_interval"]),
             _calibration(row),
@@ -105,20 +114,16 @@ def _outcomes(rows: list[Result], left_off: int) -> Table:
 def _gaps(table: Result) -> Table:
     gaps = {words.capital(words.RATE_WORDS[rate]): gap for rate, gap in table["gaps"].items()}
     gaps |= {f"Score's Kolmogorov distance, {label}": gap for label, gap in table["score_distances"].items()}
-    rows: list[list[Cell | str]] = [
-        [
-            label,
-            words.name(gap["lowest"]),
-            words.name(gap["highest"]),
-            words.points(gap["value"]),
-            words.span(gap["interval"]),
-        ]
-        if gap["value"] is not None
-        else [label, "", "", words.NOT_MEASURED, f"from {words.span(gap['bounds'])}" if gap.get("bounds") else ""]
-        for label, gap in gaps.items()
-    ]
+    rows = [[label, *_gap(gap)] for label, gap in gaps.items()]
     caption = "Gaps. The score itself satisfies equalized odds where both Kolmogorov distances are zero."
     return Table(caption, ["Measure", "Lowest", "Highest", "Gap", "Interval"], rows, words=3)
+
+
+def _gap(gap: Result) -> list[str]:
+    if gap["value"] is None:
+        return ["", "", words.NOT_MEASURED, f"from {words.span(gap['bounds'])}" if gap.get("bounds") else ""]
+    ends = words.name(gap["lowest"]), words.name(gap["highest"])
+    return [*ends, words.points(gap["value"]), words.span(gap["interval"])]
 
 
 def _rate(row: Result, rate: str) -> Cell:

@@ -4,9 +4,11 @@ import datetime as dt
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 Numbers = Iterable[float]
-LEFT, RIGHT, TOP, BOTTOM = 52, 22, 10, 40
+RIGHT, TOP, BOTTOM = 22, 10, 40
+_LETTER = 7.2  # the width of a digit in a tick's label, in wide fonts
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Axis:
         power = 10 ** math.floor(math.log10((high - low) / 5))
         step = next(power * size for size in (1, 2, 2.5, 5, 10) if (high - low) / (power * size) <= 5 + 1e-9)
         values = [n * step for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
-        ticks = [(value, f"{100 * value:.4g}%" if shares else f"{value:.6g}") for value in values]
+        ticks = [(value, f"{100 * value:.4g}%" if shares else f"{value:.10g}") for value in values]
         crowded = max(len(label) for _, label in ticks) > 6
         return cls(title, values[0], values[-1], ticks[1::2] if crowded else ticks)
 
@@ -90,12 +92,16 @@ class Chart:
     height: int = 260
     marks: list[Mark] = field(default_factory=list)
 
+    @cached_property
+    def left(self) -> int:
+        return round(22 + _LETTER * max(4, *(len(label) for _, label in self.y.ticks)))
+
     @property
     def frame(self) -> tuple[int, int, int, int]:
-        return LEFT, TOP, self.width - RIGHT, self.height - BOTTOM
+        return self.left, TOP, self.width - RIGHT, self.height - BOTTOM
 
     def across(self, x: float) -> float:
-        return round(LEFT + self.x.share(x) * (self.width - LEFT - RIGHT), 1)
+        return round(self.left + self.x.share(x) * (self.width - self.left - RIGHT), 1)
 
     def down(self, y: float) -> float:
         return round(self.height - BOTTOM - self.y.share(y) * (self.height - TOP - BOTTOM), 1)

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from fairops.core.audit.bands import SMALLEST_BAND, Profile, round_edges, score_span
+from fairops.core.audit.sample import of_groups
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.groups import Key, key_of
+from fairops.core.groups import Group, Key, key_of
 from fairops.core.predictor import Rule
 from fairops.core.roc import Curve, upper_hull
 from fairops.report import words
@@ -25,20 +26,24 @@ ROC_CAPTION = (
 
 
 class Groups:
-    """Counts, with one style for each group throughout a page. Past six groups, the smaller ones are grey."""
+    """Counts, with a style for each group. Six get a colour: the notable, then the largest."""
 
-    def __init__(self, counts: Counts) -> None:
+    def __init__(self, counts: Counts, notable: Sequence[Group | None] = ()) -> None:
         self.counts = counts
         self._sizes = [float(levels.people.sum()) for levels in counts.levels]
-        named = self._largest(len(STYLES))
+        self._notable = [group in notable for group in counts.grouping.groups]
+        named = self._foremost(len(STYLES))
         self._styles = dict(zip(named, STYLES, strict=False))
-        self._grey = [index for index in self._largest(_MOST_LINES) if index not in named]
+        self._grey = [index for index in self._foremost(_MOST_LINES) if index not in named]
+
+    def only(self, groups: Sequence[Group]) -> "Groups":
+        return self if len(groups) == len(self._sizes) else Groups(of_groups(self.counts, groups))
 
     @property
     def legend(self) -> list[tuple[str, Style]]:
         named = [(self._name(index), style) for index, style in self._styles.items()]
         others = len(self._sizes) - len(named)
-        grey = f"{others:,} smaller groups" + (f" ({len(self._grey)} are drawn)" if others > len(self._grey) else "")
+        grey = f"{others:,} other groups" + (f" ({len(self._grey)} are drawn)" if others > len(self._grey) else "")
         return named + [(grey, FAINT)] * bool(self._grey)
 
     @cached_property
@@ -68,9 +73,13 @@ class Groups:
         """Where one chart cannot name every group."""
         if not self._grey:
             return []
-        shown = [index for index in self._largest(min(most, MOST_PANELS)) if index in self._curves]
+        shown = [index for index in self._foremost(min(most, MOST_PANELS)) if index in self._curves]
         charts = [self._roc(self._name(i), [(i, self._styles.get(i, STYLES[0]))], rates, 260, 220) for i in shown]
-        which = "Each group" if len(shown) == len(self._sizes) else f"The {len(shown)} largest groups with a curve"
+        which = (
+            "Each group"
+            if len(shown) == len(self._sizes)
+            else f"The {len(shown)} most notable or largest groups with a curve"
+        )
         return [Figures(f"{which}, against the region that all groups share.", charts, layout="small")] * bool(charts)
 
     def odds(self, title: str, rules: Mapping[Key, Rule]) -> Chart:
@@ -115,8 +124,9 @@ class Groups:
         yield from ((index, FAINT) for index in self._grey)
         yield from self._styles.items()
 
-    def _largest(self, most: int) -> list[int]:
-        return foremost([i for i, size in enumerate(self._sizes) if size > 0], most, lambda i: (self._sizes[i],))
+    def _foremost(self, most: int) -> list[int]:
+        scored = [index for index, size in enumerate(self._sizes) if size > 0]
+        return foremost(scored, most, lambda index: (self._notable[index], self._sizes[index]))
 
     def _name(self, index: int) -> str:
         return words.name(self.counts.grouping.groups[index])

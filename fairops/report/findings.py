@@ -25,6 +25,7 @@ def audit_findings(audit: Result) -> list[Result]:
     found = [*_on_the_people(subject), *_on_promises(audit["promises"])]
     for table in audit["tables"]:
         found += [*_on_impact(table), *_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
+        found += _on_the_score(table)
     return sorted(found, key=lambda each: _ORDER.index(each["level"]))
 
 
@@ -52,28 +53,49 @@ def _on_the_people(subject: Result) -> Iterator[Result]:
 def _on_impact(table: Result) -> Iterator[Result]:
     by, rows = f"By {words.columns(table['by'])}", [row for row in table["rows"] if row["impact_ratio"] is not None]
     if len(rows) < 2:
-        why = "fewer than two groups can be compared" if rows or not table["rows"] else "nobody in the reference group"
-        why += "" if rows or not table["rows"] else " was selected"
+        comparable = sum(bool(row["count"]) and not row["excluded"] for row in table["rows"]) > 1
+        why = "the rate to compare with is zero" if comparable else "fewer than two groups can be compared"
         yield finding("unmeasured", f"{by}, there is no impact ratio: {why}.")
         return
     base = next(row for row in rows if row["group"] == table["reference"])
     under = [row for row in rows if row["below_four_fifths"]]
-    real = [row for row in under if row["significant"]]
-    lowest = min(real or [row for row in rows if row is not base], key=lambda row: row["impact_ratio"])
-    example = (
-        f"{words.name(lowest['group'])} is selected at {words.percent(lowest['selection_rate'])} against "
-        f"{words.percent(base['selection_rate'])} for {words.name(base['group'])}: "
-        f"an impact ratio of {words.ratio(lowest['impact_ratio'])}"
-    )
     if not under:
-        yield finding("info", f"{by}, no impact ratio is under four fifths. {example}.")
+        lowest = min((row for row in rows if row is not base), key=lambda row: row["impact_ratio"])
+        yield finding("info", f"{by}, no impact ratio is under four fifths. {_against(lowest, base)}.")
         return
-    chance = f"{len(real):,} by more than chance explains" if real else "though chance could explain it"
-    yield finding(
-        "attention",
-        f"{by}, {len(under):,} of {len(rows):,} groups {'is' if len(under) == 1 else 'are'} under four fifths, "
-        f"{chance}. {example}, and a shortfall of {lowest['shortfall']:,}.",
+    worst = max(under, key=lambda row: (row["significant"], row["shortfall"]))
+    text = (
+        f"{by}, {len(under):,} of {len(rows):,} groups {'is' if len(under) == 1 else 'are'} under four fifths "
+        f"({sum(row['significant'] for row in under):,} significantly). {_against(worst, base)}, "
+        f"and a shortfall of {worst['shortfall']:,}."
     )
+    if base["small"] and not table["reference_named"]:
+        text += (
+            f" The highest rate rests on only {words.people(base['count'])} people, which weakens every test: "
+            "see --exclude-small and --reference."
+        )
+    yield finding("attention", text)
+
+
+def _against(row: Result, base: Result) -> str:
+    return (
+        f"{words.name(row['group'])} is selected at {words.percent(row['selection_rate'])} against "
+        f"{words.percent(base['selection_rate'])} for {words.name(base['group'])}: "
+        f"an impact ratio of {words.ratio(row['impact_ratio'])}"
+    )
+
+
+def _on_the_score(table: Result) -> Iterator[Result]:
+    said = []
+    if distance := max((d["interval"][0] for d in table["score_distances"].values() if d["value"]), default=0):
+        said.append(
+            "the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
+            f"of at least {words.points(distance)}"
+        )
+    if under := sum(bool(row["scoring_below_four_fifths"]) for row in table["rows"]):
+        said.append(f"the scoring rate is under four fifths for {under:,} of {len(table['rows']):,} groups")
+    if said:
+        yield finding("info", f"By {words.columns(table['by'])}, {'; '.join(said)}.")
 
 
 def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
@@ -93,13 +115,6 @@ def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
             + ("." if gap["interval"][0] > 0 else ", which chance could explain.")
             + f" It cannot be measured for {lacking:,} of the groups." * bool(lacking),
         )
-    distances = [each for each in table["score_distances"].values() if each["value"] and each["interval"][0] > 0]
-    if distances:
-        yield finding(
-            "info",
-            f"{by}, the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
-            f"of {words.points(max(each['value'] for each in distances))}.",
-        )
 
 
 def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
@@ -114,8 +129,8 @@ def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
 def _on_promises(promises: Result | None) -> Iterator[Result]:
     for period in promises["by_version"][-6:] if promises else []:
         departed = [
-            f"{words.name(row['group'])} has a {words.RATE_WORDS[rate]} of {words.percent(row[rate])} where "
-            f"{words.percent(row[f'promised_{rate}'])} was promised"
+            f"the {words.RATE_WORDS[rate]} of {words.name(row['group'])} is {words.percent(row[rate])} "
+            f"(promised: {words.percent(row[f'promised_{rate}'])})"
             for row in period["rows"]
             for rate in RATES
             if row[f"{rate}_departs"]

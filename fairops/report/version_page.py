@@ -11,7 +11,7 @@ from fairops.report import words
 from fairops.report.cells import STRIP_CAPTION, rate_cell, rule_cell
 from fairops.report.comparison_page import criteria_section
 from fairops.report.figures import ROC_CAPTION, Groups
-from fairops.report.parts import Cell, Figures, Page, Section, Table, finding, foremost, rendered
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
 from fairops.values import Result
 
 
@@ -28,7 +28,8 @@ def version_page(version: Result, predictor: Predictor, counts: Counts, comparis
     ]
 
     def page(most: int) -> Page:
-        rule = [Figures(ROC_CAPTION, charts, groups.legend), _rates(version, predictor, groups, most), _gaps(version)]
+        figures = Figures(ROC_CAPTION, charts, groups.legend, "small")
+        rule: list[Block] = [figures, _gaps(version), _rates(version, predictor, groups, most)]
         sections = [Section("The rule", [*rule, *groups.roc_panels(version["groups"], most)])]
         sections += [_change(version["change"], most)] if version["change"] else []
         sections.append(criteria_section(comparison, groups, most))

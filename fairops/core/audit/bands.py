@@ -81,7 +81,7 @@ class Profile:
         """Scores outside `span` are drawn at its ends."""
         band, scores = band_indexes(levels, edges), np.clip(sign * levels.worst, *span)
         columns = (levels.unfavorable, levels.favorable, levels.unlabelled, scores * levels.people)
-        table = np.column_stack([np.bincount(band, column, len(edges) + 1) for column in columns])
+        table = np.column_stack([np.bincount(band, column, len(edges) + 1) for column in columns]).astype(float)
         starts = publishable_starts(table[:, :3], levels, edges)
         bad, good, unlabelled, total = np.add.reduceat(table, starts).T
         people = np.maximum(bad + good + unlabelled, 1e-300)

@@ -25,7 +25,7 @@ class Period:
 def promised_and_realized(period: Period, groups: Sequence[Group], evidence: Evidence, basis: Basis) -> Result:
     rows = []
     for index, group in enumerate(groups):
-        row = {"group": group} | rates_of(period.decisions[index], basis)
+        row: Result = {"group": group} | rates_of(period.decisions[index], basis)
         row["expected_selection_rate"] = share(period.expected[index], row["count"])
         row["by_chance"] = headcount(period.by_chance[index])
         row["randomized_share"] = share(period.by_chance[index], row["count"])

@@ -1,15 +1,16 @@
 """What an audit knows of one group, and how groups add up to the groups of fewer columns."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from fairops.core.bounds import CONFIDENCE, Interval, share_intervals
-from fairops.core.counts import Floats, Levels
-from fairops.core.groups import Group
+from fairops.core.counts import Counts, Floats, Levels
+from fairops.core.groups import Group, Grouping
 
 UNFAVORABLE, FAVORABLE, UNLABELLED, IMMATURE = range(4)
 DECLINED, ACCEPTED, HELD = range(3)
@@ -60,7 +61,7 @@ class Breakdown:
         members: dict[tuple[str, ...], list[Sample]] = defaultdict(list)
         for group, sample in zip(groups, samples, strict=True):
             members[tuple(group[column] for column in by)].append(sample)
-        known = sorted((values for values in members if UNKNOWN not in values), key=_alphabetical)
+        known = sorted((values for values in members if UNKNOWN not in values), key=_reading_order)
         return cls(
             list(by),
             [dict(zip(by, values, strict=True)) for values in known],
@@ -87,11 +88,19 @@ class Basis:
         return share_intervals(np.array([part / self.repeats]), np.array([whole / self.repeats]), error)[0]
 
 
+def of_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
+    """The counts of some of the groups only."""
+    grouping = Grouping(columns=counts.grouping.columns, merge={}, groups=list(groups), pooled=[])
+    levels = tuple(counts.levels[counts.grouping.groups.index(group)] for group in groups)
+    return replace(counts, grouping=grouping, levels=levels)
+
+
 def headcount(people: float) -> int | float:
     """A whole number wherever weights allow it, without the dust of adding floats."""
-    rounded = round(float(people), 9)
+    rounded = float(people if float(people).is_integer() else f"{people:.13g}")
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _alphabetical(values: tuple[str, ...]) -> list[str]:
-    return [value.casefold() for value in values]
+def _reading_order(values: tuple[str, ...]) -> list[str]:
+    """Alphabetical, with 9 before 10."""
+    return [re.sub(r"\d+", lambda number: number[0].zfill(20), value.casefold()) for value in values]

@@ -1,0 +1,55 @@
+"""The pages on a version, a comparison and monitoring."""
+
+import shutil
+
+import polars as pl
+
+from tests.audit.support import Html
+from tests.support import day, people
+
+
+def test_a_version_is_shown_from_the_store_alone(live):
+    second = live.ok("fit", "--criterion", "equal_opportunity")
+    change = live.ok("diff", 1, 2)
+    shutil.rmtree(live.folder / "scores")
+    text = Html(live.ok("report", 2)).text
+    assert f"loses {second['expected_loss']:.4g} per person" in text
+    assert f"about {change['gain']:,.0f} of these people gain" in text
+    assert f"{second['groups'][0]['steps'][0]['threshold']:.4g}" in text
+    assert "It is in force" in Html(live.ok("report", 1)).text
+    assert live.refused("report", 3)["code"] == "no_such_version"
+
+
+def test_compare_gives_the_same_figures_with_a_report(site):
+    site.write("scores/a.parquet", people(1000))
+    plain, reported = site.ok("compare", "--tolerance", 0.01), site.ok("compare", "--tolerance", 0.01, "--report")
+    assert reported == plain | {"report": reported["report"]}
+    assert all(f"{rule['expected_loss']:.4g}" in Html(reported).text for rule in plain["criteria"])
+
+
+def test_a_comparison_names_the_criteria_that_have_no_rule(site):
+    site.write("scores/a.parquet", people(600).with_columns(label=pl.col("label") * (pl.col("group") != "Cedar")))
+    assert "Equal opportunity has no rule" in Html(site.ok("compare", "--report")).text
+
+
+def test_monitoring_shows_incidents_and_curves(live):
+    for offset in range(3):
+        live.night(offset, 1500, shift={"Birch": -1.5} if offset == 2 else None)
+    live.ok("apply", "--from", day(0), "--to", day(2))
+    incident = live.ok("monitor", "--from", day(0), "--to", day(2), status=3)["incidents"][0]
+    text = Html(live.ok("report")).text
+    assert f"Open since {day(2)}. {incident['summary'][:200]}" in text
+    assert "Birch: alert, distance" in text and "Gap in TPR" in text
+
+
+def test_pages_say_what_outcomes_of_the_accepted_cannot_show(site):
+    seen = people(3000).with_columns(label=pl.when(pl.col("score") > 0.2).then("label"))
+    site.configure(outcomes={"observed_for": "accepted"}).write("scores/history.parquet", seen)
+    site.ok("fit")
+    site.ok("promote", 1, "--allow-trivial")
+    site.night(0)
+    site.apply(0)
+    site.run("monitor", "--date", day(0))
+    assert "for all people they cannot be measured" in Html(site.ok("report", 1)).text
+    text = Html(site.ok("report")).text
+    assert "ROC curves cannot be measured" in text and "No gap could be measured" in text
