@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+DEMO ?= fairops-demo
+PORT ?= 8080
 
-.PHONY: install demo test lint unit integration bench constraints
+.PHONY: install demo airflow test lint unit integration bench constraints
 
 install: $(INSTALLED)
 
@@ -12,7 +14,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	touch $@
 
 demo: install
-	$(BIN)/fairops demo
+	$(BIN)/fairops demo "$(DEMO)"
+
+# With exec, a signal that make passes on reaches the process that stops the servers.
+airflow: install
+	exec $(BIN)/python -m fairops.demo.serve "$(DEMO)" --port $(PORT)
 
 test: lint unit integration
 

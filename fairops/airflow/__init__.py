@@ -1,1 +1,1 @@
-"""The jobs as Airflow DAGs."""
+"""A project's jobs as Airflow DAGs. `factory` builds them; `local` runs a private Airflow without importing it."""

@@ -1,0 +1,61 @@
+"""Asking a person, on Airflow's Required Actions page, whether a version should be promoted."""
+
+from textwrap import indent
+
+from airflow.providers.standard.operators.hitl import request_input
+from airflow.sdk import Param
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from fairops.airflow.deployment import Deployment
+from fairops.values import Result
+
+APPROVE, REJECT = "Approve", "Reject"
+
+
+def ask_approval(project: Deployment, proposal: Result) -> Result:
+    """The task holds no worker while it waits, and runs again from its start once there is an answer."""
+    from fairops.jobs.versions import describe
+
+    number = proposal["version"]
+    if number == proposal["in_force"]:
+        raise AirflowSkipException(f"Version {number} is in force already.")
+    with project.job() as context:
+        version = describe(context, number)
+    answer = request_input(
+        subject=f"Promote version {number} of {project.config.name}?",
+        body=_evidence(version, proposal),
+        options=[APPROVE, REJECT],
+        defaults=REJECT,
+        params=_form(version),
+        assigned_users=[{"id": id, "name": name} for id, name in project.options.approvers.items()] or None,
+        timeout=project.options.approval_deadline,
+        key="promote",
+    )
+    if answer["timedout"] or answer["responded_by_user"] is None:
+        raise AirflowFailException(f"Nobody answered in time, so version {number} is not promoted. Clear this task.")
+    return {
+        "approved": answer["chosen_options"] == [APPROVE],
+        "by": answer["responded_by_user"]["name"],
+        "reason": answer["params_input"].get("reason"),
+        "allow_trivial": bool(answer["params_input"].get("allow_trivial")),
+    }
+
+
+def _form(version: Result) -> dict[str, Param]:
+    form = {"reason": Param(None, type=["null", "string"], description="Kept in the promotion log.")}
+    override = Param(False, type="boolean", description="Promote it although it ignores the score.")
+    return form | ({"allow_trivial": override} if version["trivial"] else {})
+
+
+def _evidence(version: Result, proposal: Result) -> str:
+    lines = [
+        f"In force now: {proposal['in_force'] or 'none'}",
+        f"Criterion: {version['settings']['criterion']}, tolerance {version['settings']['tolerance']:g}",
+        f"Loss per person: {version['expected_loss']:.6g} (one threshold: {version['single_threshold_loss']:.6g})",
+        *(f"Gap in {rate}: {gap:.4f}" for rate, gap in version["gaps"].items() if gap is not None),
+        f"Decided by a coin: {version['randomized_share']:.1%}",
+        *version["notes"],
+        f"Report: {proposal['report']}",
+    ]
+    # As a code block, since notes quote group names and the page renders Markdown.
+    return indent("\n".join(lines), "    ")

@@ -1,0 +1,39 @@
+"""The audit DAG: a report on the decisions of the days before each run."""
+
+import datetime as dt
+
+from airflow.sdk import DAG, task
+
+from fairops.airflow.dates import asked_date, business_date
+from fairops.airflow.deployment import Deployment, date_param, days_before, log, this_run
+from fairops.values import Result
+
+
+def audit_dag(project: Deployment) -> DAG:
+    params = {
+        "date": date_param("Use the outcomes known on this date. Default: the day of the run."),
+        "first": date_param("The first date to audit. Default: audit_days up to the last."),
+        "last": date_param("The last date to audit. Default: the day before date."),
+    }
+    schedule = project.cron(project.options.audit_schedule)
+    with project.dag("audit", "Write an audit report.", schedule=schedule, params=params) as dag:
+
+        @task
+        def audit() -> Result:
+            return _audit(project)
+
+        audit()
+    return dag
+
+
+def _audit(project: Deployment) -> Result:
+    from fairops.api.project import Project
+
+    run, one_day = this_run(), dt.timedelta(days=1)
+    with project.job() as context:
+        day = business_date(run, context.config.timezone)
+        last = asked_date(run, "last") or day - one_day
+        first = asked_date(run, "first") or days_before(last + one_day, project.options.audit_days)
+        report = Project(project.path, log.info).audit(first=first, last=last, as_of=day)["report"]
+    log.info("Report: %s", report)
+    return {"first": str(first), "last": str(last), "report": report}

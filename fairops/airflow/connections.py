@@ -1,0 +1,57 @@
+"""Airflow connections as the environment variables that fairops.toml reads with ${NAME}."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from airflow.sdk import Connection
+from airflow.sdk.exceptions import AirflowNotFoundException
+from airflow.sdk.log import mask_secret
+
+from fairops.airflow.options import ConnectionPart
+from fairops.errors import Refused
+
+_FIELDS = ("host", "port", "schema", "login", "password")
+
+
+@contextmanager
+def variables_from(connections: Mapping[str, ConnectionPart]) -> Iterator[None]:
+    """Set for one task only, and masked in its log."""
+    values = {name: _value(part) for name, part in connections.items()}
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    if salt := os.environ.get("FAIROPS_SALT"):
+        mask_secret(salt)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _value(part: ConnectionPart) -> str:
+    if isinstance(part, str):
+        url = _connection(part).get_uri()
+        mask_secret(url.partition("://")[2])
+        return url.replace("postgres://", "postgresql://", 1)
+    name, field = part
+    connection = _connection(name)
+    value = getattr(connection, field) if field in _FIELDS else connection.extra_dejson.get(field)
+    if not value:
+        remedy = f"Fill it in, or name one of {', '.join(_FIELDS)}, or a key of its extra."
+        raise Refused("bad_connection", f"The Airflow connection {name!r} has no {field}.", remedy)
+    return str(value)
+
+
+def _connection(name: str) -> Connection:
+    try:
+        connection: Connection = Connection.get(name)
+    except AirflowNotFoundException:
+        remedy = "Add it under Admin > Connections, or correct `connections` in the DAG file."
+        raise Refused("no_connection", f"Airflow has no connection {name!r}.", remedy) from None
+    if connection.password:
+        mask_secret(connection.password)
+        mask_secret(quote(connection.password, safe=""))
+    return connection

@@ -1,0 +1,57 @@
+"""The business date of a run.
+
+Only `run_after` is there on every run: manual and asset-triggered ones may have no logical date and no `ds`.
+"""
+
+import datetime as dt
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from croniter import croniter
+
+from fairops.errors import Refused
+
+if TYPE_CHECKING:
+    from airflow.sdk.types import DagRunProtocol as Run
+
+
+def business_date(run: "Run", timezone: str, lag_days: int = 0) -> dt.date:
+    """The date that was asked for, else the day on which the run was due, less the lag."""
+    if (asked := asked_date(run, "date")) is None:
+        due = run.logical_date or run.run_after
+        return due.astimezone(ZoneInfo(timezone)).date() - dt.timedelta(lag_days)
+    if is_backfill(run):
+        message = f"The backfill's configuration sets date, so each of its runs would be for {asked}."
+        raise Refused("bad_dates", message, "Leave date out: a backfill takes its dates from its range.")
+    return asked
+
+
+def asked_date(run: "Run", name: str) -> dt.date | None:
+    text = (run.conf or {}).get(name)
+    try:
+        return dt.date.fromisoformat(str(text)) if text else None
+    except ValueError:
+        raise Refused("bad_dates", f"{name} is {text!r}, which is not a date.", "Write it as YYYY-MM-DD.") from None
+
+
+def announced_dates(run: "Run") -> dict[dt.date, bool]:
+    """The dates of the asset events behind a run, oldest first, and whether only backfills published each."""
+    dates: dict[dt.date, bool] = {}
+    for event in run.consumed_asset_events:
+        try:
+            day = dt.date.fromisoformat(str(event.extra.get("date")))
+        except ValueError:
+            remedy = 'Give the event an extra such as {"date": "2027-03-01"}, or trigger this DAG with a date.'
+            raise Refused("bad_dates", "An event of the decisions asset names no date.", remedy) from None
+        dates[day] = dates.get(day, True) and bool(event.extra.get("backfill"))
+    return dict(sorted(dates.items()))
+
+
+def is_backfill(run: "Run") -> bool:
+    return run.run_type == "backfill"
+
+
+def every_day(schedule: str) -> str:
+    """A cron expression with the same time of day, and no day left out."""
+    firing = croniter(schedule, dt.datetime(2000, 1, 1) - dt.timedelta(seconds=1)).get_next(dt.datetime)
+    return f"{firing.minute} {firing.hour} * * *"

@@ -1,0 +1,45 @@
+"""What Airflow needs to know beyond fairops.toml. docs/airflow.md describes each option."""
+
+import datetime as dt
+from typing import Annotated, Any
+
+from croniter import croniter
+from pydantic import AfterValidator, Field
+
+from fairops.values import Value
+
+
+def _cron(schedule: str) -> str:
+    if not croniter.is_valid(schedule):
+        raise ValueError('must be a cron expression, such as "0 6 1 * *"')
+    return schedule
+
+
+Cron = Annotated[str, AfterValidator(_cron)]
+Duration = Annotated[dt.timedelta, Field(gt=dt.timedelta(0))]
+# A connection's id, for its URL, or the id and one of its fields.
+ConnectionPart = str | tuple[str, str]
+
+
+class Options(Value):
+    connections: dict[str, ConnectionPart] = Field(default_factory=dict)  # by environment variable
+    decide: bool | None = None
+
+    fit_schedule: Cron | None = None
+    fit_days: int | None = Field(default=None, gt=0)
+    approvers: dict[str, str] = Field(default_factory=dict)  # names, by user id
+    approval_deadline: Duration = dt.timedelta(days=7)
+
+    lag_days: int = Field(default=0, ge=0, le=366)
+    catchup_from: dt.date | None = None
+    batch_deadline: Duration = dt.timedelta(hours=6)
+    poke_interval: Duration = dt.timedelta(minutes=5)
+
+    fail_on_alert: bool = True
+
+    audit_schedule: Cron | None = "0 6 1 * *"
+    audit_days: int = Field(default=365, gt=0)
+
+    retries: int = Field(default=3, ge=0)
+    retry_delay: Duration = dt.timedelta(minutes=5)
+    default_args: dict[str, Any] = Field(default_factory=dict)

@@ -1,0 +1,109 @@
+"""A simulated lender: applications each day, and outcomes that come in later. No row is a real person."""
+
+import datetime as dt
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+NIGHTS = 28
+NIGHTLY_ROWS = 3_000
+MATURES_AFTER_DAYS = 14
+DRIFTING = "Cedar"
+DRIFT_POINTS = 30
+_DRIFTS_FROM_NIGHT = 24
+_HISTORY_ROWS = 150_000
+_HISTORY_DAYS = 180
+
+# Share of applicants, share who would repay, and how many deviations the score puts between the two kinds.
+_COMMUNITIES = {"Alder": (0.5, 0.78, 1.9), "Birch": (0.3, 0.68, 1.7), "Cedar": (0.2, 0.58, 1.5)}
+
+CONFIG = f"""\
+# A SIMULATED lender, made by `fairops demo`. No row describes a real person.
+name = "demo"
+
+[scores]
+source = "scores"
+id = "application_id"
+date = "scored_on"
+score = "score"
+groups = ["community"]
+
+[outcomes]
+source = "outcomes"
+label = "repaid"
+known_on = "recorded_on"
+observed_for = "everyone"  # a credit bureau reports on declined applicants too
+matures_after_days = {MATURES_AFTER_DAYS}
+
+[fit]
+criterion = "equalized_odds"
+false_positive_cost = 2
+false_negative_cost = 1
+
+# There is no monitor.notify, so alerts are stored and sent nowhere.
+"""
+
+
+@dataclass(frozen=True)
+class Lender:
+    """The same people on the same night of every demo, whatever its date."""
+
+    folder: Path
+    first_night: dt.date
+
+    @property
+    def nights(self) -> list[dt.date]:
+        return [self.first_night + dt.timedelta(night) for night in range(NIGHTS)]
+
+    @property
+    def drifts_from(self) -> dt.date:
+        return self.nights[_DRIFTS_FROM_NIGHT]
+
+    def write_history(self) -> int:
+        ages = MATURES_AFTER_DAYS + np.arange(_HISTORY_ROWS) % _HISTORY_DAYS
+        people = _applicants(0, np.datetime64(self.first_night) - ages, drift=0)
+        self._write("history", scores=people, outcomes=people)
+        return len(people)
+
+    def write_day(self, day: dt.date) -> int:
+        """The day's applications, and the outcomes recorded on it. Returns how many outcomes that is."""
+        night = (day - self.first_night).days
+        recent = pl.concat(self._night(each) for each in range(max(night - MATURES_AFTER_DAYS, 0), night + 1))
+        outcomes = recent.filter(recorded_on=day)
+        self._write(str(day), scores=recent.filter(scored_on=day), outcomes=outcomes)
+        return len(outcomes)
+
+    def _night(self, night: int) -> pl.DataFrame:
+        days = np.full(NIGHTLY_ROWS, np.datetime64(self.first_night) + night)
+        return _applicants(night + 1, days, drift=DRIFT_POINTS if night >= _DRIFTS_FROM_NIGHT else 0)
+
+    def _write(self, name: str, scores: pl.DataFrame, outcomes: pl.DataFrame) -> None:
+        tables = {
+            "scores": scores.drop("repaid", "recorded_on"),
+            "outcomes": outcomes.select("application_id", "repaid", "recorded_on"),
+        }
+        for kind, table in tables.items():
+            if len(table):
+                table.write_parquet(self.folder / kind / f"{name}.parquet", mkdir=True)
+
+
+def _applicants(seed: int, days: "np.typing.NDArray[np.datetime64]", drift: int) -> pl.DataFrame:
+    random, rows = np.random.default_rng(seed), len(days)
+    shares, base_rates, separations = np.array(list(_COMMUNITIES.values())).T
+    index = random.choice(len(shares), rows, p=shares)
+    community, repaid = np.array(list(_COMMUNITIES))[index], random.random(rows) < base_rates[index]
+    merit = random.normal(size=rows) + (repaid - 0.5) * separations[index] + 2 * (base_rates[index] - 0.7)
+    # Bad news comes first, as it does for a real lender.
+    wait = np.where(repaid, MATURES_AFTER_DAYS, random.integers(3, MATURES_AFTER_DAYS + 1, rows))
+    return pl.DataFrame(
+        {
+            "application_id": seed * 1_000_000 + np.arange(rows),
+            "scored_on": days,
+            "community": community,
+            "score": np.clip(640 + 55 * merit - drift * (community == DRIFTING), 300, 850).astype(np.int32),
+            "repaid": repaid,
+            "recorded_on": days + wait,
+        }
+    )

@@ -1,0 +1,71 @@
+"""`make airflow`: the demo project under a live Airflow on 127.0.0.1, until Ctrl-C."""
+
+import argparse
+import datetime as dt
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from fairops.airflow.local.client import Client
+from fairops.airflow.local.home import USER, airflow_is_installed, free_port
+from fairops.airflow.local.processes import ALL_SERVERS, running
+from fairops.cli.text import say
+from fairops.demo.folder import existing
+from fairops.demo.lender import Lender
+from fairops.demo.runners import home_of
+from fairops.demo.story import run_demo
+from fairops.errors import FairopsError, missing_extra
+
+
+def serve(folder: Path, port: int) -> None:
+    if not airflow_is_installed():
+        raise missing_extra("airflow", "A live Airflow")
+    if not (folder / "fairops.toml").exists():
+        run_demo(folder, airflow=False, say=say)
+    with existing(folder) as lender:
+        _write_days_up_to_today(lender)
+        home = home_of(folder, free_port(port))
+        print("\nStarting Airflow.", flush=True)
+        home.prepare()
+        with running(home, *ALL_SERVERS) as servers:
+            client = Client(servers)
+            servers.wait_for("the scheduler and the DAGs", lambda: _is_ready(client))
+            say(f"Airflow is at {home.url}", f"Log in as {USER}, with the password in {home.password_file}")
+            say("The DAGs start paused. Unpause the monitor, then the nightly one, or trigger a fit.")
+            print("Ctrl-C stops it.", flush=True)
+            while True:
+                servers.check()
+                time.sleep(1)
+
+
+def _write_days_up_to_today(lender: Lender) -> None:
+    """So that the nightly DAG has a batch to find."""
+    day = lender.nights[-1]
+    while (day := day + dt.timedelta(days=1)) <= dt.datetime.now(dt.UTC).date():
+        lender.write_day(day)
+
+
+def _is_ready(client: Client) -> bool:
+    scheduler = client.call("GET", "/monitor/health")["scheduler"]
+    return scheduler["status"] == "healthy" and bool(client.call("GET", "/dags")["dags"])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="A demo's folder. If there is none yet, the demo runs first.")
+    parser.add_argument("--port", type=int, default=8080, help="If it is taken, a free one is used.")
+    arguments = parser.parse_args()
+    if not 0 <= arguments.port < 2**16:
+        parser.error("--port must be from 0 to 65535")
+    try:
+        with suppress(KeyboardInterrupt):
+            serve(arguments.folder.absolute(), arguments.port)
+    except FairopsError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)
+    say("Airflow has stopped.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""`fairops demo`: a simulated lender from its first fit to its first alert. Every figure told is read back."""
+
+import datetime as dt
+import shlex
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+from textwrap import fill
+
+from fairops.airflow.local.home import airflow_is_installed, free_port
+from fairops.api.project import Project
+from fairops.demo.folder import fresh
+from fairops.demo.lender import DRIFT_POINTS, DRIFTING, MATURES_AFTER_DAYS, NIGHTLY_ROWS, NIGHTS, Lender
+from fairops.demo.runners import Calls, dags_in, home_of
+from fairops.values import Result
+
+Say = Callable[[str], None]
+_WIDTH = 100
+
+
+def run_demo(folder: Path, airflow: bool = True, say: Say | None = None) -> Result:
+    """The last night is yesterday, so that the project left behind is up to date."""
+    folder, tell = folder.absolute(), say or (lambda line: None)
+    with_dags = airflow and airflow_is_installed()
+    with fresh(folder, dt.datetime.now(dt.UTC).date() - dt.timedelta(NIGHTS)) as lender:
+        project = Project(folder / "fairops.toml")
+        tell("A SIMULATED lender. No row describes a real person, and no alert is sent anywhere.")
+        tell(_how_it_runs(airflow, with_dags))
+        with dags_in(home_of(folder, free_port()), project) if with_dags else nullcontext(Calls(project)) as runner:
+            version = _first_version(lender, runner, tell)
+            _nights(lender, runner, tell)
+        incidents = _alert(lender, project, tell)
+        report = project.audit(first=lender.nights[0], last=lender.nights[-1])["report"]
+    _invitation(folder, report, lender.nights[-1], tell)
+    return {
+        "simulated": True,
+        "config": str(project.config),
+        "airflow": with_dags,
+        "dag_runs": runner.dag_runs,
+        "version": version,
+        "nights": [str(day) for day in lender.nights],
+        "planted_drift": {"group": {"community": DRIFTING}, "from": str(lender.drifts_from)},
+        "incidents": incidents,
+        "report": report,
+    }
+
+
+def _how_it_runs(wanted: bool, with_dags: bool) -> str:
+    if with_dags:
+        return "The fit and the last night run as Airflow DAGs, in an Airflow home of the demo's own."
+    why = 'Airflow is not installed (from a checkout: pip install ".[airflow]")' if wanted else "Airflow is left out"
+    return f"{why}, so the jobs run without their DAGs."
+
+
+def _first_version(lender: Lender, runner: Calls, tell: Say) -> int:
+    tell(f"\n1. History: {lender.write_history():,} applications, each with a score and whether it was repaid.")
+    runner.fit_and_promote(lender.first_night)
+    promotion = runner.project.versions()["promotions"][-1]
+    version = runner.project.show(promotion["version"])
+    tell("\n2. Fit. Accepted share of those who would repay (TPR), and of those who would not (FPR):")
+    tell(f"   {'':8}{'one threshold':>18}{'equalized odds':>20}")
+    tell(f"   {'':8}{'TPR':>10}{'FPR':>8}{'TPR':>12}{'FPR':>8}")
+    for group in version["groups"]:
+        tpr, fpr = (group[rate] - group["change_from_single_threshold"][rate] for rate in ("tpr", "fpr"))
+        tell(f"   {group['group']['community']:8}{tpr:10.1%}{fpr:8.1%}{group['tpr']:12.1%}{group['fpr']:8.1%}")
+    tell(
+        f"   Loss per person goes from {version['single_threshold_loss']:.3f} to {version['expected_loss']:.3f}. "
+        f"A coin decides for {version['randomized_share']:.1%} of people."
+    )
+    tell(f"\n3. Promotion: version {promotion['version']}, approved by the demo as {promotion['by']}.")
+    _tell_dag_runs(runner, tell, "fit")
+    return int(promotion["version"])
+
+
+def _nights(lender: Lender, runner: Calls, tell: Say) -> None:
+    tell(f"\n4. {NIGHTS} nights of {NIGHTLY_ROWS:,} applications. Outcomes take up to {MATURES_AFTER_DAYS} days.")
+    outcomes, directly = 0, Calls(runner.project)
+    for count, day in enumerate(lender.nights, start=1):
+        if day == lender.drifts_from:
+            tell(f"   {day}: drift is planted. An upstream change takes {DRIFT_POINTS} points off {DRIFTING}'s scores.")
+        outcomes += lender.write_day(day)
+        (runner if count == NIGHTS else directly).night(day)
+        if count % 7 == 0:
+            status = runner.project.status(as_of=day)
+            night = status["last_night"]
+            tell(
+                f"   {day}: {night['accepted'] / night['rows']:.1%} accepted, {outcomes:,} outcomes so far, "
+                f"open incidents: {len(status['incidents'])}."
+            )
+    _tell_dag_runs(runner, tell, "nightly", "monitor")
+
+
+def _alert(lender: Lender, project: Project, tell: Say) -> list[Result]:
+    incidents: list[Result] = project.status(as_of=lender.nights[-1])["incidents"]
+    tell("\n5. The alert." if incidents else "\n5. No alert is open.")
+    for incident in incidents:
+        text = f"Opened on {incident['opened']}. {incident['summary']}"
+        tell(fill(text, _WIDTH, initial_indent="   ", subsequent_indent="   "))
+    return incidents
+
+
+def _tell_dag_runs(runner: Calls, tell: Say, *verbs: str) -> None:
+    for dag_id, states in runner.dag_runs.items():
+        if dag_id.endswith(verbs):
+            tell(f"   DAG {dag_id}: {', '.join(f'{task} {state}' for task, state in states.items())}.")
+
+
+def _invitation(folder: Path, report: str, last_night: dt.date, tell: Say) -> None:
+    tell(f"\nThe audit report: {report}")
+    tell(f"\nThe project is yours to explore:\n   cd {shlex.quote(str(folder))}")
+    for command in ("status", "show 1", "compare", f"monitor --date {last_night}"):
+        tell(f"   fairops {command}")
