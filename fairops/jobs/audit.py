@@ -61,10 +61,11 @@ def _through(transcript: Transcript, context: Context) -> Context:
 def _described(context: Context, asked: Asked, subject: Subject, measured: Measured) -> Result:
     frame = measured.cells.frame
     first, last = frame.select(pl.col("first_day").min(), pl.col("last_day").max()).row(0)
+    dates = f", {first} to {last}" if first else ""
     held = frame.filter(decision_code=HELD).group_by("held").agg(pl.col("people").sum()).sort("held")
     return {
         "kind": subject.kind,
-        "description": subject.description + (f", {first} to {last}." if first else "."),
+        "description": f"{subject.description}{dates}.",
         "threshold": asked.threshold,
         "versions": [version.version for version in subject.versions],
         "first_date": _text(first),

@@ -1,6 +1,7 @@
 """Measuring an audit's subject: its counts, and what they can bear."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -34,9 +35,8 @@ class Measured:
 
 def measure(context: Context, transcript: Transcript, subject: Subject) -> Measured:
     config, columns = context.config, context.config.scores.groups
-    grouping_of: MakeGrouping = lambda people: Grouping.of(  # noqa: E731
-        people, columns, config.groups.missing or UNKNOWN, config.groups.merge
-    )
+    missing = config.groups.missing or UNKNOWN
+    grouping_of = partial(Grouping.of, columns=columns, missing=missing, merge=config.groups.merge)
     with transcript.hiding_scores():
         scores, banding, binned = _scores(context, subject, grouping_of) if subject.scored else (None, None, False)
     cells = count_cells(context.engine, subject.rows, subject.final, banding, grouping_of)

@@ -113,6 +113,9 @@ def _recorded(context: Context, asked: Asked, kind: Kind) -> Subject:
     batches, notes = _batches(context, asked)
     versions = [context.store.version(number) for number in sorted({batch.version for batch in batches})]
     rows, label = context.recorded(batches), _NO_WHOLE
+    if all(version.predictor.group_blind for version in versions):
+        # Such a rule decides without protected values, which may only have been collected since.
+        rows = context.population.with_groups(rows, required=False)
     if config.outcomes:
         try:
             rows = context.population.with_outcomes(rows, Window(batches[0].date, batches[-1].date), asked.as_of)

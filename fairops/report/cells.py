@@ -29,7 +29,9 @@ def decimal_cell(value: float | None, interval: Sequence[float] | None) -> Cell:
 def rule_cell(rule: Rule, axis: Axis, sign: float) -> Cell:
     strip = [(axis.share(start), axis.share(end), odds) for start, end, odds in stretches(rule, axis, sign)]
     reaches = "≥" if sign > 0 else "≤"
-    steps = [f"{reaches}\u00a0{words.score(step.threshold)}:\u00a0{_odds(step.probability)}" for step in rule.steps]
+    # Of thresholds that agree in all the digits shown, the first stands for the others.
+    shown = {words.score(step.threshold): step.probability for step in reversed(rule.steps)}
+    steps = [f"{reaches}\u00a0{score}:\u00a0{_odds(odds)}" for score, odds in reversed(shown.items())]
     if rule.otherwise or not steps:
         steps.append(f"{'else' if steps else 'any score'}: {_odds(rule.otherwise)}")
     # A constrained rule for everyone can have hundreds of steps.

@@ -36,6 +36,7 @@ STYLES = (
     Style("#222222", "4 4", "m-1.7-5h3.4v3.3h3.3v3.4h-3.3v3.3h-3.4v-3.3h-3.3v-3.4h3.3z"),
 )
 FAINT = Style("#a9b0b8", width=0.7)
+PLAIN = Style("#4d5661")
 GUIDE = Style("#6b7480", "3 3", width=1.0)
 SHADE, WARM_SHADE = "#d5e6f2", "#f9dfc2"
 

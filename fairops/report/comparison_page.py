@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairops.core.counts import Counts
-from fairops.core.criteria import EQUALIZED, RATES
+from fairops.core.criteria import RATES
 from fairops.core.groups import Key, key_of
 from fairops.core.predictor import Rule
 from fairops.report import words
@@ -105,7 +105,6 @@ def _frontier(frontier: list[Result]) -> list[Figures]:
     series = {
         "loss per person": [point["expected_loss"] for point in solved],
         "decided by chance": [point["randomized_share"] for point in solved],
-        "largest gap held down": [max(p["gaps"][rate] or 0.0 for rate in EQUALIZED[criterion]) for p in solved],
     }
     charts = []
     for title, values in series.items():

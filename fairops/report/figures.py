@@ -12,7 +12,7 @@ from fairops.core.groups import Group, Key, key_of
 from fairops.core.predictor import Rule
 from fairops.core.roc import Curve, upper_hull
 from fairops.report import words
-from fairops.report.chart import FAINT, GUIDE, STYLES, Axis, Chart, Style
+from fairops.report.chart import FAINT, GUIDE, PLAIN, STYLES, Axis, Chart, Style
 from fairops.report.parts import Figures, foremost
 from fairops.values import Result
 
@@ -20,7 +20,7 @@ MOST_PANELS = 24
 _MOST_LINES = 60
 _CURVE_POINTS = 60
 ROC_CAPTION = (
-    "The shaded region lies under every group's curve: the rates that all groups can share, "
+    "The shaded region lies under the hull of every group's curve: the rates that all groups can share, "
     "so where equalized odds is feasible."
 )
 
@@ -54,7 +54,7 @@ class Groups:
         """Figure 7: the outcome rate by score, and the distribution of scores."""
         axis, sign, edges = self.score_axis, self.counts.sign, round_edges(self._everyone)
         rates = Chart("Outcome rate by score", axis, Axis.of_shares("favorable outcomes"))
-        shares = Chart("Distribution of scores", axis, Axis.of_shares("of the group scoring lower"))
+        shares = Chart("Distribution of scores", axis, Axis.of_shares("cumulative share of the group"))
         for index, style in self._drawn():
             profile = Profile.of(self.counts.levels[index], edges, sign, (axis.low, axis.high))
             enough = profile.labelled >= SMALLEST_BAND
@@ -74,7 +74,7 @@ class Groups:
         if not self._grey:
             return []
         shown = [index for index in self._foremost(min(most, MOST_PANELS)) if index in self._curves]
-        charts = [self._roc(self._name(i), [(i, self._styles.get(i, STYLES[0]))], rates, 260, 220) for i in shown]
+        charts = [self._roc(self._name(i), [(i, self._styles.get(i, PLAIN))], rates, 260, 220) for i in shown]
         which = (
             "Each group"
             if len(shown) == len(self._sizes)

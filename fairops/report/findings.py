@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from fairops.core.audit.rates import FRACTIONS
 from fairops.core.criteria import RATES
 from fairops.errors import listed
 from fairops.report import words
@@ -9,7 +10,7 @@ from fairops.report.parts import finding
 from fairops.values import Result
 
 _MATERIAL = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
-_WHO = {"tpr": "had the favorable outcome", "fpr": "had the unfavorable outcome"}
+_WHO = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
 _NO_LABELS = {
     "none": "There are no outcomes",
     "immature": "No outcome is final yet",
@@ -109,12 +110,16 @@ def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
         lacking = sum(row[rate] is None for row in table["rows"])
         yield finding(
             "attention" if gap["interval"][0] > 0 and gap["value"] > _MATERIAL else "info",
-            f"{by}, among people who {who}, {words.percent(low[rate])} of {words.name(low['group'])} were accepted and "
-            f"{words.percent(high[rate])} of {words.name(high['group'])}. The {word} gap is "
+            f"{by}, among people {who}, {_accepted(low, rate)} and {_accepted(high, rate)}. The {word} gap is "
             f"{words.points(gap['value'])} ({words.span(gap['interval'])})"
             + ("." if gap["interval"][0] > 0 else ", which chance could explain.")
             + f" It cannot be measured for {lacking:,} of the groups." * bool(lacking),
         )
+
+
+def _accepted(row: Result, rate: str) -> str:
+    part, whole = (words.people(row[name]) for name in FRACTIONS[rate])
+    return f"{words.name(row['group'])} had {words.percent(row[rate])} accepted ({part} of {whole})"
 
 
 def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:

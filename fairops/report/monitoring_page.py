@@ -44,7 +44,7 @@ class History:
 
 
 def monitoring_page(title: str, history: History, notes: Sequence[str]) -> str:
-    subtitle = f"{len(history.nights):,} nights checked, {min(history.nights)} to {history.last}."
+    subtitle = f"Nights checked: {len(history.nights):,}, from {min(history.nights)} to {history.last}."
 
     def page(most: int) -> Page:
         sections = [

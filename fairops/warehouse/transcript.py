@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from fairops.sqltext import LARGEST_FLOAT
+from fairops.sqltext import LARGEST_FLOAT, query
 from fairops.warehouse.engine import Engine
 from fairops.warehouse.table import Request, Table
 
@@ -71,7 +71,7 @@ class Transcript:
         return kept
 
     def repeats(self, rows: str, column: str) -> int:
-        self._write(f"SELECT count({column}) - count(DISTINCT {column}) AS repeats FROM {rows} AS r")
+        self._write(query("repeats", rows=rows, column=column))
         return self._engine.repeats(rows, column)
 
     def close(self) -> None:

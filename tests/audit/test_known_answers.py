@@ -18,6 +18,14 @@ def test_propublica_compas_rates(site):
     assert "rests on only 2 people" in said(result)
 
 
+def test_the_papers_case_study_from_weighted_rows(site):
+    scores = {"source": str(shared("fico/counts.csv")), "date": None, "weight": "weight", "groups": ["race"]}
+    costs = {"false_positive_cost": 0.82, "false_negative_cost": 0.18}
+    result = site.configure(scores=scores, outcomes={"label": "repaid"}, fit=costs).ok("audit", "--threshold", 50)
+    kept = {rule["name"]: round(100 * rule["share_of_max_profit"], 3) for rule in result["comparison"]["criteria"]}
+    assert (kept["group_blind"], kept["equal_opportunity"], kept["equalized_odds"]) == (99.35, 92.898, 80.423)
+
+
 def test_local_law_144_by_sex(site):
     result = selections(site, [("Male", 667, 1390), ("Female", 555, 1181), (None, 100, 250)]).ok("audit")
     rows = rows_of(result)

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from tests.audit.support import Html, rows_of, said, sheet
-from tests.support import day
+from tests.support import day, people
 
 
 def test_promised_against_realized_by_version_and_month(live):
@@ -79,3 +79,31 @@ def test_outcomes_are_seen_as_they_were_known(live):
     live.write("outcomes.parquet", pl.concat([first, corrected]))
     before, after = (rows_of(live.ok("audit", "--as-of", day(offset)))["Alder"] for offset in (8, 9))
     assert before["tpr"] == after["fpr"] > 0.5
+
+
+def test_a_group_blind_rule_is_audited_by_groups_collected_later(site):
+    history = people(1000)
+    site.write("scores/history.parquet", history)
+    site.write("groups.parquet", history.select("id", "group"))
+    site.configure(groups={"source": "groups.parquet"}, fit={"criterion": "max_profit", "group_blind": True}).ok("fit")
+    site.ok("promote", 1)
+    night = site.night(0)
+    site.apply(0)
+    assert site.ok("audit")["tables"][0]["unknown"] == 300
+    site.write("groups.parquet", night.select("id", "group"))
+    assert {name: row["count"] for name, row in rows_of(site.ok("audit")).items()} == dict(
+        night["group"].value_counts().rows()
+    )
+
+
+def test_versions_of_different_scores_share_no_score_table(live):
+    live.night(0)
+    live.apply(0)
+    for path in (live.folder / "scores").iterdir():
+        pl.read_parquet(path).with_columns(points=pl.col("score") * 800).write_parquet(path)
+    live.configure(scores={"score": "points"}).ok("fit")
+    live.ok("promote", 2)
+    live.write(f"scores/{day(1)}.parquet", live.night(1).with_columns(points=pl.col("score") * 800))
+    live.apply(1)
+    both, second = rows_of(live.ok("audit"))["Alder"], rows_of(live.ok("audit", "--from", day(1)))["Alder"]
+    assert both["tpr"] and (both["auc"], both["scoring_rate"]) == (None, None) and second["auc"] > 0.8

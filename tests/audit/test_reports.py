@@ -3,6 +3,7 @@
 import shutil
 
 import polars as pl
+import pytest
 
 from tests.audit.support import Html
 from tests.support import day, people
@@ -53,3 +54,31 @@ def test_pages_say_what_outcomes_of_the_accepted_cannot_show(site):
     assert "for all people they cannot be measured" in Html(site.ok("report", 1)).text
     text = Html(site.ok("report")).text
     assert "ROC curves cannot be measured" in text and "No gap could be measured" in text
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"scores": {"score": None, "prediction": "approved"}},
+        {"scores": {"score": "risk", "higher_is_better": False}, "groups": {"pool_under": 700}},
+        {"fit": {"group_blind": True, "tolerance": 0.2}},
+        {
+            "fit": {"epsilon": 5.0, "score_bins": [0.2, 0.4, 0.6, 0.8]},
+            "groups": {"declared": {"group": ["Alder", "Birch", "Cedar"]}},
+        },
+    ],
+)
+def test_every_kind_of_version_has_its_pages(site, changes):
+    if "epsilon" in changes.get("fit", {}):
+        pytest.importorskip("opendp")
+    for name, frame in (("history", people(2000)), (day(0), people(400, 1, day(0), 2000))):
+        site.write(f"scores/{name}.parquet", frame.with_columns(approved=pl.col("score") > 0.5, risk=-pl.col("score")))
+    version = site.configure(**changes).ok("fit", "--to", day(-1))
+    assert f"loses {version['expected_loss']:.4g}" in Html(site.ok("report", 1)).text
+    site.ok("promote", 1, "--allow-trivial")
+    batch = site.apply(0)
+    assert site.run("monitor", "--date", day(0)).status in (0, 3)
+    assert "Nights checked: 1," in Html(site.ok("report")).text
+    promised = site.ok("audit")["promises"]["by_version"][0]["rows"]
+    assert [row["group"] for row in promised] == [group["group"] for group in version["groups"]]
+    assert sum(row["selected"] for row in promised) == batch["accepted"]
