@@ -166,6 +166,12 @@ class Project:
         with self._opened() as context:
             return report(context, version, shadow)
 
+    def export(self, version: int, *, dialect: str, table: str) -> Result:
+        from fairops.jobs.export import export
+
+        with self._opened() as context:
+            return export(context, version, dialect, table)
+
     def verify(self) -> Result:
         from fairops.jobs.verify import verify
 

@@ -130,3 +130,15 @@ def rollback(
 ) -> None:
     """Step back one promotion."""
     run(config, as_json, lambda project: project.rollback(by=by, reason=reason), show.promotion)
+
+
+@commands.command()
+def export(
+    version: VersionNumber,
+    dialect: Annotated[str, Option(metavar="NAME", help="duckdb, postgres or spark.")],
+    table: Annotated[str, Option(metavar="T", help="The table of scores in your warehouse.")],
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """A version as one SELECT of id, probability and decision. It takes the parameter `salt`."""
+    run(config, as_json, lambda project: project.export(version, dialect=dialect, table=table), show.statement)

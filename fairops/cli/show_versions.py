@@ -1,5 +1,7 @@
 """Versions and comparisons as text."""
 
+import sys
+
 from fairops.cli.runner import Result
 from fairops.cli.text import band, name, number, odds, percent, say, say_notes, table
 
@@ -121,6 +123,12 @@ def promotion(result: Result) -> None:
     when = f"from {result['effective']}" if result["effective"] else "on all dates"
     say(f"Version {result['version']} {'is' if result.get('changed', True) else 'was already'} in force {when}.")
     say_notes(result["notes"])
+
+
+def statement(result: Result) -> None:
+    print(result["sql"])
+    for note in result["notes"]:
+        print(f"Note: {note}", file=sys.stderr)
 
 
 def _settings(settings: Result, skip: str | None = None) -> str:

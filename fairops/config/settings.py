@@ -144,6 +144,11 @@ class MonitorSettings(Value):
     reference_to: dt.date | None = None
 
 
+class SparkSettings(Value):
+    master: str
+    settings: dict[str, str] = Field(default_factory=dict)
+
+
 class Config(Value):
     name: str = Field(min_length=1)
     store: str = Field(default="store", min_length=1)
@@ -155,6 +160,7 @@ class Config(Value):
     fit: FitSettings = Field(default_factory=FitSettings)
     apply: ApplySettings = Field(default_factory=ApplySettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    spark: SparkSettings | None = None
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @field_validator("timezone")
@@ -171,6 +177,8 @@ class Config(Value):
         for key in ("merge", "declared"):
             if unknown := set(getattr(self.groups, key)) - set(self.scores.groups):
                 raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
+        if self.spark and self.store.startswith("s3://"):
+            raise ValueError("with [spark], store must be a folder that the driver and every executor mount")
         return self
 
     @property

@@ -54,7 +54,9 @@ class Grid:
         asked = np.r_[np.broadcast_to(powers, lows.shape), ONE_CELL][within]
         asked[starts >= np.r_[ends, -np.inf][within]] = ONE_CELL
         finest = np.maximum(self.powers[np.searchsorted(self.edges, starts, side="right")], asked)
-        finest[np.isfinite(finest) & (np.abs(finest) > _FINEST)] = EXACT
+        # Cells finer than floats are exact anyway, and their numbers would overflow.
+        digits = finest + np.frexp(np.maximum(np.abs(np.r_[0.0, edges]), np.abs(np.r_[edges, 0.0])))[1]
+        finest[np.isfinite(finest) & ((np.abs(finest) > _FINEST) | (digits > 60))] = EXACT
         changes = finest[1:] != finest[:-1]
         return Grid(edges[changes], finest[np.r_[True, changes]])
 

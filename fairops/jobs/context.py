@@ -15,7 +15,7 @@ from fairops.store.entries import Published
 from fairops.store.store import Store
 
 if TYPE_CHECKING:
-    from fairops.warehouse.duck import DuckDB
+    from fairops.warehouse.engine import Engine
     from fairops.warehouse.population import Population
     from fairops.warehouse.rows import Rows
 
@@ -32,10 +32,14 @@ class Context:
         return Store.of(self.config)
 
     @cached_property
-    def engine(self) -> "DuckDB":
-        from fairops.warehouse.duck import DuckDB
+    def engine(self) -> "Engine":
+        if self.config.spark:
+            from fairops.warehouse.spark import Spark
 
-        return DuckDB()
+            return Spark(self.config.spark)
+        from fairops.warehouse.servers import WithServers
+
+        return WithServers()
 
     @cached_property
     def population(self) -> "Population":
@@ -53,6 +57,8 @@ class Context:
     def close(self) -> None:
         if "engine" in vars(self):
             self.engine.close()
+        if "store" in vars(self):
+            self.store.files.close()
 
 
 @contextmanager
@@ -62,6 +68,11 @@ def opened(config: str | Path | Config, progress: Progress | None = None) -> Ite
         yield context
     except OSError as error:
         raise _explained(error) from None
+    except Exception as error:
+        if "No space left on device" not in str(error):
+            raise
+        # polars reports a full disk as an error of its own.
+        raise _explained(OSError(errno.ENOSPC, "No space left on device")) from None
     finally:
         context.close()
 

@@ -9,10 +9,11 @@ from fairops.config.settings import Config
 from fairops.jobs.aggregate import aggregate
 from fairops.jobs.context import Context, opened
 from fairops.jobs.fit import drafted
-from fairops.jobs.publish import placements_of
+from fairops.jobs.recording import placements_of
 from fairops.rule.expression import record_of
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
+from fairops.warehouse.duck import DuckDB
 from fairops.warehouse.table import Window, find_column
 
 TABLE = "the table"
@@ -32,11 +33,12 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
         placements = placements_of(context, version, batch)
         decided = record_of(stream, version.predictor, placements, salt, "line").collect().sort("line")
     own_ids = table[str(find_column(str(config.scores.id), table.columns, TABLE))]
-    return decided.drop("line", "person", "weight").with_columns(pl.col("held").cast(pl.String), id=own_ids)
+    return decided.drop("line", "person", "weight").with_columns(id=own_ids)
 
 
 @contextmanager
 def _reading(config: Config, table: pl.DataFrame) -> Iterator[Context]:
     with opened(config) as context:
-        context.engine.register(TABLE, table.with_row_index(_POSITION, offset=1), line=_POSITION)
+        context.engine = engine = DuckDB()
+        engine.register(TABLE, table.with_row_index(_POSITION, offset=1), line=_POSITION)
         yield context

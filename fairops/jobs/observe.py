@@ -2,6 +2,7 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import accumulate, takewhile
 
 from fairops.core.drift.cohorts import (
@@ -25,6 +26,11 @@ from fairops.warehouse.table import NoRows, Window
 _WINDOW_ROWS = 4_000_000
 
 
+def nights_in_window(sizes: Sequence[int]) -> int:
+    """How many of these batches, newest first, the longest window takes."""
+    return max(sum(total <= _WINDOW_ROWS for total in accumulate(sizes)), 1)
+
+
 class Observer(ABC):
     """Counts cohorts for any date. `rows_by_day` holds every date that can be monitored."""
 
@@ -40,11 +46,8 @@ class Observer(ABC):
             return None
         newest = day - dt.timedelta(outcomes.matures_after_days if labelled and outcomes else 0)
         days = [each for each in reversed(self.rows_by_day) if each <= newest][: WINDOWS[-1]]
-        if not days:
-            return None
-        totals = accumulate(self.rows_by_day[each] for each in days)
-        days = days[: max(sum(total <= _WINDOW_ROWS for total in totals), 1)]
-        return self._count(days, day, labelled)
+        days = days[: nights_in_window([self.rows_by_day[each] for each in days])]
+        return self._count(days, day, labelled) if days else None
 
     @abstractmethod
     def absent(self, day: dt.date) -> Exception:

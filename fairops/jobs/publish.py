@@ -1,22 +1,19 @@
 """One night's record: writing it, squaring it with what is published, and committing it."""
 
 import datetime as dt
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-import polars as pl
-
-from fairops.errors import Refused, TryLater
+from fairops.errors import Refused
 from fairops.jobs.context import Context, who
-from fairops.rule.expression import record_of
-from fairops.rule.placement import Placement, place
-from fairops.store.entries import Published, Stored
-from fairops.store.feed import feed_key, feed_of, repair_feed, scan, write_parquet
-from fairops.store.files import RESTRICTED, sha256_of, unique
+from fairops.jobs.recording import Draft, Recorder
+from fairops.store.entries import Published
+from fairops.store.feed import feed_key, repair_feed
+from fairops.store.files import RESTRICTED, unique
 from fairops.store.salt import Salt
 from fairops.store.state import State
+from fairops.store.store import Store
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
 from fairops.warehouse.records import Changes
@@ -56,69 +53,45 @@ class Night:
         return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{unique()}.parquet"
 
 
-@dataclass(frozen=True)
-class Totals:
-    rows: int
-    accepted: int
-    randomized: int
-    held: dict[str, int]
-
-    @classmethod
-    def of(cls, record: Path) -> "Totals":
-        rows = scan(record)
-        sums = rows.select(
-            pl.len(), pl.col("decision").sum(), pl.col("coin").count(), pl.col("decision").count().alias("n")
-        )
-        count, accepted, randomized, decided = sums.collect().row(0)
-        reasons = rows.select("held").drop_nulls().group_by("held").len().collect().rows() if decided < count else []
-        return cls(count, accepted, randomized, dict(sorted(reasons)))
-
-
 def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Status]:
     store = context.store
     salt = Salt.of(store.files, store.log.state().salt)
     with store.files.staging() as folder:
-        record = folder / "record"
-        totals = _decide(context, night, batch, salt, record)
+        recorder = Recorder(context, folder, night.day, night.next_revision, with_feed=not night.shadow)
+        draft = recorder.decide(batch, night.version, salt.text)
         changes = None
         status: Status = "published"
         if night.published:
-            columns = night.version.predictor.grouping.columns
-            changes = Changes(context.engine, str(store.path(night.published.record)), str(record), columns)
+            if (columns := night.version.predictor.grouping.columns) != night.published.columns:
+                columns = []  # a repair with a version by other groups
+            changes = Changes(context.engine, str(store.path(night.published.record)), str(draft.record), columns)
             status = _what_changes(night, night.published, changes)
             if status == "unchanged":
                 return night.published, status
             if status == "extended":
-                record = folder / "extended"
-                write_parquet(context.engine.stream(changes.extended_record()), record)
-                totals = Totals.of(record)
-        _refuse_too_many_held(context, batch, totals)
-        return _commit(context, night, batch, salt, record, totals, changes), status
-
-
-def _decide(context: Context, night: Night, batch: Batch, salt: Salt, record: Path) -> Totals:
-    placements = placements_of(context, night.version, batch)
-    rows = record_of(context.engine.stream(batch.select()), night.version.predictor, placements, salt.text)
-    with context.engine.plain_errors():
-        write_parquet(rows.with_columns(version=pl.lit(night.version.version, pl.Int32)), record)
-    totals = Totals.of(record)
-    if totals.rows != batch.size:
-        message = f"{batch.rows.name} changed while it was being read."
-        raise TryLater("source_changed", message, "Nothing was published. Run it again, and set batches.ready.")
-    return totals
-
-
-def placements_of(context: Context, version: Version, batch: Batch) -> list[Placement]:
-    policy = context.config.apply.unknown_group
-    placements = [place(version.predictor, spelling, policy == "group_blind") for spelling in batch.spellings]
-    unknown = sum(rows for each, rows in zip(placements, batch.spellings.values(), strict=True) if each.held)
-    if unknown and policy == "fail":
-        raise Refused(
-            "unknown_group",
-            f"{batch.rows.name}: {unknown:,} rows have no group, or one that version {version.version} never saw.",
-            'Nothing was published. Correct them, refit, or set apply.unknown_group to "hold".',
+                draft = recorder.rewrite(changes.extended_record(), batch)
+        _refuse_too_many_held(context, batch, draft)
+        revision = night.revision if changes else None
+        entry = Published(
+            date=night.day,
+            revision=night.next_revision,
+            version=night.version.version,
+            shadow=night.shadow,
+            rows=draft.rows,
+            accepted=draft.accepted,
+            randomized=draft.randomized,
+            held=draft.held,
+            changes=changes.counts if changes else {},
+            changed_ids=store.keep(night.key("changes"), recorder.listing(changes.listing())) if changes else None,
+            record=store.keep(night.key("record"), draft.record),
+            columns=night.version.predictor.grouping.columns,
+            weighted=batch.rows.weighted,
+            salt=salt.fingerprint,
+            by=who(revision.by) if revision else None,
+            reason=revision.reason if revision else None,
         )
-    return placements
+        _commit(store, night, salt, entry, draft.feed)
+    return entry, status
 
 
 def _what_changes(night: Night, published: Published, changes: Changes) -> Status:
@@ -135,7 +108,7 @@ def _what_changes(night: Night, published: Published, changes: Changes) -> Statu
     return "extended" if changes.counts.keys() & {"added", "released"} else "unchanged"
 
 
-def _refuse_too_many_held(context: Context, batch: Batch, totals: Totals) -> None:
+def _refuse_too_many_held(context: Context, batch: Batch, totals: Draft) -> None:
     held, most = sum(totals.held.values()), context.config.apply.max_held_share
     if held > _HELD_ROWS_ALWAYS_ALLOWED and held > most * totals.rows:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in totals.held.items())
@@ -147,53 +120,18 @@ def _refuse_too_many_held(context: Context, batch: Batch, totals: Totals) -> Non
         )
 
 
-def _commit(
-    context: Context,
-    night: Night,
-    batch: Batch,
-    salt: Salt,
-    record: Path,
-    totals: Totals,
-    changes: Changes | None,
-) -> Published:
-    store, feed = context.store, record.with_name("feed")
-    # The feed is built before the commit, so that a full disk cannot come between the two.
-    with ThreadPoolExecutor(1) as background:
-        digest = background.submit(sha256_of, record)
-        if not night.shadow:
-            write_parquet(feed_of(record, night.day, night.next_revision), feed)
-    stored, changed_ids = Stored(key=night.key("record"), sha256=digest.result()), None
-    if changes:
-        write_parquet(context.engine.stream(changes.listing()), record.with_name("changes"))
-        changed_ids = store.keep(night.key("changes"), record.with_name("changes"))
-    store.files.put(stored.key, record)
-    revision = night.revision if changes else None
-    entry = Published(
-        date=night.day,
-        revision=night.next_revision,
-        version=night.version.version,
-        shadow=night.shadow,
-        record=stored,
-        columns=night.version.predictor.grouping.columns,
-        weighted=batch.rows.weighted,
-        salt=salt.fingerprint,
-        changes=changes.counts if changes else {},
-        changed_ids=changed_ids,
-        by=who(revision.by) if revision else None,
-        reason=revision.reason if revision else None,
-        **vars(totals),
-    )
+def _commit(store: Store, night: Night, salt: Salt, entry: Published, feed: Path | None) -> None:
     try:
         store.log.append(lambda state: _if_unmoved(state, night, salt, entry))
     except (Moved, Refused):
-        for unused in filter(None, (stored, changed_ids)):
+        for unused in filter(None, (entry.record, entry.changed_ids)):
             store.files.delete(unused.key)
         raise
-    if not night.shadow:
-        if store.log.state().live[night.day].revision == entry.revision:
-            store.files.put(feed_key(night.day), feed)
+    if feed and store.log.state().live[night.day] == entry:
+        store.files.put(feed_key(night.day), feed)
+    if feed and store.log.state().live[night.day] != entry:
+        # A newer revision landed meanwhile, and its feed may have been overwritten with this one.
         repair_feed(store, night.day)
-    return entry
 
 
 def _if_unmoved(state: State, night: Night, salt: Salt, entry: Published) -> Published:

@@ -74,7 +74,9 @@ def _feed_problems(context: Context, current: list[Published]) -> Iterator[Resul
         key = feed_key(entry.date)
         if not feed_is_current(store, entry):
             yield _problem(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
-        elif not _same_rows(store.files.fetch(key), feed_of(store.path(entry.record), entry.date, entry.revision)):
+        elif not _same_rows(
+            store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.date, entry.revision)
+        ):
             yield _problem(key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`.")
     expected = {feed_key(day) for day in store.log.state().live}
     for key in set(store.files.keys("feed")) - expected:

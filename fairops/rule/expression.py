@@ -7,7 +7,7 @@ import polars as pl
 import polars_hash
 
 from fairops.core.predictor import Predictor, Rule
-from fairops.rule.placement import REASONS, Placement
+from fairops.rule.placement import Placement
 
 _NO_RULE = Rule(steps=[], otherwise=0.0)
 
@@ -17,7 +17,7 @@ def record_of(
 ) -> pl.LazyFrame:
     """`rows` has id, score, `spelling` (an index into placements), and perhaps person and weight."""
     given = rows.collect_schema().names()
-    reason = pl.Enum(REASONS)
+    reason = pl.String()
     person = pl.col("person" if "person" in given else "id")
     held = pl.coalesce(
         _by_spelling([placement.held for placement in placements], reason),

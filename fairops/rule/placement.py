@@ -6,8 +6,7 @@ from typing import Literal
 from fairops.core.groups import Spelling
 from fairops.core.predictor import Predictor, Rule
 
-Reason = Literal["missing_group", "unknown_group", "unusable_score", "missing_person"]
-REASONS: tuple[Reason, ...] = ("missing_group", "unknown_group", "unusable_score", "missing_person")
+Reason = Literal["missing_group", "unknown_group"]
 
 
 @dataclass(frozen=True)

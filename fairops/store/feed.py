@@ -6,26 +6,26 @@ from pathlib import Path
 import polars as pl
 
 from fairops.store.entries import Published
-from fairops.store.log import FORMAT
+from fairops.store.files import FEED
 from fairops.store.store import Store
 
 
 def feed_key(day: dt.date) -> str:
     # One file a date, so that replacing it is one atomic step.
-    return f"feed/date={day}/decisions.parquet"
+    return f"{FEED}/date={day}/decisions.parquet"
 
 
-def write_parquet(rows: pl.LazyFrame, path: Path) -> None:
-    about = {"fairops": f'{{"format": {FORMAT}}}'}
-    rows.sink_parquet(path, compression="snappy", statistics=False, maintain_order=False, metadata=about)
+def sink(rows: pl.LazyFrame, path: Path) -> pl.LazyFrame:
+    """Writes the rows when collected."""
+    return rows.sink_parquet(path, compression="snappy", statistics=False, maintain_order=False, lazy=True)
 
 
 def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def feed_of(record: Path, day: dt.date, revision: int) -> pl.LazyFrame:
-    return scan(record).select(
+def feed_of(record: pl.LazyFrame, day: dt.date, revision: int) -> pl.LazyFrame:
+    return record.select(
         "id", "decision", pl.lit(day).alias("date"), "version", pl.lit(revision, pl.Int32).alias("revision")
     )
 
@@ -45,7 +45,7 @@ def repair_feed(store: Store, day: dt.date) -> bool:
     while day >= (state := store.log.state()).purged_before and not feed_is_current(store, state.live[day]):
         entry = state.live[day]
         with store.files.staging() as folder:
-            write_parquet(feed_of(store.path(entry.record), day, entry.revision), folder / "feed")
+            sink(feed_of(scan(store.path(entry.record)), day, entry.revision), folder / "feed").collect()
             store.files.put(feed_key(day), folder / "feed")
         repaired = True
     return repaired

@@ -10,6 +10,7 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import Protocol
 
+FEED = "feed"
 RESTRICTED = "restricted"
 _STAGING = f"{RESTRICTED}/staging"
 _ABANDONED_AFTER = 24 * 3600  # seconds
@@ -41,6 +42,8 @@ class Files(Protocol):
     def location(self, key: str) -> str:
         """The key as users would open it."""
 
+    def close(self) -> None: ...
+
 
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
@@ -55,6 +58,9 @@ def unique() -> str:
 class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
+
+    def close(self) -> None:
+        """Nothing is held open."""
 
     def read(self, key: str) -> bytes | None:
         try:

@@ -4,8 +4,11 @@ import json
 from hashlib import sha256
 from pathlib import Path
 
-from fairops.config.secrets import expanded
+from fairops.config.secrets import expanded, shown
 from fairops.config.settings import Config
+from fairops.errors import Refused
+from fairops.s3 import is_s3
+from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
 from fairops.store.files import Files, Folder, sha256_of
 from fairops.store.log import Log, damaged, refuse_newer_format
@@ -20,7 +23,14 @@ class Store:
 
     @classmethod
     def of(cls, config: Config) -> "Store":
-        return cls(Folder(config.folder / Path(expanded(config.store)).expanduser()))
+        location = expanded(config.store)
+        if is_s3(location):
+            return cls(Bucket(location))
+        if "://" in location:
+            raise Refused(
+                "bad_config", f"store cannot be {shown(config.store)}.", "Use a folder or s3://bucket/prefix."
+            )
+        return cls(Folder(config.folder / Path(location).expanduser()))
 
     def version(self, number: int) -> Version:
         """Checked against its digest, since an edited version would decide about people."""

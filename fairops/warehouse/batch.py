@@ -9,12 +9,14 @@ from fairops.config.secrets import expanded, shown
 from fairops.core.groups import Spelling, tidy
 from fairops.errors import Refused, TryLater
 from fairops.limits import MAX_GROUP_SPELLINGS
+from fairops.s3 import is_s3
 from fairops.sqltext import literal, literals, query
 from fairops.warehouse.counting import refuse_too_many
 from fairops.warehouse.engine import Engine, offenders, row_count
 from fairops.warehouse.files import matching
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
+from fairops.warehouse.s3_source import matching_keys
 from fairops.warehouse.table import NoRows
 
 
@@ -44,9 +46,13 @@ class Batch:
     def size(self) -> int:
         return sum(self.spellings.values())
 
+    @property
+    def extras(self) -> list[str]:
+        return ["person"] * self.has_person + ["weight"] * self.rows.weighted
+
     def select(self, *others: str) -> str:
         """id, score, the number of the row's spelling, and person and weight where they are set."""
-        columns = ["id", *["person"] * self.has_person, *["weight"] * self.rows.weighted, *others]
+        columns = ["id", *self.extras, *others]
         return query(
             "batch",
             rows=self.rows.sql,
@@ -109,7 +115,9 @@ def _wait_until_ready(population: Population, day: dt.date) -> None:
         answers = population.engine.query(f"SELECT * FROM {table.sql} AS r LIMIT 1").rows()
         if not (answers and answers[0][0]):
             raise _not_yet(day, "The query in batches.ready does not say that it is complete.")
-    elif not matching(expanded(ready).replace("{date}", str(day)), config.folder):
+        return
+    marker = expanded(ready).replace("{date}", str(day))
+    if not (matching_keys(marker, shown(ready)) if is_s3(marker) else matching(marker, config.folder)):
         raise _not_yet(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
 
 

@@ -174,10 +174,10 @@ def _cell(grid: Grid) -> str:
         elif power == ONE_CELL:
             cells.append(literal(start if start > -LARGEST_FLOAT else end))
         else:
-            cell = f"trunc(score * {literal(2.0**power)}) * {literal(2.0**-power)}"
-            # A cell that an edge cuts must not take the number of one on the other side.
-            cell = f"greatest({cell}, {literal(start)})" if start > 0 else cell
-            cells.append(f"least({cell}, {literal(end)})" if end < 0 else cell)
+            # No stretch crosses zero. A cell that an edge cuts must not take the number of one beyond it.
+            rounded, clipped, edge = ("floor", "greatest", start) if start >= 0 else ("ceil", "least", end)
+            cell = f"{rounded}(score * {literal(2.0**power)}) * {literal(2.0**-power)}"
+            cells.append(f"{clipped}({cell}, {literal(edge)})")
     return f"CASE WHEN score IS NOT NULL THEN {by_range('score', grid.edges.tolist(), cells)} END"
 
 

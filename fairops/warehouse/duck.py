@@ -1,7 +1,6 @@
 """DuckDB in this process: the engine for Parquet, CSV and .duckdb files."""
 
 import glob
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -14,25 +13,18 @@ import numpy as np
 import polars as pl
 
 from fairops.config.secrets import expanded
-from fairops.errors import FairopsError, Refused, TryLater
-from fairops.sqltext import identifier, literal, literals, query
+from fairops.errors import Refused
+from fairops.s3 import is_s3
+from fairops.sqltext import identifier, literal, literals
 from fairops.warehouse.csv import stage_csv
-from fairops.warehouse.engine import first_row, row_count
+from fairops.warehouse.engine import repeats_by_counting, row_count
+from fairops.warehouse.failures import explained
 from fairops.warehouse.files import File, files_of
-from fairops.warehouse.table import Kind, NoRows, Request, Table, database_rows
+from fairops.warehouse.s3_source import mirrored
+from fairops.warehouse.table import Kind, NoRows, Request, Table, database_rows, kind_of
 
 _MEMORY = "1GB"  # beyond it, joins and sorts spill to the scratch folder
 _HASHES_AT_ONCE = 40_000_000
-_KINDS: dict[str, Kind] = {
-    "VARCHAR|ENUM.*|UUID|.?NULL.?": "text",
-    "U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?": "whole",
-    "FLOAT|DOUBLE": "float",
-    "DECIMAL.*": "decimal",
-    "BOOLEAN": "boolean",
-    "DATE": "date",
-    "TIMESTAMP(_.S?)?": "time",
-    "TIMESTAMP.*(ZONE|TZ).*": "zoned_time",
-}
 
 
 class _Stream:
@@ -51,6 +43,8 @@ class DuckDB:
         self._numbers = count()
         self._attached: dict[Path, str] = {}
         self._frames: dict[str | None, tuple[str, str]] = {}
+        self._mirrors: dict[str, Path] = {}
+        self._staged: dict[tuple[object, ...], Path | None] = {}
         self._sources: list[str] = []
         self.connection = duckdb.connect(
             config={
@@ -71,7 +65,7 @@ class DuckDB:
 
     def open(self, request: Request) -> Table:
         self._sources.append(request.name)
-        with self.plain_errors():
+        with self._plain_errors():
             if request.settings.source in self._frames:
                 rows, line = self._frames[request.settings.source]
                 kinds = {name: kind for name, kind in self._kinds(rows).items() if name != line}
@@ -84,7 +78,7 @@ class DuckDB:
                     f"{request.section}.table and query are for databases, and {request.name} is not one.",
                     "Remove the setting.",
                 )
-            files = files_of(request)
+            files = self._files(request)
             return self._open_parquet(request, files) if files[0].is_parquet else self._open_csv(request, files)
 
     def register(self, source: str, frame: pl.DataFrame, line: str) -> None:
@@ -97,16 +91,16 @@ class DuckDB:
         return _read_parquet(paths, "hive_partitioning = false")
 
     def query(self, sql: str) -> pl.DataFrame:
-        with self.plain_errors():
+        with self._plain_errors():
             return pl.DataFrame(self.connection.sql(sql))
 
     def stream(self, sql: str) -> pl.LazyFrame:
-        with self.plain_errors():
+        with self._plain_errors():
             return pl.scan_arrow_c_stream(self.connection.sql(sql))
 
     def keep(self, sql: str) -> str:
         path = str(self.scratch(".parquet"))
-        with self.plain_errors():
+        with self._plain_errors():
             self._run(f"COPY ({sql}) TO {literal(path)} (FORMAT parquet)")
         return self.parquet([path])
 
@@ -120,7 +114,7 @@ class DuckDB:
             del found
             hashes.sort()
             if np.any(hashes[1:] == hashes[:-1]):
-                return int(first_row(self, query("repeats", rows=rows, column=column))["repeats"])
+                return repeats_by_counting(self, rows, column)
         return 0
 
     def _run(self, sql: str) -> list[Any]:
@@ -128,10 +122,18 @@ class DuckDB:
 
     def _kinds(self, rows: str) -> dict[str, Kind]:
         relation = self.connection.sql(f"SELECT * FROM {rows} AS r")
-        return {
-            name: next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, str(found))), "other")
-            for name, found in zip(relation.columns, relation.types, strict=True)
-        }
+        return {name: kind_of(str(found)) for name, found in zip(relation.columns, relation.types, strict=True)}
+
+    def _files(self, request: Request) -> list[File]:
+        source = expanded(request.settings.source or "")
+        if not is_s3(source):
+            return files_of(request)
+        # One job can read the same objects several times: a range of nights, or two windows of one night.
+        folder = self._mirrors.setdefault(source, self.scratch("-objects"))
+        try:
+            return files_of(mirrored(request, folder))
+        except NoRows:
+            raise NoRows("no_rows", f"{request.name} matches no object.", f"Check {request.section}.source.") from None
 
     def _open_parquet(self, request: Request, files: list[File]) -> Table:
         paths = [str(file.path) for file in files]
@@ -147,8 +149,7 @@ class DuckDB:
         )
 
     def _open_csv(self, request: Request, files: list[File]) -> Table:
-        targets = {file: self.scratch(".parquet") for file in files}
-        staged = [str(path) for file, path in targets.items() if stage_csv(self._run, file, request, path)]
+        staged = [str(path) for file in files if (path := self._staged_csv(request, file))]
         if not staged:
             raise NoRows("no_rows", f"{request.name} is empty.", f"Check {request.section}.source.")
         rows = self.parquet(staged)
@@ -162,8 +163,17 @@ class DuckDB:
             path_day="_fairops_day" if files[0].day else None,
         )
 
+    def _staged_csv(self, request: Request, file: File) -> Path | None:
+        """Parsed once, however many nights of a range read it."""
+        status, columns = file.path.stat(), (*request.wanted.values(), None, *request.optional, request.every_column)
+        key = (file, status.st_mtime_ns, status.st_size, request.settings.encoding, columns)
+        if key not in self._staged:
+            path = self.scratch(".parquet")
+            self._staged[key] = path if stage_csv(self._run, file, request, path) else None
+        return self._staged[key]
+
     def _open_database(self, request: Request) -> Table:
-        path = files_of(request)[0].path.resolve()
+        path = self._files(request)[0].path.resolve()
         if path not in self._attached:
             name = f"source_{next(self._numbers)}"
             self._run(f"ATTACH {literal(str(path))} AS {name} (READ_ONLY, TYPE duckdb)")
@@ -179,21 +189,11 @@ class DuckDB:
         return Table(request, rows, self._kinds(rows))
 
     @contextmanager
-    def plain_errors(self) -> Iterator[None]:
+    def _plain_errors(self) -> Iterator[None]:
         try:
             yield
         except (duckdb.Error, pl.exceptions.ComputeError) as error:
-            raise self._explained(str(error).partition("\n")[0]) from None
-
-    def _explained(self, cause: str) -> FairopsError:
-        sources = ", ".join(dict.fromkeys(self._sources)) or "the store"
-        if "Could not set lock" in cause:
-            return TryLater("source_locked", f"{sources} is locked by a process that writes it.", "Try again later.")
-        if re.search("No space left|Out of Memory|File too large|quota", cause):
-            return FairopsError("no_space", cause, "Nothing was published. Free space in TMPDIR, and run it again.")
-        # A conversion error quotes the value, which may be a person's group.
-        cause = "a value does not fit its column's type" if "Conversion Error" in cause else cause
-        return Refused("bad_source", f"{sources} cannot be read: {cause}", "Check the source and its settings.")
+            raise explained(error, ", ".join(dict.fromkeys(self._sources)) or "the store") from None
 
 
 def _read_parquet(paths: Sequence[str], option: str) -> str:

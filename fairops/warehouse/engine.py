@@ -45,3 +45,7 @@ def offenders(engine: Engine, rows: str) -> tuple[int, str] | None:
         return None
     first = first_row(engine, query("first_row", rows=rows))
     return count, f" (first: {first['file']} {first['line']})" if first["file"] else ""
+
+
+def repeats_by_counting(engine: Engine, rows: str, column: str) -> int:
+    return int(first_row(engine, query("repeats", rows=rows, column=column))["repeats"])

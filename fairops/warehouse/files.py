@@ -4,6 +4,7 @@ import datetime as dt
 import glob
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from fairops.config.secrets import expanded
 from fairops.errors import Refused
 from fairops.warehouse.table import NoRows, Request
 
-_ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
+ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 _PARQUET = (".parquet", ".pq", ".parq")
 _CSV = tuple(kind + packing for kind in (".csv", ".tsv", ".txt") for packing in ("", ".gz"))
 
@@ -67,14 +68,15 @@ def _dated_patterns(request: Request) -> Iterator[tuple[str, dt.date | None]]:
     elif request.night:
         yield pattern.replace("{date}", str(request.night)), request.night
     else:
-        names = matching(pattern.replace("{date}", _ANY_DATE), request.folder)
-        for text in sorted({text for name in names for text in re.findall(_ANY_DATE, name)}):
-            try:
-                day = dt.date.fromisoformat(text)
-            except ValueError:
-                continue
-            if day in request.window:
-                yield pattern.replace("{date}", text), day
+        names = matching(pattern.replace("{date}", ANY_DATE), request.folder)
+        for day in sorted({day for name in names for day in dates_in(name) if day in request.window}):
+            yield pattern.replace("{date}", str(day)), day
+
+
+def dates_in(text: str) -> Iterator[dt.date]:
+    for found in re.findall(ANY_DATE, text):
+        with suppress(ValueError):
+            yield dt.date.fromisoformat(found)
 
 
 def _data_files(match: str, folder: Path, named: bool) -> Iterator[str]:

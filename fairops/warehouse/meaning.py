@@ -27,8 +27,10 @@ class Columns:
         if not self.table.find(name):
             return "''"
         column, kind = self._column(name, "text", "whole", "float", "decimal", "boolean", "date")
-        known = f"CASE WHEN NOT isnan({column}) THEN {column} END" if kind == "float" else column
-        return f"coalesce(CAST({known} AS VARCHAR), '')"
+        if kind == "float":
+            # Engines disagree on whether a whole float ends in ".0".
+            return f"coalesce(regexp_replace(CAST({_unless_nan(column)} AS VARCHAR), '[.]0$', '', 'g'), '')"
+        return f"coalesce(CAST({column} AS VARCHAR), '')"
 
     def key(self, name: str | None) -> tuple[str, bool]:
         """An id, and whether it is a whole number. As text, it is what the coin is drawn from."""
@@ -39,7 +41,7 @@ class Columns:
             return column, True
         if kind == "text":
             return (f"nullif(CAST({column} AS VARCHAR), '')" if self.table.typed else spellings.key(column)), False
-        present = f"CASE WHEN NOT isnan(CAST({column} AS DOUBLE)) THEN {column} END"
+        present = _unless_nan(column)
         rounded = f"OR abs({present}) >= {_LARGEST_WHOLE_FLOAT}" if kind == "float" else ""
         if count := self.count_where(f"{present} <> floor({present}) {rounded}"):
             raise Refused(
@@ -47,7 +49,9 @@ class Columns:
                 f"{self.source}: {count:,} values of {name} are fractions, or too large for a float to keep.",
                 "Store ids as whole numbers or as text.",
             )
-        return f"CAST({present} AS DECIMAL(38, 0))", True
+        # PostgreSQL keeps only 15 digits on the way from a float to a decimal.
+        whole = f"CAST({present} AS BIGINT)" if kind == "float" else present
+        return f"CAST(CAST({whole} AS DECIMAL(38, 0)) AS VARCHAR)", False
 
     def number(self, name: str, strict: bool) -> str:
         """Text that is neither a number nor a mark for "missing" is refused if `strict`, else NULL."""
@@ -143,6 +147,12 @@ class Columns:
         self, name: str, column: str, readings: Mapping[str, str], setting: str, things: str, strict: bool
     ) -> str:
         """Of two conventions, the one that reads more of the column. A tie that matters is refused."""
+        if not self.table.reads_spellings:
+            raise Refused(
+                "bad_value",
+                f"{self.source}: {name} is text, and not all of it is plain {things} such as 0.5 or 2025-03-04.",
+                f"Give the column its type, or convert it in {self.table.request.section}.query.",
+            )
         first, second = (*readings.values(), *readings.values())[:2]
         found = first_row(
             self.engine,
@@ -172,3 +182,8 @@ class Columns:
                 f"Correct them or leave them empty. If they follow another convention, set {setting}.",
             )
         return reading
+
+
+def _unless_nan(number: str) -> str:
+    """In SQL, unlike elsewhere, NaN equals itself."""
+    return f"CASE WHEN CAST({number} AS DOUBLE) <> CAST('NaN' AS DOUBLE) THEN {number} END"

@@ -60,7 +60,8 @@ class Rows:
         if not self.weighted and times is None:
             return f"CAST(count(CASE WHEN {condition} THEN 1 END) AS DOUBLE)"
         # Decimals add up to the same total in any order, which floats do not.
-        weight = f"CAST(weight * {times or 1} AS DECIMAL(30, 15))"
+        # Through text, every engine makes the same decimal of a float.
+        weight = f"CAST(CAST(weight{f' * {times}' if times else ''} AS VARCHAR) AS DECIMAL(30, 15))"
         return f"CAST(CAST(sum(CASE WHEN {condition} THEN {weight} ELSE 0 END) AS VARCHAR) AS DOUBLE)"
 
 

@@ -22,6 +22,10 @@ def answer(value: object) -> str:
     return _ANSWERS.get(fold(value), fold(value))
 
 
+def answers_meaning(value: str) -> list[str]:
+    return [value, *(word for word, meaning in _ANSWERS.items() if meaning == value)]
+
+
 def trimmed(text: str) -> str:
     return f"trim({text}, {literal(_SPACES)})"
 
@@ -47,7 +51,8 @@ def number(text: str, decimal: str) -> str:
 
 
 def is_iso_day(text: str) -> str:
-    return f"({text} IS NULL OR ({text} LIKE '____-__-__' AND TRY_CAST({text} AS DATE) IS NOT NULL))"
+    shaped = f"length({text}) = 10 AND regexp_matches({text}, '^[0-9]{{4}}-[0-9][0-9]-')"
+    return f"CASE WHEN {shaped} THEN TRY_CAST({text} AS DATE) IS NOT NULL ELSE {text} IS NULL END"
 
 
 def local_day(instant: str, timezone: str) -> str:

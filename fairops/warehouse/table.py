@@ -13,6 +13,20 @@ from fairops.errors import Refused, did_you_mean, listed
 from fairops.sqltext import identifier
 
 Kind = Literal["text", "whole", "float", "decimal", "boolean", "date", "time", "zoned_time", "other"]
+_KINDS: dict[str, Kind] = {
+    r"varchar.*|char.*|text|string|enum.*|uuid|.?null.?|void": "text",
+    r"u?(tiny|small|big|huge)?int(eger)?": "whole",
+    r"float|real|double( precision)?": "float",
+    r"decimal.*|numeric.*": "decimal",
+    r"boolean": "boolean",
+    r"date": "date",
+    r"timestamp(_.s?| without time zone)?": "time",
+    r"timestamp.*(zone|tz).*": "zoned_time",
+}
+
+
+def kind_of(sql_type: str, otherwise: Kind = "other") -> Kind:
+    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, sql_type.lower())), otherwise)
 
 
 class NoRows(Refused):
@@ -62,6 +76,7 @@ class Table:
     sql: str  # fit to follow FROM
     kinds: Mapping[str, Kind]
     typed: bool = True  # False: every column is text, whatever it once was
+    reads_spellings: bool = True  # False: numbers and dates held as text must be in their plain form
     file: str = "CAST(NULL AS VARCHAR)"  # SQL for where a row is: "a.csv, line"
     line: str = "0"  # and its number there
     path_day: str | None = None  # SQL for the date in a row's path

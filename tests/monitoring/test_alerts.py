@@ -72,8 +72,7 @@ def test_a_groups_name_stays_text(site, webhook, mailbox):
     run_night(site, 0, shares=shares, shift={hostile: 1})
     assert "<script>x</script>" in webhook.received[0]["message"]
     assert "<!channel>" not in webhook.received[0]["message"]
-    (html,) = [part for part in mailbox.received[0].walk() if part.get_content_type() == "text/html"]
-    assert b"&lt;script&gt;" in html.get_payload(decode=True)
+    assert mailbox.received[0].get_content_type() == "text/plain"
 
 
 def test_check_sends_a_test_alert(live, webhook):

@@ -1,0 +1,84 @@
+"""fit and apply beside the peers, as whole processes on one Parquet file, with their answers compared."""
+
+import argparse
+import shutil
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from benchmarks.harness import FAIROPS, HERE, Timing, header, peer_python, row, timed, write_simulated
+
+CONFIG = """
+name = "benchmark"
+[scores]
+source = "rows.parquet"
+id = "id"
+score = "score"
+groups = ["group"]
+[outcomes]
+label = "label"
+observed_for = "everyone"
+"""
+OUTCOME = """
+SELECT sum(errors) / sum(people), greatest(max(tpr) - min(tpr), max(fpr) - min(fpr)) FROM (
+    SELECT count(*) AS people, count(*) FILTER (decision <> (label = 1)) AS errors,
+        avg(decision::INT) FILTER (label = 1) AS tpr, avg(decision::INT) FILTER (label = 0) AS fpr
+    FROM read_parquet($rows) AS r JOIN read_parquet($decisions) AS d ON r.id = d.id::BIGINT GROUP BY "group"
+)
+"""
+
+
+def ours(folder: Path, runs: int) -> tuple[Timing, Timing, Path]:
+    store, fitted = folder / "store", folder / "fitted"
+    fit = timed([*FAIROPS, "fit", "--json"], folder, runs, lambda: shutil.rmtree(store, ignore_errors=True))
+    timed([*FAIROPS, "promote", 1, "--json"], folder)
+    shutil.copytree(store, fitted)
+
+    def unpublish() -> None:
+        shutil.rmtree(store)
+        shutil.copytree(fitted, store)
+
+    apply = timed([*FAIROPS, "apply", "--date", "2025-01-01", "--json"], folder, runs, unpublish)
+    return fit, apply, Path(apply.printed["batches"][0]["decisions"])
+
+
+def theirs(peer: str, folder: Path, runs: int) -> tuple[Timing, Timing, Path]:
+    command = [peer_python(peer), HERE / "peers/postprocess.py", peer]
+    return timed([*command, "fit"], folder, runs), timed([*command, "apply"], folder, runs), folder / f"{peer}.parquet"
+
+
+def compare(rows: int, peers: list[str], runs: int) -> None:
+    with TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_simulated(folder / "rows.parquet", rows)
+        (folder / "fairops.toml").write_text(CONFIG)
+        header(f"{rows:,} rows", "fit, s", "GB", "apply, s", "GB", "loss", "largest gap")
+        times = {}
+        for name in ["fairops", *peers]:
+            repeats = runs if name == "fairops" or (name == "error-parity" and rows <= 10**7) else 1
+            fit, apply, decisions = ours(folder, repeats) if name == "fairops" else theirs(name, folder, repeats)
+            files = {"rows": str(folder / "rows.parquet"), "decisions": str(decisions)}
+            [(loss, gap)] = duckdb.execute(OUTCOME, files).fetchall()
+            row(
+                name, *(f"{x:.2f}" for t in (fit, apply) for x in (t.seconds, t.gigabytes)), f"{loss:.5f}", f"{gap:.4f}"
+            )
+            times[name] = fit.seconds, apply.seconds
+            if name == "fairops":
+                optimum = fit.printed["expected_loss"]
+            # Coins make the realized loss wander. OxonFair solves a looser problem.
+            if name != "oxonfair" and not -2 / rows**0.5 < loss - optimum < 2 / rows**0.5 + 1e-3:
+                sys.exit(f"{name} reaches a loss of {loss}, and the optimum is said to be {optimum}.")
+        ratios = (min(times[peer][step] for peer in peers) / times["fairops"][step] for step in (0, 1))
+        print("\nAgainst the fastest peer: fit {:.1f} times as fast, apply {:.1f} times.".format(*ratios))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, nargs="+", default=[10_000_000])
+    parser.add_argument("--peers", nargs="+", default=["error-parity", "oxonfair", "fairlearn"])
+    parser.add_argument("--runs", type=int, default=3, help="the median is shown; slow peers run once")
+    arguments = parser.parse_args()
+    for size in arguments.rows:
+        compare(size, arguments.peers, arguments.runs)

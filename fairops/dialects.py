@@ -1,0 +1,46 @@
+"""Translating a finished statement from DuckDB's dialect to another engine's."""
+
+import re
+from typing import Literal
+
+import sqlglot
+from sqlglot import exp
+
+Dialect = Literal["duckdb", "postgres", "spark"]
+
+# What sqlglot cannot carry over, under names of our own. {0} is the argument.
+_FUNCTIONS: dict[str, dict[Dialect, str]] = {
+    "coin_bits": {
+        "duckdb": "CAST('0x' || substr(sha256({0}), 1, 13) AS BIGINT)",
+        "postgres": "('x' || substr(encode(sha256(convert_to({0}, 'UTF8')), 'hex'), 1, 13))::bit(52)::bigint",
+        "spark": "CAST(conv(substr(sha2({0}, 256), 1, 13), 16, 10) AS BIGINT)",
+    },
+    "type_name": {"duckdb": "lower(typeof({0}))", "postgres": "CAST(pg_typeof({0}) AS TEXT)", "spark": "typeof({0})"},
+}
+# Drivers and Spark act on these even inside quotes: psycopg on %, Spark on ${name}.
+_ACTIVE: dict[Dialect, str] = {"postgres": "%", "spark": "$"}
+
+
+def parsed(sql: str) -> exp.Expr:
+    return sqlglot.parse_one(sql, read="duckdb")
+
+
+def translated(statement: str | exp.Expr, dialect: Dialect, pretty: bool = False) -> str:
+    tree = parsed(statement) if isinstance(statement, str) else statement.copy()
+    if active := _ACTIVE.get(dialect):
+        for text in list(tree.find_all(exp.Literal)):
+            if text.is_string and re.search("%" if active == "%" else r"\$\{", text.name):
+                text.replace(_without(text.name, active))
+    for call in list(tree.find_all(exp.Anonymous)):
+        if forms := _FUNCTIONS.get(call.name.lower()):
+            call.replace(exp.Var(this=forms[dialect].format(call.expressions[0].sql(dialect))))
+    return tree.sql(dialect, pretty=pretty, comments=False, copy=False, unsupported_level=sqlglot.ErrorLevel.IGNORE)
+
+
+def _without(text: str, character: str) -> exp.Expr:
+    first, *others = (exp.Literal.string(piece) for piece in text.split(character))
+    joined: exp.Expr = first
+    for piece in others:
+        code = exp.Chr(expressions=[exp.Literal.number(ord(character))])
+        joined = exp.DPipe(this=exp.DPipe(this=joined, expression=code), expression=piece)
+    return exp.Paren(this=joined)

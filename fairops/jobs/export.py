@@ -1,0 +1,73 @@
+"""Export: a version as one SELECT for the user's own warehouse."""
+
+import sqlglot
+from sqlglot import exp
+
+from fairops.dialects import Dialect, parsed, translated
+from fairops.errors import Refused
+from fairops.jobs.context import Context
+from fairops.rule.sql import decided
+from fairops.sqltext import finite, identifier, query
+from fairops.store.version import Version
+from fairops.values import Result
+from fairops.warehouse import unseen
+
+_DIALECTS: dict[str, Dialect] = {"duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
+_TABLE = "fairops_exported_table"
+
+
+def export(context: Context, number: int, dialect: str, table: str) -> Result:
+    """A row that `apply` would hold, or refuse for its model, has a NULL decision."""
+    if (target := _DIALECTS.get(dialect.lower())) is None:
+        raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
+    version, scores = context.store.version(number), context.config.scores
+    version.refuse_other_meaning(context.config)
+    if scores.id is None or (version.data.model and not scores.model):
+        message = "An export needs scores.id, and scores.model if the version is bound to a model."
+        raise Refused("bad_config", message, "Set them to the table's columns.")
+    predictor = version.predictor
+    rules = [predictor.rules[0]] if predictor.group_blind else [*predictor.rules, predictor.single_threshold]
+    select = decided(f"({_placed(context, version, scores.id)})", rules, predictor.higher_is_better)
+    statement = parsed(f"SELECT id, probability, decision FROM ({select}) AS decided")
+    source = next(each for each in statement.find_all(exp.Table) if each.name == _TABLE)
+    source.replace(_table(table, target).as_("source"))
+    return {
+        "version": number,
+        "dialect": target,
+        "sql": translated(statement, target, pretty=True),
+        "notes": version.notes,
+    }
+
+
+def _placed(context: Context, version: Version, key: str) -> str:
+    scores, grouping = context.config.scores, version.predictor.grouping
+    columns = [] if version.predictor.group_blind else grouping.columns
+    folded = [f", {unseen.folded(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)]
+    fallback = len(grouping.groups) if context.config.apply.unknown_group == "group_blind" else None
+    number = unseen.number(scores.score) if scores.score else unseen.answer(str(scores.prediction))
+    if version.data.model:
+        number = f"CASE WHEN {unseen.is_text(str(scores.model), version.data.model)} THEN {number} END"
+    return query(
+        "export",
+        table=_TABLE,
+        id=identifier(key),
+        person=unseen.key(scores.person or key),
+        number=number,
+        folded="".join(folded),
+        score=finite("written_score"),
+        rule_number=unseen.rule_number(grouping, fallback) if columns else "0",
+    )
+
+
+def _table(name: str, dialect: Dialect) -> exp.Table:
+    try:
+        table = sqlglot.parse_one(name, read=dialect, into=exp.Table)
+    except sqlglot.errors.SqlglotError:
+        table = None
+    if (
+        not isinstance(table, exp.Table)
+        or ";" in name
+        or not all(isinstance(part, exp.Identifier) for part in table.parts)
+    ):
+        raise Refused("bad_arguments", f"{name!r} is not a table's name.", "Write it as in SQL, such as sales.scores.")
+    return table

@@ -1,0 +1,65 @@
+"""S3 and its likes, through obstore. Credentials, region and endpoint come from the AWS_* variables."""
+
+import datetime as dt
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fairops.errors import Refused, TryLater, missing_extra
+
+if TYPE_CHECKING:
+    from obstore.store import S3Store
+
+
+def is_s3(location: str) -> bool:
+    return location.startswith("s3://")
+
+
+def bucket_of(url: str) -> "tuple[S3Store, str]":
+    """The bucket, and the rest of the URL."""
+    try:
+        from obstore.store import S3Store
+    except ImportError:
+        raise missing_extra("s3", "An s3:// location") from None
+    name, _, path = url.removeprefix("s3://").partition("/")
+    # A scheduler retries a job that gives up soon, and shows that it does.
+    bucket = S3Store(
+        name,
+        retry_config={"max_retries": 4, "retry_timeout": dt.timedelta(seconds=30)},
+        # Giving any client option sets aside those of the environment.
+        client_options={"timeout": dt.timedelta(hours=1), "allow_http": os.environ.get("AWS_ALLOW_HTTP") == "true"},
+    )
+    return bucket, path
+
+
+def download(bucket: "S3Store", key: str, path: Path) -> None:
+    response = bucket.get(key)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.writelines(response.stream())
+
+
+@contextmanager
+def plain_errors(where: str) -> Iterator[None]:
+    from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+
+    try:
+        yield
+    except (BaseError, FileNotFoundError) as error:
+        denied = isinstance(error, PermissionDeniedError | UnauthenticatedError)
+        if denied or re.search(
+            "AccessDenied|NoSuchBucket|InvalidAccessKeyId|SignatureDoesNotMatch|BadScheme", str(error)
+        ):
+            raise Refused(
+                "no_access",
+                f"{where} does not exist, or is closed to these credentials.",
+                "Check the bucket, the AWS_* variables and the access policy.",
+            ) from None
+        raise TryLater(
+            "server_down",
+            f"The server behind {where} is down, or broke off.",
+            "Nothing is half published. Run it again once it is back.",
+        ) from None

@@ -1,0 +1,32 @@
+"""An engine's error as one that a user can act on, without the row that engines like to quote."""
+
+import re
+
+from fairops.errors import FairopsError, Refused, TryLater
+
+_DOWN = (
+    "connection (to server .* )?(refused|failed|reset|not open)|could not (connect|translate|receive|send)|"
+    "server closed|terminating connection|no connection|timeout expired|is (starting up|shutting down)|"
+    "in recovery mode|too many (clients|connections)|SparkContext.* (shut down|stopped)|ExecutorLost|"
+    "masters are unresponsive|Answer from Java side is empty"
+)
+_LOGIN = "authentication failed|no password supplied|(role|database) .* does not exist|pg_hba"
+_VALUE = "Conversion Error|invalid input syntax|CAST_INVALID_INPUT|out of range"
+
+
+def explained(error: BaseException, sources: str) -> FairopsError:
+    text = str(error)
+    cause = text.strip().partition("\n")[0][:300]
+    if re.search("No space left|Out of Memory|File too large|[Qq]uota", text):
+        return FairopsError(
+            "disk_error", cause, "Nothing is half published. Free space, also in TMPDIR, and run it again."
+        )
+    if "Could not set lock" in cause:
+        return TryLater("source_locked", f"{sources} is locked by a process that writes it.", "Try again later.")
+    if re.search(_LOGIN, text):
+        return Refused("bad_login", f"{sources} refused the login.", "Check the user, password and database.")
+    if re.search(_DOWN, text, re.IGNORECASE):
+        message = f"The server behind {sources} is down, or broke off."
+        return TryLater("server_down", message, "Nothing was published. Run it again once it is back.")
+    cause = "a value does not fit its column's type" if re.search(_VALUE, text) else cause
+    return Refused("bad_source", f"{sources} cannot be read: {cause}", "Check the source and its settings.")

@@ -1,0 +1,102 @@
+"""What columns mean, as SQL for a table that fairops cannot look at: the one that an export will read."""
+
+import sys
+import unicodedata
+from collections.abc import Collection
+from functools import cache
+
+from fairops.core.groups import Grouping, fold, key_of, tidy
+from fairops.sqltext import identifier, literal, literals
+from fairops.warehouse.spellings import answers_meaning
+
+_LETTERS_END = 0x1F000  # no later character has another case or a decomposition that matters
+
+
+def key(name: str) -> str:
+    """Whole numbers in decimal, whatever their type; text as it is."""
+    text = _text(name)
+    whole = f"CAST(CAST(CAST({text} AS DECIMAL(38, 9)) AS DECIMAL(38, 0)) AS VARCHAR)"
+    fraction = f"{_has_type(name, 'float|double|real|numeric|decimal')}"
+    return f"CASE WHEN {fraction} THEN {whole} ELSE nullif({text}, '') END"
+
+
+def number(name: str) -> str:
+    """A 32-bit float is widened, and anything else is read from its digits."""
+    is_float = _has_type(name, "float|double|real")
+    return f"CASE WHEN {is_float} THEN CAST({identifier(name)} AS DOUBLE) ELSE TRY_CAST({_text(name)} AS DOUBLE) END"
+
+
+def answer(name: str) -> str:
+    word = _without_zeros(f"lower(trim({_text(name)}))")
+    cases = (f"WHEN {word} IN ({literals(answers_meaning(value))}) THEN {literal(float(value))}" for value in "10")
+    return f"CASE {' '.join(cases)} END"
+
+
+def is_text(name: str, expected: str) -> str:
+    return f"trim({_text(name)}) = {literal(expected)}"
+
+
+def folded(name: str, grouping: Grouping, column: int) -> str:
+    """Equal to `comparable(value)` wherever `fold` would equal fold(value), for each value that the fit knows.
+
+    Engines disagree on the lower case of all but ASCII, and Spark cannot normalize. So the statement
+    spells out the few characters that could turn into part of a known value.
+    """
+    merges = grouping.merge.get(grouping.columns[column], {})
+    known = {comparable(key_of(group)[column]) for group in grouping.groups + grouping.pooled}
+    known |= {comparable(value) for values in merges.values() for value in values}
+    known |= {comparable(grouping.missing)}
+    text = _text(name)
+    changes = _changes_towards(known)
+    for old, new in changes.items():
+        text = f"replace({text}, {literal(old)}, {literal(new)})" if len(new) > 1 else text
+    single = {old: new for old, new in changes.items() if len(new) == 1}
+    text = f"translate({text}, {literal(''.join(single))}, {literal(''.join(single.values()))})"
+    text = f"nullif(trim(regexp_replace({text}, ' +', ' ', 'g')), '')"
+    return f"coalesce({text}, {literal(comparable(grouping.missing))})" if grouping.missing else text
+
+
+def rule_number(grouping: Grouping, otherwise: int | None) -> str:
+    """The group of the folded values g0, g1, ...: what `Grouping.index_of` says in Python."""
+    members = [*enumerate(grouping.groups), *((len(grouping.groups) - 1, group) for group in grouping.pooled)]
+    cases = [
+        f"WHEN {' AND '.join(_is(grouping, column, value) for column, value in enumerate(key_of(group)))} THEN {index}"
+        for index, group in members
+    ]
+    return f"CASE {' '.join(cases)} ELSE {literal(otherwise)} END"
+
+
+def comparable(value: object) -> str:
+    return unicodedata.normalize("NFD", fold(value))
+
+
+def _is(grouping: Grouping, column: int, value: str) -> str:
+    merges = grouping.merge.get(grouping.columns[column], {})
+    into = {fold(each): fold(name) for name, values in merges.items() for each in values}
+    ways = {comparable(each) for each in (value, *into) if into.get(each, each) == value}
+    tests = [f"g{column} IN ({literals(sorted(ways))})"] if ways else ["FALSE"]
+    tests += [f"regexp_matches(g{column}, '^{way}[.]0+$')" for way in sorted(ways) if way.lstrip("-").isdecimal()]
+    return f"({' OR '.join(tests)})"
+
+
+def _changes_towards(known: Collection[str]) -> dict[str, str]:
+    return {old: new for old, new in _foldings().items() if new == " " or any(new in value for value in known)}
+
+
+@cache
+def _foldings() -> dict[str, str]:
+    characters = (chr(code) for code in range(1, min(_LETTERS_END, sys.maxunicode)) if not 0xD800 <= code < 0xE000)
+    forms = {each: comparable(each) if tidy(each) else " " for each in characters}
+    return {old: new for old, new in forms.items() if old != new}
+
+
+def _text(name: str) -> str:
+    return f"CAST({identifier(name)} AS VARCHAR)"
+
+
+def _has_type(name: str, pattern: str) -> str:
+    return f"regexp_matches(type_name({identifier(name)}), '^({pattern})')"
+
+
+def _without_zeros(text: str) -> str:
+    return f"regexp_replace({text}, '[.]0+$', '', 'g')"

@@ -1,0 +1,17 @@
+-- Decided rows as a night's record.
+SELECT
+    CAST(id AS VARCHAR) AS id,
+    score,
+    {groups},
+    probability,
+    coin,
+    decision,
+    CASE
+        WHEN group_held IS NOT NULL THEN group_held
+        WHEN score IS NULL THEN 'unusable_score'
+        WHEN person IS NULL THEN 'missing_person'
+    END AS held,
+    CAST({person} AS VARCHAR) AS person,
+    CAST({weight} AS DOUBLE) AS weight,
+    CAST({version} AS INTEGER) AS version
+FROM {decided} AS decided

@@ -1,0 +1,220 @@
+"""One suite for every engine: the counts, decisions, checks and audits that DuckDB gives."""
+
+import datetime as dt
+
+import duckdb
+import numpy as np
+import polars as pl
+import pytest
+
+from fairops.warehouse import counting
+from tests.engines.conftest import SPARK
+from tests.support import SALT, Site, day, decisions, people
+
+pytestmark = pytest.mark.integration
+
+SPELLINGS = {
+    "Alder": ["Straße", "STRASSE", " straße\t", "Straße"],
+    "Birch": ["Zoë", "ZOË", "Zoe\u0308", "Zoë"],
+    "Cedar": ["o'brien\"; -- 5% \\ ${x}"] * 4,
+}
+
+
+def awkward(rows, seed, on):
+    """Ties, NaN, 32-bit scores, Unicode, text ids, fractional weights and rows that must be held."""
+    frame = people(rows, seed=seed, on=on)
+    score = frame["score"].round(2).cast(pl.Float32).scatter([0, 1, 2, 3], [None, np.nan, np.inf, -np.inf])
+    names = pl.Series([SPELLINGS[name][row % 4] for row, name in enumerate(frame["group"])])
+    return frame.with_columns(
+        id=pl.format(
+            "{}{}",
+            pl.when(pl.col("id") % 2 == 0).then(pl.lit("00")).otherwise(pl.lit("Zoë-")),
+            pl.col("id") + seed * 10**6,
+        ),
+        score=score,
+        group=names.scatter([4, 5], [None, " "]),
+        band=(pl.col("id") % 2).cast(pl.Float64),
+        weight=(pl.col("id") % 7) / 3,
+        label=pl.when(pl.col("id") % 50 > 0).then(pl.col("label").cast(pl.Int32)),
+    )
+
+
+HISTORY = awkward(6000, 0, day(-400))
+NIGHT = awkward(2000, 1, day(0)).with_columns(
+    group=pl.when(pl.int_range(2000) == 9).then(pl.lit("New")).otherwise("group")
+)
+LATE = awkward(30, 2, day(0))
+
+
+class Files:
+    settings = {}  # noqa: RUF012
+
+    def __init__(self, site, server=None):
+        self.site, self.server = site, server
+        site.configure(**self.settings)
+
+    def place(self, section, frame):
+        self.site.write(f"{section}/rows.parquet", frame)
+        self.site.configure(**{section: {"source": section}})
+
+    def select(self, sql):
+        return duckdb.execute(sql, {"salt": SALT}).fetchall()
+
+    def table(self, frame):
+        duckdb.sql(f"CREATE OR REPLACE TABLE exported AS FROM '{self.site.write('exported.parquet', frame)}'")
+        return "duckdb", "main.exported"
+
+
+class Server(Files):
+    def place(self, section, frame):
+        self.server.load(section, frame)
+        self.site.configure(**{section: {"source": self.server.url, "table": f"public.{section}"}})
+
+    def select(self, sql):
+        return self.server.sql(sql, {"salt": SALT})
+
+    def table(self, frame):
+        self.server.load("exported", frame)
+        return "postgres", "public.exported"
+
+
+class Cluster(Files):
+    settings = {"spark": SPARK}  # noqa: RUF012
+
+    def select(self, sql):
+        return [tuple(row) for row in self.server.sql(sql, args={"salt": SALT}).collect()]
+
+    def table(self, frame):
+        self.server.read.parquet(str(self.site.write("exported.parquet", frame))).createOrReplaceTempView("exported")
+        return "spark", "exported"
+
+
+def engine_for(name, request, site):
+    kind = {"duckdb": Files, "postgres": Server, "spark": Cluster}[name]
+    return kind(site, None if name == "duckdb" else request.getfixturevalue(name))
+
+
+@pytest.fixture(params=["postgres", "spark"])
+def engines(request, tmp_path):
+    return Files(Site(tmp_path / "reference")), engine_for(request.param, request, Site(tmp_path / "other"))
+
+
+def record(batch):
+    return pl.read_parquet(batch["record"]).sort("id")
+
+
+def whole_cycle(engine):
+    site = engine.site.configure(scores={"groups": ["group", "band"], "weight": "weight"})
+    site.configure(outcomes={"matures_after_days": 0})
+    everyone = pl.concat([HISTORY, NIGHT, LATE])
+    engine.place("outcomes", pl.concat([everyone, everyone.head(9)]).select("id", "label"))
+    engine.place("scores", pl.concat([HISTORY, NIGHT]).drop("label"))
+    version = site.ok("fit", "--to", day(-1))
+    site.ok("promote", 1)
+    first = site.apply(0)
+    engine.place("scores", everyone.drop("label"))
+    extended = site.apply(0)
+    assert site.ok("verify")["ok"]
+    return {
+        "version": [version[key] for key in ("counts_digest", "groups", "expected_loss")],
+        "left out": version["data"]["left_out"],
+        "totals": [
+            {key: batch[key] for key in ("rows", "accepted", "held_by_reason", "status")} for batch in (first, extended)
+        ],
+        "records": [(dict(record(batch).schema), record(batch).rows()) for batch in (first, extended)],
+        "feed": (pl.read_parquet_schema(extended["decisions"]), decisions(extended)),
+        "checks": site.run("monitor", "--date", day(0), "--json").json["nights"][0]["checks"],
+        "audit": site.ok("audit")["tables"],
+        "refit": site.configure(
+            outcomes={"observed_for": "accepted"}, groups={"merge": {"group": {"Zoë": ["New"]}}}
+        ).ok("fit")["counts_digest"],
+    }
+
+
+def test_a_whole_cycle_gives_the_same_results(engines):
+    expected, found = map(whole_cycle, engines)
+    assert len(expected["version"][1]) == 6
+    assert set(expected["totals"][0]["held_by_reason"]) == {"missing_group", "unknown_group", "unusable_score"}
+    for part in expected:
+        assert found[part] == expected[part], part
+
+
+def test_binned_counts_are_the_same_and_only_counts_come_back(engines, monkeypatch):
+    monkeypatch.setattr(counting, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(counting, "_SAMPLE", 20_000)
+    monkeypatch.setattr(counting, "bins_for", lambda rows: 512)
+    frame = people(400_000).with_columns(
+        score=(pl.col("score") / (1 - pl.col("score"))).log(), label=pl.col("label") == 1
+    )
+    results = []
+    for engine in engines:
+        engine.place("scores", frame)
+        version = engine.site.ok("fit")
+        engine.site.ok("promote", 1)
+        results.append((version["data"]["binned"], version["counts_digest"], decisions(engine.site.apply(-400))))
+    assert results[0] == results[1]
+    assert results[0][0]
+
+
+def test_types_of_ids_and_dates_mean_the_same(engines):
+    instant = (pl.col("day").cast(pl.Datetime) + dt.timedelta(hours=27)).dt.replace_time_zone("UTC")
+    frame = people(900).with_columns(pl.col("score").round(3), id=(pl.col("id") + 2**52).cast(pl.Float64), day=instant)
+    results = []
+    for engine in engines:
+        engine.site.configure(timezone="America/New_York")
+        engine.place("scores", frame)
+        engine.site.ok("promote", engine.site.ok("fit")["version"])
+        results.append(record(engine.site.apply(-400)).rows())
+        engine.place(
+            "scores", frame.with_columns(id=pl.lit(7), day=pl.lit(str(day(1))), score=pl.col("score").cast(pl.String))
+        )
+        assert engine.site.refused("apply", "--date", day(1))["code"] == "duplicate_id"
+    assert results[0] == results[1]
+
+
+EXPORTS = {
+    "awkward rows": ({"scores": {"groups": ["group", "band"]}}, lambda frame: frame),
+    "merged, low scores, a fallback, float ids": (
+        {
+            "scores": {"higher_is_better": False},
+            "groups": {"merge": {"group": {"Both": ["zoë", "STRASSE"]}}, "missing": "Zoë"},
+            "apply": {"unknown_group": "group_blind"},
+        },
+        lambda frame: frame.with_columns(score=-pl.col("score"), id=pl.int_range(pl.len()) + 1e12),
+    ),
+    "yes or no, by person": (
+        {"scores": {"score": None, "prediction": "yes", "person": "who"}},
+        lambda frame: frame.with_columns(yes=pl.col("score") > 0.5, who=pl.int_range(pl.len()) // 2),
+    ),
+    "group-blind": ({"fit": {"group_blind": True, "tolerance": 0.15}}, lambda frame: frame),
+}
+
+
+@pytest.mark.parametrize("case", EXPORTS)
+@pytest.mark.parametrize("name", ["duckdb", "postgres", "spark"])
+def test_an_export_decides_every_row_as_apply_does(name, case, site, request):
+    settings, shaped = EXPORTS[case]
+    engine = engine_for(name, request, site)
+    site.configure(spark=None, **settings).write("scores/a.parquet", shaped(HISTORY))
+    site.ok("promote", site.ok("fit")["version"])
+    site.write("scores/a.parquet", shaped(NIGHT))
+    applied = record(site.apply(0))
+    assert applied["coin"].count() > 20
+    dialect, table = engine.table(shaped(NIGHT))
+    sql = site.run("export", 1, "--dialect", dialect, "--table", table).out
+    assert SALT not in sql
+    exported = [(key if isinstance(key, str) else str(int(key)), *rest) for key, *rest in engine.select(sql)]
+    assert sorted(exported) == applied.select("id", "probability", "decision").rows()
+
+
+@pytest.mark.parametrize("table", ["t; DROP TABLE t", "(SELECT 1)", "read_csv('x')", ""])
+def test_an_export_takes_only_a_tables_name(live, table):
+    assert live.refused("export", 1, "--dialect", "duckdb", "--table", table)["code"] == "bad_arguments"
+
+
+def test_spark_runs_on_two_executors_and_reads_its_catalog(spark, live):
+    spark.read.parquet(str(live.folder / "scores")).createOrReplaceGlobalTempView("scored")
+    for source in ({"table": "global_temp.scored"}, {"table": None, "query": "SELECT * FROM `global_temp`.scored"}):
+        assert live.configure(spark=SPARK, scores={"source": "spark"} | source).ok("fit")["version"] == 1
+    assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3, "the driver and two executors"
+    assert live.configure(scores={"query": "SELECT * FROM nowhere"}).refused("fit")["code"] == "bad_source"
