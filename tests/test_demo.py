@@ -35,6 +35,8 @@ def test_the_story_without_airflow_leaves_a_sound_project(tmp_path):
     status = project.status(as_of=result["nights"][-1])
     assert (status["version"], status["missing_nights"], status["undelivered_messages"]) == (1, [], 0)
     assert project.verify()["problems"] == [] and project.check()["problems"] == []
+    in_a_year = dt.date.today() + dt.timedelta(365)
+    assert project.fit(as_of=in_a_year)["data"]["last_date"] == result["nights"][-1]
     assert load(result["config"]).monitor.notify == []
 
     def has_outcomes_to_judge(night):

@@ -32,8 +32,10 @@ def _audit(project: Deployment) -> Result:
     run, one_day = this_run(), dt.timedelta(days=1)
     with project.job() as context:
         day = business_date(run, context.config.timezone)
-        last = asked_date(run, "last") or day - one_day
-        first = asked_date(run, "first") or days_before(last + one_day, project.options.audit_days)
+        first, last = asked_date(run, "first"), asked_date(run, "last")
+        if project.decides or context.config.scores.date:  # otherwise rows have no date, and all are audited
+            last = last or day - one_day
+            first = first or days_before(last + one_day, project.options.audit_days)
         report = Project(project.path, log.info).audit(first=first, last=last, as_of=day)["report"]
     log.info("Report: %s", report)
-    return {"first": str(first), "last": str(last), "report": report}
+    return {"first": first and str(first), "last": last and str(last), "report": report}

@@ -33,7 +33,7 @@ groups = ["community"]
 [outcomes]
 source = "outcomes"
 label = "repaid"
-known_on = "recorded_on"
+known_on = "recorded_on"  # each night is monitored on the outcomes known by then
 observed_for = "everyone"  # a credit bureau reports on declined applicants too
 matures_after_days = {MATURES_AFTER_DAYS}
 
@@ -64,29 +64,24 @@ class Lender:
     def write_history(self) -> int:
         ages = MATURES_AFTER_DAYS + np.arange(_HISTORY_ROWS) % _HISTORY_DAYS
         people = _applicants(0, np.datetime64(self.first_night) - ages, drift=0)
-        self._write("history", scores=people, outcomes=people)
+        self._write("history", people)
         return len(people)
 
-    def write_day(self, day: dt.date) -> int:
-        """The day's applications, and the outcomes recorded on it. Returns how many outcomes that is."""
+    def write_day(self, day: dt.date) -> None:
+        """Outcomes are written ahead, under their recorded_on, so that the project stays sound as it ages."""
         night = (day - self.first_night).days
-        recent = pl.concat(self._night(each) for each in range(max(night - MATURES_AFTER_DAYS, 0), night + 1))
-        outcomes = recent.filter(recorded_on=day)
-        self._write(str(day), scores=recent.filter(scored_on=day), outcomes=outcomes)
-        return len(outcomes)
+        drift = DRIFT_POINTS if day >= self.drifts_from else 0
+        self._write(str(day), _applicants(night + 1, np.full(NIGHTLY_ROWS, np.datetime64(day)), drift))
 
-    def _night(self, night: int) -> pl.DataFrame:
-        days = np.full(NIGHTLY_ROWS, np.datetime64(self.first_night) + night)
-        return _applicants(night + 1, days, drift=DRIFT_POINTS if night >= _DRIFTS_FROM_NIGHT else 0)
+    def outcomes_known(self, day: dt.date) -> int:
+        """How many of the nights' outcomes have come in by this date."""
+        files = [self.folder / "outcomes" / f"{night}.parquet" for night in self.nights if night <= day]
+        return int((pl.read_parquet(files, glob=False)["recorded_on"] <= day).sum())
 
-    def _write(self, name: str, scores: pl.DataFrame, outcomes: pl.DataFrame) -> None:
-        tables = {
-            "scores": scores.drop("repaid", "recorded_on"),
-            "outcomes": outcomes.select("application_id", "repaid", "recorded_on"),
-        }
-        for kind, table in tables.items():
-            if len(table):
-                table.write_parquet(self.folder / kind / f"{name}.parquet", mkdir=True)
+    def _write(self, name: str, people: pl.DataFrame) -> None:
+        outcomes = people.select("application_id", "repaid", "recorded_on")
+        outcomes.write_parquet(self.folder / "outcomes" / f"{name}.parquet", mkdir=True)
+        people.drop("repaid", "recorded_on").write_parquet(self.folder / "scores" / f"{name}.parquet", mkdir=True)
 
 
 def _applicants(seed: int, days: "np.typing.NDArray[np.datetime64]", drift: int) -> pl.DataFrame:

@@ -32,7 +32,7 @@ def serve(folder: Path, port: int) -> None:
             client = Client(servers)
             servers.wait_for("the scheduler and the DAGs", lambda: _is_ready(client))
             say(f"Airflow is at {home.url}", f"Log in as {USER}, with the password in {home.password_file}")
-            say("The DAGs start paused. Unpause the monitor, then the nightly one, or trigger a fit.")
+            say("The DAGs start paused. Unpause the monitor, then trigger the nightly one for today's batch, or a fit.")
             print("Ctrl-C stops it.", flush=True)
             while True:
                 servers.check()

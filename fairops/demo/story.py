@@ -74,18 +74,18 @@ def _first_version(lender: Lender, runner: Calls, tell: Say) -> int:
 
 def _nights(lender: Lender, runner: Calls, tell: Say) -> None:
     tell(f"\n4. {NIGHTS} nights of {NIGHTLY_ROWS:,} applications. Outcomes take up to {MATURES_AFTER_DAYS} days.")
-    outcomes, directly = 0, Calls(runner.project)
+    directly = Calls(runner.project)
     for count, day in enumerate(lender.nights, start=1):
         if day == lender.drifts_from:
             tell(f"   {day}: drift is planted. An upstream change takes {DRIFT_POINTS} points off {DRIFTING}'s scores.")
-        outcomes += lender.write_day(day)
+        lender.write_day(day)
         (runner if count == NIGHTS else directly).night(day)
         if count % 7 == 0:
             status = runner.project.status(as_of=day)
             night = status["last_night"]
             tell(
-                f"   {day}: {night['accepted'] / night['rows']:.1%} accepted, {outcomes:,} outcomes so far, "
-                f"open incidents: {len(status['incidents'])}."
+                f"   {day}: {night['accepted'] / night['rows']:.1%} accepted, "
+                f"{lender.outcomes_known(day):,} outcomes so far, open incidents: {len(status['incidents'])}."
             )
     _tell_dag_runs(runner, tell, "nightly", "monitor")
 

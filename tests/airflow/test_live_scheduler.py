@@ -230,6 +230,17 @@ def test_an_audit_covers_the_days_before_its_run(world, scheduled_night):
     assert Path(audit["report"]).is_file()
 
 
+def test_a_rule_that_ignores_the_score_needs_the_approvers_override(world, alerted):
+    airflow = world.airflow
+    run = airflow.trigger("fairops_credit_fit", settings={"min_selection_rate": 1})
+    airflow.reaches(run, "approve", "awaiting_input")
+    assert "accepts everyone" in airflow.of_task(run, "approve", "/-1/hitlDetails")["body"]
+    airflow.answer(run, "Approve", reason=None, allow_trivial=True)
+    assert airflow.ended(run)[0] == "success"
+    promotion = Project(world.credit.config).versions()["promotions"][-1]
+    assert promotion["allowed_trivial"] and run["dag_run_id"] in promotion["reason"]
+
+
 def test_airflow_keeps_references_but_no_row_salt_or_password(world, alerted, faults):
     home = world.airflow.home.folder
     with closing(sqlite3.connect(f"file:{home / 'airflow.db'}?mode=ro", uri=True, timeout=60)) as database:

@@ -42,6 +42,7 @@ def airflow_is_installed() -> bool:
 
 def free_port(preferred: int = 0) -> int:
     with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the server does, so a restart keeps its port
         try:
             probe.bind((HOST, preferred))
         except OSError:
@@ -74,9 +75,13 @@ class Home:
         if not self.password_file.exists():
             self.password_file.touch(mode=0o600)
             self.password_file.write_text(json.dumps({USER: secrets.token_urlsafe(16)}))
-        with self.start("db", "migrate") as migration:
+        migration = self.start("db", "migrate")
+        try:
             if migration.wait():
                 raise self.failure("db", "Airflow could not make its database.")
+        finally:  # on Ctrl-C
+            migration.kill()
+            migration.wait()
 
     def start(self, command: str, *arguments: str) -> "subprocess.Popen[bytes]":
         """In a session of its own, so that Ctrl-C reaches only us, and we stop things in order."""
