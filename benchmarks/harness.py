@@ -17,9 +17,9 @@ import polars as pl
 HERE = Path(__file__).parent
 FAIROPS = (sys.executable, "-m", "fairops")
 PEERS = {
-    "error-parity": ["error-parity==0.3.12", "ecos", "pyarrow"],
-    "fairlearn": ["fairlearn==0.15.0", "pyarrow"],
-    "oxonfair": ["oxonfair==0.3", "pyarrow"],
+    "error-parity": ["error-parity==0.3.12", "ecos", "pyarrow<21", "cloudpickle"],
+    "fairlearn": ["fairlearn==0.15.0", "pyarrow", "cloudpickle"],
+    "oxonfair": ["oxonfair==0.3", "pyarrow", "cloudpickle"],
     "nannyml": ["nannyml==0.13.1", "statsmodels"],
     "evidently": ["evidently==0.7.23", "pandas<3", "pyarrow"],
 }

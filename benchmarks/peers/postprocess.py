@@ -1,9 +1,9 @@
 """A peer's equalized odds on rows.parquet. Run by that peer's own Python: postprocess.py PEER fit|apply."""
 
-import pickle
 import sys
 from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -66,9 +66,9 @@ def main(peer, step):
     if step == "fit":
         rule = {"error-parity": ErrorParity, "fairlearn": Fairlearn, "oxonfair": OxonFair}[peer]()
         rule.fit(rows["score"].to_numpy(), rows["label"].to_numpy(), group)
-        stored.write_bytes(pickle.dumps(rule))
+        stored.write_bytes(cloudpickle.dumps(rule))
     else:
-        decision = np.asarray(pickle.loads(stored.read_bytes()).decide(rows["score"].to_numpy(), group))
+        decision = np.asarray(cloudpickle.loads(stored.read_bytes()).decide(rows["score"].to_numpy(), group))
         pd.DataFrame({"id": rows["id"], "decision": decision.astype(bool)}).to_parquet(f"{peer}.parquet")
     print("{}")
 

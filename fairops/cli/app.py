@@ -1,5 +1,7 @@
 """The `fairops` command."""
 
+import gc
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -37,4 +39,10 @@ def exit_status(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    sys.exit(exit_status(sys.argv[1:]))
+    # A command makes few cycles, and the collector would otherwise walk every library again as it is imported.
+    gc.set_threshold(200_000)
+    # Our arrays are too small for threads, and idle BLAS threads spin on the cores that the engines need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    status = exit_status(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

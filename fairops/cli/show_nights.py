@@ -42,6 +42,8 @@ def explanation(result: Result) -> None:
     say(
         f"  Score: {result['score'] if result['score'] is not None else 'none usable'}. Group: {name(result['group'])}."
     )
+    if result["withdrawn"]:
+        say("  A later revision withdrew this decision.")
     if result["held"]:
         say(f"  No decision could be made: {result['held']}.")
     else:

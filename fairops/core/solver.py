@@ -16,7 +16,7 @@ from fairops.core.roc import Curve
 from fairops.errors import Refused
 
 _SLACK = 1e-9
-_MOST_TIES = 1_500
+_MOST_TIES = 160  # an integer program over more can take minutes, to spare a few coins
 _SUSPECTS = 4
 
 

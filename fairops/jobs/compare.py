@@ -6,6 +6,7 @@ from typing import Any
 
 from fairops.config.load import overridden
 from fairops.core.comparison import criteria_and_frontier, gains_and_losses
+from fairops.core.counts import Counts
 from fairops.errors import Refused
 from fairops.jobs.aggregate import aggregate, unstash
 from fairops.jobs.context import Context
@@ -18,6 +19,12 @@ ACCEPTED_ONLY = (
 
 
 def compare(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
+    return compared(context, window, as_of, flags)[0]
+
+
+def compared(
+    context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]
+) -> tuple[Result, Counts]:
     settings = overridden(context.config.fit, flags)
     counted = aggregate(context, settings, window, as_of)
     context.progress("Solving")
@@ -25,7 +32,7 @@ def compare(context: Context, window: Window, as_of: dt.date | None, flags: Mapp
     if settings.epsilon:
         notes.append(f"These figures come from noisy counts, and spent epsilon = {settings.epsilon:g}.")
     found = criteria_and_frontier(counted.counts, settings, counted.seen_only)
-    return found | {"settings": settings.as_dict(), "data": counted.data.as_dict(), "notes": notes}
+    return found | {"settings": settings.as_dict(), "data": counted.data.as_dict(), "notes": notes}, counted.counts
 
 
 def diff(context: Context, before: int, after: int) -> Result:

@@ -1,6 +1,7 @@
 """Explain: why one person got one decision, from the store alone."""
 
 import datetime as dt
+from itertools import pairwise
 
 import polars as pl
 
@@ -16,10 +17,13 @@ from fairops.values import Result
 def explain(context: Context, key: str, day: dt.date | None = None) -> Result:
     """With no date, the person's latest decision."""
     state = context.store.log.state()
-    nights = [entry for entry in reversed(state.kept()) if day in (None, entry.date)]
-    for entry in nights:
-        if row := _row(context, entry, key):
-            return _explained(context, entry, row)
+    for current in (entry for entry in reversed(state.kept()) if day in (None, entry.date)):
+        revisions = state.revisions(current.date)
+        # Someone whom a revision withdrew is found in the revision before it.
+        withdrawn_from = [earlier for earlier, later in pairwise(revisions) if later.changes.get("withdrawn")]
+        for entry in (current, *reversed(withdrawn_from)):
+            if row := _row(context, entry, key):
+                return _explained(context, entry, row) | {"withdrawn": entry != current}
     raise _not_found(state, key, day)
 
 
@@ -77,10 +81,8 @@ def _not_found(state: State, key: str, day: dt.date | None) -> Refused:
         return Refused("purged", f"Rows before {state.purged_before} were purged.", "Only their totals remain.")
     if day and day not in state.live:
         return Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
-    withdrawn = day and any(entry.changes.get("withdrawn") for entry in state.revisions(day))
     return Refused(
         "unknown_id",
-        f"No {f'decision of {day}' if day else 'kept decision'} has id {key}."
-        + (" A revision of that night withdrew some rows; its list of changes names them." if withdrawn else ""),
+        f"No {f'decision of {day}' if day else 'kept decision'} has id {key}.",
         "Give the id as the feed writes it: 007 and 7 differ.",
     )

@@ -4,7 +4,6 @@ import datetime as dt
 from collections.abc import Mapping
 from typing import Any
 
-from fairops.config.load import overridden
 from fairops.config.settings import FitSettings
 from fairops.core.audit.bands import SMALLEST_BAND, blurred
 from fairops.core.audit.sample import of_groups
@@ -12,8 +11,8 @@ from fairops.core.comparison import criteria_and_frontier
 from fairops.core.counts import Counts
 from fairops.core.groups import name_of
 from fairops.errors import Refused, listed
-from fairops.jobs.aggregate import aggregate, unstash
-from fairops.jobs.compare import ACCEPTED_ONLY, diff
+from fairops.jobs.aggregate import unstash
+from fairops.jobs.compare import compared, diff
 from fairops.jobs.context import Context
 from fairops.jobs.versions import described, version_in_force
 from fairops.report.comparison_page import comparison_page
@@ -38,14 +37,8 @@ def report(context: Context, version: int | None, shadow: int | None = None) -> 
 
 def compare_with_report(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
     """One aggregate serves the result and the page, so a private comparison spends its epsilon once."""
-    settings = overridden(context.config.fit, flags)
-    counted = aggregate(context, settings, window, as_of)
-    context.progress("Solving")
-    spent = [f"These figures come from noisy counts, and spent epsilon = {settings.epsilon or 0:g}."]
-    result = _compared(counted.counts, settings, counted.seen_only)
-    result["data"] = counted.data.as_dict()
-    result["notes"] = [ACCEPTED_ONLY] * counted.seen_only + spent * bool(settings.epsilon)
-    return result | _kept(context, "compare", comparison_page(context.config.name, result, counted.counts))
+    result, counts = compared(context, window, as_of, flags)
+    return result | _kept(context, "compare", comparison_page(context.config.name, result, counts))
 
 
 def what_if(counts: Counts, settings: FitSettings) -> Result | None:

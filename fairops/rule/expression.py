@@ -1,6 +1,7 @@
 """A predictor as a polars expression: rows in, their record out."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -27,17 +28,17 @@ def record_of(
     rules = [placement.rule or _NO_RULE for placement in placements]
     odds = pl.when(pl.col("held").is_null()).then(probability(rules, predictor.higher_is_better))
     by_chance = pl.col("probability").is_between(0, 1, closed="none")
+    coins = partial(_coins, salt=salt)
     groups = [
         _by_spelling([placement.values[index] for placement in placements], pl.String()).alias(name)
         for index, name in enumerate(predictor.grouping.columns)
     ]
     return (
-        rows.with_columns(pl.col("id").cast(pl.String), held=held)
+        rows.with_columns(held=held)
         .with_columns(probability=odds)
-        # Hashing is the costly part, so only the rows that need a coin get one.
-        .with_columns(coin=coin(pl.when(by_chance).then(person.cast(pl.String)), salt))
+        .with_columns(coin=pl.when(by_chance).then(person).map_batches(coins, pl.Float64, is_elementwise=True))
         .select(
-            "id",
+            pl.col("id").cast(pl.String),
             "score",
             *groups,
             "probability",
@@ -51,9 +52,12 @@ def record_of(
     )
 
 
-def coin(person: pl.Expr, salt: str) -> pl.Expr:
-    digest = polars_hash.concat_str(pl.lit(f"{salt}:"), person).chash.sha2_256()
-    return digest.str.slice(0, 13).str.to_integer(base=16) / 2**52
+def _coins(persons: pl.Series, salt: str) -> pl.Series:
+    """Most rows need no coin, and even skipping a null is costly in each of these steps. So they go first."""
+    drawn = persons.is_not_null().arg_true()
+    digest = polars_hash.concat_str(pl.lit(f"{salt}:"), pl.first().cast(pl.String)).chash.sha2_256()
+    coins = persons.gather(drawn).to_frame().select(digest.str.slice(0, 13).str.to_integer(base=16) / 2**52)
+    return pl.Series(dtype=pl.Float64).clear(len(persons)).scatter(drawn, coins.to_series())
 
 
 def probability(rules: Sequence[Rule], higher_is_better: bool) -> pl.Expr:

@@ -63,6 +63,7 @@ def test_changing_an_issued_decision_needs_revise(published, change):
     assert dict(pl.read_parquet(published.batch["record"]).select("id", "decision").rows()) == published.decided
     assert published.apply(0, *REVISE)["status"] == "unchanged"
     assert published.ok("verify")["ok"]
+    assert published.ok("explain", changed["id"][0])["withdrawn"] == (changed["change"][0] == "withdrawn")
 
 
 def test_a_night_decided_by_a_bad_version_is_repaired(published):
@@ -74,7 +75,10 @@ def test_a_night_decided_by_a_bad_version_is_repaired(published):
     assert published.apply(0)["status"] == "unchanged"
     flipped = pl.read_parquet(batch["changed_ids"])["id"][0]
     revisions = published.ok("explain", flipped)["revisions"]
-    assert [(each["version"], each["decision"], each["by"]) for each in revisions] == [(1, True, None), (2, False, "on call")]
+    assert [(each["version"], each["decision"], each["by"]) for each in revisions] == [
+        (1, True, None),
+        (2, False, "on call"),
+    ]
 
 
 def test_one_glob_reads_the_current_revision_of_every_date(published):
@@ -83,7 +87,9 @@ def test_one_glob_reads_the_current_revision_of_every_date(published):
     published.configure(batches={"source": "inbox.csv"}).write("inbox.csv", "id,group,score\nA-1,Alder,0.9\n")
     published.apply(1)
     pattern, expected = f"{published.store}/feed/*/*.parquet", [(day(0), 2, 340), (day(1), 1, 1)]
-    assert duckdb.sql(f"SELECT date, revision, count(*) FROM '{pattern}' GROUP BY ALL ORDER BY 1").fetchall() == expected
+    assert (
+        duckdb.sql(f"SELECT date, revision, count(*) FROM '{pattern}' GROUP BY ALL ORDER BY 1").fetchall() == expected
+    )
     assert pl.read_parquet(pattern).group_by("date", "revision").len().sort("date").rows() == expected
 
 
@@ -103,4 +109,6 @@ def test_a_shadow_run_compares_and_publishes_no_feed(published):
     assert shadow["against_live"]["lose"] == sum(would[key] < was for key, was in published.decided.items()) > 0
     assert decisions(published.batch) == published.decided
     assert "would gain" in published.run("apply", "--date", day(0), "--shadow", 2).out
-    assert {check["version"] for check in published.ok("monitor", "--date", day(0), "--shadow", 2)["nights"][0]["checks"]} == {2}
+    assert {
+        check["version"] for check in published.ok("monitor", "--date", day(0), "--shadow", 2)["nights"][0]["checks"]
+    } == {2}

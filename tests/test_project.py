@@ -1,0 +1,104 @@
+"""The manual covers the product, its examples run, and the layers hold."""
+
+import ast
+import datetime as dt
+import re
+import shlex
+import tomllib
+from pathlib import Path
+from typing import get_args
+
+import duckdb
+import pytest
+import typer.main
+
+from fairops.cli.app import app, exit_status
+from fairops.config.settings import Config, Source
+from fairops.core.checks import Kind
+from tests.monitoring.nights import DRIFT, run_night
+from tests.support import people
+
+ROOT = Path(__file__).parents[1]
+COMMANDS = typer.main.get_command(app).commands
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(name, language):
+    return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_command_and_flag_is_documented(name):
+    text = page("commands.md")
+    assert re.search(rf"^\| `{name}[ `]", text, re.MULTILINE)
+    flags = [flag for each in COMMANDS[name].params for flag in (*each.opts, *each.secondary_opts) if flag[0] == "-"]
+    assert [flag for flag in flags if not re.search(rf"{flag}[ `]", text)] == []
+
+
+def test_every_setting_is_documented_in_its_section():
+    sections = {part.partition("\n")[0]: part for part in page("configuration.md").split("\n## ")}
+    missing = [key for key in Source.model_fields if f"`{key}`" not in sections["Sources"]]
+    for name, field in Config.model_fields.items():
+        keys = getattr((get_args(field.annotation) or [field.annotation])[0], "model_fields", None)
+        text = sections[f"`[{name}]`"] if keys else sections["# Configuration"]
+        missing += [
+            f"{name}.{key}" for key in keys or [name] if f"`{key}`" not in text and key not in Source.model_fields
+        ]
+    assert missing == []
+    assert Config(**tomllib.loads(blocks("configuration.md", "toml")[0])).name == "credit"
+
+
+def test_every_check_is_documented():
+    assert [kind for kind in get_args(Kind) if f"| `{kind}` |" not in page("monitoring.md")] == []
+
+
+@pytest.mark.parametrize(
+    "path", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda path: path.name
+)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]+)#?([^)]*)\)", path.read_text()):
+        assert (path.parent / target).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (path.parent / target).read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
+    names = {"id": "application_id", "day": "scored_on", "group": "race", "label": "repaid"}
+    people(2000, on=dt.date(2025, 1, 6)).rename(names).write_csv(tmp_path / "loans.csv")
+    monkeypatch.chdir(tmp_path)
+    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+        assert exit_status(shlex.split(line)[1:]) == 0, line
+    assert len(duckdb.connect().sql(blocks("tutorial.md", "sql")[0]).fetchall()) == 2000
+
+
+def test_the_monitoring_queries_run(live, monkeypatch):
+    run_night(live, 0, **DRIFT)
+    monkeypatch.chdir(live.folder)
+    for statement in blocks("monitoring.md", "sql")[0].split(";")[:-1]:
+        assert duckdb.connect().sql(statement).fetchall()
+
+
+LAYERS = [{"core"}, {"warehouse", "store", "rule", "report", "alerts"}, {"jobs"}]
+
+
+def test_imports_run_downward():
+    everything = {folder.name for folder in (ROOT / "fairops").iterdir() if folder.is_dir()} - {"config"}
+    wrong = []
+    for height, layer in enumerate(LAYERS):
+        for package in layer:
+            barred = everything - {package}.union(*LAYERS[:height])
+            for path in (ROOT / "fairops" / package).rglob("*.py"):
+                modules = (
+                    node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
+                )
+                wrong += [(path.name, m) for m in modules if m.startswith("fairops.") and m.split(".")[1] in barred]
+    assert wrong == []
+
+
+def test_every_query_is_used():
+    source = "".join(path.read_text() for path in (ROOT / "fairops").rglob("*.py"))
+    assert [path.name for path in (ROOT / "sql").iterdir() if not re.search(rf'query\(\s*"{path.stem}"', source)] == []
