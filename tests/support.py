@@ -4,6 +4,7 @@ import contextlib
 import datetime as dt
 import io
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -25,6 +26,11 @@ def shared(name):
     if not (SHARED_DATA / name).exists():
         pytest.skip(f"the public data is not in ../shared/data ({name})")
     return SHARED_DATA / name
+
+
+def unavailable(reason):
+    """CI installs every program that a test needs, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def day(offset):

@@ -13,7 +13,9 @@ COLUMNS = {"score": "score", "label": "label", "groups": ["group"]}
 KINDS = {
     pl.DataFrame: lambda frame: frame,
     pl.LazyFrame: pl.DataFrame.lazy,
-    pd.DataFrame: lambda frame: frame.to_pandas().astype({"group": "category"}).assign(junk=[{}, *range(len(frame) - 1)]),
+    pd.DataFrame: lambda frame: (
+        frame.to_pandas().astype({"group": "category"}).assign(junk=[{}, *range(len(frame) - 1)])
+    ),
     pa.Table: pl.DataFrame.to_arrow,
 }
 
@@ -32,7 +34,9 @@ def test_every_kind_of_table_gives_the_commands_decisions(live, kind):
 
 def test_pandas_keeps_its_index_and_held_rows_are_not_false():
     predictor = fairops.fit(people(900), **COLUMNS)
-    frame = pd.DataFrame({"id": [7, 8, 9], "group": ["Alder", "Zed", None], "score": [0.99, 0.99, 0.99]}, index=[*"cab"])
+    frame = pd.DataFrame(
+        {"id": [7, 8, 9], "group": ["Alder", "Zed", None], "score": [0.99, 0.99, 0.99]}, index=[*"cab"]
+    )
     decided = predictor.decide(frame, id="id", salt=SALT)
     assert decided.index.tolist() == [*"cab"]
     assert decided["decision"].isna().tolist() == [False, True, True]

@@ -81,7 +81,9 @@ def test_a_saved_csv_gives_the_clean_result(site, clean, way):
 
 
 def test_gzip_and_a_name_with_glob_characters(site, clean):
-    site.configure(scores={"source": "scores [final]?.csv.gz"}).write("scores [final]?.csv.gz", gzip.compress(CLEAN.encode()))
+    site.configure(scores={"source": "scores [final]?.csv.gz"}).write(
+        "scores [final]?.csv.gz", gzip.compress(CLEAN.encode())
+    )
     assert result(site) == clean
 
 
@@ -102,7 +104,13 @@ def test_the_date_in_the_path(site, clean, kind):
 
 
 def test_typed_parquet_columns(site, clean):
-    types = {"score": pl.Decimal(6, 4), "group": pl.Categorical, "label": pl.Boolean, "id": pl.UInt16, "day": pl.Datetime("ns")}
+    types = {
+        "score": pl.Decimal(6, 4),
+        "group": pl.Categorical,
+        "label": pl.Boolean,
+        "id": pl.UInt16,
+        "day": pl.Datetime("ns"),
+    }
     site.write("scores/a.parquet", FRAME.cast(types))
     assert result(site) == clean
 

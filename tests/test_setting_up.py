@@ -40,7 +40,13 @@ def test_an_empty_source_is_refused(site):
 
 @pytest.mark.parametrize(
     "arguments",
-    [("apply",), ("apply", "--date", "3/4/25"), ("fit", "--tolerance", "x"), ("fit", "--tolerance", -1), ("fit", "--nope")],
+    [
+        ("apply",),
+        ("apply", "--date", "3/4/25"),
+        ("fit", "--tolerance", "x"),
+        ("fit", "--tolerance", -1),
+        ("fit", "--nope"),
+    ],
 )
 def test_bad_arguments_are_refusals_too(live, arguments):
     assert live.refused(*arguments)["code"].startswith("bad_")
@@ -81,15 +87,21 @@ def test_init_writes_a_configuration_that_works(site, monkeypatch):
     assert site.ok("init", "loans.csv")["problems"] == []
     written = tomllib.loads(site.config.read_text())
     assert written["scores"] == {
-        "source": "data/loans.csv", "id": "Application ID", "date": "scored_on", "score": "credit_score", "groups": ["Race"]
-    }  # fmt: skip
+        "source": "data/loans.csv",
+        "id": "Application ID",
+        "date": "scored_on",
+        "score": "credit_score",
+        "groups": ["Race"],
+    }
     site.ok("promote", site.ok("fit")["version"])
     assert site.ok("apply", "--date", day(-400))["batches"][0]["rows"] == 900
     assert site.refused("init", "loans.csv")["code"] == "config_exists"
 
 
 def test_init_asks_for_what_it_cannot_tell(site):
-    path = site.write("a.parquet", people(900).rename({"group": "x"}).with_columns(label=pl.when(pl.col("id") > 9).then("label")))
+    path = site.write(
+        "a.parquet", people(900).rename({"group": "x"}).with_columns(label=pl.when(pl.col("id") > 9).then("label"))
+    )
     site.config.unlink()
     assert "--group" in site.refused("init", path)["remedy"]
     assert "--observed-for" in site.refused("init", path, "--group", "x")["remedy"]

@@ -89,7 +89,7 @@ def guessed_grid(samples: Sequence[Levels], bins: int) -> Grid:
             powers = np.where(near > own + 1, np.minimum(near, own + 4), own)
             powers[[0, -1]] += 1
             grid = grid.with_ranges(scores[cuts[:-1]], scores[cuts[1:]], powers)
-    grid = _simplified(grid)
+    grid = _with_tails(_simplified(grid))
     for sample in samples[:_MOST_RANGES]:
         heavy = np.flatnonzero(sample.people > max(sample.people.sum() / bins, 6 * np.median(sample.people)))
         heaviest = np.sort(heavy[np.argsort(-sample.people[heavy])[:_MOST_RANGES]])
@@ -118,6 +118,15 @@ def _exact_around(grid: Grid, scores: Floats) -> Grid:
     width = np.where(np.isfinite(power), np.exp2(-power), 0.0)
     highs = np.maximum.accumulate(scores + width)
     return grid.with_ranges(np.minimum.accumulate((scores - width)[::-1])[::-1], highs, EXACT)
+
+
+def _with_tails(grid: Grid) -> Grid:
+    """Cells for the few scores just beyond the sample's. Anything further out shares one cell on each side."""
+    if len(grid.edges) < 2 or not np.isfinite(span := 4 * float(grid.edges[-1]) - 4 * float(grid.edges[0])):
+        return grid
+    (low, high), span = grid.edges[[0, -1]], span / 4
+    powers = np.minimum(grid.powers[[1, -2]], np.ceil(15 - np.log2(span)))
+    return grid.with_ranges(np.array([low - span, high]), np.array([np.nextafter(low, -np.inf), high + span]), powers)
 
 
 def _simplified(grid: Grid) -> Grid:

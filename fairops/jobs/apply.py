@@ -4,6 +4,7 @@ import datetime as dt
 from dataclasses import dataclass
 
 from fairops.errors import FairopsError, Refused, TryLater, listed
+from fairops.jobs.arrival import wait_if_stale
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range, scheduled
 from fairops.jobs.publish import Moved, Night, Revision, publish
@@ -14,10 +15,8 @@ from fairops.store.state import State
 from fairops.store.version import Version
 from fairops.values import Result
 from fairops.warehouse.batch import Batch, read_batch
-from fairops.warehouse.records import holds_same_rows
 
 _ATTEMPTS = 8
-_STALE_CANDIDATES = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
             repair_feed(context.store, day)
         batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
         _refuse_other_model(context, batch, night.version)
-        _wait_if_stale(context, batch, night)
+        wait_if_stale(context, batch.rows, day, night.stream)
         try:
             entry, status = publish(context, night, batch)
         except Moved:
@@ -114,21 +113,6 @@ def _refuse_other_model(context: Context, batch: Batch, version: Version) -> Non
         f"but version {version.version} was fitted {f'on {expected!r}' if expected else 'without scores.model'}.",
         "Nothing was published. Fit and promote a version on that model's scores, or rescore the batch.",
     )
-
-
-def _wait_if_stale(context: Context, batch: Batch, night: Night) -> None:
-    """Rows that carry no date can only be told from another night's by what they are."""
-    if batch.rows.dated or context.config.batches_have_own_place:
-        return
-    kept = context.store.log.state().kept(night.stream)
-    alike = [entry for entry in kept if entry.date != night.day and entry.rows == batch.size]
-    for entry in alike[-_STALE_CANDIDATES:]:
-        if holds_same_rows(context.engine, batch.rows, str(context.store.path(entry.record))):
-            raise TryLater(
-                "stale_batch",
-                f"{batch.rows.name} still holds the rows of {entry.date}, not a batch for {night.day}.",
-                "Nothing was published. Run it again once the source has been refreshed.",
-            )
 
 
 def _described(context: Context, entry: Published, version: Version) -> Result:

@@ -1,4 +1,4 @@
-"""Whether a date's batch is there, for a scheduler that waits before it applies."""
+"""Whether a date's batch is there yet."""
 
 import datetime as dt
 
@@ -7,15 +7,26 @@ from fairops.jobs.context import Context
 from fairops.warehouse.batch import arrived_rows
 from fairops.warehouse.engine import row_count
 from fairops.warehouse.records import holds_same_rows
+from fairops.warehouse.rows import Rows
+
+_STALE_CANDIDATES = 3
 
 
 def require_batch(context: Context, day: dt.date) -> None:
     """Raises TryLater until it is. Whether its rows can be decided is for apply to say."""
-    rows = arrived_rows(context.population, day, needs_groups=False)
-    if rows.dated or context.config.batches_have_own_place:
+    wait_if_stale(context, arrived_rows(context.population, day, needs_groups=False), day)
+
+
+def wait_if_stale(context: Context, rows: Rows, day: dt.date, shadow: int | None = None) -> None:
+    """Rows that carry no date can only be told from another night's by what they are."""
+    others = [entry for entry in context.store.log.state().kept(shadow) if entry.date != day]
+    if rows.dated or context.config.batches_have_own_place or not others:
         return
-    last = next(reversed(context.store.log.state().kept()), None)
-    if last is None or last.date == day or last.rows != row_count(context.engine, rows.sql):
-        return
-    if holds_same_rows(context.engine, rows, str(context.store.path(last.record))):
-        raise TryLater("stale_batch", f"{rows.name} still holds the rows of {last.date}.", "Refresh the source.")
+    size = row_count(context.engine, rows.sql)
+    for entry in [entry for entry in others if entry.rows == size][-_STALE_CANDIDATES:]:
+        if holds_same_rows(context.engine, rows, str(context.store.path(entry.record))):
+            raise TryLater(
+                "stale_batch",
+                f"{rows.name} still holds the rows of {entry.date}, not a batch for {day}.",
+                "Nothing was published. Run it again once the source has been refreshed.",
+            )

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from tests.airflow.support import ROOT
+from tests.support import unavailable
 
 DOCKERFILE = (ROOT / "docker" / "Dockerfile").read_text()
 COMPOSE = ROOT / "docker" / "compose.yaml"
@@ -32,7 +33,7 @@ def compose():
         if shutil.which(command[0]) and not subprocess.run([*command, "version"], capture_output=True).returncode:
             break
     else:
-        pytest.skip("neither docker-compose nor the compose plugin of docker is on PATH")
+        unavailable("neither docker-compose nor the compose plugin of docker is on PATH")
     environment = {name: value for name, value in os.environ.items() if name not in SECRETS}
 
     def config(env_file):

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.audit.support import HOSTILE, many_groups
-from tests.support import day
+from tests.support import day, unavailable
 
 pytestmark = pytest.mark.integration
 
@@ -42,7 +42,7 @@ document.body.textContent = JSON.stringify({
 @pytest.fixture
 def chromium(tmp_path):
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
+        unavailable("chromium is not on PATH")
     as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     command = [program, *_QUIET.split(), *as_root, f"--user-data-dir={tmp_path / 'profile'}"]
     return lambda *flags: subprocess.run([*command, *flags], capture_output=True, text=True, check=True, timeout=180)

@@ -31,7 +31,10 @@ def test_the_bound_covers_the_populations_gaps(groups, people):
         rates = {kind: truth.rates(odds, kind) for kind in ("tpr", "fpr")}
         covered += all(
             np.ptp(true) <= evidence.gap_bounds[kind]
-            and all(g.intervals[kind][0] <= rate <= g.intervals[kind][1] for g, rate in zip(evidence.groups, true, strict=True))
+            and all(
+                g.intervals[kind][0] <= rate <= g.intervals[kind][1]
+                for g, rate in zip(evidence.groups, true, strict=True)
+            )
             for kind, true in rates.items()
         )
         true_gaps.append(np.ptp(rates["tpr"]))

@@ -3,7 +3,8 @@ import shutil
 
 import pytest
 
-from tests.engines.servers import S3, PostgreSQL, unavailable
+from tests.engines.servers import S3, PostgreSQL
+from tests.support import unavailable
 
 SPARK = {
     "master": "local-cluster[2,1,1024]",

@@ -12,11 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import unavailable
+
 PASSWORD = "hunter2"
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
 def free_port():

@@ -218,3 +218,11 @@ def test_spark_runs_on_two_executors_and_reads_its_catalog(spark, live):
         assert live.configure(spark=SPARK, scores={"source": "spark"} | source).ok("fit")["version"] == 1
     assert spark.sparkContext._jsc.sc().getExecutorMemoryStatus().size() == 3, "the driver and two executors"
     assert live.configure(scores={"query": "SELECT * FROM nowhere"}).refused("fit")["code"] == "bad_source"
+
+
+def test_spark_reads_the_feed_through_one_glob(spark, live):
+    for offset in (0, 1):
+        live.night(offset)
+        live.apply(offset)
+    feed = spark.read.parquet(f"{live.store}/feed/*/*.parquet").groupBy("date").count()
+    assert sorted(map(tuple, feed.collect())) == [(day(0), 300), (day(1), 300)]

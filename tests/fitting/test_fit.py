@@ -117,7 +117,8 @@ def test_words_as_labels_need_the_favorable_one_named(site):
 def test_groups_stay_distinct_text(site):
     names = [("a,b", "c"), ("a", "b,c"), ("NA", "F"), ("None", "F"), ("<script>", "=1+1"), ("o'brien\"; --", "{x}\\")]
     frame = people(1800).with_columns(
-        pl.Series("group", [names[i % 6][0] for i in range(1800)]), pl.Series("sex", [names[i % 6][1] for i in range(1800)])
+        pl.Series("group", [names[i % 6][0] for i in range(1800)]),
+        pl.Series("sex", [names[i % 6][1] for i in range(1800)]),
     )
     site.configure(scores={"groups": ["group", "sex"]}).write("scores/history.csv", frame)
     assert set(rules(site.ok("fit"))) == set(names)
@@ -131,7 +132,10 @@ def test_groups_stay_distinct_text(site):
 def test_spellings_are_one_group_shown_in_the_commonest(site):
     spellings = ["Female", "Female", "female", "FEMALE ", "Male"]
     site.write(HISTORY, people(1000).with_columns(group=pl.Series(spellings * 200)))
-    assert [(g["group"], g["people"]) for g in site.ok("fit")["groups"]] == [({"group": "Female"}, 800), ({"group": "Male"}, 200)]
+    assert [(g["group"], g["people"]) for g in site.ok("fit")["groups"]] == [
+        ({"group": "Female"}, 800),
+        ({"group": "Male"}, 200),
+    ]
 
 
 def test_a_group_with_no_favorable_outcome(site):
@@ -208,10 +212,14 @@ def test_a_person_scored_many_times_is_evidence_once(site):
 
 def test_a_yes_no_predictor(site):
     site.configure(scores={"score": None, "prediction": "approved"})
-    frame = people(3000).with_columns(approved=pl.when(pl.col("score") > 0.5).then(pl.lit("Yes")).otherwise(pl.lit("no")))
+    frame = people(3000).with_columns(
+        approved=pl.when(pl.col("score") > 0.5).then(pl.lit("Yes")).otherwise(pl.lit("no"))
+    )
     site.write(HISTORY, frame)
     group = frame["group"].rank("dense").to_numpy()
-    best = oracle.optimum(group, 1.0 * (frame["score"] > 0.5).to_numpy(), frame["label"].to_numpy(), np.ones(3000), False)
+    best = oracle.optimum(
+        group, 1.0 * (frame["score"] > 0.5).to_numpy(), frame["label"].to_numpy(), np.ones(3000), False
+    )
     assert site.ok("fit")["expected_loss"] == pytest.approx(best, abs=1e-7)
     site.ok("promote", 1)
     odds = pl.read_parquet(site.apply(-400)["record"]).sort(pl.col("id").cast(pl.Int64))["probability"].to_numpy()
@@ -223,7 +231,9 @@ def test_diff_counts_who_gains_and_loses(live):
     frame, versions = people(3000), [live.ok("show", number)["groups"] for number in (1, 2)]
     for index, found in enumerate(live.ok("diff", 1, 2)["groups"]):
         scores = frame.filter(group=found["group"]["group"])["score"]
-        change = np.array([oracle.probability(versions[1][index], s) - oracle.probability(versions[0][index], s) for s in scores])
+        change = np.array(
+            [oracle.probability(versions[1][index], s) - oracle.probability(versions[0][index], s) for s in scores]
+        )
         assert (found["gain"], found["lose"]) == pytest.approx((change[change > 0].sum(), -change[change < 0].sum()))
 
 

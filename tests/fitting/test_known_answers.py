@@ -15,7 +15,9 @@ def fico(site):
 
 
 def profit_share(fico, *flags):
-    loss, most = (fico.ok("fit", *PAPER_COSTS, *each)["expected_loss"] for each in (flags, ("--criterion", "max_profit")))
+    loss, most = (
+        fico.ok("fit", *PAPER_COSTS, *each)["expected_loss"] for each in (flags, ("--criterion", "max_profit"))
+    )
     return 100 * (MAX_PROFIT - (loss - most) * 174_047) / MAX_PROFIT
 
 
@@ -52,7 +54,10 @@ def test_the_narrowest_chords_on_the_papers_data(fico):
         assert (group["fpr"], group["tpr"]) == pytest.approx((0.1192, 0.7198), abs=5e-5)
 
 
-COMPAS = {"score": "decile_score", "higher_is_better": False, "date": "month"}, {"label": "two_year_recid", "favorable": 0}
+COMPAS = (
+    {"score": "decile_score", "higher_is_better": False, "date": "month"},
+    {"label": "two_year_recid", "favorable": 0},
+)
 INCOME = {"score": "prediction", "id": None, "date": None}, {}
 
 

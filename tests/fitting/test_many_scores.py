@@ -90,6 +90,8 @@ def test_shared_rules_and_low_scores_hold_on_raw_rows(settings):
 
 def test_up_to_100_000_distinct_scores_are_exact():
     table = table_of("logits")
-    frame = pl.DataFrame(table._asdict()).with_columns(pl.col("score").rank("ordinal").cast(pl.Int64) * 100_000 // (ROWS + 1))
+    frame = pl.DataFrame(table._asdict()).with_columns(
+        pl.col("score").rank("ordinal").cast(pl.Int64) * 100_000 // (ROWS + 1)
+    )
     assert frame["score"].n_unique() == 100_000
     assert not fitted(frame).describe()["data"]["binned"]

@@ -41,7 +41,9 @@ def test_only_noisy_counts_are_stored_and_each_fit_is_new(private):
 @pytest.mark.parametrize("higher_is_better", [True, False])
 def test_a_private_rule_is_nearly_fair_on_the_true_rows(private, higher_is_better):
     frame = people(20_000)
-    private.write("scores/history.parquet", frame if higher_is_better else frame.with_columns(score=1 - pl.col("score")))
+    private.write(
+        "scores/history.parquet", frame if higher_is_better else frame.with_columns(score=1 - pl.col("score"))
+    )
     version = private.configure(scores={"higher_is_better": higher_is_better}).ok("fit")
     private.ok("promote", 1)
     record = pl.read_parquet(private.apply(-400)["record"]).with_columns(pl.col("id").cast(pl.Int64))

@@ -38,7 +38,9 @@ def test_labels_missing_at_random_or_by_date_are_fine(site):
 
 def test_without_exploring_a_refit_never_accepts_unseen_scores(live):
     truth = night_with_outcomes_of_the_accepted(live, 0)
-    refit = live.configure(outcomes={"observed_for": "accepted"}).ok("fit", "--from", day(0), "--false-negative-cost", 9)
+    refit = live.configure(outcomes={"observed_for": "accepted"}).ok(
+        "fit", "--from", day(0), "--false-negative-cost", 9
+    )
     for before, after in zip(live.version["groups"], refit["groups"], strict=True):
         assert after["otherwise"] == 0
         assert after["steps"][-1]["threshold"] >= before["steps"][-1]["threshold"]

@@ -29,7 +29,11 @@ def test_a_shift_names_its_group_and_matches_an_independent_distance(watched):
     now, before = (frame.filter(group="Cedar") for frame in (watched.night(0, 3000, **DRIFT), people(60_000)))
     score = checks(result, "score_drift", "alert")[0]
     assert score["value"] == pytest.approx(ks_2samp(now["score"], before["score"]).statistic, abs=0.01)
-    assert (score["people"], score["reference_people"], score["details"]["direction"]) == (len(now), len(before), "better")
+    assert (score["people"], score["reference_people"], score["details"]["direction"]) == (
+        len(now),
+        len(before),
+        "better",
+    )
     conditional = max(ks_2samp(now.filter(label=y)["score"], before.filter(label=y)["score"]).statistic for y in (0, 1))
     assert checks(result, "roc_drift", "alert")[0]["value"] == pytest.approx(conditional, abs=0.01)
     assert "ALERT score_drift. Cedar: scores are better" in watched.run("monitor", "--date", day(0)).out
@@ -85,7 +89,8 @@ def test_mix_held_rows_and_coverage(watched):
 
     def spoiled(frame):
         return frame.with_columns(
-            in_cedar(pl.when(pl.col("id") % 3 == 0).then("label"), "label"), score=pl.when(pl.col("id") % 10 > 0).then("score")
+            in_cedar(pl.when(pl.col("id") % 3 == 0).then("label"), "label"),
+            score=pl.when(pl.col("id") % 10 > 0).then("score"),
         )
 
     result = run_night(watched, 0, change=spoiled, shares={"Alder": 0.35, "Birch": 0.3, "Cedar": 0.35})
@@ -115,7 +120,9 @@ def test_outcomes_of_the_accepted_never_show_parity(watched, observed_for):
     frame = watched.configure(outcomes={"observed_for": observed_for}).night(0, 20_000)
     feed = pl.read_parquet(watched.apply(0)["decisions"]).select(pl.col("id").cast(pl.Int64), "decision")
     seen = frame.join(feed, on="id")
-    watched.write(f"scores/{day(0)}.parquet", seen.with_columns(label=pl.when("decision").then("label")).drop("decision"))
+    watched.write(
+        f"scores/{day(0)}.parquet", seen.with_columns(label=pl.when("decision").then("label")).drop("decision")
+    )
     result = monitor(watched, 0)
     assert verdicts(result, "roc_drift") == verdicts(result, "parity_gap") == {"insufficient_evidence"}
     assert verdicts(result, "score_drift") == {"ok"}
@@ -152,7 +159,9 @@ def test_monthly_refits_with_90_day_outcomes(site):
         if month < 3:
             assert verdicts(result, "roc_drift") == {"insufficient_evidence"}
         else:
-            assert {(c["version"], c["last_date"]) for c in checks(result, "roc_drift")} == {(month - 2, str(day(offset - 90)))}
+            assert {(c["version"], c["last_date"]) for c in checks(result, "roc_drift")} == {
+                (month - 2, str(day(offset - 90)))
+            }
         assert (("roc_drift", "Cedar") in alerts(result)) == (month == 4)
 
 
@@ -185,7 +194,10 @@ def test_a_night_that_is_not_published_waits(watched):
 def test_decisions_made_elsewhere_against_a_reference_window(site, score):
     site.configure(scores={"decision": "approved", "score": score})
     for offset, rows, how in ((-1, 30_000, {}), (0, 5000, {}), (1, 5000, DRIFT)):
-        site.write(f"scores/{day(offset)}.parquet", site.night(offset, rows, **how).with_columns(approved=pl.col("score") > 0.5))
+        site.write(
+            f"scores/{day(offset)}.parquet",
+            site.night(offset, rows, **how).with_columns(approved=pl.col("score") > 0.5),
+        )
     assert "reference_from" in site.refused("monitor", "--date", day(0))["remedy"]
     site.configure(monitor={"reference_from": day(-7), "reference_to": day(-1)})
     quiet = monitor(site, 0)

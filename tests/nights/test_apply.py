@@ -122,7 +122,10 @@ def test_a_32_bit_score_at_the_threshold_has_one_answer_also_as_csv(site, thresh
 def test_duplicate_and_missing_ids_are_refused_with_their_line(live):
     live.configure(batches={"source": "inbox.csv"})
     live.write("inbox.csv", "id,group,score\n1,Alder,0.5\n2,Alder,0.5\n3,Birch,0.1\n2,Cedar,0.2\n")
-    assert "2 rows share their id with another row (first: inbox.csv, line 3)" in live.refused("apply", "--date", day(0))["message"]
+    assert (
+        "2 rows share their id with another row (first: inbox.csv, line 3)"
+        in live.refused("apply", "--date", day(0))["message"]
+    )
     live.write("inbox.csv", "id,group,score\n1,Alder,0.5\n,Alder,0.5\n")
     assert "no id (first: inbox.csv, line 3)" in live.refused("apply", "--date", day(0))["message"]
 

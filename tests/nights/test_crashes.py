@@ -130,7 +130,11 @@ def test_racing_applies_publish_once(live):
     for offset in range(3):
         live.night(offset, 30_000)
         results = race(live, *[("apply", "--date", day(offset))] * 3)
-        assert sorted(result["batches"][0]["status"] for result, _ in results) == ["published", "unchanged", "unchanged"]
+        assert sorted(result["batches"][0]["status"] for result, _ in results) == [
+            "published",
+            "unchanged",
+            "unchanged",
+        ]
     assert len(list((live.store / "restricted/records").rglob("*.parquet"))) == 3
     assert live.ok("verify")["decisions"] == 90_000
 

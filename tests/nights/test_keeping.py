@@ -30,7 +30,9 @@ def test_explain_answers_after_the_source_is_gone(nights):
     assert answer["decision"] == (answer["coin"] < answer["probability"])
     assert (answer["band"]["threshold"] or 0) <= row["score"] < (answer["band"]["until"] or 1)
     assert (answer["promotion"]["by"], answer["promotion"]["reason"]) == ("tester", "first version")
-    assert answer["single_threshold"]["decision"] == oracle.probability(nights.version["single_threshold"], row["score"])
+    assert answer["single_threshold"]["decision"] == oracle.probability(
+        nights.version["single_threshold"], row["score"]
+    )
     assert "Chance decided" in nights.run("explain", row["id"]).out
     assert nights.refused("explain", row["id"], "--date", day(1))["code"] == "unknown_id"
 
@@ -73,7 +75,9 @@ def test_an_edited_version_decides_nothing(nights):
     assert nights.refused("apply", "--date", day(2))["code"] == "store_damaged"
 
 
-@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_text(path.read_text().replace("tester", "other"))])
+@pytest.mark.parametrize(
+    "spoil", [Path.unlink, lambda path: path.write_text(path.read_text().replace("tester", "other"))]
+)
 def test_a_log_with_a_gap_or_an_edit_is_refused(nights, spoil):
     spoil(nights.store / "log/00000002.json")
     assert nights.refused("status")["code"] == "store_damaged"

@@ -1,0 +1,50 @@
+"""Stores written by released versions open, whole, and go on working. Never edit these folders."""
+
+import json
+import shutil
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests import oracle
+from tests.support import Site, day, decisions
+
+RELEASED = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
+
+
+def within(then, now):
+    """Whether all that a release once answered is still answered. Later releases may say more."""
+    if isinstance(then, dict):
+        return all(key in now and within(value, now[key]) for key, value in then.items())
+    if isinstance(then, list):
+        return len(then) == len(now) and all(map(within, then, now))
+    return now == (pytest.approx(then) if isinstance(then, float) else then)
+
+
+@pytest.fixture(params=RELEASED, ids=lambda path: path.name)
+def released(request, tmp_path, monkeypatch):
+    monkeypatch.delenv("FAIROPS_SALT")
+    site = Site(tmp_path)
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    return site
+
+
+def test_it_answers_as_it_did(released):
+    for command, answer in json.loads((released.folder / "answers.json").read_text()).items():
+        outcome = released.run(*command.split(), "--json")
+        assert outcome.status in (0, 3), outcome.err
+        assert within(answer, outcome.json), command
+
+
+def test_the_next_night_follows_on(released):
+    frame = released.night(3)
+    batch = released.apply(3)
+    rules = {each["group"]["group"]: each for each in released.ok("show", batch["version"])["groups"]}
+    salt = (released.store / "restricted/salt").read_text()
+    for key, group, score in frame.select("id", "group", "score").rows():
+        assert decisions(batch)[str(key)] == (oracle.coin(salt, key) < oracle.probability(rules[group], score))
+    assert released.run("monitor", "--date", day(3)).status in (0, 3)
+    assert released.ok("audit", "--from", day(1))["tables"]
+    assert released.ok("verify")["ok"]
+    assert pl.read_parquet(released.store / "feed/*/*.parquet")["date"].n_unique() == 3
