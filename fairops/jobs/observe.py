@@ -79,11 +79,15 @@ class PublishedNights(Observer):
         context, number = self.context, self._batches[days[0]].version
         days = list(takewhile(lambda day: self._batches[day].version == number, days))
         grouping = context.store.version(number).predictor.grouping
-        rows = newest_rows(context.engine, context.recorded([self._batches[day] for day in days], grouping.columns))
+        rows = context.recorded([self._batches[day] for day in days], grouping.columns)
+        if len(days) > 1 or context.config.scores.person:  # within one batch, ids are unique
+            rows = newest_rows(context.engine, rows)
         if labelled:
             self._refuse_other_outcome(number)
             try:
-                rows = context.population.with_outcomes(rows, Window(days[-1], days[0]), as_of)
+                rows = context.population.with_outcomes(
+                    rows.only("id", "day", "score", "weight", "decision"), Window(days[-1], days[0]), as_of
+                )
             except NoRows:
                 labelled = False  # every label is missing, which the coverage check reports
         return count_cohorts(context.engine, rows, days, self._baseline(number), grouping, labelled)

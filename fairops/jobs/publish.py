@@ -9,7 +9,7 @@ from fairops.errors import Refused
 from fairops.jobs.context import Context, who
 from fairops.jobs.recording import Draft, Recorder
 from fairops.store.entries import Published
-from fairops.store.feed import feed_key, repair_feed
+from fairops.store.feed import feed_key, holds, repair_feed, scan
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.salt import Salt
 from fairops.store.state import State
@@ -62,9 +62,12 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
         changes = None
         status: Status = "published"
         if night.published:
+            earlier = store.path(night.published.record)
+            if not context.config.spark and draft.rows == night.published.rows and holds(earlier, scan(draft.record)):
+                return night.published, "unchanged"
             if (columns := night.version.predictor.grouping.columns) != night.published.columns:
                 columns = []  # a repair with a version by other groups
-            changes = Changes(context.engine, str(store.path(night.published.record)), str(draft.record), columns)
+            changes = Changes(context.engine, str(earlier), str(draft.record), columns)
             status = _what_changes(night, night.published, changes)
             if status == "unchanged":
                 return night.published, status

@@ -1,7 +1,6 @@
 """Verify: stored files against their digests, and stored decisions against their version."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import polars as pl
 
@@ -10,7 +9,7 @@ from fairops.jobs.context import Context
 from fairops.rule.expression import record_of
 from fairops.rule.placement import place
 from fairops.store.entries import Published, Stored
-from fairops.store.feed import feed_is_current, feed_key, feed_of, scan
+from fairops.store.feed import feed_is_current, feed_key, feed_of, holds, scan
 from fairops.store.files import sha256_of
 from fairops.store.salt import Salt
 from fairops.values import Result
@@ -74,21 +73,11 @@ def _feed_problems(context: Context, current: list[Published]) -> Iterator[Resul
         key = feed_key(entry.date)
         if not feed_is_current(store, entry):
             yield _problem(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
-        elif not _same_rows(
-            store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.date, entry.revision)
-        ):
+        elif not holds(store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.date, entry.revision)):
             yield _problem(key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`.")
     expected = {feed_key(day) for day in store.log.state().live}
     for key in set(store.files.keys("feed")) - expected:
         yield _problem(key, "was not published by fairops", "Remove it: downstream readers take it for decisions.")
-
-
-def _same_rows(path: Path | None, expected: pl.LazyFrame) -> bool:
-    checksum = pl.len(), pl.struct(pl.all()).hash().sum().alias("hash")
-    try:
-        return path is not None and scan(path).select(checksum).collect().equals(expected.select(checksum).collect())
-    except pl.exceptions.PolarsError:
-        return False
 
 
 def _problem(key: str, how: str, remedy: str = "Restore it from a backup.") -> Result:

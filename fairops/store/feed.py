@@ -24,6 +24,15 @@ def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
+def holds(path: Path | None, expected: pl.LazyFrame) -> bool:
+    """Whether a file has exactly these rows, in any order. Sums of 64-bit hashes are far quicker than a join."""
+    checksum = pl.len(), pl.struct(pl.all()).hash().sum().alias("hash")
+    try:
+        return path is not None and scan(path).select(checksum).collect().equals(expected.select(checksum).collect())
+    except pl.exceptions.PolarsError:
+        return False
+
+
 def feed_of(record: pl.LazyFrame, day: dt.date, revision: int) -> pl.LazyFrame:
     return record.select(
         "id", "decision", pl.lit(day).alias("date"), "version", pl.lit(revision, pl.Int32).alias("revision")

@@ -62,7 +62,7 @@ def count(engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = 
     """Exact counts, or bins where the scores are too many. Higher scores come first."""
     total = row_count(engine, rows.sql)
     bins = bins_for(total)
-    grid = _first_grid(engine, rows, grouping_of, bins) if total > EXACT_ROWS else Grid.even(EXACT)
+    grid = _first_grid(engine, rows, grouping_of, total) if total > EXACT_ROWS else Grid.even(EXACT)
     cells = _cells(engine, rows, _cell(grid), chance)
     grouping = _grouping(cells, grouping_of)
     groups = _groups(cells, grouping)
@@ -117,13 +117,15 @@ def _counted(groups: Mapping[int, _Group], grouping: Grouping, cells: pl.DataFra
     return Counted(Counts(grouping, levels), counted, left_out, binned)
 
 
-def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, bins: int) -> Grid:
+def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, total: int) -> Grid:
     sample = _cells(engine, _first(rows, _SAMPLE), "score", chance=False)
     # This also refuses an id given as a group, before the whole table is scanned.
     groups = _groups(sample, _grouping(sample, grouping_of))
-    if not (groups and _has_many_scores(engine, rows, sample)):
+    sizes = [group.rows * total / _SAMPLE for group in groups.values()]
+    mostly_exact = sum(size for size in sizes if size <= EXACT_GROUP) > total / 2
+    if mostly_exact or not (groups and _has_many_scores(engine, rows, sample)):
         return Grid.even(EXACT)
-    return guessed_grid([group.levels for group in groups.values()], bins)
+    return guessed_grid([group.levels for group in groups.values()], bins_for(total))
 
 
 def _first(rows: Rows, most: int) -> Rows:

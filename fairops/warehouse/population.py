@@ -7,11 +7,12 @@ from typing import Any
 from fairops.config.settings import Config, Outcomes, Source
 from fairops.errors import Refused
 from fairops.sqltext import finite, literal, query
-from fairops.warehouse.engine import Engine, first_row
+from fairops.warehouse.engine import Engine, first_row, row_count
 from fairops.warehouse.meaning import Columns
 from fairops.warehouse.rows import Rows, in_window, same_key
 from fairops.warehouse.table import Request, Window
 
+_FEW_ROWS = 1_000_000
 _NO_DAY = "CAST(NULL AS DATE)"
 _NO_ANSWER = "CAST(NULL AS INTEGER)"
 
@@ -64,19 +65,27 @@ class Population:
         if day and not rows.dated:
             raise Refused("bad_config", "outcomes.date needs a date for each score.", "Set scores.date.")
         mine, theirs = same_key("r.id", rows.whole_ids, *columns.key(key))
-        joined = query(
-            "join_outcomes",
-            rows=rows.sql,
-            columns=", ".join(f"r.{name}" for name in self._names(rows) if name != "label"),
+        reported = query(
+            "reported_outcomes",
             outcomes=columns.table.sql,
-            row_key=mine,
             key=theirs,
             day=day or _NO_DAY,
             known_on=f"coalesce({_known_on(columns, outcomes) or _NO_DAY}, DATE '0001-01-01')",
             label=_known_label(columns, outcomes, as_of),
             in_window=in_window(day, window) if day else "TRUE",
-            # A few nights need only a few of the outcomes, and sifting is cheaper than grouping them all.
-            only_these_rows=f"AND join_key IN (SELECT {mine} FROM {rows.sql} AS r)" if window.first else "",
+        )
+        # A few rows need only a few outcomes, so those are sifted out. For many, one row a key needs no settling.
+        few = row_count(self.engine, rows.sql) <= _FEW_ROWS
+        if settle := few or self.engine.repeats(f"({reported})", "join_key") > 0:
+            is_needed = f"join_key IN (SELECT {mine} FROM {rows.sql} AS r)" if few else "TRUE"
+            reported = query("settled_outcomes", reported=f"({reported})", is_needed=is_needed)
+        joined = query(
+            "join_outcomes",
+            rows=rows.sql,
+            columns=", ".join(f"r.{name}" for name in self._names(rows) if name != "label"),
+            outcomes=f"({reported})",
+            conflict="o.conflict" if settle else "FALSE",
+            row_key=mine,
             same_day="r.day = o.day" if day else "TRUE",
         )
         remedy = "Keep one outcome for each. Where ids recur set outcomes.date; for corrections set outcomes.known_on."

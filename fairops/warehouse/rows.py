@@ -43,6 +43,10 @@ class Rows:
     def where(self, condition: str) -> "Rows":
         return self.but(select=f"SELECT * FROM {self.sql} AS r WHERE {condition}")
 
+    def only(self, *names: str) -> "Rows":
+        """These columns and the groups, so that a join carries no more."""
+        return self.but(select=f"SELECT {', '.join(names)}, {self.groups} FROM {self.sql} AS r")
+
     def setting(self, **constants: float | dt.date) -> "Rows":
         """The columns that are counted, with some of them the same in every row."""
         names = ("day", "score", "weight", "label", "decision")

@@ -1,0 +1,4 @@
+-- An outcomes table under fixed names.
+SELECT {key} AS join_key, {day} AS day, {known_on} AS known_on, {label} AS label
+FROM {outcomes} AS outcomes
+WHERE {in_window}
