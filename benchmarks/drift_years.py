@@ -16,7 +16,7 @@ from benchmarks.harness import header, row
 from fairops.config.settings import FitSettings, MonitorSettings
 from fairops.core.counts import Counts, Levels
 from fairops.core.derive import Derivation
-from fairops.core.drift.cohorts import WINDOWS, Cohorts, version_baseline
+from fairops.core.drift.cohorts import WINDOWS, Cohorts, version_baseline, windows_of
 from fairops.core.drift.night import Observed, checks_of, rules_on
 from fairops.core.drift.volume import HISTORY
 from fairops.core.evidence import evidence_for
@@ -82,7 +82,7 @@ class Monitor:
         )
         names = {(f"g{index:02}",): 1.0 for index in range(self.world.groups)}
         fit = Derivation(Counts(Grouping.of(names, ["group"]), tuple(levels)), FitSettings())
-        self.baseline = version_baseline(1, fit.counts, evidence_for(fit), fit.settings, 0.0, self.fit_rows, False)
+        self.baseline = version_baseline(1, fit.counts, evidence_for(fit), fit.settings, 0.0, None, False)
         self.odds = np.array([odds_at(rule, SCORES, 1.0) for rule in fit.predictor.rules])
 
     def chances(self, world: World) -> np.ndarray:
@@ -108,12 +108,15 @@ class Monitor:
         sizes = {each: int(people.sum()) for each, people in self.nights[-HISTORY - 1 :]}
         window = self.nights[::-1][: nights_in_window([*sizes.values()][::-1][: WINDOWS[-1]])]
         tables = np.array([people for _, people in window], dtype=float)
-        tables[1:] *= not same_people  # a person stands in their newest night only
+        # What warehouse/clustering.py finds when everyone has a row on each night.
+        clustering = np.outer([n if same_people else 1.0 for n in windows_of(len(window))], np.ones(self.world.groups))
         nobody = np.zeros(len(window))
         days = [each for each, _ in window]
-        cohorts = Cohorts(self.baseline, days, tables[..., 0] + tables[..., 1], tables.sum(axis=2), nobody, nobody)
+        cohorts = Cohorts(
+            self.baseline, days, tables[..., 0] + tables[..., 1], tables.sum(axis=2), nobody, nobody, nobody, clustering
+        )
         known = list(self.incidents.values())
-        rules = rules_on(day, list(sizes), known, MonitorSettings().min_change, seen_only=False)
+        rules = rules_on(day, list(sizes), known, MonitorSettings().min_change, False, True)
         checks = checks_of(Observed(cohorts, cohorts, sizes, rules))
         moved = advanced([each for each in known if not each.resolved], checks, day)
         self.incidents |= {each.id: each for each in moved}

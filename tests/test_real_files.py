@@ -41,7 +41,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n", 3) + ",,,,\n\n",
     "title": "Score report, by group\n\n" + CLEAN,
     "padded title": "Scores,,,,\n,,,,\n" + CLEAN,
-    "repeated header": CLEAN.replace("\n100,", "\nid,group,score,day,label\n100,"),
+    "repeated header": CLEAN.replace("\n100,", "\n\ufeffid,group,score,day,label\n100,"),
     "index column": FRAME.with_row_index("").write_csv(),
     "float ids": changed(id=pl.col("id").cast(pl.Float64)),
     "exponents": FRAME.write_csv(float_scientific=True),

@@ -108,9 +108,13 @@ class Counts:
         levels = self.levels if higher_is_better else tuple(each.mirrored() for each in self.levels)
         return replace(self, levels=levels, higher_is_better=higher_is_better)
 
-    def pooled_under(self, size: float) -> "Counts":
-        """Groups with fewer labelled people than `size`, as one group."""
-        small = [index for index, levels in enumerate(self.levels) if levels.labelled.sum() < size]
+    def pooled_under(self, size: float, labelled: bool = True) -> "Counts":
+        """Groups with fewer people than `size`, as one group."""
+        small = [
+            index
+            for index, levels in enumerate(self.levels)
+            if (levels.labelled if labelled else levels.people).sum() < size
+        ]
         if len(small) < 2:
             return self
         kept = [levels for index, levels in enumerate(self.levels) if index not in small]

@@ -118,13 +118,13 @@ class Derivation:
     def _check(self, groups: list[Tally]) -> None:
         """The solver is not taken at its word: the steps themselves must meet every constraint."""
         s, gaps, total = self.settings, gaps_of(groups), Tally.total(groups)
-        selected = [group.accepted / group.people for group in groups]
+        selected = [group.selected for group in groups]
         misses = [(gaps[kind] or 0.0) - s.tolerance for kind in EQUALIZED[s.criterion]]
         misses += [(s.min_tpr or 0.0) - (group.rate("tpr") or 0.0) for group in groups]
         misses.append((s.min_impact_ratio or 0.0) * max(selected) - min(selected))
-        misses.append((s.min_selection_rate or 0.0) - total.accepted / total.people)
+        misses.append((s.min_selection_rate or 0.0) - total.selected)
         if s.max_selection_rate is not None:
-            misses.append(total.accepted / total.people - s.max_selection_rate)
+            misses.append(total.selected - s.max_selection_rate)
         if max(misses) > _ALLOWED_ERROR:
             raise solver_failed(f"its rule misses a constraint by {max(misses):.1e}")
 

@@ -1,7 +1,7 @@
 """What a predictor does on its counts, and what that says about new people."""
 
 from fairops.core.bounds import CONFIDENCE, around, gap_interval, rate_margin
-from fairops.core.criteria import RATES, Rate
+from fairops.core.criteria import EQUALIZED, RATES, Rate
 from fairops.core.derive import Derivation
 from fairops.core.findings import Evidence, GroupEvidence, Limit, Trivial
 from fairops.core.holdout import held_out
@@ -15,12 +15,12 @@ def evidence_for(fit: Derivation) -> Evidence:
     single = tallies(fit.curves, [predictor.single_threshold] * len(fair), fit.counts.sign)
     groups = [_group_evidence(fit, index, fair[index], single[index]) for index in range(len(fair))]
     total = Tally.total(fair)
-    selected = [tally.accepted / tally.people for tally in fair]
+    selected = [tally.selected for tally in fair]
     limit = fit.solver.limiting_group()
     return Evidence(
         expected_loss=loss_of(fair, settings),
         single_threshold_loss=loss_of(single, settings),
-        selection_rate=total.accepted / total.people,
+        selection_rate=total.selected,
         impact_ratio=share(min(selected), max(selected)),
         randomized_share=total.randomized / total.people,
         gaps=gaps_of(fair),
@@ -68,8 +68,8 @@ def _trivial(fit: Derivation) -> Trivial | None:
     lowest, highest = min(map(min, odds)), max(map(max, odds))
     if highest <= fit.settings.explore_share:
         return "accepts_no_one"
-    if lowest == 1:
-        # With outcomes for accepted people only, this still declines the scores that had none.
-        declines = fit.seen_only and any(not levels.boost.all() for levels in fit.counts.levels)
-        return None if declines else "accepts_everyone"
-    return "ignores_score" if highest - lowest < 1e-9 else None
+    if not any(len(curve.unseen) for curve in fit.curves):
+        return "accepts_everyone" if lowest == 1 else "ignores_score" if highest - lowest < 1e-9 else None
+    # The rule still declines the scores that had no outcomes, which is empty only as a claim of parity.
+    claims_parity = {"tpr", "fpr"}.intersection(EQUALIZED[fit.settings.criterion])
+    return "accepts_all_seen" if lowest == 1 and claims_parity else None

@@ -43,6 +43,7 @@ def _halves(counts: Counts) -> tuple[Counts, Counts]:
     second: list[Levels] = []
     for levels in counts.levels:
         favorable, unfavorable = half_of(levels.favorable), half_of(levels.unfavorable)
+        levels = replace(levels, unlabelled=levels.unlabelled / 2)
         first.append(replace(levels, favorable=favorable, unfavorable=unfavorable))
         second.append(
             replace(levels, favorable=levels.favorable - favorable, unfavorable=levels.unfavorable - unfavorable)

@@ -40,7 +40,7 @@ def _alerting(incident: Incident | None, alerts: list[Check], day: dt.date) -> I
     kinds = list(dict.fromkeys([*(incident.kinds if incident else []), *(check.kind for check in alerts)]))
     summary = " ".join(check.summary for check in alerts[:4])
     if incident:
-        return incident.but(kinds=kinds, summary=summary)
+        return incident.but(kinds=kinds, summary=summary, version=alerts[0].version)
     first = alerts[0]
     return Incident(
         id=f"{day}-{digest_of(first.subject)[:6]}",
@@ -55,7 +55,6 @@ def _alerting(incident: Incident | None, alerts: list[Check], day: dt.date) -> I
 
 
 def _unmeasured(incident: Incident, checks: list[Check]) -> bool:
-    """Having nobody to look at is no sign that the trouble is over."""
-    return any(
-        all(c.value is None for c in checks if c.kind == kind) for kind in {c.kind for c in checks} & {*incident.kinds}
-    )
+    """Having nobody to look at is no sign that the trouble is over, unless its version has been replaced."""
+    mine = [check for check in checks if check.kind in incident.kinds and check.version == incident.version]
+    return bool({check.kind for check in mine} - {check.kind for check in mine if check.value is not None})

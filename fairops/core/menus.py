@@ -33,6 +33,14 @@ class Menu(Protocol):
         """Each level's probability, for each of `curves`."""
 
 
+def minimize(menu: Menu, program: Program, costs: Floats) -> float:
+    """Over every rule of the menu, offered yet or not."""
+    while True:
+        value = program.minimize(costs)
+        if not menu.offer_better(program):
+            return value
+
+
 def best_threshold(curve: Curve, settings: FitSettings) -> Floats:
     """The odds of the cheapest threshold; of equals, the one that accepts most."""
     gain = settings.false_negative_cost * curve.favorable - settings.false_positive_cost * curve.unfavorable

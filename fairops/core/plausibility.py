@@ -1,6 +1,7 @@
 """Counts that contradict what the configuration says of them."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,13 +13,13 @@ _SIGNIFICANT = 4.0  # standard errors
 _MATERIAL_COVERAGE = 0.1
 
 
-def refuse_backward_score(counts: Counts) -> None:
+def refuse_backward_score(counts: Counts, clustering: Sequence[float] | None) -> None:
     """Judged within groups, where base rates cannot fake or hide it (van Elteren's test)."""
     lead = variance = weight = 0.0
-    for levels in counts.levels:
+    for levels, clustered in zip(counts.levels, clustering or [1.0] * len(counts.levels), strict=True):
         if (area := auc(levels.favorable, levels.unfavorable)) is not None:
-            favorable, unfavorable = levels.favorable.sum(), levels.unfavorable.sum()
-            size = favorable * unfavorable / (favorable + unfavorable + 1) / counts.repeats
+            favorable, unfavorable = levels.favorable.sum() / clustered, levels.unfavorable.sum() / clustered
+            size = favorable * unfavorable / (favorable + unfavorable + 1)
             lead += size * (area - 0.5)
             variance += size / 12
             weight += size

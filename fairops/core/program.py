@@ -37,19 +37,25 @@ def solver_failed(reason: str) -> FairopsError:
 
 
 class Program:
-    def __init__(self, totals: Floats, settings: FitSettings, mixtures: int) -> None:
-        """`totals` holds each group's favorable and unfavorable people. Rates are laid out alike."""
+    def __init__(self, totals: Floats, unseen: Floats, settings: FitSettings, mixtures: int) -> None:
+        """`totals` holds each group's favorable and unfavorable people. Rates are laid out alike.
+
+        `unseen` holds each group's other people, who are accepted only to explore.
+        """
         self.highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for option, value in _OPTIONS.items():
             self.highs.setOptionValue(option, value)
         self.groups = len(totals)
         self._totals = totals
+        self._unseen = unseen
+        self._explore = settings.explore_share
         self._scale = 1 - settings.explore_share
         costs = np.array([-settings.false_negative_cost, settings.false_positive_cost])
-        self.selection: Floats = (totals / totals.sum()).ravel()
+        self.selection: Floats = (totals / (totals.sum() + unseen.sum())).ravel()
+        self.explored: float = self._explore * unseen.sum() / (totals.sum() + unseen.sum())
         # Costs near 1 keep the solver's tolerances meaningful for any number of groups.
         self.loss: Floats = (totals / totals.sum() * costs / np.abs(costs).max()).ravel() * self.groups
-        self.parity_rows: dict[int, list[int]] = defaultdict(list)
+        self.parity_rows: dict[int, dict[int, float]] = defaultdict(dict)  # by group, each row's floor
 
         rates = 2 * self.groups
         self.highs.addVars(rates, np.zeros(rates), np.full(rates, INFINITY))
@@ -64,11 +70,10 @@ class Program:
             lowest, highest = self._add_extremes("selection_rate")
             self.add_row({lowest: 1, highest: -settings.min_impact_ratio}, 0, INFINITY)
         self._lowest_tpr = self.highs.getNumCol()
-        self.highs.addVar(settings.min_tpr or 0.0, 1.0)
+        self.highs.addVar(0.0, 1.0)
         for group in np.flatnonzero(totals[:, 0] > 0) if settings.min_tpr else []:
             self.add_row({2 * int(group): 1, self._lowest_tpr: -1}, 0, INFINITY)
         self._selection_row = self.add_row(dict(enumerate(self.selection)), -INFINITY, INFINITY)
-        self.set_selection(settings.min_selection_rate, None)
         self.first_rule: int = self.highs.getNumCol()
 
     def add_row(self, terms: Mapping[int, float], low: float, high: float) -> int:
@@ -77,13 +82,13 @@ class Program:
         return int(self.highs.getNumRow()) - 1
 
     def set_selection(self, low: float | None, high: float | None) -> None:
-        self.highs.changeRowBounds(self._selection_row, low or -INFINITY, INFINITY if high is None else high)
+        ends = (low or -INFINITY, INFINITY if high is None else high)
+        self.highs.changeRowBounds(self._selection_row, *(end - self.explored for end in ends))
 
-    def free_min_tpr(self) -> None:
-        self.highs.changeColBounds(self._lowest_tpr, 0.0, 1.0)
-
-    def reward_min_tpr(self) -> None:
-        self.highs.changeColCost(self._lowest_tpr, -1.0)
+    def set_min_tpr(self, floor: float, reward: float = 0.0) -> None:
+        """With a reward, minimizing also seeks the highest floor."""
+        self.highs.changeColBounds(self._lowest_tpr, floor, 1.0)
+        self.highs.changeColCost(self._lowest_tpr, -reward)
 
     def add_rules(self, mixture: int, groups: Sequence[int], rates: Floats) -> None:
         """Offer rules to a mixture. A row of `rates` is one rule's TPR and FPR in each of `groups`."""
@@ -138,10 +143,12 @@ class Program:
         lowest = int(self.highs.getNumCol())
         self.highs.addVars(2, np.zeros(2), np.full(2, INFINITY))
         counted = self._totals * {"tpr": [1, 0], "fpr": [0, 1], "selection_rate": [1, 1]}[kind]
+        unseen = self._unseen * (kind == "selection_rate")
         for group, people in enumerate(counted):
-            if people.sum() > 0:
-                rate = {2 * group + i: share for i, share in enumerate(people / people.sum()) if share}
-                self.parity_rows[group].append(self.add_row(rate | {lowest: -1}, 0, INFINITY))
+            if (whole := people.sum() + unseen[group]) > 0:
+                rate = {2 * group + i: share for i, share in enumerate(people / whole) if share}
                 negated = {column: -share for column, share in rate.items()}
-                self.parity_rows[group].append(self.add_row(negated | {lowest + 1: 1}, 0, INFINITY))
+                explored = self._explore * unseen[group] / whole
+                for terms, low in ((rate | {lowest: -1}, -explored), (negated | {lowest + 1: 1}, explored)):
+                    self.parity_rows[group][self.add_row(terms, low, INFINITY)] = low
         return lowest, lowest + 1

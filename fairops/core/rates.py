@@ -37,14 +37,19 @@ class Tally:
     accepted_favorable: float
     accepted_unfavorable: float
     randomized: float
+    unseen: float
+    accepted_unseen: float
 
     @classmethod
-    def of(cls, curve: Curve, odds: Floats) -> "Tally":
+    def of(cls, curve: Curve, rule: Rule, sign: float) -> "Tally":
+        odds, unseen = odds_at(rule, curve.levels.worst, sign), curve.unseen.people
         return cls(
             *curve.totals,
             float((curve.favorable * odds).sum()),
             float((curve.unfavorable * odds).sum()),
             curve.randomized(odds),
+            float(unseen.sum()),
+            float((unseen * odds_at(rule, curve.unseen.worst, sign)).sum()),
         )
 
     @classmethod
@@ -56,15 +61,17 @@ class Tally:
         return self.favorable + self.unfavorable
 
     @property
-    def accepted(self) -> float:
-        return self.accepted_favorable + self.accepted_unfavorable
+    def selected(self) -> float:
+        """Selection needs no outcome, so it is a share of everyone."""
+        accepted = self.accepted_favorable + self.accepted_unfavorable + self.accepted_unseen
+        return accepted / (self.people + self.unseen)
 
     def rate(self, kind: Rate) -> float | None:
         if kind == "tpr":
             return share(self.accepted_favorable, self.favorable)
         if kind == "fpr":
             return share(self.accepted_unfavorable, self.unfavorable)
-        return share(self.accepted, self.people)
+        return self.selected if self.people + self.unseen else None
 
     def cost(self, settings: FitSettings) -> float:
         missed = self.favorable - self.accepted_favorable
@@ -76,7 +83,7 @@ class Tally:
 
 
 def tallies(curves: Sequence[Curve], rules: Sequence[Rule], sign: float) -> list[Tally]:
-    return [Tally.of(curve, odds_at(rule, curve.levels.worst, sign)) for curve, rule in zip(curves, rules, strict=True)]
+    return [Tally.of(curve, rule, sign) for curve, rule in zip(curves, rules, strict=True)]
 
 
 def gaps_of(groups: Sequence[Tally]) -> dict[Rate, float | None]:

@@ -33,4 +33,6 @@ def reweighted(levels: Levels, thresholds: Sequence[float]) -> Levels:
     by_stratum = np.divide(sizes, chance, out=np.ones(len(starts)), where=chance > 0) * (np.cumsum(blind) == 0)
     boost = np.zeros(len(levels))
     boost[:end] = np.repeat(by_stratum, np.diff(np.r_[starts, end]))
-    return replace(levels, boost=boost)
+    # Some accepted people never get an outcome. The labelled stand for them too.
+    stand_for = (levels.labelled * boost).sum()
+    return replace(levels, boost=boost * (levels.people[boost > 0].sum() / stand_for if stand_for else 0.0))

@@ -15,12 +15,13 @@ class Curve:
     levels: Levels
     favorable: Floats
     unfavorable: Floats
+    unseen: Levels  # people at scores that the fit leaves out, who still count towards selection
 
     @classmethod
     def of(cls, levels: Levels) -> "Curve":
         usable = levels.labelled * levels.boost > 0
-        levels = levels if usable.all() else levels.take(usable)
-        return cls(levels, levels.favorable * levels.boost, levels.unfavorable * levels.boost)
+        seen = levels if usable.all() else levels.take(usable)
+        return cls(seen, seen.favorable * seen.boost, seen.unfavorable * seen.boost, levels.take(levels.boost == 0))
 
     def __len__(self) -> int:
         return len(self.levels)

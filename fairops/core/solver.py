@@ -1,6 +1,5 @@
 """The exact optimum: each level's probability of acceptance, under the criterion and side constraints."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -10,10 +9,10 @@ import numpy as np
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Floats
 from fairops.core.criteria import EQUALIZED
-from fairops.core.menus import GroupThresholds, Menu, SharedThresholds, YesNoRules, best_threshold, everyone
+from fairops.core.menus import GroupThresholds, Menu, SharedThresholds, YesNoRules, best_threshold, everyone, minimize
 from fairops.core.program import INFINITY, Program
 from fairops.core.roc import Curve
-from fairops.errors import Refused
+from fairops.core.side_constraints import impose_side_constraints
 
 _SLACK = 1e-9
 _MOST_TIES = 160  # an integer program over more can take minutes, to spare a few coins
@@ -53,7 +52,7 @@ class Solver:
             return None
         menu, program = self._solved
         duals = np.abs(program.duals())
-        pull = {group: float(duals[rows].sum()) for group, rows in program.parity_rows.items()}
+        pull = {group: float(duals[list(rows)].sum()) for group, rows in program.parity_rows.items()}
         suspects = sorted((g for g in pull if pull[g] > _SLACK), key=lambda g: -pull[g])[:_SUSPECTS]
         rates, _ = program.solution()
         savings = {group: self._saving_without(menu, program, group, rates) for group in suspects}
@@ -85,44 +84,12 @@ class Solver:
             menu = SharedThresholds(self.groups, self.shared)
         else:
             menu = GroupThresholds(self.groups)
-        program = Program(np.array([c.totals for c in self.groups]), self.settings, len(menu.curves))
+        totals, unseen = ([curve.totals for curve in self.groups], [curve.unseen.people.sum() for curve in self.groups])
+        program = Program(np.array(totals), np.array(unseen), self.settings, len(menu.curves))
         menu.offer(program)
-        if self.settings.max_selection_rate is not None:
-            self._impose_cap(menu, program, self.settings.max_selection_rate)
-        _minimize(menu, program, program.loss)
+        impose_side_constraints(menu, program, self.settings, may_accept_everyone=not any(unseen))
+        minimize(menu, program, program.loss)
         return menu, program
-
-    def _impose_cap(self, menu: Menu, program: Program, cap: float) -> None:
-        # Accepting everyone meets every other constraint, so any conflict involves the cap.
-        s = self.settings
-        least = _minimize(menu, program, program.selection)
-        if least <= cap + _SLACK:
-            program.set_selection(s.min_selection_rate, max(cap, least))
-            return
-        floors = {"min_selection_rate": s.min_selection_rate, "explore_share": s.explore_share}
-        against = {name: value for name, value in floors.items() if value and value > cap}
-        remedy = f"Raise max_selection_rate to {math.ceil(least * 1e4 - 1e-5) / 1e4:g}"
-        context = ""
-        if s.min_tpr and (best_tpr := self._highest_tpr_under(menu, program, cap)) < s.min_tpr:
-            against["min_tpr"] = s.min_tpr
-            remedy += f", or lower min_tpr to {math.floor(best_tpr * 1e4 + 1e-5) / 1e4:g}"
-            ratio = f" and min_impact_ratio = {s.min_impact_ratio:g}" if s.min_impact_ratio else ""
-            context = f", under {s.criterion}{ratio}"
-        remedy += "".join(f", or lower {name} to {cap:g}" for name in against if name != "min_tpr")
-        named = " and ".join(f"{name} = {value:g}" for name, value in against.items())
-        raise Refused(
-            "infeasible",
-            f"No rule meets max_selection_rate = {cap:g} together with {named}{context}.",
-            remedy + ".",
-        )
-
-    def _highest_tpr_under(self, menu: Menu, program: Program, cap: float) -> float:
-        program.free_min_tpr()
-        program.set_selection(None, None)
-        least = _minimize(menu, program, program.selection)
-        program.set_selection(None, max(cap, least))
-        program.reward_min_tpr()
-        return -_minimize(menu, program, np.zeros(2 * program.groups))
 
     def _other_optima(self, optimum: float) -> list[list[Floats]]:
         """Where several rates are equally good, the optimum that most people meet without a coin."""
@@ -148,16 +115,9 @@ class Solver:
     def _saving_without(self, menu: Menu, program: Program, group: int, rates: Floats) -> float:
         for row in program.parity_rows[group]:
             program.highs.changeRowBounds(row, -INFINITY, INFINITY)
-        _minimize(menu, program, program.loss)
+        minimize(menu, program, program.loss)
         saved = (program.loss * (rates - program.solution()[0])).reshape(-1, 2)
-        for row in program.parity_rows[group]:
-            program.highs.changeRowBounds(row, 0, INFINITY)
+        for row, low in program.parity_rows[group].items():
+            program.highs.changeRowBounds(row, low, INFINITY)
         unit = max(self.settings.false_negative_cost, self.settings.false_positive_cost) / len(self.groups)
         return float(np.delete(saved, group, axis=0).sum() * unit)
-
-
-def _minimize(menu: Menu, program: Program, costs: Floats) -> float:
-    while True:
-        value = program.minimize(costs)
-        if not menu.offer_better(program):
-            return value

@@ -15,6 +15,7 @@ from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.version import Provenance
+from fairops.warehouse.clustering import clustering
 from fairops.warehouse.counting import Counted, count, count_in_bins, grouping_under
 from fairops.warehouse.engine import row_count
 from fairops.warehouse.records import with_chances
@@ -58,7 +59,7 @@ def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt
     else:
         dates = calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
         counts, data = _exact_counts(context, final, data, dates)
-    refuse_backward_score(counts)
+    refuse_backward_score(counts, data.clustering)
     return Aggregate(counts, data)
 
 
@@ -88,14 +89,15 @@ def _exact_counts(context: Context, rows: Rows, data: Provenance, dates: Calenda
     _refuse_nothing_to_fit(rows, counted, left_out)
     counts = replace(counted.counts.oriented(config.scores.higher_is_better), yes_no=bool(config.scores.prediction))
     counts = replace(counts, repeats=_rows_per_person(context, rows)).pooled_under(config.groups.pool_under)
+    (clustered,) = clustering(context.engine, rows, counts.grouping, ["TRUE"], True, recurring=counts.repeats > 1)
     if seen_only:
         merits = [counts.sign * threshold for threshold in thresholds]
         counts = counts.with_levels([reweighted(levels, merits) for levels in counts.levels])
     elif any(levels.unlabelled.any() for levels in counts.levels) and (
-        spread := coverage_spread(*label_coverage(context.engine, rows, counts))
+        spread := coverage_spread(*(each / clustered.max() for each in label_coverage(context.engine, rows, counts)))
     ):
         raise selective_labels(spread)
-    return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned)
+    return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=clustered.tolist())
 
 
 def _first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:

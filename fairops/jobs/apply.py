@@ -17,6 +17,7 @@ from fairops.values import Result
 from fairops.warehouse.batch import Batch, read_batch
 
 _ATTEMPTS = 8
+_DAYS_AHEAD = 180
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
         if night.published and not night.shadow:
             repair_feed(context.store, day)
         batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
+        _refuse_far_future(context, batch, day)
         _refuse_other_model(context, batch, night.version)
         wait_if_stale(context, batch.rows, day, night.stream)
         try:
@@ -98,6 +100,14 @@ def _in_force(state: State, day: dt.date) -> int:
     if promotion := state.in_force(day):
         return promotion.version
     raise Refused("no_version", f"No version is in force on {day}.", "Run `fairops fit`, then `fairops promote V`.")
+
+
+def _refuse_far_future(context: Context, batch: Batch, day: dt.date) -> None:
+    """No promotion can start before a published date, so a mistyped year would block them all."""
+    latest = max(context.config.today(), context.store.log.state().next_date or dt.date.min)
+    if not (batch.rows.dated or context.config.batches_have_own_place) and (day - latest).days > _DAYS_AHEAD:
+        message = f"{day} is more than {_DAYS_AHEAD} days ahead, and the rows carry no date that confirms it."
+        raise Refused("bad_dates", message, "Check the year.")
 
 
 def _refuse_other_model(context: Context, batch: Batch, version: Version) -> None:

@@ -14,7 +14,8 @@ from fairops.values import Result
 from fairops.warehouse.table import Window
 
 ACCEPTED_ONLY = (
-    "Outcomes are seen for accepted people only. Rates and losses speak for the scores that had a chance of acceptance."
+    "Outcomes are seen for accepted people only. TPR, FPR and loss speak "
+    "for the scores that had a chance of acceptance."
 )
 
 

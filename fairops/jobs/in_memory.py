@@ -29,11 +29,11 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
     with _reading(config, table) as context:
         rows = context.population.night(config.today(), needs_groups=not version.predictor.group_blind)
         batch = Batch.of(context.engine, rows, has_person=bool(config.scores.person))
-        stream = context.engine.stream(batch.select("line"))
+        stream = context.engine.stream(batch.select("line")).rename({"line": _POSITION})
         placements = placements_of(context, version, batch)
-        decided = record_of(stream, version.predictor, placements, salt, "line").collect().sort("line")
+        decided = record_of(stream, version.predictor, placements, salt, _POSITION).collect().sort(_POSITION)
     own_ids = table[str(find_column(str(config.scores.id), table.columns, TABLE))]
-    return decided.drop("line", "person", "weight").with_columns(id=own_ids)
+    return decided.drop(_POSITION, "person", "weight").with_columns(id=own_ids)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from hashlib import sha256
 
 from fairops.alerts.message import compose
 from fairops.core.checks import Check
+from fairops.core.drift.cohorts import UNLABELLED
 from fairops.core.drift.night import Observed, checks_of, rules_on
 from fairops.core.drift.volume import HISTORY
 from fairops.core.incidents import Incident, advanced
@@ -48,7 +49,12 @@ def monitor(
     incidents = list(context.store.log.state().incidents.values())
     if shadow is None:
         context.store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(incidents))
-    return _result(context, nights, shadow) | {"delivery": deliver(context) if shadow is None else None}
+    result = _result(context, nights, shadow) | {"delivery": deliver(context) if shadow is None else None}
+    if fault := observer.outcomes_fault:
+        alert = "an alert is open: see `fairops status`" if result["alert"] else "no alert is open"
+        fault.remedy += f" The checks that need no outcomes have run, and {alert}."
+        raise fault
+    return result
 
 
 def replay(
@@ -86,6 +92,7 @@ def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: in
         date=day,
         shadow=shadow,
         identity=identity,
+        saw_labels=bool(observed.matured and observed.matured.decisions[:, :, :UNLABELLED].any()),
         counts=files[0],
         checks=files[1],
         incidents=[],
@@ -111,13 +118,12 @@ def _observed(context: Context, observer: Observer, day: dt.date, shadow: int | 
     days = [each for each in observer.rows_by_day if each <= day]
     incidents = list(context.store.log.state().incidents.values()) if shadow is None else []
     seen_only = config.outcomes is not None and config.outcomes.observed_for == "accepted"
-    recent = observer.cohorts(day, labelled=False)
-    assert recent is not None
+    saw_labels = any(run.saw_labels for each, run in context.store.log.state().runs[shadow].items() if each < day)
     return Observed(
-        recent,
-        observer.cohorts(day, labelled=True),
+        observer.recent(day),
+        observer.matured(day),
         {each: observer.rows_by_day[each] for each in days[-HISTORY - 1 :]},
-        rules_on(day, days, incidents, config.monitor.min_change, seen_only),
+        rules_on(day, days, incidents, config.monitor.min_change, seen_only, saw_labels),
     )
 
 

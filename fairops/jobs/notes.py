@@ -67,9 +67,11 @@ def _on_the_data(fit: Derivation, evidence: Evidence, data: Provenance) -> Itera
     if data.observed_for == "accepted":
         spoken_for = sum(group.people * group.spoken_for for group in evidence.groups) / people
         yield (
-            f"Outcomes are seen for accepted people only. All figures speak for the {spoken_for:.1%} of people "
-            "at scores that had a chance of acceptance, reweighted by that chance; bounds are approximate. "
-            "Worse scores are not accepted" + (", except to explore." if fit.settings.explore_share else ".")
+            f"Outcomes are seen for accepted people only. TPR, FPR and loss speak for the {spoken_for:.1%} of people "
+            "at scores that had a chance of acceptance, reweighted by that chance"
+            + ("" if spoken_for == 1 else "; among all people, the TPR and FPR gaps are unknown")
+            + ". Bounds are approximate. Worse scores are not accepted"
+            + (", except to explore." if fit.settings.explore_share else ".")
         )
     elif unlabelled := sum(group.people * (1 - group.label_coverage) for group in evidence.groups):
         yield f"{unlabelled:,.0f} people have no label. They count towards no rate."

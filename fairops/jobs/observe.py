@@ -14,12 +14,13 @@ from fairops.core.drift.cohorts import (
     window_baseline,
 )
 from fairops.core.groups import Grouping, fold
-from fairops.errors import Refused, TryLater
+from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.aggregate import unstash
 from fairops.jobs.context import Context
-from fairops.warehouse.cohorts import count_cohorts, newest_rows, rows_by_day
+from fairops.warehouse.cohorts import count_cohorts, rows_by_day
 from fairops.warehouse.counting import count, grouping_under
 from fairops.warehouse.rows import Rows
+from fairops.warehouse.spellings import favorable_answer
 from fairops.warehouse.table import NoRows, Window
 
 # Windows stop growing at this many rows: they hold evidence enough, and a night's cost stays bounded.
@@ -38,16 +39,24 @@ class Observer(ABC):
 
     def __init__(self, context: Context) -> None:
         self.context = context
+        self.outcomes_fault: FairopsError | None = None
 
-    def cohorts(self, day: dt.date, labelled: bool) -> Cohorts | None:
-        """The newest batches as of the date; if `labelled`, the newest whose outcomes are final by then."""
+    def recent(self, day: dt.date) -> Cohorts:
+        return self._count(self._days_up_to(day), day, labelled=False)
+
+    def matured(self, day: dt.date) -> Cohorts | None:
+        """The newest batches whose outcomes are final by that date. Faulty outcomes stop no other check."""
         outcomes = self.context.config.outcomes
-        if labelled and outcomes is None:
+        days = self._days_up_to(day - dt.timedelta(outcomes.matures_after_days)) if outcomes else []
+        try:
+            return self._count(days, day, labelled=True) if days else None
+        except FairopsError as fault:
+            self.outcomes_fault = fault
             return None
-        newest = day - dt.timedelta(outcomes.matures_after_days if labelled and outcomes else 0)
+
+    def _days_up_to(self, newest: dt.date) -> list[dt.date]:
         days = [each for each in reversed(self.rows_by_day) if each <= newest][: WINDOWS[-1]]
-        days = days[: nights_in_window([self.rows_by_day[each] for each in days])]
-        return self._count(days, day, labelled) if days else None
+        return days[: nights_in_window([self.rows_by_day[each] for each in days])]
 
     @abstractmethod
     def absent(self, day: dt.date) -> Exception:
@@ -78,19 +87,23 @@ class PublishedNights(Observer):
     def _count(self, days: list[dt.date], as_of: dt.date, labelled: bool) -> Cohorts:
         context, number = self.context, self._batches[days[0]].version
         days = list(takewhile(lambda day: self._batches[day].version == number, days))
-        grouping = context.store.version(number).predictor.grouping
-        rows = context.recorded([self._batches[day] for day in days], grouping.columns)
-        if len(days) > 1 or context.config.scores.person:  # within one batch, ids are unique
-            rows = newest_rows(context.engine, rows)
+        predictor, config = context.store.version(number).predictor, context.config
+        rows = context.recorded([self._batches[day] for day in days], predictor.grouping.columns)
+        if predictor.group_blind and predictor.grouping.columns == config.scores.groups:
+            # Such a rule can decide before anyone's protected values are known.
+            rows = context.population.with_groups(rows, required=False)
+        # Within one batch, ids are unique.
+        recurring = bool((len(days) > 1 or config.scores.person) and context.engine.repeats(rows.sql, "person"))
         if labelled:
             self._refuse_other_outcome(number)
+            carried = rows.only("id", "day", "score", "weight", "decision", *["person"] * (recurring or rows.weighted))
             try:
-                rows = context.population.with_outcomes(
-                    rows.only("id", "day", "score", "weight", "decision"), Window(days[-1], days[0]), as_of
-                )
+                rows = context.population.with_outcomes(carried, Window(days[-1], days[0]), as_of)
             except NoRows:
                 labelled = False  # every label is missing, which the coverage check reports
-        return count_cohorts(context.engine, rows, days, self._baseline(number), grouping, labelled)
+        return count_cohorts(
+            context.engine, rows, days, self._baseline(number), predictor.grouping, labelled, recurring
+        )
 
     def _baseline(self, number: int) -> Baseline:
         if number not in self._baselines:
@@ -100,13 +113,21 @@ class PublishedNights(Observer):
             held = left_out.get("unusable_score", 0) + left_out.get("missing_group", 0)
             share = held / (held + (rows or 1))
             self._baselines[number] = version_baseline(
-                number, fitted.counts, version.evidence, version.settings, share, rows, fitted.seen_only
+                number,
+                fitted.counts,
+                version.evidence,
+                version.settings,
+                share,
+                version.data.clustering,
+                fitted.seen_only,
             )
         return self._baselines[number]
 
     def _refuse_other_outcome(self, number: int) -> None:
         fitted, outcomes = self.context.store.version(number).data, self.context.config.needs_outcomes()
-        if fold(fitted.label) == fold(outcomes.label) and fold(fitted.favorable or 1) != fold(outcomes.favorable or 1):
+        if fold(fitted.label) == fold(outcomes.label) and favorable_answer(fitted.favorable) != favorable_answer(
+            outcomes.favorable
+        ):
             raise Refused(
                 "meaning_changed",
                 f"Version {number} was fitted with outcomes.favorable = {fitted.favorable!r}, "
@@ -145,12 +166,12 @@ class OwnDecisions(Observer):
     def _count(self, days: list[dt.date], as_of: dt.date, labelled: bool) -> Cohorts:
         engine, known = self.context.engine, as_of if labelled else None
         baseline, grouping = self._baseline(known)
-        rows = newest_rows(engine, self._rows(Window(days[-1], days[0]), known), labelled)
-        return count_cohorts(engine, rows, days, baseline, grouping, labelled)
+        rows = self._rows(Window(days[-1], days[0]), known)
+        return count_cohorts(engine, rows, days, baseline, grouping, labelled, engine.repeats(rows.sql, "person") > 0)
 
     def _baseline(self, as_of: dt.date | None) -> tuple[Baseline, Grouping]:
         config, engine = self.context.config, self.context.engine
-        rows = newest_rows(engine, self._rows(self._reference, as_of), labelled=True)
+        rows = self._rows(self._reference, as_of)
         scored = bool(config.scores.score or config.scores.prediction)
         counted = rows if scored else rows.setting(score=0.0)
         counts = count(engine, counted, grouping_under(config)).counts
@@ -160,9 +181,10 @@ class OwnDecisions(Observer):
                 "The reference window has no usable rows.",
                 "Check monitor.reference_from and reference_to.",
             )
-        counts = counts.oriented(config.scores.higher_is_better).pooled_under(config.groups.pool_under)
+        counts = counts.oriented(config.scores.higher_is_better).pooled_under(config.groups.pool_under, labelled=False)
         shape = Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=band_edges(counts) if scored else [])
+        recurring = engine.repeats(rows.sql, "person") > 0
         as_one_night = rows.setting(day=self._start)
-        reference = count_cohorts(engine, as_one_night, [self._start], shape, counts.grouping, labelled=True)
+        reference = count_cohorts(engine, as_one_night, [self._start], shape, counts.grouping, True, recurring)
         seen_only = config.outcomes is not None and config.outcomes.observed_for == "accepted"
         return window_baseline(reference, seen_only), counts.grouping

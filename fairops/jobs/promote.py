@@ -63,8 +63,12 @@ def rollback(context: Context, by: str | None = None, reason: str | None = None)
                 "There is no earlier promotion to step back to.",
                 "Choose a version from `fairops versions`, and promote it.",
             )
-        earlier = state.standing[-2].entry.version
-        return RolledBack(version=earlier, effective=state.next_date, by=who(by), reason=reason)
+        # The promotion before may itself start later, and then an older one covers the days until it does.
+        *earlier, _ = state.standing
+        covering = [each for each in earlier if each.covers(state.next_date or context.config.today())]
+        return RolledBack(
+            version=(covering or earlier)[-1].entry.version, effective=state.next_date, by=who(by), reason=reason
+        )
 
     entry = context.store.log.append(entry_for)
     assert entry is not None

@@ -68,11 +68,14 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
             if (columns := night.version.predictor.grouping.columns) != night.published.columns:
                 columns = []  # a repair with a version by other groups
             changes = Changes(context.engine, str(earlier), str(draft.record), columns)
-            status = _what_changes(night, night.published, changes)
+            # The record is all that can tell an undated source from last night's, so it must follow that source.
+            undated = not (batch.rows.dated or context.config.batches_have_own_place)
+            taken = ["added", "released", *["restated"] * undated]
+            status = _what_changes(night, night.published, changes, taken)
             if status == "unchanged":
                 return night.published, status
             if status == "extended":
-                draft = recorder.rewrite(changes.extended_record(), batch)
+                draft = recorder.rewrite(changes.extended_record(taken), batch)
         _refuse_too_many_held(context, batch, draft)
         revision = night.revision if changes else None
         entry = Published(
@@ -97,7 +100,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
     return entry, status
 
 
-def _what_changes(night: Night, published: Published, changes: Changes) -> Status:
+def _what_changes(night: Night, published: Published, changes: Changes, taken: list[str]) -> Status:
     if night.revision:
         return "revised" if changes.counts or published.version != night.version.version else "unchanged"
     if upset := {kind: count for kind, count in changes.counts.items() if kind in ("flipped", "withdrawn")}:
@@ -108,7 +111,7 @@ def _what_changes(night: Night, published: Published, changes: Changes) -> Statu
             f"Of the rows published for {night.day}, {found} (such as id {changes.examples[min(upset)]}).",
             "Nothing was changed. Restore the source, or correct the night with --revise --reason TEXT.",
         )
-    return "extended" if changes.counts.keys() & {"added", "released"} else "unchanged"
+    return "extended" if changes.counts.keys() & taken else "unchanged"
 
 
 def _refuse_too_many_held(context: Context, batch: Batch, totals: Draft) -> None:

@@ -26,7 +26,9 @@ def status(context: Context, as_of: dt.date | None = None) -> Result:
         "version": version,
         "notes": context.store.version(version).notes if version else [],
         "scheduled_promotions": [
-            each.entry.as_dict() for each in state.standing if (each.entry.effective or upcoming) > upcoming
+            each.entry.as_dict()
+            for each in state.standing
+            if (start := each.entry.effective or upcoming) > upcoming and state.in_force(start) is each.entry
         ],
         "last_night": last
         and last.model_dump(mode="json", include={"date", "version", "revision", "rows", "accepted"})

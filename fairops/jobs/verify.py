@@ -52,12 +52,13 @@ def verify(context: Context) -> Result:
 
 def _wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
     predictor, record = context.store.version(entry.version).predictor, scan(context.store.path(entry.record))
-    decided = record.filter(pl.col("held").is_null())
-    spellings = decided.select(entry.columns).unique().collect()
+    columns = [f"g{index}" for index in range(len(entry.columns))]
+    decided = record.filter(pl.col("held").is_null()).rename(dict(zip(entry.columns, columns, strict=True)))
+    spellings = decided.select(columns).unique().collect()
     wrong = record.filter(pl.col("held").is_null() == pl.col("decision").is_null()).select(pl.len()).collect().item()
     if len(spellings):
         results = ("probability", "coin", "decision")
-        rows = decided.join(spellings.with_row_index("spelling").lazy(), on=entry.columns, nulls_equal=True).select(
+        rows = decided.join(spellings.with_row_index("spelling").lazy(), on=columns, nulls_equal=True).select(
             "id", "score", "spelling", pl.coalesce("person", "id"), pl.col(results).name.prefix("stored ")
         )
         placements = [place(predictor, spelling, decide_unknown=True) for spelling in spellings.rows()]

@@ -79,6 +79,7 @@ class Monitored(Entry):
     date: dt.date
     shadow: int | None
     identity: str  # of the counts and settings, so that a retry adds nothing
+    saw_labels: bool
     counts: Stored
     checks: Stored
     incidents: list[Incident]  # those that this run opened, kept open or resolved

@@ -18,7 +18,7 @@ from fairops.core.incidents import Incident
 from fairops.store.log import FORMAT, refuse_newer_format
 
 INCIDENTS_KEY = "monitor/incidents.parquet"
-_TABLES = ("scores", "decisions", "held", "others")
+_TABLES = ("scores", "decisions", "held", "strangers", "ungrouped", "clustering")
 _JSON = ("group", "details")
 _TEXT, _DAY, _WHOLE, _NUMBER = pl.String(), pl.Date(), pl.Int32(), pl.Float64()
 _CHECKS: dict[str, pl.DataType] = {
@@ -62,7 +62,6 @@ def observed_table(observed: Observed) -> bytes:
             about[name] = {
                 "baseline": cohorts.baseline.as_dict(),
                 "days": [str(day) for day in cohorts.days],
-                "repeats": cohorts.repeats,
                 "shapes": {table: getattr(cohorts, table).shape for table in _TABLES},
             }
             for table in _TABLES:
@@ -84,7 +83,7 @@ def read_observed(path: Path) -> Observed:
             cells = counts.filter(cohorts=name, table=table)
             people.flat[cells["cell"].to_numpy()] = cells["people"].to_numpy()
         days = [dt.date.fromisoformat(day) for day in about[name]["days"]]
-        return Cohorts(Baseline(**about[name]["baseline"]), days, **tables, repeats=about[name]["repeats"])
+        return Cohorts(Baseline(**about[name]["baseline"]), days, **tables)
 
     return Observed(
         cohorts("recent"),

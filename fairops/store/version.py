@@ -39,6 +39,7 @@ class Provenance(Value):
     last_date: dt.date | None = None
     rows: int | None = None
     left_out: dict[str, int]
+    clustering: list[float] | None = None  # by group: counted people for each independent one
     weighted: bool = False
     binned: bool = False
     epsilon: float | None = None

@@ -6,18 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fairops.core.drift.cohorts import UNLABELLED, Baseline, Cohorts
+from fairops.core.drift.cohorts import UNLABELLED, Baseline, Cohorts, windows_of
 from fairops.core.groups import Grouping
-from fairops.sqltext import band_of, query
+from fairops.sqltext import band_of, literal, query
+from fairops.warehouse.clustering import clustering
 from fairops.warehouse.engine import Engine
 from fairops.warehouse.rows import Rows
-
-
-def newest_rows(engine: Engine, rows: Rows, labelled: bool = False) -> Rows:
-    if not engine.repeats(rows.sql, "person"):
-        return rows
-    select = query("newest_rows", rows=rows.sql, groups=rows.groups, label=", label" if labelled else "")
-    return rows.but(select=f"SELECT * FROM {engine.keep(select)} AS r")
 
 
 def count_cohorts(
@@ -27,8 +21,9 @@ def count_cohorts(
     baseline: Baseline,
     grouping: Grouping,
     labelled: bool,
+    recurring: bool,
 ) -> Cohorts:
-    """`days` run newest first."""
+    """`days` run newest first. `recurring` says whether a person has several rows."""
     merit = "score" if baseline.sign > 0 else "-score"
     cells = engine.query(
         query(
@@ -42,7 +37,8 @@ def count_cohorts(
     )
     spellings = cells.select(rows.group_columns).unique()
     indexes = pl.Series("group", [grouping.index_of(spelling) for spelling in spellings.rows()], pl.Int64)
-    cells = cells.join(spellings.with_columns(indexes), on=rows.group_columns).with_columns(
+    stated = pl.Series("stated", [None not in grouping.own_values(each) for each in spellings.rows()], pl.Boolean)
+    cells = cells.join(spellings.with_columns(indexes, stated), on=rows.group_columns).with_columns(
         pl.col("label").fill_null(UNLABELLED),
         night=pl.col("day").replace_strict(days, range(len(days)), return_dtype=pl.Int64),
     )
@@ -50,6 +46,8 @@ def count_cohorts(
     cells = cells.sort("night", *rows.group_columns, "band", "label", "decision")
     held = pl.col("decision").is_null() | pl.col("band").is_null()
     placed = cells.filter(~held & pl.col("group").is_not_null())
+    others = cells.filter(~held & pl.col("group").is_null())
+    windows = [f"day >= {literal(days[nights - 1])}" for nights in windows_of(len(days))]
     nights, groups = len(days), len(baseline.groups)
     return Cohorts(
         baseline,
@@ -57,9 +55,9 @@ def count_cohorts(
         scores=_table(placed, night=nights, group=groups, band=len(baseline.edges) + 1, label=3),
         decisions=_table(placed, night=nights, group=groups, label=3, decision=2),
         held=_table(cells.filter(held), night=nights),
-        others=_table(cells.filter(~held & pl.col("group").is_null()), night=nights),
-        # Weights may be sampling weights, and then a row is only one person's worth of evidence.
-        repeats=max(float(cells["people"].sum()) / max(int(cells["row_count"].sum()), 1), 1.0),
+        strangers=_table(others.filter("stated"), night=nights),
+        ungrouped=_table(others.filter(~pl.col("stated")), night=nights),
+        clustering=clustering(engine, rows, grouping, windows, labelled, recurring),
     )
 
 

@@ -47,7 +47,9 @@ def stage_csv(run: Callable[[str], list[Any]], file: File, request: Request, tar
             file=literal(f"{file.name}, line"),
             day=f"CAST({literal(file.day)} AS DATE)",
             is_blank=" AND ".join(f"coalesce(trim({cell}), '') = ''" for cell in cells),
-            is_header=" AND ".join(f"coalesce({c}, '') = {literal(n)}" for c, n in zip(cells, header, strict=True)),
+            is_header=" AND ".join(
+                f"ltrim(coalesce({c}, ''), chr(65279)) = {literal(n)}" for c, n in zip(cells, header, strict=True)
+            ),
         )
         run(f"COPY ({rows}) TO {literal(str(target))} (FORMAT parquet, PRESERVE_ORDER true)")
         text.unlink()

@@ -21,7 +21,7 @@ from fairops.warehouse.engine import repeats_by_counting, row_count
 from fairops.warehouse.failures import explained
 from fairops.warehouse.files import File, files_of
 from fairops.warehouse.s3_source import mirrored
-from fairops.warehouse.table import Kind, NoRows, Request, Table, database_rows, kind_of
+from fairops.warehouse.table import Kind, NoRows, Request, Table, database_rows, kind_of, plain_name
 
 _MEMORY = "1GB"  # beyond it, joins and sorts spill to the scratch folder
 _HASHES_AT_ONCE = 40_000_000
@@ -138,6 +138,8 @@ class DuckDB:
     def _open_parquet(self, request: Request, files: list[File]) -> Table:
         paths = [str(file.path) for file in files]
         rows = _read_parquet(paths, "hive_types_autocast = false")
+        if len(files) > 1:
+            self._refuse_ids_that_a_union_would_alter(request, paths)
         file = f"list_position([{literals(paths)}], filename)"
         return Table(
             request,
@@ -147,6 +149,16 @@ class DuckDB:
             line="file_row_number + 1",
             path_day=f"[{literals(f.day for f in files)}][{file}]" if files[0].day else None,
         )
+
+    def _refuse_ids_that_a_union_would_alter(self, request: Request, paths: list[str]) -> None:
+        """A union makes 1001.0 text, or rounds whole numbers to 32-bit floats."""
+        keys = {plain_name(name) for key, name in request.wanted.items() if key.endswith((".id", ".person"))}
+        found = self._run(f"SELECT DISTINCT name, type FROM parquet_schema([{literals(map(glob.escape, paths))}])")
+        for key in keys:
+            types = {kind for name, kind in found if plain_name(name) == key}
+            if len(types) > 1 and ("FLOAT" in types or {"DOUBLE", "BYTE_ARRAY"} <= types):
+                message = f"The files of {request.name} hold {key} in different types, one of them a float."
+                raise Refused("bad_id", message, "Write it as whole numbers or as text in all of them.")
 
     def _open_csv(self, request: Request, files: list[File]) -> Table:
         staged = [str(path) for file in files if (path := self._staged_csv(request, file))]

@@ -41,6 +41,7 @@ def files_of(request: Request) -> list[File]:
         (request.folder / name).resolve(): File(request.folder / name, name, day)
         for pattern, day in _dated_patterns(request)
         for match in matching(pattern, request.folder)
+        if not _in_hidden_folder(match, pattern)
         for name in _data_files(match, request.folder, named=match == str(Path(pattern)))
     }
     files = [file for file in found.values() if file.path.stat().st_size]
@@ -77,6 +78,12 @@ def dates_in(text: str) -> Iterator[dt.date]:
     for found in re.findall(ANY_DATE, text):
         with suppress(ValueError):
             yield dt.date.fromisoformat(found)
+
+
+def _in_hidden_folder(match: str, pattern: str) -> bool:
+    """Such as _temporary, where Spark keeps what it has not finished, if only a wildcard led there."""
+    named = Path(pattern).expanduser().parts
+    return any(part.startswith(("_", ".")) and part not in named for part in Path(match).parent.parts)
 
 
 def _data_files(match: str, folder: Path, named: bool) -> Iterator[str]:

@@ -107,7 +107,7 @@ class Columns:
         column = column if native else f"CAST({column} AS VARCHAR)"
         found = self.engine.query(query("values", rows=self.table.sql, column=column, most=_MOST_ANSWERS))
         values = {raw: spellings.answer(raw) for raw in found["value"].to_list()}
-        yes = spellings.answer(True if favorable is None else favorable)
+        yes = spellings.favorable_answer(favorable)
         ignored = {*map(spellings.answer, unknown), *spellings.MISSING} - {yes}
         others = set(values.values()) - ignored - {yes}
         if len(others) > 1 or (favorable is None and others - {spellings.answer(False)}):

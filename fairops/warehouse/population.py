@@ -7,6 +7,7 @@ from typing import Any
 from fairops.config.settings import Config, Outcomes, Source
 from fairops.errors import Refused
 from fairops.sqltext import finite, literal, query
+from fairops.warehouse import spellings
 from fairops.warehouse.engine import Engine, first_row, row_count
 from fairops.warehouse.meaning import Columns
 from fairops.warehouse.rows import Rows, in_window, same_key
@@ -60,7 +61,9 @@ class Population:
         wanted = {"outcomes.id": key} | _named("outcomes", outcomes, "label", "known_on")
         wanted |= {"outcomes.date": date} if date else {}
         section, settings = ("outcomes", outcomes) if apart else ("scores", scores)
-        columns = self.columns(section, settings, wanted, window=Window() if apart else window)
+        # An undated source is tonight's batch, and tonight's batch need not have labels.
+        spare = [] if apart or date else [wanted.pop("outcomes.label")]
+        columns = self.columns(section, settings, wanted, optional=spare, window=Window() if apart else window)
         day = columns.day(date) if date or not apart else None
         if day and not rows.dated:
             raise Refused("bad_config", "outcomes.date needs a date for each score.", "Set scores.date.")
@@ -71,7 +74,7 @@ class Population:
             key=theirs,
             day=day or _NO_DAY,
             known_on=f"coalesce({_known_on(columns, outcomes) or _NO_DAY}, DATE '0001-01-01')",
-            label=_known_label(columns, outcomes, as_of),
+            label=_known_label(columns, outcomes, as_of) if columns.table.find(outcomes.label) else _NO_ANSWER,
             in_window=in_window(day, window) if day else "TRUE",
         )
         # A few rows need only a few outcomes, so those are sifted out. For many, one row a key needs no settling.
@@ -148,7 +151,7 @@ class Population:
             key=theirs,
             groups=_as_groups([f"nullif({columns.text(name)}, '')" for name in names]),
             agreed=_as_groups([f"min({name})" for name in own]),
-            conflict=" OR ".join(f"min(lower(trim({name}))) <> max(lower(trim({name})))" for name in own),
+            conflict=" OR ".join(f"min({folded}) <> max({folded})" for folded in map(spellings.roughly_folded, own)),
             found=_as_groups([f"coalesce(p.{name}, '')" for name in own]),
         )
         cause = f"{columns.source} has conflicting protected values"
@@ -194,4 +197,4 @@ def _known_on(columns: Columns, outcomes: Outcomes) -> str | None:
 def _known_label(columns: Columns, outcomes: Outcomes, as_of: dt.date | None) -> str:
     label = columns.answer(outcomes.label, "outcomes.label", outcomes.favorable, outcomes.unknown)
     known_on = _known_on(columns, outcomes) if as_of else None
-    return f"CASE WHEN {known_on} <= {literal(as_of)} THEN {label} END" if known_on else label
+    return f"CASE WHEN {known_on} > {literal(as_of)} THEN NULL ELSE {label} END" if known_on else label

@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairops.sqltext import identifier, literal, query
+from fairops.sqltext import identifier, literal, literals, query
 from fairops.warehouse.engine import Engine, first_row
 from fairops.warehouse.rows import Rows
 
@@ -66,8 +66,10 @@ class Changes:
     def listing(self) -> str:
         return f"SELECT * FROM {self.rows} AS c"
 
-    def extended_record(self) -> str:
-        return query("extended_record", published=self._published, again=self._again, changes=self.rows)
+    def extended_record(self, taken: Sequence[str]) -> str:
+        return query(
+            "extended_record", published=self._published, again=self._again, changes=self.rows, taken=literals(taken)
+        )
 
 
 def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:

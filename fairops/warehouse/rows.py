@@ -49,7 +49,7 @@ class Rows:
 
     def setting(self, **constants: float | dt.date) -> "Rows":
         """The columns that are counted, with some of them the same in every row."""
-        names = ("day", "score", "weight", "label", "decision")
+        names = ("person", "day", "score", "weight", "label", "decision")
         columns = [f"{literal(constants[name])} AS {name}" if name in constants else name for name in names]
         return self.but(select=f"SELECT {self.groups}, {', '.join(columns)} FROM {self.sql} AS r")
 

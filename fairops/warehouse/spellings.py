@@ -22,12 +22,21 @@ def answer(value: object) -> str:
     return _ANSWERS.get(fold(value), fold(value))
 
 
+def favorable_answer(setting: object) -> str:
+    return answer(True if setting is None else setting)
+
+
 def answers_meaning(value: str) -> list[str]:
     return [value, *(word for word, meaning in _ANSWERS.items() if meaning == value)]
 
 
 def trimmed(text: str) -> str:
     return f"trim({text}, {literal(_SPACES)})"
+
+
+def roughly_folded(text: str) -> str:
+    """Without case or spaces: enough to tell a second spelling of a group from a second group."""
+    return f"lower(translate({text}, {literal(_SPACES)}, ''))"
 
 
 def is_missing(text: str) -> str:

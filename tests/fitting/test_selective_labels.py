@@ -46,7 +46,8 @@ def test_without_exploring_a_refit_never_accepts_unseen_scores(live):
         assert after["steps"][-1]["threshold"] >= before["steps"][-1]["threshold"]
         mine = truth.filter(group=after["group"]["group"])
         assert after["spoken_for"] == pytest.approx((mine["score"] >= before["steps"][-1]["threshold"]).mean())
-    live.ok("promote", refit["version"])
+    assert refit["trivial"] in (None, "accepts_all_seen")
+    live.ok("promote", refit["version"], "--allow-trivial")
     for command in (("show", 2), ("versions",), ("compare", "--from", day(0)), ("diff", 1, 2), ("status",)):
         assert "accepted people only" in " ".join(live.run(*command).out.split())
 
@@ -86,3 +87,32 @@ def test_a_cut_off_from_before_fairops_is_not_passed(site, blind):
     site.configure(outcomes={"observed_for": "accepted"}, fit={"criterion": "max_profit", "group_blind": blind})
     lowest = [group["steps"][-1]["threshold"] for group in site.ok("fit", "--false-negative-cost", 50)["groups"]]
     assert lowest == pytest.approx([0.5 if blind else 0.4] * 2 + [0.5], abs=0.01)
+
+
+@pytest.fixture
+def cut_off(site):
+    """Only scores above 0.3 got an outcome, and above 0.6 in Cedar."""
+    seen = pl.col("score") >= pl.when(pl.col("group") == "Cedar").then(0.6).otherwise(0.3)
+    site.write("scores/a.parquet", people(9000).with_columns(label=pl.when(seen).then("label")))
+    return site.configure(outcomes={"observed_for": "accepted"})
+
+
+@pytest.mark.parametrize("explore", [0, 0.1])
+def test_selection_constraints_hold_among_everyone(cut_off, explore):
+    fit = ("fit", "--explore-share", explore, "--criterion")
+    parity = true_rates(cut_off.ok(*fit, "demographic_parity"), people(9000), "selection_rate")
+    assert np.ptp(parity) < 1e-7 < parity[0] - explore
+    ratio = true_rates(cut_off.ok(*fit, "max_profit", "--min-impact-ratio", 0.8), people(9000), "selection_rate")
+    assert ratio.min() / ratio.max() == pytest.approx(0.8)
+    capped = true_rates(cut_off.ok(*fit, "max_profit", "--max-selection-rate", 0.3), people(9000), "selection_rate")
+    assert capped @ people(9000)["group"].value_counts().sort("group")["count"].to_numpy() == pytest.approx(2700)
+
+
+def test_a_floor_that_needs_unseen_scores_is_refused(cut_off):
+    for floor in ("--min-selection-rate", "--min-tpr"):
+        assert cut_off.refused("fit", "--criterion", "demographic_parity", floor, 0.9)["code"] == "infeasible"
+
+
+def test_accepting_everyone_seen_is_no_parity(cut_off):
+    assert cut_off.ok("fit", "--false-positive-cost", 0.05)["trivial"] == "accepts_all_seen"
+    assert cut_off.refused("promote", 1)["code"] == "trivial_rule"

@@ -86,4 +86,20 @@ def test_monitoring_that_cannot_run_blocks_no_decision(live):
     for offset in (0, 1):
         live.night(offset)
         assert live.apply(offset)["status"] == "published"
-        live.refused("monitor", "--date", day(offset))
+        assert "The checks that need no outcomes have run" in live.run("monitor", "--date", day(offset)).err
+
+
+def test_faulty_outcomes_do_not_hide_a_drift(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]})
+    watched.write(f"scores/{day(0)}.parquet", watched.night(0, 3000, **DRIFT).with_columns(label=pl.col("id") % 3))
+    watched.apply(0)
+    assert watched.run("monitor", "--date", day(0)).status == 2
+    assert "score_drift in Cedar" in webhook.received[0]["title"]
+
+
+def test_an_incident_that_cannot_be_measured_ends_with_its_version(watched):
+    assert run_night(watched, 0, change=lambda frame: frame.with_columns(label=1 - pl.col("label")))["alert"]
+    watched.configure(outcomes={"observed_for": "accepted"})
+    assert run_night(watched, 1)["alert"]
+    watched.ok("promote", watched.ok("fit", "--to", day(-1))["version"])
+    assert not run_night(watched, 2)["alert"]

@@ -81,7 +81,71 @@ def test_the_same_people_every_night_are_evidence_once(watched):
     for offset in range(8):
         result = run_night(watched, offset, change=lambda frame: same.with_columns(day=frame["day"][0]))
     assert not result["alert"]
-    assert sum(check["people"] for check in checks(result, "score_drift")) == 250
+    assert sum(check["people"] for check in checks(result, "score_drift")) == pytest.approx(250)
+
+
+def repeat_applicants(frame):
+    again = frame.filter(pl.col("score") < 0.4, pl.col("id") % 2 == 0).with_columns(who="id", id=-pl.col("id") - 1)
+    return pl.concat([frame.with_columns(who="id"), again])
+
+
+QUIET = {
+    "people who apply again": ({"scores": {"person": "who"}}, repeat_applicants),
+    "a few heavy weights": (
+        {"scores": {"weight": "w"}},
+        lambda frame: frame.with_columns(w=1 + 49 * (pl.col("id") % 20 == 0)),
+    ),
+    "heavy weights and labels missing at random": (
+        {"scores": {"weight": "w"}},
+        lambda frame: frame.with_columns(w=100, label=pl.when(pl.col("id") % 5 > 0).then("label")),
+    ),
+    "missing groups under a group-blind rule": (
+        {"fit": {"group_blind": True, "criterion": "max_profit"}},
+        lambda frame: frame.with_columns(group=pl.when(pl.col("id") % 7 > 0).then("group")),
+    ),
+    "accepted people who never get an outcome": (
+        {"outcomes": {"observed_for": "accepted"}},
+        lambda frame: frame.with_columns(label=pl.when(pl.col("id") % 5 > 0).then("label")),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", QUIET)
+def test_nights_that_are_like_the_history_raise_nothing(site, case):
+    settings, shaped = QUIET[case]
+    site.configure(**settings).write("scores/history.parquet", shaped(people(30_000)))
+    site.ok("promote", site.ok("fit")["version"])
+    assert [alerts(run_night(site, offset, change=shaped)) for offset in range(3)] == [set()] * 3
+
+
+def test_weights_that_add_up_to_one_lose_no_evidence(site):
+    site.configure(scores={"weight": "w"}).write("scores/history.parquet", people(9000).with_columns(w=1 / 9000))
+    site.ok("promote", site.ok("fit")["version"])
+    result = run_night(site, 0, change=lambda frame: frame.with_columns(w=1 / 3000), **DRIFT)
+    assert ("score_drift", "Cedar") in alerts(result)
+
+
+def test_outcomes_that_stop_arriving_are_an_alert(watched):
+    watched.write("outcomes.parquet", watched.night(0, 3000).select("id", "label"))
+    watched.configure(outcomes={"source": "outcomes.parquet", "matures_after_days": 0})
+    assert not run_night(watched, 0)["alert"]
+    (watched.folder / "outcomes.parquet").unlink()
+    assert ("label_coverage", "Alder") in alerts(run_night(watched, 1))
+
+
+def test_a_group_blind_night_is_checked_with_groups_that_came_later(site):
+    site.configure(fit={"group_blind": True, "criterion": "max_profit"}).go_live(9000)
+    site.configure(groups={"source": "who.parquet"})
+    tonight = site.night(0, 3000, **DRIFT)
+    site.apply(0)
+    site.write("who.parquet", tonight.select("id", "group"))
+    assert ("score_drift", "Cedar") in alerts(monitor(site, 0))
+
+
+def test_another_favorable_label_is_refused(watched):
+    run_night(watched, 0)
+    assert watched.configure(outcomes={"favorable": "yes"}).run("monitor", "--date", day(0)).status == 0
+    assert "outcomes.favorable" in watched.configure(outcomes={"favorable": 0}).run("monitor", "--date", day(0)).err
 
 
 def test_mix_held_rows_and_coverage(watched):

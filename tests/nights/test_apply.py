@@ -143,9 +143,26 @@ def test_an_undated_source_that_still_holds_last_night_waits(live):
     live.configure(batches={"source": "inbox.csv"}).write("inbox.csv", people(50).drop("day"))
     live.apply(0)
     assert live.refused("apply", "--date", day(1), status=75)["code"] == "stale_batch"
+    live.write("inbox.csv", people(50).drop("day").with_columns(pl.col("score") + 1e-9))
+    assert live.apply(0)["changes"] == {"restated": 50}
+    assert live.refused("apply", "--date", day(1), status=75)["code"] == "stale_batch"
     live.write("inbox.csv", people(50, seed=9).drop("day"))
     assert live.apply(1)["status"] == "published"
     live.refused("apply", "--date", day(0), "--revise", "--reason", "wrong night in the source", status=75)
+
+
+def test_a_mistyped_year_is_refused(live):
+    live.configure(batches={"source": "inbox.csv"}).write("inbox.csv", people(50).drop("day"))
+    assert live.refused("apply", "--date", "2925-03-03")["code"] == "bad_dates"
+
+
+def test_unfinished_output_and_ids_of_mixed_types(live):
+    live.configure(batches={"source": "inbox/**/*.parquet"}).write("inbox/a.parquet", people(5, on=day(0)))
+    floats = people(5, on=day(0), first_id=123_456_789).cast({"id": pl.Float32})
+    live.write("inbox/_temporary/0/b.parquet", floats)
+    assert live.apply(0)["rows"] == 5
+    live.write("inbox/b.parquet", floats)
+    assert live.refused("apply", "--date", day(0))["code"] == "bad_id"
 
 
 def test_a_dated_file_with_rows_of_another_date(live):

@@ -55,3 +55,13 @@ def test_rolling_back_a_future_promotion_cancels_it(three):
     three.ok("promote", 2, "--effective", day(4))
     three.ok("rollback")
     assert in_force(three, 1, 4, 9) == [1, 1, 1]
+
+
+def test_a_superseded_future_promotion_is_not_announced_as_in_force(three):
+    three.ok("promote", 1)
+    three.apply(0)
+    three.ok("promote", 2, "--effective", day(4))
+    three.ok("promote", 3)
+    assert three.ok("status", "--as-of", day(1))["scheduled_promotions"] == []
+    assert three.ok("rollback")["version"] == 1
+    assert in_force(three, 1, 4) == [1, 2]

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fairops.config.settings import FitSettings
 from fairops.core.bounds import CONFIDENCE, around, gap_interval, kolmogorov_margin
-from fairops.core.counts import Counts, Floats
+from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.criteria import EQUALIZED, Rate
 from fairops.core.findings import Evidence
 from fairops.core.groups import Group
@@ -32,16 +32,18 @@ class Baseline(Value):
     held_share: float = 0.0
     gap_bounds: dict[Rate, float] = Field(default_factory=dict)  # of the gaps to watch
     tolerance: float = 0.0
-    repeats: float = 1.0  # people counted for each independent one
+    clustering: list[float] = Field(default_factory=list)  # by group: counted people for each independent one
     noise: float = 0.0
 
     @cached_property
     def people(self) -> Floats:
-        return np.array(self.scores)
+        """As evidence: independent people."""
+        people: Floats = np.array(self.scores) / np.array(self.clustering)[:, None, None]
+        return people
 
     @cached_property
     def group_sizes(self) -> Floats:
-        sizes: Floats = self.people.sum(axis=(1, 2))
+        sizes: Floats = np.sum(self.scores, axis=(1, 2)) / max(self.clustering)
         return sizes
 
     def slack(self, people: float) -> float:
@@ -52,23 +54,37 @@ class Baseline(Value):
 
 @dataclass(frozen=True)
 class Cohorts:
-    """Consecutive batches of one version, newest first. A person stands in their newest only."""
+    """Consecutive batches of one version, newest first."""
 
     baseline: Baseline
     days: list[dt.date]
     scores: Floats  # by night, group, band and label
     decisions: Floats  # by night, group, label and decision
     held: Floats  # by night
-    others: Floats  # by night: decided, but in no group of the baseline
-    repeats: float = 1.0
+    strangers: Floats  # by night: decided, in a group that the baseline does not know
+    ungrouped: Floats  # by night: decided, with no group
+    clustering: Floats  # by window and group: counted people for each independent one
 
     @property
     def windows(self) -> list[int]:
-        return sorted({min(nights, len(self.days)) for nights in WINDOWS})
+        return windows_of(len(self.days))
 
-    def pooled(self, by_night: Floats) -> Floats:
-        """Totals for each of `windows`."""
-        return np.array([by_night[:nights].sum(axis=0) for nights in self.windows])
+    def by_group(self, by_night: Floats) -> Floats:
+        """For each of `windows`, each group's totals as independent people."""
+        return self._pooled(by_night, self.clustering)
+
+    def overall(self, by_night: Floats) -> Floats:
+        """The same on one scale for all groups, so that their shares of everyone hold."""
+        return self._pooled(by_night, self.clustering.max(axis=1))
+
+    def _pooled(self, by_night: Floats, clustering: Floats) -> Floats:
+        totals = np.array([by_night[:nights].sum(axis=0) for nights in self.windows])
+        pooled: Floats = (totals.T / clustering.T).T
+        return pooled
+
+
+def windows_of(nights: int) -> list[int]:
+    return sorted({min(each, nights) for each in WINDOWS})
 
 
 def band_edges(counts: Counts) -> list[float]:
@@ -91,7 +107,7 @@ def version_baseline(
     evidence: Evidence,
     settings: FitSettings,
     held_share: float,
-    rows: int | None,
+    clustering: list[float] | None,
     seen_only: bool,
 ) -> Baseline:
     edges = band_edges(counts)
@@ -105,7 +121,6 @@ def version_baseline(
         for levels in counts.levels
     ]
     watched = EQUALIZED[settings.criterion]
-    people = sum(group.people for group in evidence.groups)
     return Baseline(
         version=version,
         groups=counts.grouping.groups,
@@ -113,22 +128,27 @@ def version_baseline(
         edges=edges,
         scores=scores,
         selection=[group.selection_rate_of_all for group in evidence.groups],
-        coverage=[
-            None if counts.noise else min(each.labelled.sum() / (each.chance if seen_only else each.people).sum(), 1)
-            for each in counts.levels
-        ],
+        coverage=[None if counts.noise else _coverage(levels, seen_only) for levels in counts.levels],
         held_share=held_share,
         gap_bounds={k: bound for k in watched or ("tpr", "fpr") if (bound := evidence.gap_bounds[k]) is not None},
         tolerance=settings.tolerance if watched else 0.0,
-        # Weights may be sampling weights, and then a row is only one person's worth of evidence.
-        repeats=counts.repeats * max(people / (rows or people), 1.0),
+        clustering=clustering or [1.0] * len(scores),
         noise=counts.noise,
     )
 
 
+def _coverage(levels: Levels, seen_only: bool) -> float:
+    if not seen_only:
+        return float(levels.labelled.sum() / levels.people.sum())
+    # Older rows do not say who was accepted, but among the best scores nearly everyone was.
+    best = slice(int(np.searchsorted(np.cumsum(levels.people), levels.labelled.sum() / 2)) + 1)
+    among_best = levels.labelled[best].sum() / levels.people[best].sum()
+    return float(min(among_best, levels.labelled.sum() / levels.chance.sum()))
+
+
 def window_baseline(reference: Cohorts, seen_only: bool) -> Baseline:
     """The baseline of decisions made elsewhere: how they looked in a reference window."""
-    decisions = reference.decisions.sum(axis=0)
+    decisions = reference.by_group(reference.decisions)[-1]
     people = decisions.sum(axis=(1, 2))
     could_be_seen = decisions[:, :, 1:] if seen_only else decisions
     bounds: dict[Rate, float] = {}
@@ -137,7 +157,7 @@ def window_baseline(reference: Cohorts, seen_only: bool) -> Baseline:
         intervals = [
             around(
                 accepted / (rejected + accepted),
-                kolmogorov_margin((rejected + accepted) / reference.repeats, error),
+                kolmogorov_margin(rejected + accepted, error),
             )
             for rejected, accepted in counted
             if rejected + accepted
@@ -149,9 +169,9 @@ def window_baseline(reference: Cohorts, seen_only: bool) -> Baseline:
             "scores": reference.scores.sum(axis=0).tolist(),
             "selection": (decisions[:, :, 1].sum(axis=1) / np.maximum(people, 1e-300)).tolist(),
             "coverage": [each[:UNLABELLED].sum() / each.sum() if each.sum() else None for each in could_be_seen],
-            "held_share": reference.held.sum() / (reference.held.sum() + people.sum()),
+            "held_share": reference.held.sum() / (reference.held.sum() + reference.decisions.sum()),
             "gap_bounds": bounds,
-            "repeats": reference.repeats,
+            "clustering": reference.clustering[-1].tolist(),
         }
     )
 

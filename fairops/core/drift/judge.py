@@ -24,6 +24,7 @@ class Rules(Value):
 
     min_change: float
     seen_only: bool
+    labels_were_arriving: bool  # an earlier run saw outcomes
     open: list[str]  # subjects of the open incidents
     fresh: dict[str, int]  # for subjects just resolved, the batches that may count as evidence
 
@@ -113,19 +114,15 @@ class Judge:
             **more,
         )
 
-    def inverse_size(self, people: float, reference_people: float) -> float:
-        """1/n + 1/m: the reference is a sample too."""
-        return self.cohorts.repeats / people + self.baseline.repeats / reference_people
-
     def distribution_margin(self, people: float, reference_people: float) -> Callable[[float], float]:
-        """The two-sample Kolmogorov bound. It also bounds the rate of any monotone rule."""
-        size, slack = self.inverse_size(people, reference_people), self.baseline.slack(reference_people)
+        """The two-sample Kolmogorov bound: the reference is a sample too. It bounds any monotone rule's rate."""
+        size, slack = 1 / people + 1 / reference_people, self.baseline.slack(reference_people)
         return lambda error: math.sqrt(math.log(2 / error) * size / 2) + slack
 
     def share_margin(self, part: float, whole: float, expected: float, reference: float) -> Callable[[float], float]:
         """Bernstein's bound for two shares, which is far tighter near 0 and 1."""
         pooled = (part + expected * reference) / (whole + reference)
-        size, slack = self.inverse_size(whole, reference), self.baseline.slack(reference)
+        size, slack = 1 / whole + 1 / reference, self.baseline.slack(reference)
         return lambda error: bernstein(pooled * (1 - pooled), size, error) + slack
 
 

@@ -24,7 +24,7 @@ def selective_coverage(judge: Judge) -> float:
     starts = np.unique(np.linspace(0, scores.shape[2], _COARSE_BANDS, endpoint=False).astype(int))
     spreads = []
     for table in (np.add.reduceat(scores, starts, axis=2), decisions.swapaxes(2, 3)):
-        strata = table.reshape(-1, *table.shape[2:])
+        strata = (table / judge.cohorts.clustering[0, :, None, None]).reshape(-1, *table.shape[2:])
         spreads.append(coverage_spread(strata.sum(axis=2), strata[..., :UNLABELLED].sum(axis=2)))
     return max(spreads)
 
@@ -32,7 +32,7 @@ def selective_coverage(judge: Judge) -> float:
 def roc_checks(judge: Judge, unusable: str | None) -> Iterator[Check]:
     """`unusable` says why the labels cannot speak for everyone, if they cannot."""
     cohorts, baseline = judge.cohorts, judge.baseline
-    scores = cohorts.pooled(cohorts.scores)
+    scores = cohorts.by_group(cohorts.scores)
     for index, group in enumerate(baseline.groups if baseline.edges else []):
         reference = baseline.people[index]
         measures = [
@@ -48,10 +48,10 @@ def roc_checks(judge: Judge, unusable: str | None) -> Iterator[Check]:
 
 def coverage_checks(judge: Judge, selective: float) -> Iterator[Check]:
     cohorts, baseline = judge.cohorts, judge.baseline
-    decisions = cohorts.pooled(cohorts.decisions)
+    decisions = cohorts.by_group(cohorts.decisions)
     could_be_seen = decisions[..., 1] if judge.rules.seen_only else decisions.sum(axis=3)
-    # With no outcome in any cohort, there is no flow of labels whose failure could be reported.
-    flowing = could_be_seen[..., :UNLABELLED].any() or "label_coverage" in judge.rules.open
+    # Until a first outcome is seen, there is no flow of labels whose failure could be reported.
+    flowing = could_be_seen[..., :UNLABELLED].any() or judge.rules.labels_were_arriving
     for index, group in enumerate(baseline.groups):
         expected = baseline.coverage[index]
         if not flowing or expected is None:

@@ -15,7 +15,7 @@ from fairops.core.incidents import Incident
 
 _ACCEPTED_ONLY = "outcomes are seen for accepted people only, so TPR and FPR cannot be measured."
 _SELECTIVE = "who has an outcome depends on the score or the decision, so TPR and FPR cannot be measured."
-_IMMATURE = "no batch has final outcomes yet."
+_IMMATURE = "no batch has final outcomes that can be read."
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,12 @@ def checks_of(observed: Observed) -> list[Check]:
 
 
 def rules_on(
-    day: dt.date, days: Sequence[dt.date], incidents: Sequence[Incident], min_change: float, seen_only: bool
+    day: dt.date,
+    days: Sequence[dt.date],
+    incidents: Sequence[Incident],
+    min_change: float,
+    seen_only: bool,
+    labels_were_arriving: bool,
 ) -> Rules:
     """`days` are the batches up to this one. Nights that an incident has dealt with are not evidence again."""
     earlier = [incident for incident in incidents if incident.opened < day]
@@ -49,6 +54,7 @@ def rules_on(
     return Rules(
         min_change=min_change,
         seen_only=seen_only,
+        labels_were_arriving=labels_were_arriving,
         open=[incident.subject for incident in earlier if (incident.resolved or day) >= day],
         fresh={subject: nights for subject, nights in since.items() if nights < WINDOWS[-1]},
     )

@@ -17,7 +17,6 @@ from fairops.core.groups import name_of
 class _Gap:
     nights: int
     counted: Floats  # rejected and accepted, by group
-    repeats: float
 
     @property
     def rates(self) -> Floats:
@@ -31,18 +30,18 @@ class _Gap:
 
     def interval(self, error: float) -> Interval:
         """A group with nobody in it could have any rate."""
-        evidence = self.counted / self.repeats
-        return gap_interval(share_intervals(evidence[:, 1], evidence.sum(axis=1), error / len(evidence)))
+        people = self.counted.sum(axis=1)
+        return gap_interval(share_intervals(self.counted[:, 1], people, error / len(people)))
 
 
 def parity_check(judge: Judge, kind: Rate, unusable: str | None) -> Check:
     cohorts, baseline, min_change = judge.cohorts, judge.baseline, judge.rules.min_change
-    decisions = cohorts.pooled(cohorts.decisions)
+    decisions = cohorts.by_group(cohorts.decisions)
     if unusable:
         low, high = _whatever_the_missing_labels(decisions[-1], kind)
         return judge.unmeasured("parity_gap", None, unusable, rate=kind, details={"low": low, "high": high})
     gaps = [
-        _Gap(nights, counted, cohorts.repeats)
+        _Gap(nights, counted)
         for nights, counted in zip(cohorts.windows, decided_by_rate(decisions)[kind], strict=True)
         if np.count_nonzero(counted.sum(axis=1)) > 1 and judge.usable("parity_gap", None, nights)
     ]

@@ -12,26 +12,20 @@ from fairops.core.drift.judge import Judge, Measure
 
 def unlabelled_checks(judge: Judge) -> Iterator[Check]:
     cohorts, baseline = judge.cohorts, judge.baseline
-    scores, decisions = (
-        cohorts.pooled(cohorts.scores).sum(axis=3),
-        cohorts.pooled(cohorts.decisions).sum(axis=2),
-    )
-    reference = baseline.people.sum(axis=2)
-    everyone = decisions.sum(axis=(1, 2)) + cohorts.pooled(cohorts.others)
-    for index, group in enumerate(baseline.groups):
-        windows = [
-            (nights, scores[w, index], decisions[w, index], everyone[w]) for w, nights in enumerate(cohorts.windows)
-        ]
-        seen = [window for window in windows if window[1].any() and reference[index].any()]
+    scores, decisions = cohorts.by_group(cohorts.scores).sum(axis=3), cohorts.by_group(cohorts.decisions).sum(axis=2)
+    reference, members = baseline.people.sum(axis=2), cohorts.overall(cohorts.decisions).sum(axis=(2, 3))
+    grouped = members.sum(axis=1) + cohorts.overall(cohorts.strangers)
+    windows = list(enumerate(cohorts.windows))
+    for g, group in enumerate(baseline.groups):
+        seen = [(w, nights) for w, nights in windows if scores[w, g].any() and reference[g].any()]
         if baseline.edges:
-            yield judge.verdict("score_drift", group, [_scores(judge, n, s, reference[index]) for n, s, _, _ in seen])
-        yield judge.verdict("selection_rate", group, [_selection(judge, n, d, index) for n, _, d, _ in seen])
-        # A batch in which nobody has a group, as a group-blind rule allows, says nothing of the mix.
-        mixes = [_mix(judge, n, d.sum(), whole, index) for n, _, d, whole in windows if decisions[0].any()]
+            yield judge.verdict("score_drift", group, [_scores(judge, n, scores[w, g], reference[g]) for w, n in seen])
+        yield judge.verdict("selection_rate", group, [_selection(judge, n, decisions[w, g], g) for w, n in seen])
+        mixes = [_mix(judge, nights, members[w, g], grouped[w], g) for w, nights in windows if grouped[w]]
         yield judge.verdict("group_mix", group, mixes)
-    held = cohorts.pooled(cohorts.held)
-    totals = zip(cohorts.windows, held, everyone + held, strict=True)
-    yield judge.verdict("held_rows", None, [_held(judge, *window) for window in totals if window[2]])
+    held = cohorts.overall(cohorts.held)
+    everyone = grouped + held + cohorts.overall(cohorts.ungrouped)
+    yield judge.verdict("held_rows", None, [_held(judge, n, held[w], everyone[w]) for w, n in windows if everyone[w]])
 
 
 def largest_shift(baseline: Baseline, people: Floats, reference: Floats) -> tuple[float, float]:

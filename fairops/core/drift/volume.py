@@ -17,6 +17,17 @@ _DEVIATIONS = 5.0
 
 
 def volume_check(judge: Judge, rows_by_day: Mapping[dt.date, int]) -> Check:
+    tonight, day = _against_peers(judge, rows_by_day), max(rows_by_day)
+    if tonight.verdict != "alert" and "volume" in judge.rules.open:
+        # A normal weekend says nothing of weekdays that keep being odd, nor the other way round.
+        others = [each for each in sorted(rows_by_day) if (each.weekday() < 5) != (day.weekday() < 5)][-2:]
+        then = [{each: rows for each, rows in rows_by_day.items() if each <= other} for other in others]
+        if then and all(_against_peers(judge, each).verdict == "alert" for each in then):
+            return judge.unmeasured("volume", None, "the odd volumes are on another kind of day.")
+    return tonight
+
+
+def _against_peers(judge: Judge, rows_by_day: Mapping[dt.date, int]) -> Check:
     """Against the same weekday once there are three; until then, against other weekdays or weekend days."""
     *earlier, day = sorted(rows_by_day)
     same_weekday = [each for each in earlier if each.weekday() == day.weekday()]
