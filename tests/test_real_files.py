@@ -39,6 +39,7 @@ SAVED = {
     "spaces after commas": CLEAN.replace(",", ", "),
     "header case and spaces": CLEAN.replace("id,group,score,day,label", " ID,Group , SCORE,Day,Label"),
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n", 3) + ",,,,\n\n",
+    "a line of spaces": CLEAN.replace("\n", "\n  \n", 2),
     "title": "Score report, by group\n\n" + CLEAN,
     "padded title": "Scores,,,,\n,,,,\n" + CLEAN,
     "repeated header": CLEAN.replace("\n100,", "\n\ufeffid,group,score,day,label\n100,"),

@@ -1,6 +1,7 @@
 """The `fairops` command."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -43,6 +44,8 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     # Our arrays are too small for threads, and idle BLAS threads spin on the cores that the engines need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # cron's locale cannot spell every group's name
     status = exit_status(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -4,7 +4,6 @@ import csv
 import glob
 import gzip
 import re
-import shutil
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from fairops.warehouse.files import File
 from fairops.warehouse.table import Request, find_column, plain_name, refuse_missing_columns
 
 _HEAD_LINES = 100
+_ONLY_SPACES = re.compile(r"^ +$", re.MULTILINE)  # DuckDB passes over an empty line, but takes this for a short row
 
 
 def stage_csv(run: Callable[[str], list[Any]], file: File, request: Request, target: Path) -> bool:
@@ -29,7 +29,8 @@ def stage_csv(run: Callable[[str], list[Any]], file: File, request: Request, tar
         # One pass through Python's codecs settles the encoding, the BOM, gzip and mixed line endings.
         text = target.with_suffix(".csv")
         with _opened(file, request) as original, text.open("w", encoding="utf-8", newline="\n") as copy:
-            shutil.copyfileobj(original, copy, 1 << 20)
+            while chunk := original.read(1 << 20) + original.readline():
+                copy.write(_ONLY_SPACES.sub("", chunk) if " \n" in chunk or chunk[-1] == " " else chunk)
         with text.open(encoding="utf-8") as lines:
             head = list(islice(lines, _HEAD_LINES))
         if not "".join(head).strip():
