@@ -31,7 +31,7 @@ observed_for = "everyone"
 def write_nights(folder: Path, days: list[str], quiet: int) -> None:
     (folder / "scores").mkdir()
     simulated(600_000).write_parquet(folder / f"scores/{HISTORY}.parquet")
-    shift = World(4).shifted_by(0.08).shift
+    shift = float(World(4).shifted_by(0.08).shift)
     logit = (pl.col("score") / (1 - pl.col("score"))).log() + shift * (pl.col("group") == DRIFTING)
     for number, day in enumerate(days, 1):
         night = simulated(ROWS, seed=number, first_id=number * 10**6)

@@ -166,7 +166,7 @@ def detection(runs: int, patience: int = 28) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--years", type=int, default=12, help="for each case with 4 groups; a quarter with 40")
+    parser.add_argument("--years", type=int, default=8, help="for each case with 4 groups; a quarter as many with 40")
     parser.add_argument("--runs", type=int, default=41)
     arguments = parser.parse_args()
     detection(arguments.runs)

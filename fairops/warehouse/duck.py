@@ -24,7 +24,7 @@ from fairops.warehouse.s3_source import mirrored
 from fairops.warehouse.table import Kind, NoRows, Request, Table, database_rows, kind_of, plain_name
 
 _MEMORY = "1GB"  # beyond it, joins and sorts spill to the scratch folder
-_HASHES_AT_ONCE = 40_000_000
+_HASHES_AT_ONCE = 110_000_000
 
 
 class _Stream:
@@ -109,9 +109,12 @@ class DuckDB:
         passes = row_count(self, rows) // _HASHES_AT_ONCE + 1
         for part in range(passes):
             share = f"AND hash({column}) % {passes} = {part}" if passes > 1 else ""
-            found = self.query(f"SELECT hash({column}) FROM {rows} AS r WHERE {column} IS NOT NULL {share}")
-            hashes = found.to_series().to_numpy(writable=True)
-            del found
+            found = self.stream(f"SELECT hash({column}) FROM {rows} AS r WHERE {column} IS NOT NULL {share}")
+            gathered = bytearray()  # grows in place, where joining batches would hold them all twice
+            with self._plain_errors():
+                for batch in found.collect_batches():
+                    gathered += batch.to_series().to_numpy().data
+            hashes = np.frombuffer(gathered, np.uint64)
             hashes.sort()
             if np.any(hashes[1:] == hashes[:-1]):
                 return repeats_by_counting(self, rows, column)

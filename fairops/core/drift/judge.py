@@ -115,20 +115,24 @@ class Judge:
         )
 
     def distribution_margin(self, people: float, reference_people: float) -> Callable[[float], float]:
-        """The two-sample Kolmogorov bound: the reference is a sample too. It bounds any monotone rule's rate."""
-        size, slack = 1 / people + 1 / reference_people, self.baseline.slack(reference_people)
-        return lambda error: math.sqrt(math.log(2 / error) * size / 2) + slack
+        """The two-sample Kolmogorov bound. It also bounds the rate of any monotone rule."""
+        slack = self.baseline.slack(reference_people)
+        return lambda error: math.sqrt(self._spread(people, reference_people, error) / 2) + slack
 
     def share_margin(self, part: float, whole: float, expected: float, reference: float) -> Callable[[float], float]:
         """Bernstein's bound for two shares, which is far tighter near 0 and 1."""
         pooled = (part + expected * reference) / (whole + reference)
-        size, slack = 1 / whole + 1 / reference, self.baseline.slack(reference)
-        return lambda error: bernstein(pooled * (1 - pooled), size, error) + slack
+        variance, slack = max(pooled * (1 - pooled), 0.0), self.baseline.slack(reference)
 
+        def margin(error: float) -> float:
+            spread = self._spread(whole, reference, error)
+            return math.sqrt(2 * variance * spread) + 2 * spread / 3 + slack
 
-def bernstein(variance: float, inverse_size: float, error: float) -> float:
-    spread = math.log(2 / error) * inverse_size
-    return math.sqrt(2 * max(variance, 0.0) * spread) + 2 * spread / 3
+        return margin
+
+    def _spread(self, people: float, reference_people: float, error: float) -> float:
+        """The reference is a sample too. Its error is the same every night, so it is never judged more loosely."""
+        return math.log(2 / error) / people + math.log(2 / self.error) / reference_people
 
 
 def _about(group: Group | None) -> str:
