@@ -11,7 +11,8 @@ from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.limits import MAX_GROUP_SPELLINGS, MAX_GROUPS
 from fairops.sqltext import band_of, literal, query
-from fairops.warehouse.counting import MakeGrouping, count, refuse_too_many
+from fairops.warehouse.cells import MakeGrouping, refuse_too_many
+from fairops.warehouse.counting import count
 from fairops.warehouse.engine import Engine
 from fairops.warehouse.rows import Rows
 

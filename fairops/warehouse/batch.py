@@ -11,7 +11,7 @@ from fairops.errors import Refused, TryLater
 from fairops.limits import MAX_GROUP_SPELLINGS
 from fairops.s3 import is_s3
 from fairops.sqltext import literal, literals, query
-from fairops.warehouse.counting import refuse_too_many
+from fairops.warehouse.cells import refuse_too_many
 from fairops.warehouse.engine import Engine, offenders, row_count
 from fairops.warehouse.files import matching
 from fairops.warehouse.population import Population

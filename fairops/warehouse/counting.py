@@ -1,11 +1,9 @@
-"""Rows into counts. Only counts leave the engine."""
+"""Rows into counts. Only counts leave the engine, and as few scans as possible make them."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
-import numpy as np
 import polars as pl
 
 from fairops.config.settings import Config
@@ -13,7 +11,6 @@ from fairops.core.binning import (
     EXACT,
     EXACT_GROUP,
     EXACT_SCORES,
-    ONE_CELL,
     Grid,
     bins_for,
     guessed_grid,
@@ -22,18 +19,15 @@ from fairops.core.binning import (
     too_wide,
 )
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.groups import Grouping, Spelling
-from fairops.errors import Refused
-from fairops.limits import MAX_GROUP_SPELLINGS, MAX_GROUPS
-from fairops.sqltext import LARGEST_FLOAT, by_range, literal, query
+from fairops.core.groups import Grouping
+from fairops.sqltext import by_range, literal
+from fairops.warehouse.cells import GroupCells, MakeGrouping, by_group, cell_sql, cells_of, grouping_in
 from fairops.warehouse.engine import Engine, first_row, row_count
 from fairops.warehouse.rows import Rows
 
 _SAMPLE = 110_000
 _LARGER_SAMPLE = 2_000_000
 EXACT_ROWS = 600_000  # counting this few rows exactly is as quick as planning a grid for them
-
-MakeGrouping = Callable[[Mapping[Spelling, float]], Grouping]
 
 
 @dataclass(frozen=True)
@@ -42,15 +36,6 @@ class Counted:
     rows: int
     left_out: dict[str, int]
     binned: bool
-
-
-@dataclass(frozen=True)
-class _Group:
-    """One group's cells, as plain scores from the highest down."""
-
-    levels: Levels
-    spellings: list[Spelling]
-    rows: int
 
 
 def grouping_under(config: Config) -> MakeGrouping:
@@ -63,15 +48,15 @@ def count(engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = 
     total = row_count(engine, rows.sql)
     bins = bins_for(total)
     grid = _first_grid(engine, rows, grouping_of, total) if total > EXACT_ROWS else Grid.even(EXACT)
-    cells = _cells(engine, rows, _cell(grid), chance)
-    grouping = _grouping(cells, grouping_of)
-    groups = _groups(cells, grouping)
+    cells = cells_of(engine, rows, cell_sql(grid), chance)
+    grouping = grouping_in(cells, grouping_of)
+    groups = by_group(cells, grouping)
     if not len(grid.edges) and _distinct_scores(cells) <= EXACT_SCORES:
         return _counted(groups, grouping, cells, binned=False)
 
-    def recounted(indexes: Sequence[int], finer: Grid) -> dict[int, _Group]:
+    def recounted(indexes: Sequence[int], finer: Grid) -> dict[int, GroupCells]:
         theirs = rows.of_groups([spelling for index in indexes for spelling in groups[index].spellings])
-        return _groups(_cells(engine, theirs, _cell(finer), chance), grouping) if indexes else {}
+        return by_group(cells_of(engine, theirs, cell_sql(finer), chance), grouping) if indexes else {}
 
     while unsettled := {i: wide for i, group in groups.items() if (wide := _wide_cells(group, bins))}:
         by_size = sorted(unsettled, key=lambda index: groups[index].rows)
@@ -92,20 +77,11 @@ def count_in_bins(
     ends = [literal(float(end)) for end in (floor, *edges)]
     moved = f"CASE WHEN score IS NOT NULL THEN {by_range(f'score * {sign}', edges, ends)} END"
     rows = rows.but(select=f"SELECT {rows.groups}, weight, label, {moved} AS score FROM {rows.sql} AS r")
-    cells = _cells(engine, rows, "score", chance=False)
-    return _counted(_groups(cells, grouping), grouping, cells, True).counts
+    cells = cells_of(engine, rows, "score", chance=False)
+    return _counted(by_group(cells, grouping), grouping, cells, True).counts
 
 
-def refuse_too_many(found: int, limit: int, what: str) -> None:
-    if found > limit:
-        raise Refused(
-            "too_many_groups",
-            f"scores.groups makes more than {limit:,} {what}, which is the limit.",
-            "Check that it names protected columns, not an id or a number such as age. Put numbers in bands.",
-        )
-
-
-def _counted(groups: Mapping[int, _Group], grouping: Grouping, cells: pl.DataFrame, binned: bool) -> Counted:
+def _counted(groups: Mapping[int, GroupCells], grouping: Grouping, cells: pl.DataFrame, binned: bool) -> Counted:
     nobody = Levels.of([], [], [])
     levels = tuple(groups[i].levels if i in groups else nobody for i in range(len(grouping.groups)))
     counted = sum(group.rows for group in groups.values())
@@ -118,9 +94,9 @@ def _counted(groups: Mapping[int, _Group], grouping: Grouping, cells: pl.DataFra
 
 
 def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, total: int) -> Grid:
-    sample = _cells(engine, _first(rows, _SAMPLE), "score", chance=False)
+    sample = cells_of(engine, _first(rows, _SAMPLE), "score", chance=False)
     # This also refuses an id given as a group, before the whole table is scanned.
-    groups = _groups(sample, _grouping(sample, grouping_of))
+    groups = by_group(sample, grouping_in(sample, grouping_of))
     sizes = [group.rows * total / _SAMPLE for group in groups.values()]
     mostly_exact = sum(size for size in sizes if size <= EXACT_GROUP) > total / 2
     if mostly_exact or not (groups and _has_many_scores(engine, rows, sample)):
@@ -130,26 +106,6 @@ def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, total: in
 
 def _first(rows: Rows, most: int) -> Rows:
     return rows.but(select=f"SELECT * FROM {rows.sql} AS r LIMIT {most}")
-
-
-def _cells(engine: Engine, rows: Rows, cell: str, chance: bool) -> pl.DataFrame:
-    cells = engine.query(
-        query(
-            "counts",
-            rows=(rows.where("weight > 0") if rows.weighted else rows).sql,
-            groups=rows.groups,
-            cell=cell,
-            favorable=rows.people("label = 1"),
-            unfavorable=rows.people("label = 0"),
-            unlabelled=rows.people("label IS NULL") if rows.weighted else "NULL",
-            chance=rows.people(times="chance") if chance else "NULL",
-        )
-    )
-    labelled = pl.col("favorable") + pl.col("unfavorable")
-    return cells.with_columns(
-        pl.col("unlabelled").cast(pl.Float64).fill_null(pl.col("row_count") - labelled),
-        pl.col("chance").cast(pl.Float64).fill_null(labelled),
-    )
 
 
 def _distinct_scores(cells: pl.DataFrame) -> int:
@@ -166,53 +122,7 @@ def _has_many_scores(engine: Engine, rows: Rows, sample: pl.DataFrame) -> bool:
     return bool(first_row(engine, sql)["n"] > EXACT_SCORES)
 
 
-def _cell(grid: Grid) -> str:
-    """SQL for a number that is the same for the scores of one cell, and differs between cells."""
-    starts, cells = [-LARGEST_FLOAT, *grid.edges.tolist()], []
-    ends = [*np.nextafter(grid.edges, -np.inf).tolist(), LARGEST_FLOAT]
-    for start, end, power in zip(starts, ends, grid.powers.tolist(), strict=True):
-        if power == EXACT:
-            cells.append("score")
-        elif power == ONE_CELL:
-            cells.append(literal(start if start > -LARGEST_FLOAT else end))
-        else:
-            # No stretch crosses zero. A cell that an edge cuts must not take the number of one beyond it.
-            rounded, clipped, edge = ("floor", "greatest", start) if start >= 0 else ("ceil", "least", end)
-            cell = f"{rounded}(score * {literal(2.0**power)}) * {literal(2.0**-power)}"
-            cells.append(f"{clipped}({cell}, {literal(edge)})")
-    return f"CASE WHEN score IS NOT NULL THEN {by_range('score', grid.edges.tolist(), cells)} END"
-
-
-def _group_columns(cells: pl.DataFrame) -> list[str]:
-    return cells.columns[: cells.columns.index("lowest")]
-
-
-def _grouping(cells: pl.DataFrame, grouping_of: MakeGrouping) -> Grouping:
-    people = pl.sum_horizontal("favorable", "unfavorable", "unlabelled").sum()
-    spellings = cells.drop_nulls("lowest").group_by(_group_columns(cells)).agg(people)
-    refuse_too_many(len(spellings), MAX_GROUP_SPELLINGS, "spellings of groups")
-    grouping = grouping_of({row[:-1]: row[-1] for row in spellings.iter_rows()})
-    refuse_too_many(len(grouping.groups), MAX_GROUPS, "groups")
-    return grouping
-
-
-def _groups(cells: pl.DataFrame, grouping: Grouping) -> dict[int, _Group]:
-    parts: dict[int, dict[Spelling, pl.DataFrame]] = defaultdict(dict)
-    usable = cells.drop_nulls("lowest")
-    by_spelling = usable.partition_by(_group_columns(cells), as_dict=True, include_key=False)
-    for spelling in sorted(by_spelling):
-        if (index := grouping.index_of(spelling)) is not None:
-            parts[index][spelling] = by_spelling[spelling]
-    groups = {}
-    for index, frames in parts.items():
-        frame = pl.concat(frames.values())
-        names = ("highest", "lowest", "favorable", "unfavorable", "unlabelled", "chance")
-        levels = Levels(*[*(frame[name].to_numpy() + 0.0 for name in names), np.ones(len(frame))]).sorted()
-        groups[index] = _Group(levels, list(frames), int(frame["row_count"].sum()))
-    return groups
-
-
-def _wide_cells(group: _Group, bins: int) -> tuple[Levels, Floats] | None:
+def _wide_cells(group: GroupCells, bins: int) -> tuple[Levels, Floats] | None:
     levels = group.levels
     cells = levels.take(too_wide(levels, bins) if group.rows > EXACT_GROUP else levels.best > levels.worst)
     return (cells, cells.people / group.levels.people.sum() * group.rows + 2) if len(cells) else None

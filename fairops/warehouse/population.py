@@ -1,20 +1,18 @@
 """The one reading path: a configuration's sources as Rows, for fit, apply, monitor and audit."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from fairops.config.settings import Config, Outcomes, Source
 from fairops.errors import Refused
 from fairops.sqltext import finite, literal, query
-from fairops.warehouse import spellings
-from fairops.warehouse.engine import Engine, first_row, row_count
+from fairops.warehouse.engine import Engine
+from fairops.warehouse.joins import join_groups, join_outcomes
 from fairops.warehouse.meaning import Columns
-from fairops.warehouse.rows import Rows, in_window, same_key
+from fairops.warehouse.rows import NO_DAY, Rows, as_groups
 from fairops.warehouse.table import Request, Window
 
-_FEW_ROWS = 1_000_000
-_NO_DAY = "CAST(NULL AS DATE)"
 _NO_ANSWER = "CAST(NULL AS INTEGER)"
 
 
@@ -67,32 +65,8 @@ class Population:
         day = columns.day(date) if date or not apart else None
         if day and not rows.dated:
             raise Refused("bad_config", "outcomes.date needs a date for each score.", "Set scores.date.")
-        mine, theirs = same_key("r.id", rows.whole_ids, *columns.key(key))
-        reported = query(
-            "reported_outcomes",
-            outcomes=columns.table.sql,
-            key=theirs,
-            day=day or _NO_DAY,
-            known_on=f"coalesce({_known_on(columns, outcomes) or _NO_DAY}, DATE '0001-01-01')",
-            label=_known_label(columns, outcomes, as_of) if columns.table.find(outcomes.label) else _NO_ANSWER,
-            in_window=in_window(day, window) if day else "TRUE",
-        )
-        # A few rows need only a few outcomes, so those are sifted out. For many, one row a key needs no settling.
-        few = row_count(self.engine, rows.sql) <= _FEW_ROWS
-        if settle := few or self.engine.repeats(f"({reported})", "join_key") > 0:
-            is_needed = f"join_key IN (SELECT {mine} FROM {rows.sql} AS r)" if few else "TRUE"
-            reported = query("settled_outcomes", reported=f"({reported})", is_needed=is_needed)
-        joined = query(
-            "join_outcomes",
-            rows=rows.sql,
-            columns=", ".join(f"r.{name}" for name in self._names(rows) if name != "label"),
-            outcomes=f"({reported})",
-            conflict="o.conflict" if settle else "FALSE",
-            row_key=mine,
-            same_day="r.day = o.day" if day else "TRUE",
-        )
-        remedy = "Keep one outcome for each. Where ids recur set outcomes.date; for corrections set outcomes.known_on."
-        return self._without_conflicts(rows, joined, f"{columns.source} has conflicting outcomes", remedy)
+        label = _known_label(columns, outcomes, as_of) if columns.table.find(outcomes.label) else _NO_ANSWER
+        return join_outcomes(rows, columns, key, window, day, _known_on(columns, outcomes), label)
 
     def columns(self, section: str, settings: Source, wanted: Mapping[str, str], **details: Any) -> Columns:
         # A section with only a table or a query reads from the scores' database.
@@ -115,13 +89,13 @@ class Population:
             source=table.sql,
             id=key,
             person=person,
-            day=day or _NO_DAY,
+            day=day or NO_DAY,
             score=score,
             weight=weight or literal(1.0),
             model=columns.text(scores.model),
             decision=columns.answer(scores.decision, "scores.decision") if decided and scores.decision else _NO_ANSWER,
             label=label,
-            groups=_as_groups([columns.text(name) for name in own_groups]),
+            groups=as_groups([columns.text(name) for name in own_groups]),
             file=table.file,
             line=table.line,
         )
@@ -140,34 +114,7 @@ class Population:
             if required:
                 raise
             return rows
-        mine, theirs = same_key("r.person", rows.whole_persons, *columns.key(groups.id or key))
-        own = rows.group_columns
-        joined = query(
-            "join_groups",
-            rows=rows.sql,
-            columns=", ".join(f"r.{name}" for name in self._names(rows) if name not in own),
-            people=columns.table.sql,
-            row_key=mine,
-            key=theirs,
-            groups=_as_groups([f"nullif({columns.text(name)}, '')" for name in names]),
-            agreed=_as_groups([f"min({name})" for name in own]),
-            conflict=" OR ".join(f"min({folded}) <> max({folded})" for folded in map(spellings.roughly_folded, own)),
-            found=_as_groups([f"coalesce(p.{name}, '')" for name in own]),
-        )
-        cause = f"{columns.source} has conflicting protected values"
-        return self._without_conflicts(rows, joined, cause, "Keep one row for each person.")
-
-    def _without_conflicts(self, rows: Rows, joined: str, cause: str, remedy: str) -> Rows:
-        kept = self.engine.keep(joined)
-        found = first_row(self.engine, query("conflicts", rows=kept))
-        if found["row_count"]:
-            message = f"{cause} for {found['row_count']:,} rows, such as id {found['example']}."
-            raise Refused("conflicting_rows", message, remedy)
-        return rows.but(select=f"SELECT * FROM {kept} AS r")
-
-    def _names(self, rows: Rows) -> list[str]:
-        names = self.engine.query(f"SELECT * FROM {rows.sql} AS r LIMIT 0").columns
-        return [name for name in names if name != "conflict"]
+        return join_groups(rows, columns, groups.id or key, names)
 
     def _id(self) -> str:
         if self.config.scores.id is None:
@@ -184,10 +131,6 @@ class Population:
 
 def _named(section: str, settings: Source, *keys: str) -> dict[str, str]:
     return {f"{section}.{key}": name for key in keys if (name := getattr(settings, key))}
-
-
-def _as_groups(values: Sequence[str]) -> str:
-    return ", ".join(f"{value} AS g{index}" for index, value in enumerate(values))
 
 
 def _known_on(columns: Columns, outcomes: Outcomes) -> str | None:

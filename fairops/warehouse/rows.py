@@ -8,6 +8,8 @@ from typing import Any
 from fairops.sqltext import literal, literals
 from fairops.warehouse.table import Window
 
+NO_DAY = "CAST(NULL AS DATE)"
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -74,8 +76,5 @@ def in_window(day: str, window: Window) -> str:
     return " AND ".join(ends) or "TRUE"
 
 
-def same_key(left: str, left_whole: bool, right: str, right_whole: bool) -> tuple[str, str]:
-    """Two keys in a form that compares: as numbers if both are, which is faster, else as text."""
-    if left_whole and right_whole:
-        return left, right
-    return f"CAST({left} AS VARCHAR)", f"CAST({right} AS VARCHAR)"
+def as_groups(values: Sequence[str]) -> str:
+    return ", ".join(f"{value} AS g{index}" for index, value in enumerate(values))

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from fairops.warehouse import population
+from fairops.warehouse import joins
 from tests.support import day, decisions, people
 
 APART = {"source": "outcomes.csv", "id": "loan", "matures_after_days": 30}
@@ -19,7 +19,7 @@ def split(live):
 
 @pytest.mark.parametrize("few_rows", [0, 10**6], ids=["as many rows", "as a few"])
 def test_agreeing_duplicates_and_strangers_change_nothing(split, few_rows, monkeypatch):
-    monkeypatch.setattr(population, "_FEW_ROWS", few_rows)
+    monkeypatch.setattr(joins, "_FEW_ROWS", few_rows)
     split.write("outcomes.csv", split.outcomes)
     assert split.ok("fit")["version"] == 1
     strangers = split.outcomes.with_columns(pl.col("loan") + 90_000)
