@@ -19,6 +19,7 @@ _FUNCTIONS: dict[str, dict[Dialect, str]] = {
 }
 # Drivers and Spark act on these even inside quotes: psycopg on %, Spark on ${name}.
 _ACTIVE: dict[Dialect, str] = {"postgres": "%", "spark": "$"}
+_NUMBER = "^ *[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?|[Ii]nf(inity)?) *$"
 
 
 def parsed(sql: str) -> exp.Expr:
@@ -31,10 +32,23 @@ def translated(statement: str | exp.Expr, dialect: Dialect, pretty: bool = False
         for text in list(tree.find_all(exp.Literal)):
             if text.is_string and re.search("%" if active == "%" else r"\$\{", text.name):
                 text.replace(_without(text.name, active))
+    if dialect == "postgres":
+        _mend_for_postgres(tree)
     for call in list(tree.find_all(exp.Anonymous)):
         if forms := _FUNCTIONS.get(call.name.lower()):
             call.replace(exp.Var(this=forms[dialect].format(call.expressions[0].sql(dialect))))
     return tree.sql(dialect, pretty=pretty, comments=False, copy=False, unsupported_level=sqlglot.ErrorLevel.IGNORE)
+
+
+def _mend_for_postgres(tree: exp.Expr) -> None:
+    for cast in list(tree.find_all(exp.TryCast)):
+        if cast.is_type("double"):  # it has no TRY_CAST, and one blank score must not stop a batch
+            is_number = exp.RegexpLike(this=cast.this.copy(), expression=exp.Literal.string(_NUMBER))
+            cast.replace(exp.case().when(is_number, exp.Cast(this=cast.this.copy(), to=cast.to)))
+    for name in list(tree.find_all(exp.Identifier)):
+        if "%" in name.name:
+            escaped = name.name.replace("\\", "\\\\").replace("%", "\\0025").replace('"', '""')
+            name.replace(exp.Var(this=f'U&"{escaped}"'))
 
 
 def _without(text: str, character: str) -> exp.Expr:

@@ -58,6 +58,9 @@ def plain_errors(where: str) -> Iterator[None]:
                 f"{where} does not exist, or is closed to these credentials.",
                 "Check the bucket, the AWS_* variables and the access policy.",
             ) from None
+        if re.search("InvalidPath|EmptySegment|empty path segment|BadSegment", str(error)):
+            message = f"{where} holds a key with an empty or dotted part, such as a//b, which cannot be read."
+            raise Refused("bad_source", message, "Rename that object, or narrow the path.") from None
         raise TryLater(
             "server_down",
             f"The server behind {where} is down, or broke off.",

@@ -59,6 +59,14 @@ def test_mistakes_are_named(change, named):
         fairops.fit(people(100), **COLUMNS | change)
 
 
+def test_odd_arguments():
+    frame = people(900).with_columns(pl.col("score").cast(pl.Float16), unused=pl.col("id").cast(pl.Int128))
+    with pytest.raises(fairops.Refused, match="not text"):
+        fairops.fit(frame, **COLUMNS).decide(frame, id="id", salt=b"bytes")
+    with pytest.raises(fairops.Refused, match="not a table"):
+        fairops.fit(pd.Series([1]), **COLUMNS)
+
+
 def test_project_offers_the_commands(site):
     site.write("scores/history.parquet", people(900))
     site.night(0)

@@ -59,6 +59,7 @@ def test_a_variable_is_stored_and_shown_unexpanded(site, monkeypatch):
 
 def test_written_passwords_are_masked():
     assert shown("postgresql://me:p@ss@host/db?password=x&a=b") == "postgresql://me:***@host/db?password=***&a=b"
+    assert "secret" not in shown("host=h password='a secret' user=me") + shown("postgresql://me:a secret@host/db")
     assert shown("postgresql://me:${PASSWORD}@host/db") == "postgresql://me:${PASSWORD}@host/db"
 
 

@@ -56,7 +56,7 @@ class OxonFair:
                 setattr(self.rule, name, None)
 
     def decide(self, score, group):
-        return self.rule.predict({"data": score[:, None], "groups": group})
+        return self.rule.predict({"data": score[:, None], "groups": group, "target": None})
 
 
 def main(peer, step):

@@ -67,8 +67,12 @@ class Predictor:
         unknown_group: Literal["hold", "fail", "group_blind"] = "hold",
     ) -> Frame:
         """One row for each of the frame's, in its order: id, score, groups, probability, coin, decision, held."""
-        if not salt:
-            raise Refused("bad_arguments", "The salt is empty.", "Pass a secret text, and the same one every time.")
+        if not (salt and isinstance(salt, str)):
+            raise Refused(
+                "bad_arguments",
+                "The salt is empty, or is not text.",
+                "Pass a secret text, and the same one every time.",
+            )
         meaning = self._version.meaning
         scores = meaning.model_dump(exclude={"missing", "merge"}) | {"id": id, "person": person}
         config = _config(scores, apply={"unknown_group": unknown_group})
@@ -127,7 +131,8 @@ def _config(scores: Result, **sections: Result) -> Config:
 
 def _library(frame: Any) -> str:
     libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
-    if known := libraries & {"polars", "pandas", "pyarrow"}:
+    is_table = hasattr(type(frame), "columns")
+    if is_table and (known := libraries & {"polars", "pandas", "pyarrow"}):
         return known.pop()
     message = f"A {type(frame).__name__} is not a table."
     raise Refused("bad_arguments", message, "Pass a polars or pandas DataFrame, or an Arrow Table.")
@@ -137,7 +142,8 @@ def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
     """Other columns are left alone where possible: they may hold anything."""
     library, names = _library(frame), [name for name in dict.fromkeys(wanted) if name]
     if library == "polars":
-        return cast(pl.DataFrame, frame.lazy().collect())
+        known = set(names) <= set(frame.collect_schema())
+        return cast(pl.DataFrame, frame.lazy().select(names if known else pl.all()).collect())
     if library == "pyarrow":
         return pl.DataFrame(frame.select(names) if set(names) <= set(frame.column_names) else frame)
     try:

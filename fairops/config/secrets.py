@@ -6,7 +6,7 @@ import re
 from fairops.errors import Refused
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_PASSWORD = re.compile(r"(://[^:/@\s]*:)(?!\$\{\w+\}@)\S*(?=@)|([?&]password=)(?!\$\{)[^&\s]*")
+_PASSWORD = re.compile(r"(://[^:/@]*:)(?!\$\{\w+\}@).*(?=@)|(\bpassword\s*=\s*)(?!\$\{)(?:'[^']*'|[^&\s]*)")
 
 
 def expanded(setting: str) -> str:

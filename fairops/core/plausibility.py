@@ -33,7 +33,7 @@ def refuse_backward_score(counts: Counts, clustering: Sequence[float] | None) ->
         )
 
 
-def coverage_spread(people: Floats, labelled: Floats) -> float:
+def coverage_spread(people: Floats, labelled: Floats, noise: float = 0.0) -> float:
     """How much label coverage differs between score bands; 0 unless that is both real and material.
 
     Rows are strata, such as one group on one date, and columns are score bands. Comparing within strata
@@ -45,7 +45,7 @@ def coverage_spread(people: Floats, labelled: Floats) -> float:
     people, labelled, size, coverage = people[mixed], labelled[mixed], size[mixed], coverage[mixed]
     excess = (labelled - people * coverage).sum(axis=0)
     variance = (people * (1 - people / size) * coverage * (1 - coverage)).sum(axis=0)
-    real = np.abs(excess) > _SIGNIFICANT * np.sqrt(variance) + 1
+    real = np.abs(excess) > _SIGNIFICANT * np.sqrt(variance + 4 * len(people) * noise**2) + 1 + len(people) * noise
     if not real.any():
         return 0.0
     shift = np.r_[excess[real] / people.sum(axis=0)[real], 0.0]

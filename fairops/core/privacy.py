@@ -1,6 +1,7 @@
 """Differentially private counts, over groups and score bins that were declared before seeing the data."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fairops.config.settings import Cell, Merges
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Grouping, tidy
+from fairops.core.plausibility import coverage_spread, selective_labels
 from fairops.errors import Refused, missing_extra
 from fairops.limits import MAX_GROUPS
 
@@ -27,7 +29,7 @@ def declared_grouping(
 
 
 def with_noise(counts: Counts, bin_merits: Sequence[float], epsilon: float) -> Counts:
-    """Labelled people per bin, plus discrete Laplace noise. Adding or removing a row moves one count by 1.
+    """People per bin and label, plus discrete Laplace noise. Adding or removing a row moves one count by 1.
 
     `bin_merits` are the bins' worst merits, best first, and every level lies on one of them.
     """
@@ -37,14 +39,32 @@ def with_noise(counts: Counts, bin_merits: Sequence[float], epsilon: float) -> C
         raise missing_extra("privacy", "A private fit") from None
 
     merits = np.array(bin_merits, dtype=float)
-    exact = np.zeros((len(counts.levels), 2, len(merits)), dtype=np.int64)
+    exact = np.zeros((len(counts.levels), 3, len(merits)), dtype=np.int64)
     for group, levels in enumerate(counts.levels):
-        exact[group][:, np.searchsorted(-merits, -levels.worst)] = levels.favorable, levels.unfavorable
+        exact[group][:, np.searchsorted(-merits, -levels.worst)] = (
+            levels.favorable,
+            levels.unfavorable,
+            levels.unlabelled,
+        )
     dp.enable_features("contrib")
     space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64")
     scale = 1 / epsilon
     while (mechanism := dp.m.make_laplace(*space, scale=scale)).map(1) > epsilon:
         scale = float(np.nextafter(scale, np.inf))  # OpenDP rounds the privacy loss up
     noisy = np.array(mechanism(exact.ravel().tolist())).reshape(exact.shape).clip(min=0)
-    levels_with_noise = tuple(Levels.of(merits, favorable, unfavorable) for favorable, unfavorable in noisy)
+    levels_with_noise = tuple(Levels.of(merits, *group) for group in noisy)
     return Counts(counts.grouping, levels_with_noise, counts.higher_is_better, counts.yes_no, noise=scale)
+
+
+def with_plausible_labels(noisy: Counts) -> Counts:
+    """The labelled part of noisy counts, after the checks that other fits make on exact ones. It costs no epsilon."""
+    people, labelled = (np.array([getattr(each, name) for each in noisy.levels]) for name in ("people", "labelled"))
+    if labelled.sum() < noisy.noise * (labelled.size + 10 * labelled.size**0.5):
+        raise Refused(
+            "no_labels",
+            "The labelled people cannot be told from the noise of this private fit.",
+            "Run `fairops check`, compare groups.declared with the data, or use fewer bins or a larger epsilon.",
+        )
+    if spread := coverage_spread(people, labelled, noisy.noise):
+        raise selective_labels(spread)
+    return noisy.with_levels([replace(each, unlabelled=0 * each.unlabelled) for each in noisy.levels])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
 from fairops.core.plausibility import coverage_spread, refuse_backward_score, selective_labels
-from fairops.core.privacy import declared_grouping, with_noise
+from fairops.core.privacy import declared_grouping, with_noise, with_plausible_labels
 from fairops.core.reweighting import reweighted
 from fairops.errors import Refused, listed
 from fairops.jobs.context import Context
@@ -165,4 +165,4 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
     counts = count_in_bins(context.engine, rows, grouping, sign, merits, floor=-LARGEST_FLOAT)
     counts = replace(counts, higher_is_better=scores.higher_is_better, yes_no=bool(scores.prediction))
     bins = merits[::-1] if scores.prediction else [*merits[::-1], -LARGEST_FLOAT]
-    return with_noise(counts, bins, epsilon).pooled_under(config.groups.pool_under)
+    return with_plausible_labels(with_noise(counts, bins, epsilon)).pooled_under(config.groups.pool_under)

@@ -40,5 +40,9 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
 def _reading(config: Config, table: pl.DataFrame) -> Iterator[Context]:
     with opened(config) as context:
         context.engine = engine = DuckDB()
-        engine.register(TABLE, table.with_row_index(_POSITION, offset=1), line=_POSITION)
+        engine.register(
+            TABLE,
+            table.cast({pl.Float16: pl.Float32, pl.Int128: pl.String}).with_row_index(_POSITION, offset=1),
+            line=_POSITION,
+        )
         yield context

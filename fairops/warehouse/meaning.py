@@ -27,10 +27,8 @@ class Columns:
         if not self.table.find(name):
             return "''"
         column, kind = self._column(name, "text", "whole", "float", "decimal", "boolean", "date")
-        if kind == "float":
-            # Engines disagree on whether a whole float ends in ".0".
-            return f"coalesce(regexp_replace(CAST({_unless_nan(column)} AS VARCHAR), '[.]0$', '', 'g'), '')"
-        return f"coalesce(CAST({column} AS VARCHAR), '')"
+        text = spellings.plain_number(column) if kind in ("float", "decimal") else f"CAST({column} AS VARCHAR)"
+        return f"coalesce({text}, '')"
 
     def key(self, name: str | None) -> tuple[str, bool]:
         """An id, and whether it is a whole number. As text, it is what the coin is drawn from."""
@@ -64,6 +62,8 @@ class Columns:
         column = f"CAST({column} AS VARCHAR)"
         mark = self.table.request.settings.decimal
         plain = f"TRY_CAST({column} AS DOUBLE)"
+        if not (self.table.reads_spellings or strict):
+            return plain
         if mark != "," and not self.count_where(f"{plain} IS NULL AND NOT {spellings.is_missing(column)}"):
             return plain
         readings = {each: spellings.number(column, each) for each in ([mark] if mark else [".", ","])}
@@ -93,8 +93,10 @@ class Columns:
             return f"CAST({column} AS DATE)"
         column = f"CAST({column} AS VARCHAR)"
         given = self.table.request.settings.date_format
-        if not given and not self.count_where(f"NOT {spellings.is_iso_day(column)}"):
-            return f"TRY_CAST({column} AS DATE)"
+        iso = f"substr({column}, 1, 4) || '-' || substr({column}, 5, 2) || '-' || substr({column}, 7)"
+        iso = f"({iso})" if kind == "whole" else column
+        if given in (None, "%Y-%m-%d", "%Y%m%d") and not self.count_where(f"NOT {spellings.is_iso_day(iso)}"):
+            return f"TRY_CAST({iso} AS DATE)"
         readings = spellings.days(column, self.timezone, given)
         return self._one_reading(str(name), column, readings, "date_format", "dates", strict=True)
 
@@ -150,7 +152,7 @@ class Columns:
         if not self.table.reads_spellings:
             raise Refused(
                 "bad_value",
-                f"{self.source}: {name} is text, and not all of it is plain {things} such as 0.5 or 2025-03-04.",
+                f"{self.source}: not all values of {name} are plain {things}, the only kind that this engine reads.",
                 f"Give the column its type, or convert it in {self.table.request.section}.query.",
             )
         first, second = (*readings.values(), *readings.values())[:2]

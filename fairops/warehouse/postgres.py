@@ -14,6 +14,10 @@ from fairops.sqltext import identifier
 from fairops.warehouse.failures import explained
 from fairops.warehouse.table import Request, Table, database_rows, kind_of
 
+_BASE_TYPE = (
+    "(SELECT format_type(coalesce(nullif(typbasetype, 0), oid), NULL) FROM pg_type WHERE oid = pg_typeof(shape.{}))"
+)
+
 
 class Postgres:
     def __init__(self, url: str, name: str) -> None:
@@ -38,6 +42,7 @@ class Postgres:
                 "SET extra_float_digits = 1",
                 "SET jit = off",  # compiling a long CASE takes longer than running it
                 "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+                "SAVEPOINT unspoilt",
             ):
                 cursor.execute(statement)
 
@@ -48,14 +53,17 @@ class Postgres:
 
     def open(self, request: Request) -> Table:
         rows = database_rows(request)
-        names = self._fetch(f"SELECT * FROM {rows} AS r LIMIT 0").columns
-        types = ", ".join(f"CAST(pg_typeof(r.{identifier(name)}) AS TEXT) AS c{i}" for i, name in enumerate(names))
-        found = self._fetch(
-            f"SELECT {types} FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {rows} AS r LIMIT 0) AS r ON TRUE"
+        # One row of nulls tells the names and types, without the driver having to carry every type.
+        shape = (
+            f"(SELECT r.* FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {rows} AS r LIMIT 0) AS r ON TRUE) AS shape"
         )
+        listed = self._fetch(f"SELECT json_object_keys(row_to_json(shape.*)) FROM {shape}").to_series().to_list()
+        names = [name for name in listed if listed.count(name) == 1]
+        types = ", ".join(f"{_BASE_TYPE.format(identifier(name))} AS c{i}" for i, name in enumerate(names))
+        found = self._fetch(f"SELECT {types} FROM {shape}")
         token = f"server_{uuid.uuid4().hex}"
         self.tables[token] = rows
-        # Any other type, such as an enum or a domain, can be read as text.
+        # Any other type, such as an enum, can be read as text.
         kinds = {name: kind_of(each, otherwise="text") for name, each in zip(names, found.row(0), strict=True)}
         return Table(request, token, kinds, reads_spellings=False)
 
@@ -91,4 +99,7 @@ class Postgres:
         try:
             yield
         except (Error, pl.exceptions.PolarsError) as error:
+            # After one failure the transaction would refuse all else, and `check` has more to ask.
+            with suppress(Error), self._connection.cursor() as cursor:
+                cursor.execute("ROLLBACK TO unspoilt")
             raise explained(error, self.name) from None

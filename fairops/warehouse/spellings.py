@@ -39,6 +39,15 @@ def roughly_folded(text: str) -> str:
     return f"lower(translate({text}, {literal(_SPACES)}, ''))"
 
 
+def plain_number(column: str) -> str:
+    """A float or a decimal as the same text in every engine: no trailing zeros, and NULL for NaN."""
+    text = f"CAST({column} AS VARCHAR)"
+    return (
+        f"CASE WHEN regexp_matches({text}, '^-?[0-9]+[.][0-9]*$') THEN regexp_replace({text}, '[.]?0*$', '') "
+        f"WHEN lower({text}) NOT IN ('nan', '-nan') THEN {text} END"
+    )
+
+
 def is_missing(text: str) -> str:
     return f"({text} IS NULL OR lower({trimmed(text)}) IN ({literals(MISSING)}))"
 

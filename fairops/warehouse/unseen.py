@@ -7,17 +7,17 @@ from functools import cache
 
 from fairops.core.groups import Grouping, fold, key_of, tidy
 from fairops.sqltext import identifier, literal, literals
-from fairops.warehouse.spellings import answers_meaning
+from fairops.warehouse.spellings import answers_meaning, plain_number
 
+_FRACTIONAL = "float|double|real|numeric|decimal"
 _LETTERS_END = 0x1F000  # no later character has another case or a decomposition that matters
 
 
 def key(name: str) -> str:
     """Whole numbers in decimal, whatever their type; text as it is."""
-    text = _text(name)
+    text = _plain(name)
     whole = f"CAST(CAST(CAST({text} AS DECIMAL(38, 9)) AS DECIMAL(38, 0)) AS VARCHAR)"
-    fraction = f"{_has_type(name, 'float|double|real|numeric|decimal')}"
-    return f"CASE WHEN {fraction} THEN {whole} ELSE nullif({text}, '') END"
+    return f"CASE WHEN {_has_type(name, _FRACTIONAL)} THEN {whole} ELSE nullif({_text(name)}, '') END"
 
 
 def number(name: str) -> str:
@@ -33,7 +33,7 @@ def answer(name: str) -> str:
 
 
 def is_text(name: str, expected: str) -> str:
-    return f"trim({_text(name)}) = {literal(expected)}"
+    return f"trim({_plain(name)}) = {literal(expected)}"
 
 
 def folded(name: str, grouping: Grouping, column: int) -> str:
@@ -46,7 +46,7 @@ def folded(name: str, grouping: Grouping, column: int) -> str:
     known = {comparable(key_of(group)[column]) for group in grouping.groups + grouping.pooled}
     known |= {comparable(value) for values in merges.values() for value in values}
     known |= {comparable(grouping.missing)}
-    text = _text(name)
+    text = _plain(name)
     changes = _changes_towards(known)
     for old, new in changes.items():
         text = f"replace({text}, {literal(old)}, {literal(new)})" if len(new) > 1 else text
@@ -92,6 +92,10 @@ def _foldings() -> dict[str, str]:
 
 def _text(name: str) -> str:
     return f"CAST({identifier(name)} AS VARCHAR)"
+
+
+def _plain(name: str) -> str:
+    return f"CASE WHEN {_has_type(name, _FRACTIONAL)} THEN {plain_number(identifier(name))} ELSE {_text(name)} END"
 
 
 def _has_type(name: str, pattern: str) -> str:

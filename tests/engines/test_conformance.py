@@ -186,6 +186,13 @@ EXPORTS = {
         {"scores": {"score": None, "prediction": "yes", "person": "who"}},
         lambda frame: frame.with_columns(yes=pl.col("score") > 0.5, who=pl.int_range(pl.len()) // 2),
     ),
+    "NaN as a missing person and group, and a percent sign": (
+        {"scores": {"score": "risk %", "person": "who", "groups": ["band"]}, "groups": {"missing": "none"}},
+        lambda frame: frame.rename({"score": "risk %"}).with_columns(
+            who=pl.when(pl.int_range(pl.len()) % 99 > 0).then(pl.int_range(pl.len()) * 1.0).otherwise(np.nan),
+            band=pl.when(pl.col("group").str.contains("5%")).then(np.nan).otherwise(pl.col("band") * 1.5),
+        ),
+    ),
     "group-blind": ({"fit": {"group_blind": True, "tolerance": 0.15}}, lambda frame: frame),
 }
 

@@ -33,6 +33,18 @@ def test_scores_in_the_server_join_outcomes_in_a_file(served):
     assert served.ok("fit", "--to", day(-1))["version"] == 1
 
 
+def test_column_types_that_warehouses_have(served, postgres):
+    postgres.sql("""
+        DROP TABLE IF EXISTS odd; DROP DOMAIN IF EXISTS verdict; CREATE DOMAIN verdict AS boolean;
+        CREATE TABLE odd AS SELECT id, "group", interval '1 day' AS unused, (label = 1)::verdict AS label,
+            to_char(day, 'YYYYMMDD')::int AS day, CASE WHEN id <> 10000000 THEN score::text ELSE '' END AS score
+        FROM scored
+    """)
+    served.configure(scores={"table": "odd"})
+    assert served.ok("fit", "--to", day(-1))["version"] == 1
+    assert served.apply(0)["held_by_reason"] == {"unusable_score": 1}
+
+
 def test_a_ready_query(served):
     served.configure(batches={"ready": "SELECT count(*) > 500000 FROM scored WHERE day = '{date}'"})
     served.refused("apply", "--date", day(0), status=75)

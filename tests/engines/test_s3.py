@@ -113,5 +113,10 @@ def test_a_server_that_goes_away_midway(remote, monkeypatch, method, area, commi
     assert len(remote.feed(batch)) == expected
 
 
+def test_an_unreadable_key_is_not_an_outage(remote):
+    remote.client.put_object(Bucket=remote.bucket, Key="scores//odd.parquet", Body=b"x")
+    assert remote.refused("fit")["code"] == "bad_source"
+
+
 def test_a_missing_bucket_is_not_an_empty_store(remote):
     assert remote.configure(store="s3://no-such-bucket/x").refused("versions")["code"] == "no_access"
