@@ -8,7 +8,7 @@ _DOWN = (
     "connection (to server .* )?(refused|failed|reset|not open)|could not (connect|translate|receive|send)|"
     "server closed|terminating connection|no connection|timeout expired|is (starting up|shutting down)|"
     "in recovery mode|too many (clients|connections)|SparkContext.* (shut down|stopped)|ExecutorLost|"
-    "masters are unresponsive|Answer from Java side is empty"
+    "stopped SparkContext|masters are unresponsive|Answer from Java side is empty"
 )
 _LOGIN = "authentication failed|no password supplied|(role|database) .* does not exist|pg_hba"
 _VALUE = "Conversion Error|invalid input syntax|CAST_INVALID_INPUT|out of range"
