@@ -195,6 +195,11 @@ class Config(Value):
         """Whether each date has its own path or query."""
         return "{date}" in f"{self.batch_source.source} {self.batch_source.query}"
 
+    @property
+    def seen_only(self) -> bool:
+        """Whether only accepted people get an outcome."""
+        return self.outcomes is not None and self.outcomes.observed_for == "accepted"
+
     def today(self) -> dt.date:
         return dt.datetime.now(ZoneInfo(self.timezone)).date()
 

@@ -153,7 +153,7 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
     """Nothing here may depend on the data except through the noisy counts."""
     config, scores = context.config, context.config.scores
     edges = [0.0, 1.0] if scores.prediction else settings.score_bins
-    if not edges or scores.weight or config.needs_outcomes().observed_for == "accepted":
+    if not edges or scores.weight or config.seen_only:
         raise Refused(
             "bad_config",
             'A private fit needs fit.score_bins, no scores.weight, and observed_for = "everyone".',

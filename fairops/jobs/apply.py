@@ -4,7 +4,7 @@ import datetime as dt
 from dataclasses import dataclass
 
 from fairops.errors import FairopsError, Refused, TryLater, listed
-from fairops.jobs.arrival import wait_if_stale
+from fairops.jobs.arrival import is_undated, wait_if_stale
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range, scheduled
 from fairops.jobs.publish import Moved, Night, Revision, publish
@@ -105,7 +105,7 @@ def _in_force(state: State, day: dt.date) -> int:
 def _refuse_far_future(context: Context, batch: Batch, day: dt.date) -> None:
     """No promotion can start before a published date, so a mistyped year would block them all."""
     latest = max(context.config.today(), context.store.log.state().next_date or dt.date.min)
-    if not (batch.rows.dated or context.config.batches_have_own_place) and (day - latest).days > _DAYS_AHEAD:
+    if is_undated(context, batch.rows) and (day - latest).days > _DAYS_AHEAD:
         message = f"{day} is more than {_DAYS_AHEAD} days ahead, and the rows carry no date that confirms it."
         raise Refused("bad_dates", message, "Check the year.")
 

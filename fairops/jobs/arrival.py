@@ -17,10 +17,15 @@ def require_batch(context: Context, day: dt.date) -> None:
     wait_if_stale(context, arrived_rows(context.population, day, needs_groups=False), day)
 
 
+def is_undated(context: Context, rows: Rows) -> bool:
+    """Whether neither the rows nor their place says which date they are for."""
+    return not (rows.dated or context.config.batches_have_own_place)
+
+
 def wait_if_stale(context: Context, rows: Rows, day: dt.date, shadow: int | None = None) -> None:
     """Rows that carry no date can only be told from another night's by what they are."""
     others = [entry for entry in context.store.log.state().kept(shadow) if entry.date != day]
-    if rows.dated or context.config.batches_have_own_place or not others:
+    if not (is_undated(context, rows) and others):
         return
     size = row_count(context.engine, rows.sql)
     for entry in [entry for entry in others if entry.rows == size][-_STALE_CANDIDATES:]:

@@ -91,9 +91,8 @@ def _scores(
 
 
 def _basis(context: Context, subject: Subject, cells: Cells) -> Basis:
-    scores, outcomes = context.config.scores, context.config.outcomes
-    seen_only = outcomes is not None and outcomes.observed_for == "accepted"
-    labels = state_of_labels(*cells.by_stratum(), seen_only)
+    scores = context.config.scores
+    labels = state_of_labels(*cells.by_stratum(), context.config.seen_only)
     # A cut-off or a shadow accepts some people who were declined in fact, and whose outcome nobody saw.
     basis = Basis(labels, accepted_are_seen=labels == "accepted_only" and subject.kind in ("published", "column"))
     if not (scores.person or (scores.id and subject.rows.dated)):

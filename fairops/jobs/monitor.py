@@ -117,13 +117,12 @@ def _observed(context: Context, observer: Observer, day: dt.date, shadow: int | 
     config = context.config
     days = [each for each in observer.rows_by_day if each <= day]
     incidents = list(context.store.log.state().incidents.values()) if shadow is None else []
-    seen_only = config.outcomes is not None and config.outcomes.observed_for == "accepted"
     saw_labels = any(run.saw_labels for each, run in context.store.log.state().runs[shadow].items() if each < day)
     return Observed(
         observer.recent(day),
         observer.matured(day),
         {each: observer.rows_by_day[each] for each in days[-HISTORY - 1 :]},
-        rules_on(day, days, incidents, config.monitor.min_change, seen_only, saw_labels),
+        rules_on(day, days, incidents, config.monitor.min_change, config.seen_only, saw_labels),
     )
 
 

@@ -186,5 +186,4 @@ class OwnDecisions(Observer):
         recurring = engine.repeats(rows.sql, "person") > 0
         as_one_night = rows.setting(day=self._start)
         reference = count_cohorts(engine, as_one_night, [self._start], shape, counts.grouping, True, recurring)
-        seen_only = config.outcomes is not None and config.outcomes.observed_for == "accepted"
-        return window_baseline(reference, seen_only), counts.grouping
+        return window_baseline(reference, config.seen_only), counts.grouping

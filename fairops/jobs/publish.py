@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fairops.errors import Refused
+from fairops.jobs.arrival import is_undated
 from fairops.jobs.context import Context, who
 from fairops.jobs.recording import Draft, Recorder
 from fairops.store.entries import Published
@@ -69,8 +70,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
                 columns = []  # a repair with a version by other groups
             changes = Changes(context.engine, str(earlier), str(draft.record), columns)
             # The record is all that can tell an undated source from last night's, so it must follow that source.
-            undated = not (batch.rows.dated or context.config.batches_have_own_place)
-            taken = ["added", "released", *["restated"] * undated]
+            taken = ["added", "released", *["restated"] * is_undated(context, batch.rows)]
             status = _what_changes(night, night.published, changes, taken)
             if status == "unchanged":
                 return night.published, status

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -12,14 +11,10 @@ from pathlib import Path
 
 import pytest
 
+from fairops.airflow.local.home import free_port
 from tests.support import unavailable
 
 PASSWORD = "hunter2"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class PostgreSQL:

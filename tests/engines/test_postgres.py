@@ -1,8 +1,9 @@
 import polars as pl
 import pytest
 
+from fairops.airflow.local.home import free_port
 from fairops.warehouse.postgres import Postgres
-from tests.engines.servers import PASSWORD, free_port
+from tests.engines.servers import PASSWORD
 from tests.support import day, people
 
 pytestmark = pytest.mark.integration

@@ -5,8 +5,9 @@ import uuid
 
 import pytest
 
+from fairops.airflow.local.home import free_port
 from fairops.store.bucket import Bucket
-from tests.engines.servers import PASSWORD, free_port
+from tests.engines.servers import PASSWORD
 from tests.nights.test_crashes import race
 from tests.support import Site, day, decisions, people
 

@@ -1,11 +1,12 @@
 import json
-import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Message
+
+from fairops.airflow.local.home import free_port
 
 
 @pytest.fixture
@@ -41,8 +42,7 @@ def mailbox():
         def handle_message(self, message):
             server.received.append(message)
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     server = Controller(Handler(), hostname="127.0.0.1", port=port, ready_timeout=30)
     server.received, server.url = [], f"mailto://127.0.0.1:{port}?from=fairops@example.com&to=oncall@example.com"
     server.start()
