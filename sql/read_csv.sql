@@ -3,6 +3,6 @@
 SELECT {columns}
 FROM read_csv(
     {path}, auto_detect = false, header = false, skip = {header_line}, columns = {{{cells}}},
-    delim = {separator}, quote = '"', escape = '"', hive_partitioning = false
+    delim = {separator}, quote = '"', escape = {escape}, nullstr = [{nulls}], hive_partitioning = false
 )
 WHERE ({has_text}) AND ({is_no_header})

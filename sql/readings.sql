@@ -1,14 +1,15 @@
--- How two conventions for numbers or dates fare on a text column, and where they disagree.
+-- For each file, how several conventions for numbers or dates fare on a text column, and where they disagree.
+-- DuckDB only.
 WITH spelled AS (
-    SELECT {column} AS written, count(*) AS row_count, {first} AS one, {second} AS other
+    SELECT {file} AS fairops_file, {column} AS written, count(*) AS row_count, {readings}
     FROM {rows} AS r
     WHERE NOT {is_missing}
-    GROUP BY {column}
+    GROUP BY 1, {column}
 )
 SELECT
-    CAST(coalesce(sum(CASE WHEN one IS NULL THEN row_count END), 0) AS BIGINT) AS first_unread,
-    CAST(coalesce(sum(CASE WHEN other IS NULL THEN row_count END), 0) AS BIGINT) AS second_unread,
-    min(CASE WHEN one IS NULL THEN written END) AS first_example,
-    min(CASE WHEN other IS NULL THEN written END) AS second_example,
-    min(CASE WHEN one <> other THEN written END) AS differs
+    fairops_file AS file,
+    min(written) FILTER (least({values}) <> greatest({values})) AS differs,
+    [{unread}] AS unread,
+    [{examples}] AS examples
 FROM spelled
+GROUP BY fairops_file

@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,7 +72,7 @@ class Outcome:
 class Site:
     """By default, history and nights are Parquet files in scores/, told apart by their `day` column."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, configured=False):
         self.folder = folder
         self.config = folder / "fairops.toml"
         self.store = folder / "store"
@@ -80,7 +81,7 @@ class Site:
             "scores": {"source": "scores", "id": "id", "date": "day", "score": "score", "groups": ["group"]},
             "outcomes": {"label": "label", "observed_for": "everyone"},
         }
-        self.configure()
+        self.read_settings() if configured else self.configure()
 
     def configure(self, **changes):
         """Lay settings over the present ones, section by section. None removes a key or a section."""
@@ -93,6 +94,11 @@ class Site:
         self.settings = {name: each for name, each in self.settings.items() if each is not None}
         self.folder.mkdir(parents=True, exist_ok=True)
         self.config.write_text("".join(f"{name} = {toml(each)}\n" for name, each in self.settings.items()))
+        return self
+
+    def read_settings(self):
+        """Take the settings from a configuration that something else has written."""
+        self.settings = tomllib.loads(self.config.read_text())
         return self
 
     def write(self, name, content):

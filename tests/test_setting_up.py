@@ -1,12 +1,10 @@
 """Configuration, init and check."""
 
-import tomllib
-
 import polars as pl
 import pytest
 
 from fairops.config.secrets import shown
-from tests.support import day, people
+from tests.support import people
 
 
 @pytest.mark.parametrize(
@@ -22,6 +20,10 @@ from tests.support import day, people
         ({"outcomes": None}, "[outcomes]"),
         ({"timezone": "Mars/Base"}, "timezone"),
         ({"batches": {"schedule": "nightly"}}, "cron"),
+        ({"batches": {"schedule": "0 0 2 * * *"}}, "five fields"),
+        ({"outcomes": {"favorable": [["paid"]]}}, "outcomes.favorable: must be a value or a list of values"),
+        ({"outcomes": {"where": "label = 1"}}, "where needs a source"),
+        ({"scores": {"source": "ftp://127.0.0.1/scores"}}, "kind of URL"),
         ({"scores": {"score": "scor"}}, "no column 'scor' (scores.score)"),
         ({"scores": {"source": "nothing/*.csv"}}, "matches no file"),
         ({"scores": {"source": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE"),
@@ -60,6 +62,9 @@ def test_a_variable_is_stored_and_shown_unexpanded(site, monkeypatch):
 def test_written_passwords_are_masked():
     assert shown("postgresql://me:p@ss@host/db?password=x&a=b") == "postgresql://me:***@host/db?password=***&a=b"
     assert "secret" not in shown("host=h password='a secret' user=me") + shown("postgresql://me:a secret@host/db")
+    assert "secret" not in shown("me:secret@account/db") + shown("grpc://host?Token=secret&sslpassword=secret")
+    assert shown("postgresql://me@host/db") == "postgresql://me@host/db"
+    assert shown("abfss://box@account.dfs.core.windows.net/a") == "abfss://box@account.dfs.core.windows.net/a"
     assert shown("postgresql://me:${PASSWORD}@host/db") == "postgresql://me:${PASSWORD}@host/db"
 
 
@@ -78,33 +83,3 @@ def test_check_looks_at_the_fit_and_the_newest_batch(site):
     assert site.ok("check") == {"ok": True, "problems": []}
     site.write("scores/a.parquet", pl.concat([people(900)] * 2).with_columns(-pl.col("score")))
     assert [problem["code"] for problem in site.ok("check", status=2)["problems"]] == ["backward_score", "duplicate_id"]
-
-
-def test_init_writes_a_configuration_that_works(site, monkeypatch):
-    names = {"id": "Application ID", "group": "Race", "score": "credit_score", "day": "scored_on", "label": "repaid"}
-    site.write("data/loans.csv", "Loans export\n\n" + people(900).rename(names).write_csv(separator=";"))
-    site.config.unlink()
-    monkeypatch.chdir(site.folder / "data")
-    assert site.ok("init", "loans.csv")["problems"] == []
-    written = tomllib.loads(site.config.read_text())
-    assert written["scores"] == {
-        "source": "data/loans.csv",
-        "id": "Application ID",
-        "date": "scored_on",
-        "score": "credit_score",
-        "groups": ["Race"],
-    }
-    site.ok("promote", site.ok("fit")["version"])
-    assert site.ok("apply", "--date", day(-400))["batches"][0]["rows"] == 900
-    assert site.refused("init", "loans.csv")["code"] == "config_exists"
-
-
-def test_init_asks_for_what_it_cannot_tell(site):
-    path = site.write(
-        "a.parquet", people(900).rename({"group": "x"}).with_columns(label=pl.when(pl.col("id") > 9).then("label"))
-    )
-    site.config.unlink()
-    assert "--group" in site.refused("init", path)["remedy"]
-    assert "--observed-for" in site.refused("init", path, "--group", "x")["remedy"]
-    assert not site.config.exists()
-    site.ok("init", path, "--group", "x", "--observed-for", "everyone")

@@ -52,7 +52,7 @@ def _flags() -> Result:
 
 def _aggregate(project: Deployment) -> Result:
     from fairops.jobs.staged_fit import stage_counts
-    from fairops.warehouse.table import Window
+    from fairops.warehouse.sources.request import Window
 
     with project.job() as context:
         run = this_run()

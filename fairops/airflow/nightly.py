@@ -70,7 +70,12 @@ def _apply(project: Deployment, date: str) -> Result:
     from fairops.jobs.apply import Options, apply
 
     with project.job() as context:
-        [batch] = apply(context, dt.date.fromisoformat(date), None, None, Options())["batches"]
+        result = apply(context, dt.date.fromisoformat(date), None, None, Options())
+    [batch] = result["batches"]
+    for late in result["late_rows"]:
+        log.warning(
+            "%(rows)s rows dated %(date)s arrived late, and have no decision. Run this DAG for that date.", late
+        )
     log.info("%(date)s: %(status)s, version %(version)s. %(rows)s rows, %(accepted)s accepted, %(held)s held.", batch)
     reference = {key: batch[key] for key in ("date", "version", "revision", "decisions")}
     _announce(project, reference)

@@ -1,7 +1,7 @@
 """What people are told when an incident opens or resolves."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from fairops.core.checks import Check, Kind
@@ -34,6 +34,7 @@ def compose(
     opened: Sequence[Incident],
     resolved: Sequence[Incident],
     findings: Sequence[Check],
+    late_rows: Mapping[dt.date, int],
 ) -> tuple[str, str, Level]:
     """One message for all that a run has to say: its title, body and level."""
     lines = [
@@ -53,8 +54,15 @@ def compose(
         "A fit on more data narrows it."
         for check in findings
     ]
+    lines += [
+        f"LATE: {rows:,} rows dated {late} arrived after that date was published, and have no decision. "
+        f"Next: run `fairops apply --date {late}`."
+        for late, rows in late_rows.items()
+    ]
     if opened:
         return f"{project}, {day}: alert on {listed(map(_topic, opened), 3)}", "\n\n".join(lines), "warning"
+    if late_rows:
+        return f"{project}, {day}: late rows for {listed(late_rows, 3)}", "\n\n".join(lines), "warning"
     if resolved:
         return f"{project}, {day}: resolved {listed(map(_topic, resolved), 3)}", "\n\n".join(lines), "success"
     return f"{project}, {day}: a gap between groups", "\n\n".join(lines), "info"

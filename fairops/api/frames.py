@@ -74,7 +74,7 @@ class Predictor:
                 "Pass a secret text, and the same one every time.",
             )
         meaning = self._version.meaning
-        scores = meaning.model_dump(exclude={"missing", "merge"}) | {"id": id, "person": person}
+        scores = meaning.model_dump(exclude={"missing", "merge", "unknown"}) | {"id": id, "person": person}
         config = _config(scores, apply={"unknown_group": unknown_group})
         table = _as_polars(frame, [id, person, meaning.score, meaning.prediction, *meaning.groups])
         return _like(frame, decide_table(config, table, self._version, salt))
@@ -95,15 +95,19 @@ def fit(
     prediction: str | None = None,
     weight: str | None = None,
     higher_is_better: bool = True,
-    favorable: Cell | None = None,
+    favorable: Cell | Sequence[Cell] | None = None,
+    unfavorable: Cell | Sequence[Cell] | None = None,
+    accepted: Cell | Sequence[Cell] | None = None,
+    declined: Cell | Sequence[Cell] | None = None,
     observed_for: Literal["everyone", "accepted"] = "everyone",
     missing: str | None = None,
+    unknown: Sequence[Cell] | None = None,
     merge: Merges | None = None,
     pool_under: int = 0,
     declared: Mapping[str, Sequence[Cell]] | None = None,
     **settings: Any,
 ) -> Predictor:
-    """Arguments mean what they do in fairops.toml. `settings` are the keys of [fit]."""
+    """Arguments mean what they do in fairops.toml: `unknown` is that of [groups], and `settings` are those of [fit]."""
     columns = [groups] if isinstance(groups, str) else list(groups)
     config = _config(
         {
@@ -112,14 +116,17 @@ def fit(
             "groups": columns,
             "weight": weight,
             "higher_is_better": higher_is_better,
+            "accepted": accepted,
+            "declined": declined,
         },
         groups={
             "missing": missing,
+            "unknown": unknown,
             "merge": merge or {},
             "pool_under": pool_under,
             "declared": declared or {},
         },
-        outcomes={"label": label, "favorable": favorable, "observed_for": observed_for},
+        outcomes={"label": label, "favorable": favorable, "unfavorable": unfavorable, "observed_for": observed_for},
         fit=settings,
     )
     return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, *columns])))
@@ -147,12 +154,10 @@ def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
     if library == "pyarrow":
         return pl.DataFrame(frame.select(names) if set(names) <= set(frame.column_names) else frame)
     try:
-        return pl.from_pandas(frame[names] if set(names) <= set(frame.columns) else frame)
+        from fairops.warehouse.sources.pandas import from_pandas
     except ImportError:
         raise missing_extra("pandas", "Reading a pandas table") from None
-    except (TypeError, ValueError) as error:
-        message = f"A column of the table mixes types ({type(error).__name__})."
-        raise Refused("bad_column_type", message, "Give each column one type, as with astype('string').") from None
+    return from_pandas(frame, names, TABLE)
 
 
 def _like(frame: Frame, decided: pl.DataFrame) -> Frame:

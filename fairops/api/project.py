@@ -9,12 +9,15 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from fairops.config.load import validated
+from fairops.config.settings import Cell, Source
 from fairops.errors import Refused
 from fairops.jobs.context import Context, opened
 from fairops.values import Result
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 
 Date = dt.date | str | None
+Values = Cell | Sequence[Cell] | None
 
 
 class Project:
@@ -24,10 +27,55 @@ class Project:
         self.config = Path(config).absolute()
         self._progress = progress
 
-    def init(self, source: str, **given: Any) -> Result:
-        from fairops.jobs.init import init
+    def init(
+        self,
+        source: str | Path,
+        *,
+        score: str | None = None,
+        prediction: str | None = None,
+        decision: str | None = None,
+        groups: str | Sequence[str] | None = None,
+        label: str | None = None,
+        id: str | None = None,
+        date: str | None = None,
+        higher_is_better: bool | None = None,
+        lower_is_better: bool = False,
+        accepted: Values = None,
+        declined: Values = None,
+        undecided: Values = None,
+        favorable: Values = None,
+        unfavorable: Values = None,
+        pending: Values = None,
+        observed_for: str | None = None,
+        **reading: object,
+    ) -> Result:
+        """Write the configuration for an existing table. `reading` takes the keys that every source section has."""
+        from fairops.jobs.init.flags import Flags
+        from fairops.jobs.init.job import init
 
-        return init(source, self.config, given, self._progress)
+        if lower_is_better and higher_is_better:
+            raise Refused(
+                "bad_arguments", "--higher-is-better and --lower-is-better contradict each other.", "Give one."
+            )
+        flags = Flags(
+            validated(Source, {key: value for key, value in reading.items() if value} | {"source": str(source)}),
+            score=score,
+            prediction=prediction,
+            decision=decision,
+            groups=[groups] if isinstance(groups, str) else groups or [],
+            label=label,
+            id=id,
+            date=date,
+            higher_is_better=False if lower_is_better else higher_is_better,
+            accepted=_listed(accepted),
+            declined=_listed(declined),
+            undecided=_listed(undecided),
+            favorable=_listed(favorable),
+            unfavorable=_listed(unfavorable),
+            pending=_listed(pending),
+            observed_for=observed_for,
+        )
+        return init(self.config, flags, self._progress)
 
     def check(self, *, notify: bool = False) -> Result:
         from fairops.jobs.check import check
@@ -195,6 +243,10 @@ def as_date(value: Date) -> dt.date | None:
         return dt.date.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
         raise Refused("bad_dates", f"{value!r} is not a date.", "Write it as YYYY-MM-DD.") from None
+
+
+def _listed(values: Values) -> list[Cell]:
+    return [] if values is None else [values] if isinstance(values, Cell) else list(values)
 
 
 def _window(first: Date, last: Date) -> Window:

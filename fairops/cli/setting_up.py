@@ -1,7 +1,7 @@
 """Commands that start a project."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,11 +10,18 @@ from fairops.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 from fairops.cli.runner import Result, run
 from fairops.cli.text import say, say_notes
 
+if TYPE_CHECKING:
+    from fairops.api.project import Project
+
 commands = typer.Typer()
 
 
 def _column(help: str) -> Any:
     return Option(metavar="COLUMN", help=help)
+
+
+def _values(help: str) -> Any:
+    return Option(metavar="VALUE", help=f"{help} Repeat it.")
 
 
 @commands.command()
@@ -38,27 +45,82 @@ def demo(
 
 @commands.command()
 def init(
-    source: Annotated[str, Argument(help="Parquet or CSV files, a .duckdb file, or a postgresql:// URL.")],
+    source: Annotated[str, Argument(help="Files, a Delta or Iceberg table, or a database; here or at a URL.")],
     score: Annotated[str | None, _column("The score.")] = None,
+    prediction: Annotated[str | None, _column("A yes/no prediction, in place of a score.")] = None,
+    decision: Annotated[str | None, _column("Decisions made elsewhere, to audit or monitor.")] = None,
     groups: Annotated[
         list[str] | None, Option("--group", metavar="COLUMN", help="A protected column. Repeat it.")
     ] = None,
     label: Annotated[str | None, _column("The outcome.")] = None,
     id: Annotated[str | None, _column("Unique in a batch.")] = None,
     date: Annotated[str | None, _column("The business date.")] = None,
-    favorable: Annotated[str | None, Option(metavar="VALUE", help="The label of the good outcome.")] = None,
-    observed_for: Annotated[str | None, Option(help="Who gets an outcome: everyone or accepted.")] = None,
+    higher_is_better: Annotated[bool, Option("--higher-is-better", help="A high score is good.")] = False,
     lower_is_better: Annotated[bool, Option("--lower-is-better", help="The score is a risk.")] = False,
-    table: Annotated[str | None, Option(help="In a database.")] = None,
+    accepted: Annotated[list[str] | None, _values("A decision that accepts.")] = None,
+    declined: Annotated[list[str] | None, _values("A decision that declines.")] = None,
+    undecided: Annotated[list[str] | None, _values("A decision that does neither, such as Withdrew.")] = None,
+    favorable: Annotated[list[str] | None, _values("The label of a good outcome.")] = None,
+    unfavorable: Annotated[list[str] | None, _values("The label of a bad outcome.")] = None,
+    pending: Annotated[list[str] | None, _values("A label that means not known yet.")] = None,
+    observed_for: Annotated[str | None, Option(help="Who gets an outcome: everyone or accepted.")] = None,
+    table: Annotated[str | None, Option(help="In a database or a catalog.")] = None,
     query: Annotated[str | None, Option(help="In a database.")] = None,
+    where: Annotated[str | None, Option(metavar="SQL", help="Only rows that meet this condition.")] = None,
+    format: Annotated[str | None, Option(help="parquet, csv, workbook, delta, iceberg or duckdb.")] = None,
+    sheet: Annotated[str | None, Option(help="Of a workbook.")] = None,
+    columns: Annotated[str | None, Option(metavar="A,B,...", help="Names, where there is no header row.")] = None,
+    driver: Annotated[str | None, Option(help="An ADBC driver, such as snowflake or sqlite.")] = None,
+    catalog: Annotated[str | None, Option(help="The name of an Iceberg catalog.")] = None,
+    options: Annotated[
+        list[str] | None, Option("--option", metavar="KEY=VALUE", help="For the driver or catalog. Repeat it.")
+    ] = None,
     encoding: Annotated[str | None, Option(help="Of CSV that is not UTF-8.")] = None,
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
+    decimal: Annotated[str | None, Option(help="The mark before a fraction: . or ,")] = None,
+    missing_values: Annotated[
+        list[str] | None, Option("--missing-value", metavar="VALUE", help="Stands for no number or date. Repeat it.")
+    ] = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """Write a fairops.toml for an existing table."""
-    given = {key: value for key, value in locals().items() if key not in ("config", "as_json")}
-    run(config, as_json, lambda project: project.init(**given), _show_written)
+
+    def write(project: "Project") -> Result:
+        return project.init(
+            source,
+            score=score,
+            prediction=prediction,
+            decision=decision,
+            groups=groups,
+            label=label,
+            id=id,
+            date=date,
+            higher_is_better=higher_is_better or None,
+            lower_is_better=lower_is_better,
+            accepted=accepted,
+            declined=declined,
+            undecided=undecided,
+            favorable=favorable,
+            unfavorable=unfavorable,
+            pending=pending,
+            observed_for=observed_for,
+            table=table,
+            query=query,
+            where=where,
+            format=format,
+            sheet=sheet,
+            columns=columns and [name.strip() for name in columns.split(",")],
+            driver=driver,
+            catalog=catalog,
+            options={key: value for key, _, value in (each.partition("=") for each in options or [])},
+            encoding=encoding,
+            date_format=date_format,
+            decimal=decimal,
+            missing_values=missing_values,
+        )
+
+    run(config, as_json, write, _show_written)
 
 
 @commands.command()
@@ -72,9 +134,10 @@ def check(
 
 
 def _show_written(result: Result) -> None:
-    say(f"Wrote {result['config']}.")
+    say(f"Wrote {result['config']}. It says the following; if any of it is wrong, so is every result.")
+    say(*(f"  {sentence}" for sentence in result["assumptions"]))
     say_notes(result["notes"])
-    say(f"{'Mend what follows' if result['problems'] else 'Read the file'}, then run `fairops check`.")
+    say(f"{'Correct what follows' if result['problems'] else 'Read the file'}, then run `fairops check`.")
 
 
 def _show_checked(result: Result) -> None:

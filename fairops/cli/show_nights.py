@@ -31,6 +31,7 @@ def batches(result: Result) -> None:
             ([name(g["group"]), *map(g.get, columns)] for g in live["groups"]),
         )
     say(f"Feed: {last['decisions']}" if last["decisions"] else f"No feed. Record: {last['record']}")
+    _say_late_rows(result)
     say_notes([_ACCEPTED_ONLY] * (last["observed_for"] == "accepted"))
 
 
@@ -81,6 +82,7 @@ def monitoring(result: Result) -> None:
     say(*(f"Finding: {check['summary']}" for check in checks if check["finding"]))
     say_notes(dict.fromkeys(check["summary"].rpartition(": ")[2] for check in checks if check["value"] is None))
     say(*(f"Incident {each['id']} is open, with evidence since {each['since']}." for each in result["incidents"]))
+    _say_late_rows(result)
 
 
 def status(result: Result) -> None:
@@ -99,6 +101,7 @@ def status(result: Result) -> None:
         say(f"Missing nights: {listed(reversed(missing))}." if missing else "No night is missing.")
     else:
         say("No batch is published.")
+    _say_late_rows(result)
     say(f"Last monitored: {result['last_monitored'] or 'never'}. Open incidents: {len(result['incidents'])}.")
     say(*(f"  {each['id']}, since {each['since']}. {each['summary']}" for each in result["incidents"]))
     if result["undelivered_messages"]:
@@ -118,6 +121,14 @@ def purged(result: Result) -> None:
         f"Erased {result['rows']:,} rows of {result['batches']:,} batches "
         f"before {result['before']} ({result['files']:,} files)."
     )
+
+
+def _say_late_rows(result: Result) -> None:
+    for late in result["late_rows"]:
+        say(
+            f"{late['rows']:,} rows dated {late['date']} arrived after that date was published, and have no decision. "
+            f"Run `fairops apply --date {late['date']}`."
+        )
 
 
 def _counted(counts: dict[str, int]) -> str:

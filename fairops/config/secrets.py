@@ -6,7 +6,9 @@ import re
 from fairops.errors import Refused
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
-_PASSWORD = re.compile(r"(://[^:/@]*:)(?!\$\{\w+\}@).*(?=@)|(\bpassword\s*=\s*)(?!\$\{)(?:'[^']*'|[^&\s]*)")
+_PASSWORD = re.compile(
+    r"((?:://|^(?=[^/]*@))[^:/@]*:)(?!//|\$\{\w+\}@).*(?=@)|((?i:password|passwd|pwd|secret|token|private_?key|account_?key|\bsig)\s*=\s*)(?!\$\{)(?:'[^']*'|[^&\s]*)"
+)
 
 
 def expanded(setting: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from fairops.errors import Refused
 from fairops.limits import MAX_SCORE_BINS
@@ -21,22 +21,54 @@ Merges = dict[str, dict[str, list[Cell]]]
 # The record holds the protected columns beside these.
 RESERVED_NAMES = {"id", "person", "score", "weight", "probability", "coin", "decision", "held", "version"}
 
+DEFAULT_UNKNOWN = (
+    "Decline to self-identify", "Declined to self-identify", "Decline to state", "Decline to answer",
+    "Prefer not to say", "Prefer not to answer", "I do not wish to answer",
+    "Not provided", "Not specified", "Not disclosed", "Unknown", "NULL",
+)  # fmt: skip
+_NULL_MARKERS = (r"\N", r"\\N")  # of MySQL, Hive and Snowflake, which survive a conversion to Parquet
+
 
 def _cron(schedule: str) -> str:
     from croniter import croniter
 
-    if not croniter.is_valid(schedule):
-        raise ValueError('must be a cron expression, such as "0 2 * * 1-5"')
+    # Schedulers disagree on whether a sixth field comes first or last.
+    if len(schedule.split()) > 5 or not croniter.is_valid(schedule):
+        raise ValueError('must be a cron expression of five fields, with no seconds or year, such as "0 2 * * 1-5"')
     return schedule
 
 
+def _cells(given: object) -> object:
+    """Checked here, because pydantic would report on every type of the union."""
+    values = given if isinstance(given, list | tuple) else [given]
+    if given is not None and (not values or not all(isinstance(value, Cell) for value in values)):
+        raise ValueError('must be a value or a list of values, such as "paid" or ["paid", "prepaid"]')
+    return given
+
+
+def as_list(cells: Cell | list[Cell] | None) -> list[Cell]:
+    return [] if cells is None else cells if isinstance(cells, list) else [cells]
+
+
 Cron = Annotated[str, AfterValidator(_cron)]
+Cells = Annotated[Cell | list[Cell], BeforeValidator(_cells)]
+
+
+_OF_ITS_OWN_SOURCE = ("where", "format", "sheet", "columns", "driver", "catalog", "options", "missing_values")
 
 
 class Source(Value):
     source: str | None = None
     table: str | None = None
     query: str | None = None
+    where: str | None = Field(default=None, min_length=1)
+    format: Literal["parquet", "csv", "workbook", "delta", "iceberg", "duckdb"] | None = None
+    sheet: str | None = None
+    columns: list[str] | None = Field(default=None, min_length=1)
+    driver: str | None = None
+    catalog: str | None = None
+    options: dict[str, str] = Field(default_factory=dict, repr=False)
+    missing_values: list[Cell] = Field(default_factory=list)
     encoding: str | None = None
     date_format: str | None = None
     decimal: Literal[".", ","] | None = None
@@ -50,6 +82,9 @@ class Source(Value):
     def _table_or_query(self) -> Self:
         if self.table and self.query:
             raise ValueError("set table or query, not both")
+        given = [key for key in _OF_ITS_OWN_SOURCE if getattr(self, key)]
+        if given and not self.lives_apart:
+            raise ValueError(f"{given[0]} needs a source, table or query in the same section; or put it under [scores]")
         return self
 
 
@@ -65,13 +100,18 @@ class Scores(Source):
     weight: str | None = None
     model: str | None = None
     decision: str | None = None
+    accepted: Cells | None = None
+    declined: Cells | None = None
+    undecided: Cells | None = None
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
         if self.score and self.prediction:
             raise ValueError("set score or prediction, not both")
         if not (self.score or self.prediction or self.decision):
-            raise ValueError("set score to the score's column, or prediction for a yes/no predictor")
+            raise ValueError("set score to the score's column, prediction for a yes/no predictor, or decision")
+        if not (self.decision or self.prediction) and (self.accepted, self.declined, self.undecided) != (None,) * 3:
+            raise ValueError("accepted, declined and undecided list the values of decision, so set that column too")
         names = [name.casefold() for name in self.groups]
         if len(set(names)) < len(names):
             raise ValueError("groups names a column twice")
@@ -81,13 +121,21 @@ class Scores(Source):
 
 
 class Batches(Source):
+    date: str | bool | None = None
     ready: str | None = None
     schedule: Cron = "0 2 * * *"
+
+    @model_validator(mode="after")
+    def _own_date(self) -> Self:
+        if self.date is True or (self.date is not None and not self.lives_apart):
+            raise ValueError("date is a column's name or false, and needs a source, table or query in the same section")
+        return self
 
 
 class Groups(Source):
     id: str | None = None
     missing: str | None = Field(default=None, min_length=1)
+    unknown: list[Cell] | None = None  # None: the default list
     merge: Merges = Field(default_factory=dict)
     pool_under: int = Field(default=0, ge=0)
     declared: dict[str, list[Cell]] = Field(default_factory=dict)
@@ -98,7 +146,8 @@ class Outcomes(Source):
     date: str | None = None
     known_on: str | None = None
     label: str
-    favorable: Cell | None = None
+    favorable: Cells | None = None
+    unfavorable: Cells | None = None
     unknown: list[Cell] = Field(default_factory=list)
     observed_for: Literal["everyone", "accepted"]
     matures_after_days: int = Field(default=0, ge=0, le=36_500)
@@ -180,7 +229,7 @@ class Config(Value):
         for key in ("merge", "declared"):
             if unknown := set(getattr(self.groups, key)) - set(self.scores.groups):
                 raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
-        if self.spark and self.store.startswith("s3://"):
+        if self.spark and "://" in self.store:
             raise ValueError("with [spark], store must be a folder that the driver and every executor mount")
         return self
 
@@ -192,6 +241,19 @@ class Config(Value):
     @property
     def batch_source(self) -> Source:
         return self.batches if self.batches.lives_apart else self.scores
+
+    @property
+    def batch_date(self) -> str | None:
+        """The column that says which night a batch's row belongs to."""
+        own = self.batches.date
+        return self.scores.date if own is None else own if isinstance(own, str) else None
+
+    @property
+    def no_group_answers(self) -> list[str]:
+        """The protected values that count as missing."""
+        listed = DEFAULT_UNKNOWN if self.groups.unknown is None else self.groups.unknown
+        declared = {str(value).casefold() for values in self.groups.declared.values() for value in values}
+        return [str(value) for value in (*listed, *_NULL_MARKERS) if str(value).casefold() not in declared]
 
     @property
     def batches_have_own_place(self) -> bool:

@@ -50,6 +50,7 @@ class Grouping(Value):
 
     columns: list[str]
     missing: str | None = None
+    unknown: tuple[str, ...] = ()  # answers that name no group, and count as missing unless they are merged
     merge: Merges
     groups: list[Group]
     pooled: list[Group]  # small groups that share the last rule
@@ -61,20 +62,26 @@ class Grouping(Value):
         columns: Sequence[str],
         missing: str | None = None,
         merge: Merges | None = None,
+        unknown: Sequence[str] = (),
     ) -> "Grouping":
         """The groups among the spellings that were counted, in order of name."""
-        empty = cls(columns=list(columns), missing=missing, merge=merge or {}, groups=[], pooled=[])
+        empty = cls(
+            columns=list(columns), missing=missing, unknown=tuple(unknown), merge=merge or {}, groups=[], pooled=[]
+        )
         named = [(values, n) for raw, n in people.items() if (values := empty._merged(raw))]
         spelled = [commonest_spellings((row[i], n) for row, n in named) for i in range(len(columns))]
         keys = sorted({tuple(map(fold, values)) for values, _ in named})
         groups = [{name: spelled[i][key[i]] for i, name in enumerate(columns)} for key in keys]
-        return cls(columns=empty.columns, missing=missing, merge=empty.merge, groups=groups, pooled=[])
+        return cls(
+            columns=empty.columns, missing=missing, unknown=empty.unknown, merge=empty.merge, groups=groups, pooled=[]
+        )
 
     def pooling(self, small: Sequence[int]) -> "Grouping":
         kept = [group for index, group in enumerate(self.groups) if index not in small]
         return Grouping(
             columns=self.columns,
             missing=self.missing,
+            unknown=self.unknown,
             merge=self.merge,
             groups=[*kept, dict.fromkeys(self.columns, POOLED)],
             pooled=[self.groups[index] for index in small],
@@ -91,13 +98,26 @@ class Grouping(Value):
 
     def own_values(self, raw: Spelling) -> Spelling:
         """A person's values before any merging, spelled as the fit spells them where it can."""
-        values = (tidy(value) or self.missing for value in raw)
+        values = self._stated(raw)
         return tuple(
             spellings.get(fold(value), value) for spellings, value in zip(self._spellings, values, strict=True)
         )
 
+    def no_group_answers(self, column: int) -> set[str]:
+        """Return the folded values that count as missing in one column."""
+        names = map(fold, self.merge.get(self.columns[column], {}))
+        return {"", *map(fold, self.unknown)}.difference(self._merges[column], names)
+
+    def _stated(self, raw: Spelling) -> Spelling:
+        pairs = zip(raw, self._no_group_answers, strict=True)
+        return tuple(self.missing if fold(value) in no_group else tidy(value) for value, no_group in pairs)
+
+    @cached_property
+    def _no_group_answers(self) -> list[set[str]]:
+        return [self.no_group_answers(column) for column in range(len(self.columns))]
+
     def _merged(self, raw: Spelling) -> Key | None:
-        values = [tidy(value) or self.missing or "" for value in raw]
+        values = [value or "" for value in self._stated(raw)]
         merged = tuple(into.get(fold(v), v) for into, v in zip(self._merges, values, strict=True))
         return merged if all(merged) else None
 

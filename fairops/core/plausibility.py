@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,20 +14,30 @@ _SIGNIFICANT = 4.0  # standard errors
 _MATERIAL_COVERAGE = 0.1
 
 
-def refuse_backward_score(counts: Counts, clustering: Sequence[float] | None) -> None:
-    """Judged within groups, where base rates cannot fake or hide it (van Elteren's test)."""
-    lead = variance = weight = 0.0
+@dataclass(frozen=True)
+class Ranking:
+    auc: float
+    standard_errors: float  # by which the AUC is above one half
+
+
+def rank_within_groups(counts: Counts, clustering: Sequence[float] | None) -> Ranking | None:
+    """Return how well the score ranks within groups, where base rates cannot fake or hide it (van Elteren's test)."""
+    lead = weight = 0.0
     for levels, clustered in zip(counts.levels, clustering or [1.0] * len(counts.levels), strict=True):
         if (area := auc(levels.favorable, levels.unfavorable)) is not None:
             favorable, unfavorable = levels.favorable.sum() / clustered, levels.unfavorable.sum() / clustered
             size = favorable * unfavorable / (favorable + unfavorable + 1)
             lead += size * (area - 0.5)
-            variance += size / 12
             weight += size
-    if weight and not counts.yes_no and lead < -_SIGNIFICANT * math.sqrt(variance):
+    return Ranking(float(0.5 + lead / weight), float(lead / math.sqrt(weight / 12))) if weight else None
+
+
+def refuse_backward_score(counts: Counts, clustering: Sequence[float] | None) -> None:
+    ranking = rank_within_groups(counts, clustering)
+    if ranking and not counts.yes_no and ranking.standard_errors < -_SIGNIFICANT:
         raise Refused(
             "backward_score",
-            f"The score ranks backwards: within groups its AUC is {0.5 + lead / weight:.3f}, "
+            f"The score ranks backwards: within groups its AUC is {ranking.auc:.3f}, "
             "so better scores go with worse outcomes.",
             f"Set scores.higher_is_better = {str(not counts.higher_is_better).lower()}, "
             "or set outcomes.favorable to the label of the good outcome.",

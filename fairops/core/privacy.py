@@ -15,7 +15,11 @@ from fairops.limits import MAX_GROUPS
 
 
 def declared_grouping(
-    declared: Mapping[str, Sequence[Cell]], columns: Sequence[str], missing: str | None, merge: Merges
+    declared: Mapping[str, Sequence[Cell]],
+    columns: Sequence[str],
+    missing: str | None,
+    merge: Merges,
+    unknown: Sequence[str],
 ) -> Grouping:
     """Every combination of the declared values. Which groups exist must not come from the data."""
     values = [[tidy(value) for value in declared.get(column, [])] for column in columns]
@@ -25,7 +29,7 @@ def declared_grouping(
             f"A private fit needs every group column's values declared, for at most {MAX_GROUPS:,} groups.",
             f'List them in [groups], as in declared = {{ {columns[0]} = ["a", "b"] }}.',
         )
-    return Grouping.of(dict.fromkeys(product(*values), 1.0), columns, missing, merge)
+    return Grouping.of(dict.fromkeys(product(*values), 1.0), columns, missing, merge, unknown)
 
 
 def with_noise(counts: Counts, bin_merits: Sequence[float], epsilon: float) -> Counts:

@@ -17,11 +17,11 @@ from fairops.store.files import RESTRICTED, unique
 from fairops.store.version import Provenance
 from fairops.warehouse.clustering import clustering
 from fairops.warehouse.counting import Counted, count, count_in_bins, grouping_under
-from fairops.warehouse.engine import row_count
+from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.records import with_chances
 from fairops.warehouse.rows import Rows
+from fairops.warehouse.sources.request import Window
 from fairops.warehouse.survey import Calendar, calendar, label_coverage
-from fairops.warehouse.table import Window
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt
         data = data.but(model=_one_model(calendar(context.engine, final, None))) if config.scores.model else data
     else:
         dates = calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
-        counts, data = _exact_counts(context, final, data, dates)
+        counts, data = _exact_counts(context, final, data.but(read=rows.read), dates)
+    context.confirm_sources_unchanged()
     refuse_backward_score(counts, data.clustering)
     return Aggregate(counts, data)
 
@@ -159,7 +160,9 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
             'A private fit needs fit.score_bins, no scores.weight, and observed_for = "everyone".',
             "Declare the bins' edges without looking at the data, and give each person one row.",
         )
-    grouping = declared_grouping(config.groups.declared, scores.groups, config.groups.missing, config.groups.merge)
+    grouping = declared_grouping(
+        config.groups.declared, scores.groups, config.groups.missing, config.groups.merge, config.no_group_answers
+    )
     sign = 1.0 if scores.higher_is_better else -1.0
     merits = sorted(sign * edge for edge in edges)
     counts = count_in_bins(context.engine, rows, grouping, sign, merits, floor=-LARGEST_FLOAT)

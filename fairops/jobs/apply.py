@@ -7,8 +7,10 @@ from fairops.errors import FairopsError, Refused, TryLater, listed
 from fairops.jobs.arrival import is_undated, wait_if_stale
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range, scheduled
+from fairops.jobs.late_rows import log_late_rows
 from fairops.jobs.publish import Moved, Night, Revision, publish
 from fairops.jobs.shadow import against_live
+from fairops.jobs.status import describe_late_rows
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.state import State
@@ -48,7 +50,7 @@ def apply(
     if not days:
         message = f"batches.schedule has no date from {first} to {last}."
         raise Refused("bad_dates", message, "Widen the range, or name one date with --date.")
-    if len(days) > 1 and not (context.config.scores.date or context.config.batches_have_own_place):
+    if len(days) > 1 and not (context.config.batch_date or context.config.batches_have_own_place):
         raise Refused("bad_dates", "An undated source holds one batch.", "Use --date, or set scores.date.")
     batches: list[Result] = []
     for each in days:
@@ -59,7 +61,11 @@ def apply(
             if batches:
                 error.remedy += f" The {len(batches)} earlier dates of the range are done; go on from {each}."
             raise
-    return {"batches": batches}
+    if options.shadow is not None:
+        return {"batches": batches, "late_rows": []}
+    context.progress("Looking for late rows")
+    log_late_rows(context, days)
+    return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state())}
 
 
 def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
@@ -68,6 +74,7 @@ def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
         if night.published and not night.shadow:
             repair_feed(context.store, day)
         batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
+        _refuse_lost_dates(context, batch)
         _refuse_far_future(context, batch, day)
         _refuse_other_model(context, batch, night.version)
         wait_if_stale(context, batch.rows, day, night.stream)
@@ -102,6 +109,21 @@ def _in_force(state: State, day: dt.date) -> int:
     raise Refused("no_version", f"No version is in force on {day}.", "Run `fairops fit`, then `fairops promote V`.")
 
 
+def _refuse_lost_dates(context: Context, batch: Batch) -> None:
+    """A source that told its nights apart by date, and no longer does, would put them all in tonight's batch."""
+    config, (source, *_) = context.config, batch.rows.read
+    if not (config.batch_date and is_undated(context, batch.rows)):
+        return
+    earlier = (entry.read[0] for entry in context.store.log.state().live.values() if entry.read)
+    if any(each.dated and each.source == source.source for each in earlier):
+        raise Refused(
+            "missing_column",
+            f"{batch.rows.name} has no column {config.batch_date!r} (scores.date), which it had on earlier nights.",
+            "Nothing was published. Restore the column. "
+            "If all its rows are now always one night's batch, set batches.date = false.",
+        )
+
+
 def _refuse_far_future(context: Context, batch: Batch, day: dt.date) -> None:
     """No promotion can start before a published date, so a mistyped year would block them all."""
     latest = max(context.config.today(), context.store.log.state().next_date or dt.date.min)
@@ -129,7 +151,7 @@ def _described(context: Context, entry: Published, version: Version) -> Result:
     files = context.store.files
     facts = entry.model_dump(
         mode="json",
-        include={"date", "version", "revision", "shadow", "rows", "accepted", "randomized", "changes"},
+        include={"date", "version", "revision", "shadow", "rows", "accepted", "randomized", "changes", "read"},
     )
     return facts | {
         "held": sum(entry.held.values()),

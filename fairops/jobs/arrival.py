@@ -5,7 +5,7 @@ import datetime as dt
 from fairops.errors import TryLater
 from fairops.jobs.context import Context
 from fairops.warehouse.arrival import arrived_rows
-from fairops.warehouse.engine import row_count
+from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.records import holds_same_rows
 from fairops.warehouse.rows import Rows
 

@@ -21,13 +21,13 @@ from fairops.jobs.versions import promotion_log
 from fairops.report.audit_page import audit_page
 from fairops.report.findings import audit_findings
 from fairops.values import Result
-from fairops.warehouse.transcript import Transcript
+from fairops.warehouse.engines.transcript import Transcript
 
 Reference = Mapping[str, str] | Sequence[str] | None
 
 
 def audit(context: Context, asked: Asked, reference: Reference = None, exclude_small: bool = False) -> Result:
-    transcript = Transcript(context.engine)
+    transcript = Transcript(context.engine, context.config.timezone)
     context = _through(transcript, context)
     context.progress("Reading the decisions")
     subject = subject_of(context, asked)

@@ -4,30 +4,29 @@ import datetime as dt
 import json
 from collections.abc import Iterator
 from hashlib import sha256
+from pathlib import Path
 
 import polars as pl
 
 from fairops import __version__
-from fairops.config.secrets import expanded, shown
+from fairops.config.secrets import shown
 from fairops.core.audit.calibration import score_bands
 from fairops.core.audit.sample import UNKNOWN, headcount
 from fairops.core.groups import Group
-from fairops.errors import FairopsError
 from fairops.jobs.audit_measure import Measured
 from fairops.jobs.audit_subject import Subject
 from fairops.jobs.context import Context
 from fairops.report.sheets import as_csv, audit_sheets
 from fairops.store.files import new_name, sha256_of
 from fairops.values import Result
-from fairops.warehouse.files import files_of
-from fairops.warehouse.table import Request
-from fairops.warehouse.transcript import Transcript
+from fairops.warehouse.engines.transcript import Transcript
+from fairops.warehouse.sources.table import Table
 
 FORMAT = 1
 _MOST_BYTES_HASHED = 2**30  # of one source: past it, hashing would take longer than the audit
 _LABELS = ("unfavorable", "favorable", "unlabelled", "immature")
 _DECISIONS = ("declined", "accepted", "held")
-_WHAT_A_SOURCE_MEANS = {"source", "table", "query"}
+_WHAT_A_SOURCE_MEANS = {"source", "table", "query", "options"}
 
 
 def write_folder(
@@ -44,6 +43,7 @@ def write_folder(
         "subject": result["subject"],
         "files": {name: sha256(data).hexdigest() for name, data in sorted(contents.items())},
     }
+    context.confirm_sources_unchanged()
     folder = f"audits/{new_name()}"
     for name, data in (contents | {"manifest.json": _json(manifest).encode()}).items():
         files.write(f"{folder}/{name}", data)
@@ -104,7 +104,9 @@ def _manifest(context: Context, subject: Subject, transcript: Transcript) -> Res
             name: {key: value for key, value in section.items() if key not in _WHAT_A_SOURCE_MEANS}
             for name, section in sections.items()
         },
-        "sources": [_source(request) for request in {each.name: each for each in transcript.requests}.values()],
+        "sources": [
+            _source(table) for table in {(t.read.section, t.read.source): t for t in transcript.tables}.values()
+        ],
         "versions": [{"version": v.version} | state.fitted(v.version).file.as_dict() for v in subject.versions],
         "batches": [
             batch.model_dump(mode="json", include={"date", "revision", "version", "rows", "record"})
@@ -113,23 +115,19 @@ def _manifest(context: Context, subject: Subject, transcript: Transcript) -> Res
     }
 
 
-def _source(request: Request) -> Result:
-    """Only local files have a digest."""
-    try:
-        files = [] if "://" in expanded(request.settings.source or "") else files_of(request)
-    except FairopsError:
-        files = []
-    sizes = [file.path.stat().st_size for file in files]
+def _source(table: Table) -> Result:
+    """Only local files have a digest of their contents."""
+    paths, written = [Path(path) for path in table.paths], table.request.settings.query
+    described = table.read.as_dict() | {"query": written and shown(written)}
+    if not paths:
+        return described
+    sizes = [path.stat().st_size for path in paths]
     hashed = sum(sizes) <= _MOST_BYTES_HASHED
-    return {
-        "section": request.section,
-        "source": request.name,
-        "query": request.settings.query and shown(request.settings.query),
-        "files": [
-            {"name": file.path.name, "bytes": size, "sha256": sha256_of(file.path) if hashed else None}
-            for file, size in zip(files, sizes, strict=True)
-        ],
-    }
+    files = [
+        {"name": path.name, "bytes": size, "sha256": sha256_of(path) if hashed else None}
+        for path, size in zip(paths, sizes, strict=True)
+    ]
+    return described | {"files": files}
 
 
 def _json(value: Result) -> str:

@@ -20,7 +20,7 @@ from fairops.values import Result
 from fairops.warehouse.audit_counts import Banding, Cells, count_cells, median_of
 from fairops.warehouse.cells import MakeGrouping, summed
 from fairops.warehouse.counting import count
-from fairops.warehouse.transcript import Transcript
+from fairops.warehouse.engines.transcript import Transcript
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Measured:
 def measure(context: Context, transcript: Transcript, subject: Subject, threshold: float | None) -> Measured:
     config, columns = context.config, context.config.scores.groups
     missing = config.groups.missing or UNKNOWN
-    grouping_of = partial(Grouping.of, columns=columns, missing=missing, merge=config.groups.merge)
+    grouping_of = partial(
+        Grouping.of, columns=columns, missing=missing, merge=config.groups.merge, unknown=config.no_group_answers
+    )
     with transcript.hiding_scores(but=threshold):
         scores, banding, binned = _scores(context, subject, grouping_of) if subject.scored else (None, None, False)
     cells = count_cells(context.engine, subject.rows, subject.final, banding, grouping_of)

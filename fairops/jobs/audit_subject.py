@@ -12,7 +12,7 @@ from fairops.store.entries import Published
 from fairops.store.version import Version
 from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
-from fairops.warehouse.table import NoRows, Window
+from fairops.warehouse.sources.request import NoRows, Window
 
 Kind = Literal["published", "shadow", "column", "threshold", "prediction"]
 _NO_NUMBER, _NO_WHOLE = "CAST(NULL AS DOUBLE)", "CAST(NULL AS INTEGER)"

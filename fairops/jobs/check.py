@@ -1,12 +1,12 @@
 """Check: every problem of the configuration and the data, at once. It stores nothing."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from fairops.alerts.send import problem_with, send
 from fairops.config.load import BadSettings, load
-from fairops.config.settings import Source
 from fairops.core.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.aggregate import aggregate
@@ -15,11 +15,14 @@ from fairops.jobs.versions import version_in_force
 from fairops.store.salt import Salt
 from fairops.values import Result
 from fairops.warehouse.batch import read_batch
+from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.meaning import Columns
+from fairops.warehouse.columns.names import refuse_missing_columns
 from fairops.warehouse.counting import count, grouping_under
-from fairops.warehouse.meaning import Columns
+from fairops.warehouse.opening import open_columns, request_for
 from fairops.warehouse.rows import Rows
+from fairops.warehouse.sources.request import NoRows, Window
 from fairops.warehouse.survey import calendar
-from fairops.warehouse.table import NoRows, Window, refuse_missing_columns
 
 Probe = Callable[[], object]
 
@@ -66,8 +69,8 @@ def _column_probes(context: Context) -> Iterator[Probe]:
             "scores.score": (scores.score, number),
             "scores.weight": (scores.weight, lambda columns, name: columns.weight(name)),
             "scores.model": (scores.model, Columns.text),
-            "scores.prediction": (scores.prediction, partial(Columns.answer, setting="scores.prediction")),
-            "scores.decision": (scores.decision, partial(Columns.answer, setting="scores.decision")),
+            "scores.prediction": (scores.prediction, partial(Columns.answer, answers=Answers.of_predictions(scores))),
+            "scores.decision": (scores.decision, partial(Columns.answer, answers=Answers.of_decisions(scores))),
         }
     }
     home = readers.setdefault("groups" if groups.lives_apart else "scores", {})
@@ -76,9 +79,7 @@ def _column_probes(context: Context) -> Iterator[Probe]:
         home["groups.id"] = (groups.id or scores.person or scores.id, Columns.key)
     if outcomes:
         home = readers.setdefault("outcomes" if outcomes.lives_apart else "scores", {})
-        label = partial(
-            Columns.answer, setting="outcomes.label", favorable=outcomes.favorable, unknown=outcomes.unknown
-        )
+        label = partial(Columns.answer, answers=Answers.of_outcomes(outcomes))
         home |= {
             "outcomes.label": (outcomes.label, label),
             "outcomes.known_on": (outcomes.known_on, Columns.day),
@@ -90,21 +91,21 @@ def _column_probes(context: Context) -> Iterator[Probe]:
             }
     for section, settings in readers.items():
         named = {key: (name, read) for key, (name, read) in settings.items() if name}
-        yield from _probes_of(context, section, getattr(config, section), named)
+        yield from _probes_of(context, section, named)
 
 
 def _probes_of(
     context: Context,
     section: str,
-    source: Source,
     readers: dict[str, tuple[str, Callable[[Columns, str], object]]],
 ) -> Iterator[Probe]:
     sources: list[Columns] = []
     names = [name for name, _ in readers.values()]
-    yield lambda: sources.append(context.population.columns(section, source, {}, optional=names, every_column=True))
+    request = replace(request_for(context.config, section), optional=names)
+    yield lambda: sources.append(open_columns(context.engine, request))
 
     def probe(columns: Columns, key: str, name: str, read: Callable[[Columns, str], object]) -> None:
-        refuse_missing_columns({key: name}, columns.table.kinds, columns.source)
+        refuse_missing_columns({key: name}, columns.table.names, columns.source)
         read(columns, name)
 
     for columns in sources:

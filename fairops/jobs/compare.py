@@ -11,7 +11,7 @@ from fairops.errors import Refused
 from fairops.jobs.aggregate import aggregate, unstash
 from fairops.jobs.context import Context
 from fairops.values import Result
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 
 ACCEPTED_ONLY = (
     "Outcomes are seen for accepted people only. TPR, FPR and loss speak "

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 from fairops.config.load import load
 from fairops.config.settings import Config
-from fairops.errors import FairopsError, Refused
+from fairops.errors import FairopsError, Refused, TryLater
 from fairops.store.entries import Published
 from fairops.store.store import Store
 
 if TYPE_CHECKING:
-    from fairops.warehouse.engine import Engine
+    from fairops.warehouse.engines.engine import Engine
     from fairops.warehouse.population import Population
     from fairops.warehouse.rows import Rows
 
@@ -34,12 +34,13 @@ class Context:
     @cached_property
     def engine(self) -> "Engine":
         if self.config.spark:
-            from fairops.warehouse.spark import Spark
+            from fairops.warehouse.engines.spark import Spark
 
-            return Spark(self.config.spark)
-        from fairops.warehouse.servers import WithServers
+            return Spark(self.config.spark, self.config.timezone, self.store.files.staging)
+        from fairops.warehouse.engines.servers import WithServers
+        from fairops.warehouse.opening import configured_requests
 
-        return WithServers(self.config.memory_gb)
+        return WithServers(self.config.timezone, self.config.memory_gb, configured_requests(self.config))
 
     @cached_property
     def population(self) -> "Population":
@@ -54,6 +55,11 @@ class Context:
         records = [Record(b.date, str(self.store.path(b.record)), b.columns, b.weighted, b.rows) for b in batches]
         return recorded_rows(self.engine, records, columns or self.config.scores.groups)
 
+    def confirm_sources_unchanged(self) -> None:
+        """Raise TryLater if a source has changed under this job. It comes after the last read, and before any write."""
+        if "engine" in vars(self):
+            self.engine.snapshots.confirm_unchanged()
+
     def close(self) -> None:
         if "engine" in vars(self):
             self.engine.close()
@@ -66,9 +72,12 @@ def opened(config: str | Path | Config, progress: Progress | None = None) -> Ite
     context = Context(config if isinstance(config, Config) else load(config), progress)
     try:
         yield context
-    except OSError as error:
-        raise _explained(error) from None
     except Exception as error:
+        # Whatever went wrong, a source that changed meanwhile is the likely cause, and a retry the remedy.
+        if not isinstance(error, TryLater):
+            context.confirm_sources_unchanged()
+        if isinstance(error, OSError):
+            raise _explained(error) from None
         if "No space left on device" not in str(error):
             raise
         # polars reports a full disk as an error of its own.

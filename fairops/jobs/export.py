@@ -10,7 +10,8 @@ from fairops.rule.sql import decided
 from fairops.sqltext import finite, identifier, query
 from fairops.store.version import Version
 from fairops.values import Result
-from fairops.warehouse import unseen
+from fairops.warehouse.columns import unseen
+from fairops.warehouse.columns.answers import Answers
 
 _DIALECTS: dict[str, Dialect] = {"duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
 _TABLE = "fairops_exported_table"
@@ -44,7 +45,11 @@ def _placed(context: Context, version: Version, key: str) -> str:
     columns = [] if version.predictor.group_blind else grouping.columns
     folded = [f", {unseen.folded(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)]
     fallback = len(grouping.groups) if context.config.apply.unknown_group == "group_blind" else None
-    number = unseen.number(scores.score) if scores.score else unseen.answer(str(scores.prediction))
+    number = (
+        unseen.number(scores.score)
+        if scores.score
+        else unseen.answer(str(scores.prediction), Answers.of_predictions(scores))
+    )
     if version.data.model:
         number = f"CASE WHEN {unseen.is_text(str(scores.model), version.data.model)} THEN {number} END"
     return query(

@@ -19,7 +19,7 @@ from fairops.store.files import unique
 from fairops.store.state import State
 from fairops.store.version import Meaning, Version
 from fairops.values import Result, digest_of
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 
 
 def fit(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:

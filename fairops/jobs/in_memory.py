@@ -14,11 +14,11 @@ from fairops.rule.expression import record_of
 from fairops.store.parquet import as_text
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch, refuse_missing_ids
-from fairops.warehouse.duck import DuckDB
-from fairops.warehouse.table import Window, find_column
+from fairops.warehouse.columns.names import position_of
+from fairops.warehouse.engines.duckdb import DuckDB
+from fairops.warehouse.sources.request import Window
 
 TABLE = "the table"
-_POSITION = "_fairops_position"
 
 
 def fit_table(config: Config, table: pl.DataFrame) -> Version:
@@ -35,19 +35,15 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
         placements = placements_of(context, version, batch)
         record = record_of(stream, version.predictor, placements, salt)
         decided = as_text(record.drop("id", "person", "weight")).collect()
-    own_ids = table[str(find_column(str(config.scores.id), table.columns, TABLE))]
+    own_ids = table.to_series(position_of(str(config.scores.id), table.columns, TABLE) or 0)
     return decided.insert_column(0, own_ids.alias("id"))
 
 
 @contextmanager
 def _reading(config: Config, table: pl.DataFrame) -> Iterator[Context]:
     with opened(config) as context:
-        context.engine = engine = DuckDB()
-        engine.sources.register(
-            TABLE,
-            table.cast(
-                {pl.Float16: pl.Float32} | dict.fromkeys((pl.Int128, pl.UInt128, pl.Null), pl.String)
-            ).with_row_index(_POSITION, offset=1),
-            line=_POSITION,
-        )
+        context.engine = engine = DuckDB(config.timezone)
+        # DuckDB lacks these types.
+        table = table.with_columns(pl.col(pl.Float16).cast(pl.Float32))
+        engine.register(TABLE, table.with_columns(pl.col(pl.Int128, pl.UInt128, pl.Null).cast(pl.String)))
         yield context

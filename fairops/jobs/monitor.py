@@ -15,6 +15,7 @@ from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range
 from fairops.jobs.deliver import deliver
 from fairops.jobs.observe import Observer, OwnDecisions, PublishedNights
+from fairops.jobs.status import describe_late_rows
 from fairops.store import monitoring
 from fairops.store.entries import Message, Monitored
 from fairops.store.files import RESTRICTED, unique
@@ -76,6 +77,7 @@ def replay(
 def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: int | None, announce: bool) -> Result:
     store = context.store
     observed = _observed(context, observer, day, shadow)
+    context.confirm_sources_unchanged()
     checks, unread = checks_of(observed), bool(observer.outcomes_fault and not observed.matured)
     counts, table = monitoring.observed_table(observed), monitoring.checks_table(checks, day)
     identity = sha256(counts + table).hexdigest()
@@ -136,12 +138,15 @@ def _with_incidents(
     opened = [each for each in incidents if announce and can_tell and not (each.announced or each.resolved)]
     # Whoever heard that an incident opened hears that it closed, even from a backfill.
     resolved = [each for each in incidents if each.resolved and each.announced]
+    late = {f"late {day} {state.live[day].revision}": (day, rows) for day, rows in state.late_rows.items()}
+    late = {name: found for name, found in late.items() if announce and can_tell and name not in state.findings}
     message = None
-    if can_tell and (opened or resolved or findings):
-        title, body, level = compose(context.config.name, run.date, opened, resolved, list(findings.values()))
+    if can_tell and (opened or resolved or findings or late):
+        news = opened, resolved, list(findings.values()), dict(late.values())
+        title, body, level = compose(context.config.name, run.date, *news)
         message = Message(id=f"{run.date}-{unique()}", title=title, body=body, level=level)
     incidents = [each.but(announced=True) if each in opened else each for each in incidents]
-    return run.but(incidents=incidents, findings=list(findings), message=message)
+    return run.but(incidents=incidents, findings=[*findings, *late], message=message)
 
 
 def _night(context: Context, run: Monitored, checks: Sequence[Check]) -> Result:
@@ -160,4 +165,5 @@ def _result(context: Context, nights: list[Result], shadow: int | None) -> Resul
         "alert": bool(open_then) or any(check["verdict"] == "alert" for check in nights[-1]["checks"]),
         "nights": nights,
         "incidents": [each.as_dict() for each in open_then],
+        "late_rows": describe_late_rows(context.store.log.state()) if shadow is None else [],
     }

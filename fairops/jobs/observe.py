@@ -18,11 +18,11 @@ from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.aggregate import unstash
 from fairops.jobs.context import Context
 from fairops.warehouse.cohorts import count_cohorts, rows_by_day
+from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.counting import count, grouping_under
 from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
-from fairops.warehouse.spellings import favorable_answer
-from fairops.warehouse.table import NoRows, Window
+from fairops.warehouse.sources.request import NoRows, Window
 
 # Windows stop growing at this many rows: they hold evidence enough, and a night's cost stays bounded.
 _WINDOW_ROWS = 4_000_000
@@ -126,9 +126,9 @@ class PublishedNights(Observer):
 
     def _refuse_other_outcome(self, number: int) -> None:
         fitted, outcomes = self.context.store.version(number).data, self.context.config.needs_outcomes()
-        if fold(fitted.label) == fold(outcomes.label) and favorable_answer(fitted.favorable) != favorable_answer(
-            outcomes.favorable
-        ):
+        then, now = Answers.of_outcomes(outcomes.but(favorable=fitted.favorable)), Answers.of_outcomes(outcomes)
+        # A new word for a good outcome may join the list, as when loans start to be prepaid.
+        if fold(fitted.label) == fold(outcomes.label) and not then.yes_words <= now.yes_words:
             raise Refused(
                 "meaning_changed",
                 f"Version {number} was fitted with outcomes.favorable = {fitted.favorable!r}, "

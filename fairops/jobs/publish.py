@@ -61,6 +61,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
     with store.files.staging() as folder:
         recorder = Recorder(context, folder, night.day, night.next_revision, with_feed=not night.shadow)
         draft = recorder.decide(batch, night.version, salt.text)
+        context.confirm_sources_unchanged()
         changes = None
         status: Status = "published"
         if night.published:
@@ -96,6 +97,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
             salt=salt.fingerprint,
             by=who(revision.by) if revision else None,
             reason=revision.reason if revision else None,
+            read=batch.rows.read,
         )
         _commit(store, night, salt, entry, draft.feed)
     return entry, status

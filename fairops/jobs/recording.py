@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 import polars as pl
 
-from fairops.errors import Refused, TryLater
+from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.rule.expression import record_of
 from fairops.rule.placement import Placement, place
@@ -17,10 +17,11 @@ from fairops.store.feed import feed_of
 from fairops.store.parquet import sink
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
-from fairops.warehouse.failures import explained
+from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.sources.request import source_changed
 
 if TYPE_CHECKING:
-    from fairops.warehouse.spark import Spark
+    from fairops.warehouse.engines.spark import Spark
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,7 @@ class Recorder:
             rows = record_of(self._context.engine.stream(batch.select()), predictor, placements, salt)
             draft = self._by_polars("decided", rows.with_columns(version=pl.lit(version.version, pl.Int32)), batch)
         if draft.rows != batch.size:
-            message = f"{batch.rows.name} changed while it was being read."
-            raise TryLater("source_changed", message, "Nothing was published. Run it again, and set batches.ready.")
+            raise source_changed(batch.rows.name)
         return draft
 
     def rewrite(self, select: str, batch: Batch) -> Draft:

@@ -16,7 +16,7 @@ from fairops.report.version_page import version_page
 from fairops.store import monitoring
 from fairops.store.files import new_name
 from fairops.values import Result
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 
 _MOST_NIGHTS = 366
 

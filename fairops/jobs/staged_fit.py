@@ -13,7 +13,7 @@ from fairops.jobs.fit import fit_counts
 from fairops.store.entries import Stored
 from fairops.store.version import Meaning
 from fairops.values import Result, digest_of
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 
 _START_AGAIN = "Run the fit again from its aggregate step."
 

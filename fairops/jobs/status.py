@@ -6,6 +6,7 @@ from fairops.jobs.context import Context
 from fairops.jobs.dates import scheduled
 from fairops.jobs.versions import version_in_force
 from fairops.limits import MAX_DATES_IN_RANGE
+from fairops.store.state import State
 from fairops.values import Result
 
 
@@ -34,7 +35,13 @@ def status(context: Context, as_of: dt.date | None = None) -> Result:
         and last.model_dump(mode="json", include={"date", "version", "revision", "rows", "accepted"})
         | {"held": sum(last.held.values()), "held_by_reason": last.held},
         "missing_nights": [str(day) for day in missing],
+        "late_rows": describe_late_rows(state),
         "last_monitored": str(max(state.runs[None])) if state.runs[None] else None,
         "incidents": [incident.as_dict() for incident in state.open_incidents],
         "undelivered_messages": len(state.queued),
     }
+
+
+def describe_late_rows(state: State) -> list[Result]:
+    """Return the published dates that must be applied again, as `apply` last found them."""
+    return [{"date": str(day), "rows": rows} for day, rows in state.late_rows.items()]

@@ -1,11 +1,11 @@
-"""The store in an S3 bucket. A PUT is atomic, and If-None-Match makes it create-if-absent."""
+"""The store in a bucket. A PUT is atomic, and a condition on it makes it create-if-absent."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fairops import s3
+from fairops import buckets
 from fairops.errors import TryLater
 from fairops.store.files import FEED, unique
 
@@ -13,7 +13,7 @@ from fairops.store.files import FEED, unique
 class Bucket:
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        self._bucket, prefix = s3.bucket_of(self._url)
+        self._bucket, prefix = buckets.bucket_of(self._url)
         self._prefix = f"{prefix}/" if prefix else ""
         self._downloads = TemporaryDirectory(prefix="fairops-")
 
@@ -21,7 +21,7 @@ class Bucket:
         self._downloads.cleanup()
 
     def read(self, key: str) -> bytes | None:
-        with s3.plain_errors(self._url):
+        with buckets.plain_errors(self._url):
             try:
                 return bytes(self._bucket.get(self._prefix + key).bytes())
             except FileNotFoundError as error:
@@ -31,7 +31,7 @@ class Bucket:
     def create(self, key: str, data: bytes) -> bool:
         from obstore.exceptions import AlreadyExistsError
 
-        with s3.plain_errors(self._url):
+        with buckets.plain_errors(self._url):
             try:
                 self._bucket.put(self._prefix + key, data, mode="create")
             except AlreadyExistsError:
@@ -42,7 +42,7 @@ class Bucket:
         return True
 
     def write(self, key: str, data: bytes) -> None:
-        with s3.plain_errors(self._url):
+        with buckets.plain_errors(self._url):
             self._bucket.put(self._prefix + key, data)
 
     @contextmanager
@@ -51,7 +51,7 @@ class Bucket:
             yield Path(folder)
 
     def put(self, key: str, staged: Path) -> None:
-        with s3.plain_errors(self._url):
+        with buckets.plain_errors(self._url):
             # 10,000 parts at most, so large files need large parts.
             self._bucket.put(self._prefix + key, staged, chunk_size=max(16 << 20, staged.stat().st_size // 5_000))
 
@@ -59,9 +59,9 @@ class Bucket:
         # The feed is replaced in place. Every other file that is fetched never changes.
         path = Path(self._downloads.name) / (unique() if key.startswith(FEED) else key)
         if not path.exists():
-            with s3.plain_errors(self._url):
+            with buckets.plain_errors(self._url):
                 try:
-                    s3.download(self._bucket, self._prefix + key, partial := Path(self._downloads.name) / unique())
+                    buckets.download(self._bucket, self._prefix + key, partial := Path(self._downloads.name) / unique())
                 except FileNotFoundError as error:
                     _unless_missing_bucket(error)
                     return None
@@ -70,12 +70,12 @@ class Bucket:
         return path
 
     def keys(self, prefix: str) -> list[str]:
-        with s3.plain_errors(self._url):
+        with buckets.plain_errors(self._url):
             found = self._bucket.list(self._prefix + prefix).collect()
         return sorted(each["path"].removeprefix(self._prefix) for each in found)
 
     def delete(self, key: str) -> None:
-        with s3.plain_errors(self._url):
+        with buckets.plain_errors(self._url):
             self._bucket.delete(self._prefix + key)
 
     def location(self, key: str) -> str:
@@ -83,6 +83,5 @@ class Bucket:
 
 
 def _unless_missing_bucket(error: FileNotFoundError) -> None:
-    """A missing bucket is a 404 too, and must not pass for an empty store."""
-    if "NoSuchBucket" in str(error):
+    if buckets.bucket_is_missing(error):
         raise error

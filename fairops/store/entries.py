@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from fairops.core.incidents import Incident
+from fairops.provenance import SourceRead
 from fairops.values import Value
 
 
@@ -65,6 +66,14 @@ class Published(Entry):
     changed_ids: Stored | None = None
     by: str | None = None
     reason: str | None = None
+    read: tuple[SourceRead, ...] = ()  # the batch's source first
+
+
+class LateRowsFound(Entry):
+    """Published dates whose source has gained rows, and how many. Zero takes back an earlier finding."""
+
+    kind: Literal["late"] = "late"
+    rows: dict[dt.date, int]
 
 
 class Message(Value):
@@ -83,7 +92,7 @@ class Monitored(Entry):
     counts: Stored
     checks: Stored
     incidents: list[Incident]  # those that this run opened, kept open or resolved
-    findings: list[str]  # gaps within the version's bound, each reported once
+    findings: list[str]  # gaps within the version's bound, and dates with late rows, each reported once
     message: Message | None  # queued for delivery
 
 
@@ -101,4 +110,4 @@ class Purged(Entry):
     reason: str | None
 
 
-AnyEntry = Fitted | Promoted | RolledBack | Published | Monitored | Delivered | Purged
+AnyEntry = Fitted | Promoted | RolledBack | Published | LateRowsFound | Monitored | Delivered | Purged

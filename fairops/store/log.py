@@ -12,7 +12,7 @@ from fairops.store.entries import AnyEntry, Entry
 from fairops.store.files import Files
 from fairops.store.state import State
 
-FORMAT = 1
+FORMAT = 2
 _INDEX = "log/index.jsonl"  # the entries so far in one file, to spare a request for each
 _INDEX_EVERY = 32
 

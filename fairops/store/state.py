@@ -10,6 +10,7 @@ from fairops.store.entries import (
     AnyEntry,
     Delivered,
     Fitted,
+    LateRowsFound,
     Message,
     Monitored,
     Promoted,
@@ -41,6 +42,7 @@ class State:
         self.findings: set[str] = set()
         self.queued: dict[str, Message] = {}
         self.delivered: dict[str, set[str]] = defaultdict(set)  # targets, by message
+        self.late_rows: dict[dt.date, int] = {}  # that are in the source, and not decided yet
         self.purged_before = dt.date.min
         self.salt: str | None = None
 
@@ -56,6 +58,10 @@ class State:
             case Published():
                 self.batches[entry.version if entry.shadow else None][entry.date] = entry
                 self.salt = self.salt or (None if entry.shadow else entry.salt)
+                if not entry.shadow:
+                    self.late_rows.pop(entry.date, None)
+            case LateRowsFound():
+                self.late_rows = {day: rows for day, rows in sorted((self.late_rows | entry.rows).items()) if rows}
             case Monitored():
                 self.runs[entry.shadow][entry.date] = entry
                 self.incidents |= {incident.id: incident for incident in entry.incidents}
@@ -67,6 +73,7 @@ class State:
                     self.queued.pop(entry.message, None)
             case Purged():
                 self.purged_before = max(self.purged_before, entry.before)
+                self.late_rows = {day: rows for day, rows in self.late_rows.items() if day >= self.purged_before}
 
     @property
     def live(self) -> dict[dt.date, Published]:

@@ -4,10 +4,10 @@ import json
 from hashlib import sha256
 from pathlib import Path
 
+from fairops.buckets import is_bucket
 from fairops.config.secrets import expanded, shown
 from fairops.config.settings import Config
 from fairops.errors import Refused
-from fairops.s3 import is_s3
 from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
 from fairops.store.files import Files, Folder, sha256_of
@@ -24,11 +24,13 @@ class Store:
     @classmethod
     def of(cls, config: Config) -> "Store":
         location = expanded(config.store)
-        if is_s3(location):
+        if is_bucket(location):
             return cls(Bucket(location))
         if "://" in location:
             raise Refused(
-                "bad_config", f"store cannot be {shown(config.store)}.", "Use a folder or s3://bucket/prefix."
+                "bad_config",
+                f"store cannot be {shown(config.store)}.",
+                "Use a folder, or a bucket on s3://, gs:// or az://.",
             )
         return cls(Folder(config.folder / Path(location).expanduser()))
 

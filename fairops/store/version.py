@@ -3,11 +3,13 @@
 import datetime as dt
 from typing import Literal
 
-from fairops.config.settings import Cell, Config, FitSettings, Merges
+from fairops.config.settings import Cell, Cells, Config, FitSettings, Merges
 from fairops.core.findings import Evidence
 from fairops.core.groups import fold
 from fairops.core.predictor import Predictor
 from fairops.errors import Refused
+from fairops.provenance import SourceRead
+from fairops.store.log import FORMAT
 from fairops.values import Value
 
 
@@ -20,11 +22,18 @@ class Meaning(Value):
     groups: list[str]
     missing: str | None
     merge: Merges
+    unknown: list[Cell] | None = None
+    # The values of a prediction that is written in words.
+    accepted: Cells | None = None
+    declined: Cells | None = None
+    undecided: Cells | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Meaning":
-        scores = config.scores.model_dump(include={"score", "prediction", "higher_is_better", "groups"})
-        return cls(**scores, missing=config.groups.missing, merge=config.groups.merge)
+        keys = {"score", "prediction", "higher_is_better", "groups"}
+        keys |= set() if config.scores.decision else {"accepted", "declined", "undecided"}
+        groups = config.groups.model_dump(include={"missing", "merge", "unknown"})
+        return cls(**config.scores.model_dump(include=keys), **groups)
 
 
 class Provenance(Value):
@@ -32,7 +41,7 @@ class Provenance(Value):
 
     source: str
     label: str
-    favorable: Cell | None
+    favorable: Cells | None
     observed_for: Literal["everyone", "accepted"]
     model: str | None = None
     first_date: dt.date | None = None
@@ -44,10 +53,11 @@ class Provenance(Value):
     binned: bool = False
     epsilon: float | None = None
     maturity_unknown: bool = False
+    read: tuple[SourceRead, ...] = ()
 
 
 class Version(Value):
-    format: int = 1
+    format: int = FORMAT
     version: int
     name: str
     created_at: dt.datetime
@@ -69,7 +79,7 @@ class Version(Value):
         now = Meaning.of(config).as_dict()
         for key, frozen in self.meaning.as_dict().items():
             if fold(frozen) != fold(now[key]) and frozen != now[key]:
-                section = "groups" if key in ("missing", "merge") else "scores"
+                section = "groups" if key in ("missing", "merge", "unknown") else "scores"
                 raise Refused(
                     "meaning_changed",
                     f"Version {self.version} was fitted with {section}.{key} = {frozen!r}, "

@@ -1,17 +1,19 @@
 """Whether a date's rows have arrived in their source."""
 
 import datetime as dt
+import math
+from dataclasses import replace
 
-from fairops.config.secrets import expanded, shown
+from fairops.config.secrets import shown
+from fairops.config.settings import Source
 from fairops.errors import Refused, TryLater
-from fairops.s3 import is_s3
 from fairops.sqltext import literal
-from fairops.warehouse.engine import offenders, row_count
-from fairops.warehouse.files import matching
+from fairops.warehouse.columns import spellings
+from fairops.warehouse.engines.engine import offenders, row_count
+from fairops.warehouse.opening import request_for
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
-from fairops.warehouse.s3_source import matching_keys
-from fairops.warehouse.table import NoRows
+from fairops.warehouse.sources.request import NoRows
 
 
 def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Rows:
@@ -23,15 +25,16 @@ def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Ro
         raise _not_yet(day, absent.message) from None
     tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
     if not row_count(population.engine, tonight.sql):
-        raise _not_yet(day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}.")
+        where = f" where {condition}" if (condition := rows.read[0].where) else ""
+        raise _not_yet(day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}{where}.")
     if rows.dated:
         # Such rows would belong to no batch, and never be decided.
         other = f"OR day <> {literal(day)}" if population.config.batches_have_own_place else ""
-        if strays := offenders(population.engine, rows.where(f"day IS NULL {other}").sql):
+        if strays := offenders(population.engine, rows.where(f"day IS NULL {other}").sql, rows.places):
             raise Refused(
                 "stray_rows",
                 f"{rows.name}: {strays[0]:,} rows have no date{f' or another than {day}' if other else ''}{strays[1]}.",
-                f"Nothing was published. Correct {population.config.scores.date}, or check timezone.",
+                f"Nothing was published. Correct {population.config.batch_date}, or check timezone.",
             )
     return tonight
 
@@ -41,18 +44,39 @@ def _wait_until_ready(population: Population, day: dt.date) -> None:
     if (ready := config.batches.ready) is None:
         return
     if ready.lstrip().lower().startswith(("select ", "select\n", "with ")):
-        asking = config.batches.but(table=None, query=ready)
-        try:
-            table = population.columns("batches", asking, {}, night=day).table
-        except NoRows as absent:
-            raise _not_yet(day, absent.message) from None
-        answers = population.engine.query(f"SELECT * FROM {table.sql} AS r LIMIT 1").rows()
-        if not (answers and answers[0][0]):
+        if not _is_true(_ask(population, ready, day)):
             raise _not_yet(day, "The query in batches.ready does not say that it is complete.")
         return
-    marker = expanded(ready).replace("{date}", str(day))
-    if not (matching_keys(marker, shown(ready), empty_too=True) if is_s3(marker) else matching(marker, config.folder)):
+    marker = replace(request_for(config, "batches", Source(source=ready)), night=day)
+    if not population.engine.snapshots.exists(marker):
         raise _not_yet(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
+
+
+def _ask(population: Population, ready: str, day: dt.date) -> object:
+    """Return the first value of a query on the batches' database."""
+    request = request_for(population.config, "batches")
+    asking = request.settings.but(table=None, query=ready, where=None)
+    try:
+        table = population.engine.open(replace(request, settings=asking, every_column=True, night=day))
+    except NoRows as absent:
+        raise _not_yet(day, absent.message) from None
+    answers = population.engine.query(f"SELECT * FROM {table.sql} AS r LIMIT 1").rows()
+    return answers[0][0] if answers else None
+
+
+def _is_true(value: object) -> bool:
+    """A driver may return a number or a truth value as text."""
+    word = spellings.answer(value)
+    if isinstance(value, dt.date) or word in spellings.MISSING:
+        return word not in spellings.MISSING
+    try:
+        return float(word) != 0 and not math.isnan(float(word))
+    except ValueError:
+        raise Refused(
+            "bad_config",
+            f"The query in batches.ready gave {word[:40]!r}, which is neither true nor false.",
+            "Make it a comparison, such as SELECT status = 'done' FROM loads.",
+        ) from None
 
 
 def _not_yet(day: dt.date, cause: str) -> TryLater:

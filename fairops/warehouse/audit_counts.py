@@ -12,7 +12,7 @@ from fairops.core.groups import Grouping
 from fairops.sqltext import band_of, literal, query
 from fairops.warehouse.cells import MakeGrouping, grouping_among, refuse_too_many, summed
 from fairops.warehouse.counting import count
-from fairops.warehouse.engine import Engine
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 _MOST_CELLS = 20_000_000

@@ -11,7 +11,7 @@ from fairops.limits import MAX_GROUP_SPELLINGS
 from fairops.sqltext import literals, query
 from fairops.warehouse.arrival import arrived_rows
 from fairops.warehouse.cells import refuse_too_many
-from fairops.warehouse.engine import Engine, offenders
+from fairops.warehouse.engines.engine import Engine, offenders
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
 
@@ -62,7 +62,7 @@ def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batc
 
 
 def refuse_missing_ids(engine: Engine, rows: Rows) -> None:
-    if nameless := offenders(engine, rows.where("id IS NULL").sql):
+    if nameless := offenders(engine, rows.where("id IS NULL").sql, rows.places):
         raise Refused(
             "missing_id",
             f"{rows.name}: {nameless[0]:,} rows have no id{nameless[1]}.",
@@ -78,7 +78,7 @@ def _refuse_bad_ids(engine: Engine, rows: Rows, column: str) -> None:
         refuse_missing_ids(engine, rows)
     if repeats:
         twice = f"id IN (SELECT id FROM {rows.sql} AS r GROUP BY id HAVING count(*) > 1)"
-        count, where = offenders(engine, rows.where(twice).sql) or (0, "")
+        count, where = offenders(engine, rows.where(twice).sql, rows.places) or (0, "")
         raise Refused(
             "duplicate_id",
             f"{rows.name}: {count:,} rows share their {column} with another row{where}.",

@@ -17,7 +17,7 @@ from fairops.core.groups import Grouping, Spelling
 from fairops.errors import Refused
 from fairops.limits import MAX_GROUP_SPELLINGS, MAX_GROUPS
 from fairops.sqltext import LARGEST_FLOAT, by_range, literal, query
-from fairops.warehouse.engine import Engine
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 MakeGrouping = Callable[[Mapping[Spelling, float]], Grouping]

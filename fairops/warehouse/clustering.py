@@ -7,7 +7,7 @@ import numpy as np
 from fairops.core.counts import Floats
 from fairops.core.groups import Grouping
 from fairops.sqltext import query
-from fairops.warehouse.engine import Engine
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 

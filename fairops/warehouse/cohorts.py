@@ -11,7 +11,7 @@ from fairops.core.groups import Grouping
 from fairops.sqltext import band_of, literal, query
 from fairops.warehouse.cells import summed
 from fairops.warehouse.clustering import clustering
-from fairops.warehouse.engine import Engine
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 

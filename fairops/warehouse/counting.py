@@ -22,7 +22,7 @@ from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.sqltext import by_range, literal
 from fairops.warehouse.cells import GroupCells, MakeGrouping, by_group, cell_sql, cells_of, grouping_in
-from fairops.warehouse.engine import Engine, first_row, row_count
+from fairops.warehouse.engines.engine import Engine, first_row, row_count
 from fairops.warehouse.rows import Rows
 
 _SAMPLE = 110_000
@@ -40,7 +40,9 @@ class Counted:
 
 def grouping_under(config: Config) -> MakeGrouping:
     groups = config.groups
-    return lambda people: Grouping.of(people, config.scores.groups, groups.missing, groups.merge)
+    return lambda people: Grouping.of(
+        people, config.scores.groups, groups.missing, groups.merge, config.no_group_answers
+    )
 
 
 def count(engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = False) -> Counted:

@@ -1,15 +1,16 @@
 """Joining outcomes and protected values to scored rows, so that no row is added or lost."""
 
+import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.errors import Refused
-from fairops.sqltext import query
-from fairops.warehouse.engine import Engine, first_row, row_count
-from fairops.warehouse.meaning import Columns
+from fairops.sqltext import literal, query
+from fairops.warehouse.columns.meaning import Columns
+from fairops.warehouse.columns.spellings import roughly_folded
+from fairops.warehouse.engines.engine import Engine, first_row, row_count
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups, in_window
-from fairops.warehouse.spellings import roughly_folded
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 
 _SIFT_FROM = 4  # outcomes for each row
 
@@ -25,22 +26,27 @@ class Reported:
     label: str
 
 
-def join_outcomes(rows: Rows, outcomes: Reported, window: Window, carried: Sequence[str], read_once: bool) -> Rows:
+def join_outcomes(
+    rows: Rows, outcomes: Reported, window: Window, as_of: dt.date | None, carried: Sequence[str], read_once: bool
+) -> Rows:
     """The groups, the `carried` columns and the label. Unless they are `read_once`, the join is kept."""
     engine, source, day = outcomes.columns.engine, outcomes.columns.source, outcomes.day
+    rows = rows.but(read=(*rows.read, outcomes.columns.table.read))
+    known_on = f"coalesce({outcomes.known_on or NO_DAY}, DATE '0001-01-01')"
     mine, theirs = _comparable(
         engine,
         _Key("id", rows.whole_ids, rows.sql),
-        _Key(*outcomes.columns.key(outcomes.key), outcomes.columns.table.sql),
+        _Key(*outcomes.columns.key(outcomes.key), outcomes.columns.sql),
     )
     reported = query(
         "reported_outcomes",
-        outcomes=outcomes.columns.table.sql,
+        outcomes=outcomes.columns.sql,
         key=theirs,
         day=day or NO_DAY,
-        known_on=f"coalesce({outcomes.known_on or NO_DAY}, DATE '0001-01-01')",
+        known_on=known_on,
         label=outcomes.label,
         in_window=in_window(day, window) if day else "TRUE",
+        is_known=f"{known_on} <= {literal(as_of)}" if as_of and outcomes.known_on else "TRUE",
     )
     # One night needs few of the outcomes, so those are sifted out. Otherwise, one row a key needs no settling.
     size = row_count(engine, rows.sql) if rows.size is None else rows.size
@@ -65,14 +71,14 @@ def join_outcomes(rows: Rows, outcomes: Reported, window: Window, carried: Seque
 
 def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> Rows:
     mine, theirs = _comparable(
-        people.engine, _Key("person", rows.whole_persons, rows.sql), _Key(*people.key(key), people.table.sql)
+        people.engine, _Key("person", rows.whole_persons, rows.sql), _Key(*people.key(key), people.sql)
     )
-    own = rows.group_columns
+    own, rows = rows.group_columns, rows.but(read=(*rows.read, people.table.read))
     joined = query(
         "join_groups",
         rows=rows.sql,
         columns=_columns_but(people.engine, rows, own),
-        people=people.table.sql,
+        people=people.sql,
         row_key=mine,
         key=theirs,
         groups=as_groups([f"nullif({people.text(name)}, '')" for name in names]),

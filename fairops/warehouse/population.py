@@ -1,19 +1,26 @@
 """The one reading path: a configuration's sources as Rows, for fit, apply, monitor and audit."""
 
 import datetime as dt
-from collections.abc import Mapping, Sequence
-from typing import Any
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 from fairops.config.settings import Config, Outcomes, Source
-from fairops.errors import Refused
+from fairops.errors import Refused, TryLater, listed
 from fairops.sqltext import finite, literal, query
-from fairops.warehouse.engine import Engine
+from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.meaning import Columns
+from fairops.warehouse.columns.names import plain_name
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.joins import Reported, join_groups, join_outcomes
-from fairops.warehouse.meaning import Columns
+from fairops.warehouse.opening import open_columns, request_for
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups
-from fairops.warehouse.table import Request, Window
+from fairops.warehouse.sources.pattern import dates_in
+from fairops.warehouse.sources.request import NoRows, Request, Window
+from fairops.warehouse.sources.table import FILE, ROW
 
 _NO_ANSWER = "CAST(NULL AS INTEGER)"
+_NAME_OF_A_DATE = re.compile(r"(.*_)?(date|day|dt|ds|time|timestamp|ts|month|year)(_.*)?|.*_(on|at)")
 
 
 class Population:
@@ -25,12 +32,20 @@ class Population:
         """The scores' own source. With `decided`, the decisions made elsewhere come along."""
         scores, outcomes = self.config.scores, self.config.needs_outcomes() if labelled else None
         inline = outcomes if outcomes and not outcomes.lives_apart else None
+        # A file can be written before its decisions and outcomes are known.
+        later = self._wanted("decision") if decided else {}
+        later |= _named("outcomes", inline, "label", "known_on") if inline else {}
         wanted = self._wanted("id", "person", "date", "score", "prediction", "weight", "model")
-        wanted |= self._wanted("decision") if decided else {}
-        wanted |= _named("outcomes", inline, "label", "known_on") if inline else {}
-        columns = self.columns("scores", scores, wanted | self._wanted_groups(), window=window)
+        request = replace(
+            request_for(self.config, "scores"),
+            wanted=wanted | later | self._wanted_groups(),
+            date_column=scores.date,
+            dates=window,
+            path_dates=window,
+        )
+        columns = open_columns(self.engine, request, may_lack=later.values())
         label = _known_label(columns, inline, as_of) if inline else _NO_ANSWER
-        rows = self._rows(columns, strict=True, label=label, decided=decided)
+        rows = self._rows(columns, scores.date, strict=True, label=label, decided=decided)
         if window and not rows.dated:
             raise Refused("bad_config", "--from and --to need a date for each row.", "Set scores.date.")
         rows = self.with_groups(rows.within(window), required=True)
@@ -41,17 +56,28 @@ class Population:
         return rows if scores.person else rows.but(select=f"SELECT r.*, id AS person FROM {rows.sql} AS r")
 
     def night(self, day: dt.date, needs_groups: bool) -> Rows:
-        """Every row of the source that holds this date's batch, whatever its date."""
-        config = self.config
-        section = "batches" if config.batches.lives_apart else "scores"
-        wanted = self._wanted("id", "person", "score", "prediction", "model")
-        # Where the place of a batch already says what it is, its files may leave these out.
+        """The rows of the source that holds this date's batch. They can include rows of other dates."""
+        request = self.batch_request(Window(day, day), night=day)
+        wanted = {**request.wanted} | self._wanted("id", "person", "score", "prediction", "model")
         spare = self._wanted("weight")
-        located = section == "batches" or config.batches_have_own_place
-        (spare if located else wanted).update(self._wanted("date"))
         (wanted if needs_groups else spare).update(self._wanted_groups())
-        columns = self.columns(section, config.batch_source, wanted, optional=[*spare.values()], night=day)
-        return self._rows(columns, strict=False, label=_NO_ANSWER, decided=False)
+        columns = open_columns(
+            self.engine, replace(request, wanted=wanted, optional=[*request.optional, *spare.values()])
+        )
+        self._refuse_unless_dated(columns, day)
+        return self._rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
+
+    def batch_request(self, dates: Window, night: dt.date | None) -> Request:
+        """Return a request for the batches of some dates that asks for their date column alone."""
+        config, date = self.config, self.config.batch_date
+        request = replace(request_for(config, "batches" if config.batches.lives_apart else "scores"), night=night)
+        if config.batches_have_own_place:
+            # Every row there should be of that date, so all are read, and the place can stand in for the column.
+            return replace(request, optional=[date] if date else [])
+        request = replace(request, date_column=date, dates=dates)
+        if config.batches.lives_apart and config.batches.date is None:
+            return replace(request, optional=[date] if date else [])
+        return replace(request, wanted={f"{request.section}.date": date} if date else {})
 
     def with_outcomes(
         self, rows: Rows, window: Window, as_of: dt.date | None, carried: Sequence[str], read_once: bool = False
@@ -64,64 +90,111 @@ class Population:
             key, date = outcomes.id or key, outcomes.date
         wanted = {"outcomes.id": key} | _named("outcomes", outcomes, "label", "known_on")
         wanted |= {"outcomes.date": date} if date else {}
-        section, settings = ("outcomes", outcomes) if apart else ("scores", scores)
         # An undated source is tonight's batch, and tonight's batch need not have labels.
         spare = [] if apart or date else [wanted.pop("outcomes.label")]
-        columns = self.columns(section, settings, wanted, optional=spare, window=Window() if apart else window)
+        request = replace(
+            request_for(self.config, "outcomes" if apart else "scores"),
+            wanted=wanted,
+            optional=spare,
+            date_column=date,
+            dates=window if date else Window(),
+            path_dates=Window() if apart else window,
+        )
+        columns = open_columns(
+            self.engine, request, may_lack=[] if apart else [outcomes.label, outcomes.known_on or ""]
+        )
         day = columns.day(date) if date or not apart else None
         if day and not rows.dated:
             raise Refused("bad_config", "outcomes.date needs a date for each score.", "Set scores.date.")
-        label = _known_label(columns, outcomes, as_of) if columns.table.find(outcomes.label) else _NO_ANSWER
-        reported = Reported(columns, key, day, _known_on(columns, outcomes), label)
-        return join_outcomes(rows, reported, window, carried, read_once)
-
-    def columns(self, section: str, settings: Source, wanted: Mapping[str, str], **details: Any) -> Columns:
-        # A section with only a table or a query reads from the scores' database.
-        settings = settings.but(source=settings.source or self.config.scores.source)
-        table = self.engine.open(Request(section, settings, self.config.folder, wanted, **details))
-        return Columns(self.engine, table, self.config.timezone)
-
-    def _rows(self, columns: Columns, strict: bool, label: str, decided: bool) -> Rows:
-        scores, table = self.config.scores, columns.table
-        (key, whole_ids), day = columns.key(scores.id), columns.day(scores.date)
-        person, whole_persons = columns.key(scores.person) if scores.person else (key, whole_ids)
-        if scores.score:
-            score = finite(columns.number(scores.score, strict))
-        else:
-            score = columns.answer(scores.prediction, "scores.prediction") if scores.prediction else "NULL"
-        weight = columns.weight(scores.weight) if scores.weight and table.find(scores.weight) else None
-        own_groups = [None] * len(scores.groups) if self.config.groups.lives_apart else scores.groups
-        select = query(
-            "scored_rows",
-            source=table.sql,
-            id=key,
-            person=person,
-            day=day or NO_DAY,
-            score=score,
-            weight=weight or literal(1.0),
-            model=columns.text(scores.model),
-            decision=columns.answer(scores.decision, "scores.decision") if decided and scores.decision else _NO_ANSWER,
-            label=label,
-            groups=as_groups([columns.text(name) for name in own_groups]),
-            file=table.file,
-            line=table.line,
-        )
-        return Rows(select, columns.source, len(own_groups), bool(day), bool(weight), whole_ids, whole_persons)
+        label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes)) if columns.has(outcomes.label) else None
+        reported = Reported(columns, key, day, _known_on(columns, outcomes), label or _NO_ANSWER)
+        return join_outcomes(rows, reported, window, as_of, carried, read_once)
 
     def with_groups(self, rows: Rows, required: bool) -> Rows:
         """Rows with the protected values that live apart. No row is added or lost."""
         groups, names = self.config.groups, self.config.scores.groups
         if not groups.lives_apart:
             return rows
-        key = self.config.scores.person or self._id()
-        wanted = {"groups.id": groups.id or key} | {f"scores.groups[{i}]": name for i, name in enumerate(names)}
+        key = groups.id or self.config.scores.person or self._id()
+        wanted = {"groups.id": key} | {f"scores.groups[{i}]": name for i, name in enumerate(names)}
         try:
-            columns = self.columns("groups", groups, wanted)
-        except Refused:
+            columns = self._open_groups(replace(request_for(self.config, "groups"), wanted=wanted))
+        except (Refused, _NoGroups):
             if required:
                 raise
             return rows
-        return join_groups(rows, columns, groups.id or key, names)
+        return join_groups(rows, columns, key, names)
+
+    def _open_groups(self, request: Request) -> Columns:
+        """A table that is being loaded again is empty for a while, and would leave everyone without a group."""
+        remedy = "Nothing was published. Run it again once it has been loaded."
+        try:
+            columns = open_columns(self.engine, request)
+        except NoRows as absent:
+            raise _NoGroups("groups_not_ready", absent.message, f"{remedy} {absent.remedy}") from None
+        if self.engine.query(f"SELECT 1 AS one FROM {columns.sql} AS r LIMIT 1").is_empty():
+            raise _NoGroups("groups_not_ready", f"{request.name}, the source of the groups, has no rows.", remedy)
+        return columns
+
+    def _refuse_unless_dated(self, columns: Columns, day: dt.date) -> None:
+        """Batches may lack the scores' date column only if nothing in them suggests that they have dates."""
+        config, table = self.config, columns.table
+        if config.batches_have_own_place or not config.batch_date or columns.has(config.batch_date):
+            return
+        signs = [
+            name
+            for name, kind in table.kinds.items()
+            if kind in ("date", "time", "zoned_time") or _NAME_OF_A_DATE.fullmatch(plain_name(name))
+        ]
+        signs += [place.name for place in table.places if place and set(dates_in(place.name)) - {day}]
+        if signs:
+            raise Refused(
+                "missing_column",
+                f"{columns.source} has no column {config.batch_date!r} (scores.date), "
+                f"and yet it seems to have dates: {listed(signs, 3)}.",
+                "Nothing was published. Set batches.date to the column of dates, or put {date} in the path. "
+                "If all its rows are always one night's batch, set batches.date = false.",
+            )
+
+    def _rows(self, columns: Columns, date: str | None, strict: bool, label: str, decided: bool) -> Rows:
+        scores, table = self.config.scores, columns.table
+        (key, whole_ids), day = columns.key(scores.id), columns.day(date)
+        person, whole_persons = columns.key(scores.person) if scores.person else (key, whole_ids)
+        score, decision = "NULL", _NO_ANSWER
+        if scores.score:
+            score = finite(columns.number(scores.score, strict))
+        elif scores.prediction:
+            score = columns.answer(scores.prediction, Answers.of_predictions(scores))
+        if decided and scores.decision:
+            decision = columns.answer(scores.decision, Answers.of_decisions(scores))
+        weight = columns.weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
+        own_groups = [None] * len(scores.groups) if self.config.groups.lives_apart else scores.groups
+        select = query(
+            "scored_rows",
+            source=columns.sql,
+            id=key,
+            person=person,
+            day=day or NO_DAY,
+            score=score,
+            weight=weight or literal(1.0),
+            model=columns.text(scores.model),
+            decision=decision,
+            label=label,
+            groups=as_groups([columns.text(name) for name in own_groups]),
+            file=FILE,
+            line=ROW,
+        )
+        return Rows(
+            select,
+            columns.source,
+            len(own_groups),
+            dated=bool(day),
+            weighted=bool(weight),
+            whole_ids=whole_ids,
+            whole_persons=whole_persons,
+            places=table.places,
+            read=(table.read.but(dated=bool(day)),),
+        )
 
     def _id(self) -> str:
         if self.config.scores.id is None:
@@ -136,6 +209,10 @@ class Population:
         return {f"scores.groups[{index}]": name for index, name in enumerate(names)}
 
 
+class _NoGroups(TryLater):
+    """The source of the protected values is missing or empty."""
+
+
 def _named(section: str, settings: Source, *keys: str) -> dict[str, str]:
     return {f"{section}.{key}": name for key in keys if (name := getattr(settings, key))}
 
@@ -145,6 +222,6 @@ def _known_on(columns: Columns, outcomes: Outcomes) -> str | None:
 
 
 def _known_label(columns: Columns, outcomes: Outcomes, as_of: dt.date | None) -> str:
-    label = columns.answer(outcomes.label, "outcomes.label", outcomes.favorable, outcomes.unknown)
+    label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes))
     known_on = _known_on(columns, outcomes) if as_of else None
     return f"CASE WHEN {known_on} > {literal(as_of)} THEN NULL ELSE {label} END" if known_on else label

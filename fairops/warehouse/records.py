@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.sqltext import identifier, literal, literals, query
-from fairops.warehouse.engine import Engine, first_row
+from fairops.warehouse.engines.engine import Engine, first_row
 from fairops.warehouse.rows import Rows
+from fairops.warehouse.sources.table import union_all
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def recorded_rows(engine: Engine, records: Sequence[Record], columns: Sequence[s
         for record in records
     ]
     weighted, size = any(record.weighted for record in records), sum(record.rows for record in records)
-    return Rows(_union(nights), "the published records", len(columns), dated=True, weighted=weighted, size=size)
+    return Rows(union_all(nights), "the published records", len(columns), dated=True, weighted=weighted, size=size)
 
 
 def people_can_recur(engine: Engine, recorded: Rows, nights: int) -> bool:
@@ -87,11 +88,3 @@ def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
 
 def _text(name: str) -> str:
     return f"coalesce(CAST({identifier(name)} AS VARCHAR), '')"
-
-
-def _union(selects: Sequence[str]) -> str:
-    """Balanced, because years of nights in one chain would pass a parser's depth limit."""
-    if len(selects) <= 16:
-        return "\nUNION ALL\n".join(selects)
-    halves = selects[: len(selects) // 2], selects[len(selects) // 2 :]
-    return "\nUNION ALL\n".join(f"SELECT * FROM ({_union(half)}) AS nights" for half in halves)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from fairops.provenance import SourceRead
 from fairops.sqltext import literal, literals
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
+from fairops.warehouse.sources.table import Place
 
 NO_DAY = "CAST(NULL AS DATE)"
 
@@ -27,6 +29,8 @@ class Rows:
     whole_ids: bool = False  # id is a number, not yet text
     whole_persons: bool = False
     size: int | None = None  # at most this many, where that is known without counting
+    places: Sequence[Place | None] = ()  # what the column `file` numbers
+    read: tuple[SourceRead, ...] = ()  # the sources that these rows come from
 
     @property
     def sql(self) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.groups import tidy
 from fairops.sqltext import band_of, query
-from fairops.warehouse.engine import Engine
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 _BANDS = 10

@@ -9,7 +9,7 @@ from fairops.jobs.arrival import require_batch
 from fairops.jobs.context import opened
 from fairops.jobs.proposal import promote_approved, propose
 from fairops.jobs.staged_fit import fit_staged, stage_counts
-from fairops.warehouse.table import Window
+from fairops.warehouse.sources.request import Window
 from tests.support import day, people
 
 

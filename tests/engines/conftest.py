@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.engines.servers import S3, PostgreSQL
+from tests.engines.servers import S3, Azure, Google, PostgreSQL
 from tests.support import unavailable
 
 SPARK = {
@@ -28,6 +28,20 @@ def postgres():
 @pytest.fixture(scope="session")
 def s3_server():
     server = S3()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def google_server():
+    server = Google()
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def azure_server(tmp_path_factory):
+    server = Azure(tmp_path_factory.mktemp("azurite"))
     yield server
     server.close()
 

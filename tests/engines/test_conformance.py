@@ -8,8 +8,17 @@ import polars as pl
 import pytest
 
 from fairops.core.binning import Resolution
+from fairops.jobs import publish
 from fairops.warehouse import counting
 from tests.engines.conftest import SPARK
+from tests.sources import test_tables as tables
+from tests.sources.lakehouse import add_delete_file, add_deletion_vector
+from tests.sources.layouts import TABLE, Layout
+from tests.sources.support import FRAME, result
+from tests.sources.support import NIGHT as LAST_NIGHT
+from tests.sources.test_layouts import expected_outcome, outcome
+from tests.sources.test_own_file import TWINS
+from tests.sources.test_snapshots import just_before
 from tests.support import SALT, Site, day, decisions, people
 
 pytestmark = pytest.mark.integration
@@ -258,3 +267,79 @@ def test_whole_ids_meet_their_text_and_nothing_else(engines, stranger):
         "outcomes", pl.concat([frame.select(pl.col("id").cast(pl.String), "label"), other]).cast({"label": pl.Int32})
     )
     assert engine.site.ok("fit")["counts_digest"] == expected
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_layout_on_spark(spark, tmp_path, seed):
+    layout = Layout(seed, formats=("parquet", "parquet", "delta", "iceberg"), plain_text=True)
+    assert outcome(layout.write(Site(tmp_path / "other").configure(spark=SPARK))) == expected_outcome(tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_types_in_postgres(postgres, tmp_path, seed):
+    layout = Layout(seed, plain_text=True)
+    postgres.load("laid_out", layout.typed(TABLE, unsigned=False))
+    site = Site(tmp_path / "other").configure(
+        timezone=layout.zone, scores={"source": postgres.url, "table": "laid_out"}
+    )
+    assert outcome(site) == expected_outcome(tmp_path)
+
+
+def test_exact_names_and_where_mean_the_same(engines, clean):
+    other = TWINS.with_columns(product=pl.lit("100% card"), amount=pl.lit("20000"), label=pl.lit(7, pl.Int8))
+    ours = TWINS.with_columns(product=pl.lit("auto"), amount=pl.lit("10000"))
+    engines[1].place("scores", pl.concat([ours, other, ours.with_columns(amount=pl.lit("900"))]))
+    where = "Product NOT LIKE '%card' AND amount >= 1000 AND day > '2025-01-01'"
+    assert result(engines[1].site.configure(scores={"where": where})) == clean
+
+
+def test_late_rows_are_found(engines):
+    engine = engines[1]
+    engine.place("scores", FRAME)
+    result(engine.site)
+    engine.place("scores", pl.concat([FRAME, tables.EXTRA, people(9, on=day(2))]))
+    assert engine.site.ok("apply", "--date", day(2))["late_rows"] == [{"date": str(LAST_NIGHT), "rows": 30}]
+
+
+@pytest.mark.parametrize("kind", [tables.Delta, tables.Iceberg])
+def test_deleted_rows_stay_deleted_on_spark(spark, site, clean, kind):
+    table = kind(site.configure(spark=SPARK), FRAME)
+    table.append(tables.WITH_EXTRA)
+    if kind is tables.Delta:
+        add_deletion_vector(table.folder, range(30))
+    else:
+        add_delete_file(table.table, positions=list(range(30)))
+    assert result(site) == clean
+
+
+@pytest.mark.parametrize("name", ["duckdb", "spark"])
+def test_what_spark_itself_writes(spark, site, clean, name):
+    """With its default settings: INT96 timestamps in Parquet, and CSV with no header."""
+    evening = (pl.col("day").cast(pl.Datetime) + dt.timedelta(hours=27)).dt.replace_time_zone("UTC")
+    frame = FRAME.with_columns(day=evening, note=pl.lit('said "no", \\ left'))
+    writer = spark.read.parquet(str(site.write("all.parquet", frame))).repartition(2).write
+    writer.partitionBy("group").parquet(str(site.folder / "scores"))
+    site.configure(timezone="America/New_York", spark=SPARK if name == "spark" else None)
+    assert result(site) == clean
+    if name == "duckdb":
+        writer.partitionBy().csv(str(site.folder / "text"))
+        assert result(site.configure(store="other", scores={"source": "text", "columns": frame.columns})) == clean
+
+
+def test_spark_lists_a_url_through_its_connector(spark, site, clean, monkeypatch):
+    for (on,), part in FRAME.partition_by("day", as_dict=True, include_key=False).items():
+        site.write(f"a b/{on}/part [0].parquet", part)
+    site.configure(spark=SPARK, scores={"source": f"file://{site.folder}/a b/{{date}}", "date": None})
+    assert result(site) == clean
+    site.write(f"a b/{day(2)}/a.parquet", people(9).drop("day"))
+    just_before(monkeypatch, publish.Recorder, "decide", lambda: site.write(f"a b/{day(2)}/b.parquet", people(9)))
+    assert site.refused("apply", "--date", day(2), status=75)["code"] == "source_changed"
+
+
+def test_a_query_of_sparks_catalog_runs_once(spark, live):
+    path = live.write("night.parquet", people(2000, on=day(0)))
+    sampled = (
+        f"SELECT ID AS id, day, `group`, score FROM parquet.`{path}` WHERE reflect('java.lang.Math', 'random') < '0.5'"
+    )
+    batch = live.configure(spark=SPARK, batches={"source": "spark", "query": sampled}).apply(0)
+    assert 800 < batch["rows"] == len(decisions(batch)) < 1200

@@ -1,10 +1,18 @@
+import datetime as dt
+import threading
+import time
+import uuid
+from hashlib import md5
+
 import polars as pl
+import psycopg
 import pytest
 
 from fairops.airflow.local.home import free_port
-from fairops.warehouse.postgres import Postgres
-from tests.engines.servers import PASSWORD
-from tests.support import day, people
+from fairops.warehouse.engines.postgres import Postgres
+from tests.engines.servers import PASSWORD, Pooler
+from tests.sources.support import FRAME, result
+from tests.support import day, decisions, people
 
 pytestmark = pytest.mark.integration
 
@@ -36,7 +44,8 @@ def test_scores_in_the_server_join_outcomes_in_a_file(served):
 
 def test_column_types_that_warehouses_have(served, postgres):
     postgres.sql("""
-        DROP TABLE IF EXISTS odd; DROP DOMAIN IF EXISTS verdict; CREATE DOMAIN verdict AS boolean;
+        DROP TABLE IF EXISTS odd; DROP DOMAIN IF EXISTS verdict, truth;
+        CREATE DOMAIN truth AS boolean; CREATE DOMAIN verdict AS truth;
         CREATE TABLE odd AS SELECT id, "group", interval '1 day' AS unused, (label = 1)::verdict AS label,
             to_char(day, 'YYYYMMDD')::int AS day, CASE WHEN id <> 10000000 THEN score::text ELSE '' END AS score
         FROM scored
@@ -49,7 +58,14 @@ def test_column_types_that_warehouses_have(served, postgres):
 def test_a_ready_query(served):
     served.configure(batches={"ready": "SELECT count(*) > 500000 FROM scored WHERE day = '{date}'"})
     served.refused("apply", "--date", day(0), status=75)
-    assert served.configure(batches={"ready": "SELECT TRUE"}).apply(0)["rows"] == 200_000
+    for value in ("0::numeric", "0.00", "'false'", "'f'::text", "NULL", "'NaN'::numeric", "''"):
+        served.configure(batches={"ready": f"SELECT {value}"}).refused("apply", "--date", day(0), status=75)
+    assert (
+        served.configure(batches={"ready": "SELECT 'running'"}).refused("apply", "--date", day(0))["code"]
+        == "bad_config"
+    )
+    for value in ("TRUE", "sum(id) FROM scored", "'yes'"):
+        assert served.configure(batches={"ready": f"SELECT {value}"}).apply(0)["rows"] == 200_000
 
 
 @pytest.mark.parametrize("fault", ["down", "password", "table", "url"])
@@ -84,3 +100,106 @@ def test_a_server_that_dies_in_the_middle_of_a_batch(served, postgres, monkeypat
             postgres.start()
     assert error["code"] == "server_down"
     assert served.apply(0)["rows"] == 1_000_000
+
+
+@pytest.fixture
+def small(site, postgres):
+    postgres.sql("DROP VIEW IF EXISTS stated")
+    postgres.load("small", FRAME)
+    return site.configure(scores={"source": postgres.url, "table": "small"})
+
+
+@pytest.mark.parametrize("groups", [{"table": "people"}, {"table": "stated"}, {"query": "SELECT * FROM people"}])
+def test_a_table_that_is_truncated_and_loaded_again_is_never_seen_empty(small, postgres, clean, groups):
+    postgres.load("people", FRAME.select("id", "group"))
+    postgres.sql("CREATE VIEW stated AS SELECT * FROM people")
+    small.configure(groups=groups)
+
+    def commit_once_the_job_waits(loader):
+        for _ in range(300):
+            if postgres.sql("SELECT 1 FROM pg_locks WHERE NOT granted"):
+                break
+            time.sleep(0.05)
+        loader.commit()
+
+    with psycopg.connect(postgres.url) as loader:
+        loader.execute('TRUNCATE people; INSERT INTO people SELECT id, "group" FROM small')
+        threading.Thread(target=commit_once_the_job_waits, args=(loader,)).start()
+        assert result(small) == clean
+    postgres.sql("TRUNCATE people")
+    assert small.refused("fit", status=75)["code"] == "groups_not_ready"
+
+
+def test_every_table_is_locked_before_the_first_is_read(small, postgres, monkeypatch):
+    postgres.load("people", FRAME.select("id", "group"))
+    columns, blocked = Postgres._columns, []
+
+    def truncating(self, rows):
+        with pytest.raises(psycopg.errors.LockNotAvailable) as error:
+            postgres.sql("SET lock_timeout = 50; TRUNCATE people")
+        blocked.append(error)
+        return columns(self, rows)
+
+    monkeypatch.setattr(Postgres, "_columns", truncating)
+    assert small.configure(groups={"table": "people"}).ok("fit")["data"]["rows"] == 200
+    assert len(blocked) == 2
+
+
+def test_a_statement_timeout_is_a_reason_to_try_later(small, postgres):
+    slow = {"source": f"{postgres.url}?options=-c%20statement_timeout%3D300", "table": None}
+    small.configure(scores=slow | {"query": "SELECT small.* FROM small, pg_sleep(5)"})
+    assert small.refused("fit", status=75)["code"] == "query_cancelled"
+
+
+def test_a_dropped_tls_connection_is_a_reason_to_try_later(small, postgres, monkeypatch):
+    query = Postgres.query
+
+    def dropping(self, statement):
+        monkeypatch.setattr(Postgres, "query", query)
+        threading.Timer(0.3, postgres.stop).start()
+        return self._fetch("SELECT pg_sleep(20)")
+
+    monkeypatch.setattr(Postgres, "query", dropping)
+    try:
+        error = small.configure(scores={"source": f"{postgres.url}?sslmode=require"}).refused("fit", status=75)
+    finally:
+        time.sleep(1)
+        postgres.start()
+    assert error["code"] == "server_down"
+
+
+def test_a_latin1_database(small, postgres, clean):
+    postgres.sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    url = f"{postgres.url.removesuffix('postgres')}latin"
+    with psycopg.connect(url) as connection, connection.cursor() as cursor:
+        cursor.execute('CREATE TABLE small (id int, "group" text, score float8, day date, label int)')
+        cursor.executemany("INSERT INTO small VALUES (%s, %s, %s, %s, %s)", FRAME.rows())
+    assert result(small.configure(scores={"source": url})) == clean
+
+
+def test_behind_a_pooler_in_transaction_mode(small, postgres, clean):
+    pooler = Pooler(postgres)
+    try:
+        assert result(small.configure(timezone="Asia/Tokyo", scores={"source": pooler.url})) == clean
+        with psycopg.connect(pooler.url) as other:
+            assert other.execute("SHOW jit").fetchall() == postgres.sql("SHOW jit"), "no setting of ours stays behind"
+    finally:
+        pooler.close()
+
+
+def test_cet_has_summer_time(small, postgres):
+    just_after_midnight = dt.datetime(2025, 6, 30, 22, 30, tzinfo=dt.UTC)
+    postgres.load("small", FRAME.with_columns(day=just_after_midnight))
+    assert small.configure(timezone="CET").ok("fit")["data"]["first_date"] == "2025-07-01"
+
+
+def test_as_any_other_warehouse_through_its_driver(small, clean):
+    query = "SELECT id::numeric AS id, \"group\", score::numeric AS score, day, label, interval '1 day' AS unused FROM small"
+    small.configure(scores={"driver": "postgresql", "table": None, "query": query, "where": "\"group\" ~ '.'"})
+    assert result(small) == clean
+    assert small.ok("show", 1)["data"]["read"][0]["format"] == "adbc postgresql"
+    small.configure(scores={"query": query.replace("id::numeric", "md5(id::text)::uuid")})
+    assert str(uuid.UUID(md5(b"150").hexdigest())) in decisions(small.apply(1, "--revise", "--reason", "new ids"))
+    wrong = small.settings["scores"]["source"].replace(PASSWORD, f"{PASSWORD}x")
+    error = small.configure(scores={"source": wrong}).refused("fit")
+    assert (error["code"], PASSWORD in str(error)) == ("bad_login", False)

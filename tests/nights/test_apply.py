@@ -158,11 +158,9 @@ def test_a_mistyped_year_is_refused(live):
     assert live.refused("apply", "--date", "2925-03-03")["code"] == "bad_dates"
 
 
-def test_unfinished_output_and_ids_of_mixed_types(live):
+def test_ids_too_large_for_a_32_bit_float_are_refused(live):
     live.configure(batches={"source": "inbox/**/*.parquet"}).write("inbox/a.parquet", people(5, on=day(0)))
     floats = people(5, on=day(0), first_id=123_456_789).cast({"id": pl.Float32})
-    live.write("inbox/_temporary/0/b.parquet", floats)
-    assert live.apply(0)["rows"] == 5
     live.write("inbox/b.parquet", floats)
     assert live.refused("apply", "--date", day(0))["code"] == "bad_id"
 

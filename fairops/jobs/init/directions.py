@@ -1,0 +1,101 @@
+"""Which values are the good ones, and which end of the score. What names and data leave in doubt is asked for."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fairops.config.settings import Cell
+from fairops.core.groups import Grouping
+from fairops.core.plausibility import rank_within_groups
+from fairops.errors import Refused, listed
+from fairops.sqltext import finite, literal
+from fairops.warehouse.columns import spellings
+from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.meaning import Columns
+from fairops.warehouse.counting import count
+from fairops.warehouse.rows import Rows, as_groups
+
+_GOOD = (
+    r"(re|pre)?paid|repay\w*|good|favou?rable|success\w*|qualified|passed|graduated|retained|creditworthy|"
+    r"approved?|accept(ed)?|selected|admit(ted)?|hired?|offered|promoted|granted|originated|funded|fico|vantage\w*"
+)
+_BAD = (
+    r"default\w*|delinq\w*|dlq\w*|recid\w*|reoffend\w*|fraud\w*|churn\w*|bad|charged|chargeoff|late|loss|foreclos\w*|"
+    r"bankrupt\w*|attrition|terminated|fail\w*|denied|deny|declined?|reject(ed)?|refused|priced|arrest\w*|dropout|"
+    r"unpaid|unfavou?rable|risk|pd"
+)
+_NEGATION = r"no|not|non|never|without|low|free"
+_NEITHER = r"withdr[ae]wn?|pending|incomplete|cancell?ed|unknown|in review|in progress"
+_CLEAR_EVIDENCE = 2.0  # standard errors
+
+
+def is_good(text: str) -> bool | None:
+    """Return whether a name or a value speaks of something good, or None if it leaves doubt."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
+    good, bad, negated = (any(re.fullmatch(each, word) for word in words) for each in (_GOOD, _BAD, _NEGATION))
+    good = good or words[:2] == ["credit", "score"]
+    return None if negated or good == bad else good
+
+
+def sort_values(columns: Columns, name: str, given: Answers, if_name_is_silent: bool | None, flag: str) -> Answers:
+    """Return the given lists, or lists that the column's name or its words settle."""
+    if given.yes:
+        return given
+    spelled = {spellings.answer(value): str(value).strip() for value in sorted(columns.values(name), key=str)}
+    words = {word: value for word, value in spelled.items() if word not in given.neither_words}
+    neither = [value for word, value in words.items() if re.fullmatch(_NEITHER, word)]
+    words = {word: value for word, value in words.items() if value not in neither}
+    given = replace(given, neither=[*given.neither, *neither])
+    if words.keys() <= {"0", "1"}:
+        one_is_good = if_name_is_silent if not _has_a_direction(name) else is_good(name)
+        if one_is_good is not None:
+            return replace(given, yes=[int(one_is_good)])
+    else:
+        meanings = {value: False if value in given.no else is_good(value) for value in words.values()}
+        if None not in meanings.values() and any(meanings.values()):
+            yes = [value for value, good in meanings.items() if good]
+            return replace(given, yes=yes, no=[value for value in meanings if value not in yes])
+    raise Refused(
+        "direction_unclear",
+        f"Nothing says which value of {name} is the good one for the person. It holds {listed(words.values())}.",
+        f"Pass {flag} VALUE, once for each good value.",
+    )
+
+
+def higher_is_better(columns: Columns, name: str, score: str, good: str | None, groups: Sequence[str]) -> bool:
+    """`score` and `good` are SQL. The name and the data must not disagree, and one of them must speak."""
+    by_name = is_good(name)
+    by_data = _rises_with(columns, score, good, groups) if good else None
+    # A plain score that falls as outcomes improve may as well mean that the good outcome was misjudged.
+    if by_data is not None and by_data == (by_name is not False):
+        return by_data
+    if by_data is None and by_name is not None:
+        return by_name
+    cause = f"Nothing says whether a high {name} is good for the person."
+    if by_data is not None:
+        cause = f"Its name suggests otherwise, but a high {name} goes with {'good' if by_data else 'bad'} results."
+    raise Refused(
+        "direction_unclear",
+        cause,
+        "Pass --higher-is-better or --lower-is-better. If the good result is another value, "
+        "say so with --favorable or --accepted.",
+    )
+
+
+def describe_values(name: str, values: Sequence[Cell]) -> str:
+    return f"`{name}` = {' or '.join(map(str, values))}"
+
+
+def _has_a_direction(name: str) -> bool:
+    return any(re.fullmatch(f"{_GOOD}|{_BAD}|{_NEGATION}", word) for word in re.findall(r"[a-z]+", name.lower()))
+
+
+def _rises_with(columns: Columns, score: str, good: str, groups: Sequence[str]) -> bool | None:
+    select = (
+        f"SELECT {as_groups([columns.text(name) for name in groups])}, {finite(f'CAST({score} AS DOUBLE)')} AS score, "
+        f"{literal(1.0)} AS weight, {good} AS label FROM {columns.sql} AS source"
+    )
+    rows = Rows(select, columns.source, len(groups))
+    counts = count(columns.engine, rows, lambda people: Grouping.of(people, groups, "missing")).counts
+    ranking = rank_within_groups(counts, None)
+    return ranking.standard_errors > 0 if ranking and abs(ranking.standard_errors) > _CLEAR_EVIDENCE else None

@@ -1,0 +1,197 @@
+"""Writing the configuration, and saying in sentences what it assumes."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from fairops.config.load import validated
+from fairops.config.secrets import shown
+from fairops.config.settings import Cell, Config, Scores, Source
+from fairops.errors import FairopsError, Refused
+from fairops.jobs.check import check
+from fairops.jobs.context import Progress, opened
+from fairops.jobs.init.directions import describe_values, higher_is_better, sort_values
+from fairops.jobs.init.flags import Flags
+from fairops.jobs.init.roles import Roles, find_roles
+from fairops.values import Result
+from fairops.warehouse.columns.answers import DECISIONS, OUTCOMES, Answers
+from fairops.warehouse.columns.meaning import Columns
+from fairops.warehouse.opening import open_columns, request_for
+
+# Until there is a configuration, a remedy must name the flag that stands for a setting.
+_SETTING = re.compile(r"\b(?:scores|outcomes)\.([a-z_]+)\b(?:\[\d+\])?")
+_FLAGS = {key: f"--{key.replace('_', '-')}" for key in (*Source.model_fields, *Flags.__annotations__)} | {
+    "source": "SOURCE",
+    "groups": "--group",
+    "unknown": "--pending",
+    "options": "--option",
+    "missing_values": "--missing-value",
+}
+
+
+def init(path: Path, flags: Flags, progress: Progress | None = None) -> Result:
+    if path.exists():
+        raise Refused("config_exists", f"{path} already exists.", "Edit it, or choose another file with --config.")
+    folder = path.resolve().parent
+    reading = _source_settings(flags.source, folder)
+    draft = Config(name=folder.name or "fairops", scores=Scores(groups=["-"], score="-", **reading))
+    draft._folder = folder
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with opened(draft, progress) as context:
+            context.progress("Reading the table")
+            named = {
+                f"scores.{role}": getattr(flags, role) for role in ("score", "prediction", "decision", "id", "date")
+            }
+            named |= {"outcomes.label": flags.label} | {f"scores.groups[{i}]": n for i, n in enumerate(flags.groups)}
+            wanted = {setting: name for setting, name in named.items() if name}
+            request = replace(request_for(draft, "scores"), wanted=wanted, every_column=True)
+            columns = open_columns(context.engine, request, may_lack=wanted.values())
+            roles = find_roles(columns, flags)
+            scores, outcomes = _settings(columns, roles, flags)
+        sections = {"scores": reading | scores, "outcomes": outcomes}
+        config = validated(Config, {"name": draft.name} | {name: keys for name, keys in sections.items() if keys})
+    except FairopsError as error:
+        error.message, error.remedy = _with_flags(error.message), _with_flags(error.remedy)
+        raise
+    path.write_text(_toml(draft.name, sections), encoding="utf-8")
+    return {
+        "config": str(path),
+        "settings": sections,
+        "assumptions": list(_assumptions(config)),
+        "notes": list(_notes(columns, roles, flags)),
+        "problems": check(path, progress=progress)["problems"],
+    }
+
+
+def _source_settings(source: Source, folder: Path) -> Result:
+    location = str(source.source)
+    written = [location, *(f"{key}={value}" for key, value in source.options.items())]
+    if any(shown(each) != each for each in written):
+        message = "The source holds a password, which would be written to the configuration."
+        raise Refused("bad_config", message, "Write it as ${NAME}, in single quotes, and set that variable.")
+    is_a_name = (source.driver and "sqlite" not in source.driver) or (source.table and source.format == "iceberg")
+    if not (is_a_name or "://" in location or "${" in location or Path(location).expanduser().is_absolute()):
+        location = os.path.relpath(location, folder)
+    return source.but(source=location).model_dump(exclude_defaults=True)
+
+
+def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Result, Result]:
+    """Return the sections [scores] and [outcomes]."""
+    scores: Result = {role: name for role, name in asdict(roles).items() if name and role != "label"}
+    outcomes: Result = {}
+    good = None  # SQL for whether a row's result was good
+    given = replace(DECISIONS, yes=flags.accepted, no=flags.declined, neither=flags.undecided)
+    in_words = roles.prediction and (flags.accepted or not _is_yes_or_no(columns, roles.prediction, given))
+    if answered := roles.decision or (roles.prediction if in_words else None):
+        answers = sort_values(columns, answered, given, if_name_is_silent=True, flag="--accepted")
+        good = columns.answer(answered, answers)
+        scores |= _lists(accepted=answers.yes, declined=answers.no, undecided=answers.neither)
+    elif not given.are_default:
+        raise Refused("bad_arguments", "--accepted lists values of a decision column.", "Name it with --decision.")
+    if roles.label:
+        given = replace(OUTCOMES, yes=flags.favorable, no=flags.unfavorable, neither=flags.pending)
+        answers = sort_values(columns, roles.label, given, if_name_is_silent=None, flag="--favorable")
+        good = columns.answer(roles.label, answers)
+        outcomes = {"label": roles.label} | _lists(favorable=answers.yes, unfavorable=answers.no)
+        outcomes |= {"unknown": list(map(_cell, answers.neither))} if answers.neither else {}
+        outcomes["observed_for"] = flags.observed_for or _observed_for(columns, roles.label, good)
+    elif flags.favorable or flags.unfavorable or flags.pending or flags.observed_for:
+        raise Refused(
+            "bad_arguments", "Those flags describe an outcome, and no column of one was found.", "Pass --label."
+        )
+    if ranked := roles.score or roles.prediction:
+        scores["higher_is_better"] = flags.higher_is_better
+        if flags.higher_is_better is None and ranked == answered:
+            scores["higher_is_better"] = True  # the accepted values count as 1
+        elif flags.higher_is_better is None:
+            value = columns.number(ranked, strict=False) if roles.score else columns.answer(ranked, DECISIONS)
+            scores["higher_is_better"] = higher_is_better(columns, ranked, value, good, roles.groups)
+    elif flags.higher_is_better is not None:
+        raise Refused("bad_arguments", "That flag describes a score, and no column of one was found.", "Pass --score.")
+    return scores, outcomes
+
+
+def _is_yes_or_no(columns: Columns, name: str, answers: Answers) -> bool:
+    try:
+        columns.answer(name, answers)
+    except Refused:
+        return False
+    return True
+
+
+def _lists(**lists: Sequence[Cell]) -> Result:
+    cells = {key: list(map(_cell, values)) for key, values in lists.items() if values}
+    return {key: values[0] if len(values) == 1 else values for key, values in cells.items()}
+
+
+def _cell(value: Cell) -> Cell:
+    """A flag's 1 is text, and reads better in the file as a number."""
+    return int(value) if isinstance(value, str) and re.fullmatch(r"0|-?[1-9]\d{0,8}", value) else value
+
+
+def _observed_for(columns: Columns, label: str, good: str) -> str:
+    if columns.count_where(f"({good}) IS NULL"):
+        raise Refused(
+            "bad_config",
+            f"Some rows have no {label}, and the data cannot say why.",
+            "Pass --observed-for accepted if only accepted people get an outcome, else --observed-for everyone.",
+        )
+    return "everyone"
+
+
+def _assumptions(config: Config) -> Iterator[str]:
+    """Yield each direction as a sentence that a user would notice to be wrong."""
+    scores, outcomes = config.scores, config.outcomes
+    if scores.score:
+        better = "higher" if scores.higher_is_better else "lower"
+        yield f"A {better} `{scores.score}` is better for the person: those with {better} values are accepted first."
+    decisions = Answers.of_decisions(scores)
+    if scores.prediction:
+        yes = Answers.of_predictions(scores).yes or [1]
+        means = "be accepted" if scores.higher_is_better else "be declined"
+        yield f"{describe_values(scores.prediction, yes)} means that the person should {means}."
+    if scores.decision:
+        yield f"{describe_values(scores.decision, decisions.yes)} means that the person was accepted."
+        if decisions.neither:
+            yield f"{describe_values(scores.decision, decisions.neither)} is no decision, and counts in no rate."
+    if outcomes:
+        yield f"{describe_values(outcomes.label, Answers.of_outcomes(outcomes).yes)} is the good outcome."
+
+
+def _notes(columns: Columns, roles: Roles, flags: Flags) -> Iterator[str]:
+    named = asdict(roles).items()
+    if guessed := [f"{role} = {json.dumps(name)}" for role, name in named if name and not getattr(flags, role, None)]:
+        yield f"Taken from the column names, so confirm them: {', '.join(guessed)}."
+    if roles.label and not flags.observed_for:
+        yield (
+            'observed_for is "everyone" as every row has a label. '
+            'If declined people are not in the table, set "accepted".'
+        )
+    if not roles.weight and columns.has("weight"):
+        yield 'If a row stands for `weight` people, add weight = "weight" to [scores].'
+    if not roles.decision and columns.has("decision"):
+        yield "To audit the decisions in `decision`, write the file again with --decision decision."
+    if not roles.label:
+        yield "No column of outcomes was found. An audit needs none, but a fit needs [outcomes]."
+
+
+def _with_flags(text: str) -> str:
+    return _SETTING.sub(lambda found: _FLAGS.get(found[1], found[0]), text)
+
+
+def _toml(name: str, sections: Mapping[str, Result]) -> str:
+    def as_toml(value: object) -> str:
+        if isinstance(value, dict):
+            return "{ " + ", ".join(f"{as_toml(key)} = {as_toml(each)}" for key, each in value.items()) + " }"
+        return json.dumps(value, ensure_ascii=False)
+
+    lines = ["# docs/configuration.md lists every setting.", f"name = {as_toml(name)}", 'store = "store"']
+    for section, keys in sections.items():
+        lines += ["", f"[{section}]", *(f"{key} = {as_toml(value)}" for key, value in keys.items())] if keys else []
+    if sections["outcomes"] and "higher_is_better" in sections["scores"]:
+        lines += ["", "[fit]", 'criterion = "equalized_odds"', "false_positive_cost = 1.0", "false_negative_cost = 1.0"]
+    return "\n".join(lines) + "\n"

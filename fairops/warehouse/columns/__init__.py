@@ -1,0 +1,1 @@
+"""What a column means, decided once for every engine and for export."""

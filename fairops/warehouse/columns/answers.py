@@ -1,0 +1,91 @@
+"""Which values of a column mean yes, which mean no, and which mean neither."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from fairops.config.settings import Cell, Outcomes, Scores, as_list
+from fairops.core.groups import fold
+from fairops.errors import Refused, listed
+from fairops.warehouse.columns import spellings
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Each list comes with the name of its setting. An empty `yes` stands for 1, true or yes."""
+
+    yes_setting: str
+    no_setting: str
+    neither_setting: str
+    neither_means: str
+    yes: Sequence[Cell] = ()
+    no: Sequence[Cell] = ()
+    neither: Sequence[Cell] = ()
+
+    @classmethod
+    def of_outcomes(cls, outcomes: Outcomes) -> "Answers":
+        yes, no = as_list(outcomes.favorable), as_list(outcomes.unfavorable)
+        return replace(OUTCOMES, yes=yes, no=no, neither=outcomes.unknown)
+
+    @classmethod
+    def of_decisions(cls, scores: Scores) -> "Answers":
+        yes, no, neither = map(as_list, (scores.accepted, scores.declined, scores.undecided))
+        return replace(DECISIONS, yes=yes, no=no, neither=neither)
+
+    @classmethod
+    def of_predictions(cls, scores: Scores) -> "Answers":
+        """The lists belong to the decision column where there is one."""
+        return DECISIONS if scores.decision else cls.of_decisions(scores)
+
+    @property
+    def are_default(self) -> bool:
+        return not (self.yes or self.no or self.neither)
+
+    @property
+    def yes_words(self) -> set[str]:
+        return set(map(spellings.answer, self.yes or [True]))
+
+    @property
+    def no_words(self) -> set[str]:
+        """Empty where any one other value means no."""
+        return set(map(spellings.answer, self.no or ([] if self.yes else [False])))
+
+    @property
+    def neither_words(self) -> set[str]:
+        return {*map(spellings.answer, self.neither), *spellings.MISSING} - self.yes_words - self._listed_as_no
+
+    def split(self, values: Iterable[Cell | None], column: str) -> tuple[list[Cell], list[Cell]]:
+        """Return the values that mean yes, and those that mean no. A value whose meaning is not known is refused."""
+        self._refuse_overlap()
+        words = {value: spellings.answer(value) for value in values if value is not None}
+        others = set(words.values()) - self.yes_words - self.neither_words
+        if others - self.no_words if self.no_words else len(others) > 1:
+            named = sorted({fold(value) for value, word in words.items() if word not in self.neither_words})
+            unlisted = sorted({fold(value) for value, word in words.items() if word in others - self.no_words})
+            raise Refused(
+                "bad_label",
+                f"{column} holds {listed(map(repr, named))}, and the settings do not say "
+                f"what {listed(map(repr, unlisted))} {'means' if len(unlisted) == 1 else 'mean'}.",
+                f"Put each value in one of three lists: {self.yes_setting}, {self.no_setting}, "
+                f"or {self.neither_setting} for those that {self.neither_means}.",
+            )
+        yes = [value for value, word in words.items() if word in self.yes_words]
+        return yes, [value for value, word in words.items() if word in others]
+
+    @property
+    def _listed_as_no(self) -> set[str]:
+        return set(map(spellings.answer, self.no))
+
+    def _refuse_overlap(self) -> None:
+        lists = self.yes_words, self._listed_as_no, set(map(spellings.answer, self.neither))
+        if twice := lists[0] & lists[1] | lists[0] & lists[2] | lists[1] & lists[2]:
+            default = "" if self.yes else f" Left out, {self.yes_setting} is 1, true or yes."
+            raise Refused(
+                "bad_config",
+                f"{min(twice)!r} is in two of {self.yes_setting}, {self.no_setting} "
+                f"and {self.neither_setting}.{default}",
+                "Put each value in one list.",
+            )
+
+
+DECISIONS = Answers("scores.accepted", "scores.declined", "scores.undecided", "are neither")
+OUTCOMES = Answers("outcomes.favorable", "outcomes.unfavorable", "outcomes.unknown", "are not final yet")

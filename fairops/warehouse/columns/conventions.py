@@ -1,0 +1,67 @@
+"""Choosing how to read numbers and dates that are written as text. Each file is judged on its own values."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairops.errors import Refused
+from fairops.sqltext import literals, query
+from fairops.warehouse.columns import spellings
+from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.sources.table import FILE, Table
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The ways in which one column could be read."""
+
+    name: str  # of the column
+    text: str  # SQL for its text
+    readings: Sequence[str]  # SQL for its value under each convention, NULL where it has none
+    things: str  # "numbers" or "dates"
+    ambiguity_remedy: str
+    unread_remedy: str
+
+
+def read_by_file(engine: Engine, table: Table, rows: str, conventions: Conventions, strict: bool) -> str:
+    """Return SQL that reads each file by the convention that reads most of it. A tie that matters is refused.
+
+    Text that the convention cannot read is refused if `strict`, and is otherwise NULL.
+    """
+    request, name, readings = table.request, conventions.name, conventions.readings
+    if not table.reads_spellings:
+        raise Refused(
+            "bad_value",
+            f"{request.name}: not all values of {name} are plain {conventions.things}, "
+            "the only kind that this engine reads.",
+            f"Give the column its type, in the source or with a CAST in {request.setting('query')}.",
+        )
+    values = [f"v{index}" for index in range(len(readings))]
+    found = engine.query(
+        query(
+            "readings",
+            rows=rows,
+            file=FILE,
+            column=conventions.text,
+            is_missing=spellings.is_missing(conventions.text),
+            readings=", ".join(f"{reading} AS {value}" for reading, value in zip(readings, values, strict=True)),
+            values=", ".join(values),
+            unread=", ".join(f"CAST(coalesce(sum(row_count) FILTER ({v} IS NULL), 0) AS BIGINT)" for v in values),
+            examples=", ".join(f"min(written) FILTER ({value} IS NULL)" for value in values),
+        )
+    )
+    files_by_reading = defaultdict(list)
+    for file, differs, unread, examples in found.sort("file").rows():
+        place = table.places[file]
+        source = place.name if place and place.name else request.name
+        best = unread.index(min(unread))
+        if differs is not None and unread.count(unread[best]) > 1:
+            message = f"{source}: {name} can be read in two ways, as with {differs!r}."
+            raise Refused("ambiguous_value", message, conventions.ambiguity_remedy)
+        if unread[best] and (strict or differs is not None):
+            message = f"{source}: {unread[best]:,} values of {name} are not {conventions.things}"
+            raise Refused("bad_value", f"{message}, such as {examples[best][:40]!r}.", conventions.unread_remedy)
+        files_by_reading[readings[best]].append(file)
+    usual, *others = sorted(files_by_reading, key=lambda each: -len(files_by_reading[each])) or readings[:1]
+    cases = [f"WHEN {FILE} IN ({literals(files_by_reading[reading])}) THEN {reading}" for reading in others]
+    return f"CASE {' '.join(cases)} ELSE {usual} END" if cases else usual

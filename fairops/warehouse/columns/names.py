@@ -1,0 +1,43 @@
+"""Which of a source's columns a setting names."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+
+from fairops.errors import Refused, did_you_mean, listed
+
+
+def plain_name(name: str) -> str:
+    """Return a header without its case, and with any run of spaces, dashes or underscores as one."""
+    return re.sub(r"[\s_\-]+", "_", name.strip().casefold())
+
+
+def positions_of(name: str, columns: Sequence[str]) -> list[int]:
+    """Return the positions of the columns with exactly this name, or failing that, with a name like it."""
+    exact = [index for index, column in enumerate(columns) if column == name]
+    return exact or [index for index, column in enumerate(columns) if plain_name(column) == plain_name(name)]
+
+
+def position_of(name: str, columns: Sequence[str], source: str) -> int | None:
+    positions = positions_of(name, columns)
+    if len(positions) > 1:
+        raise ambiguous_column(name, [columns[index] for index in positions], source)
+    return positions[0] if positions else None
+
+
+def ambiguous_column(name: str, matches: Sequence[str], source: str) -> Refused:
+    exactly = f"Name one exactly: {listed(map(repr, matches))}. Or rename" if len(set(matches)) > 1 else "Rename"
+    message = f"{source} has {len(matches)} columns that could be {name!r}."
+    return Refused("ambiguous_column", message, f"{exactly} or remove all but one.")
+
+
+def refuse_missing_columns(wanted: Mapping[str, str], columns: Iterable[str], source: str) -> None:
+    """`wanted` maps each setting that names a column to that name."""
+    columns = list(columns)
+    if missing := {key: name for key, name in wanted.items() if not positions_of(name, columns)}:
+        named = ", ".join(f"{name!r} ({key})" for key, name in missing.items())
+        hints = "".join(did_you_mean(name, columns) for name in missing.values())
+        raise Refused(
+            "missing_column",
+            f"{source} has no column {named}. It has {listed(columns, 30)}.",
+            f"{hints}Correct the setting, or add the column.",
+        )

@@ -1,0 +1,213 @@
+"""DuckDB in this process, with its memory limit and a private scratch folder."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import duckdb
+import numpy as np
+import polars as pl
+
+from fairops.provenance import FileRead, SourceRead
+from fairops.sqltext import identifier, literal, literals, query
+from fairops.warehouse.engines.engine import repeats_by_counting, row_count
+from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.sources.duckdb_file import is_duckdb_file, local_database
+from fairops.warehouse.sources.parquet import read_schemas
+from fairops.warehouse.sources.request import Request
+from fairops.warehouse.sources.snapshots import Snapshots
+from fairops.warehouse.sources.table import Column, Part, Place, Table, join_parts
+
+_SHARE_OF_MEMORY = 0.25 / 0.8  # a quarter of the machine's or container's, of which DuckDB would take 80%
+# For a file that lives for one job, trying to make it small costs more than it saves.
+_KEPT = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 4096, WRITE_BLOOM_FILTER false"
+_LEAST_MEMORY = 10**9
+_MEMORY_PER_THREAD = 250 * 10**6  # with less, a join runs out instead of spilling
+_HASHES_AT_ONCE = 110_000_000
+_BITS_AT_ONCE = 1_000_000_000
+
+
+class _ArrowStream:
+    """A frame as Arrow's C stream alone, which DuckDB reads without pyarrow."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame = frame
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._frame.__arrow_c_stream__(requested_schema)
+
+
+class DuckDB:
+    reads_spellings = True
+
+    def __init__(self, timezone: str, memory_gb: float | None = None) -> None:
+        self._scratch = TemporaryDirectory(prefix="fairops-")  # private to this user
+        self._numbers = count()
+        self._source_names: list[str] = []  # to name in errors
+        self._frames: dict[str | None, Part] = {}
+        self._databases: dict[str, tuple[str, FileRead]] = {}
+        self._query_results: dict[tuple[str, str], Part] = {}
+        self.snapshots = Snapshots(self)
+        self.connection = duckdb.connect(
+            config={
+                "temp_directory": f"{self._scratch.name}/spill",
+                "preserve_insertion_order": False,
+                "enable_external_file_cache": False,
+                "autoinstall_known_extensions": False,
+            }
+        )
+        self._run("SET enable_progress_bar = false")  # in a notebook it would write to standard output
+        # Both would otherwise come from the machine.
+        self._run(f"SET TimeZone = {literal(timezone)}; SET Calendar = 'gregorian'")
+        self._memory = self._limit_memory(memory_gb)
+
+    def close(self) -> None:
+        # A write that failed can leave its stream in mid-read. That error is the one to tell.
+        self.connection.interrupt()
+        with suppress(duckdb.ResourceInUseException):
+            self.connection.close()
+        self._scratch.cleanup()
+
+    def open(self, request: Request) -> Table:
+        self._source_names.append(request.name)
+        with self._plain_errors():
+            if part := self._frames.get(request.settings.source):
+                read = SourceRead(section=request.section, source=request.name, format="frame")
+                return join_parts(request, [part], read)
+            return self._open_database(request) if is_duckdb_file(request) else self.snapshots.open(request)
+
+    def listing_digest(self, request: Request) -> str | None:
+        return None if is_duckdb_file(request) else self.snapshots.resolve(request).listing_digest(request)
+
+    def register(self, source: str, frame: pl.DataFrame) -> None:
+        """Let `source` stand for a table in memory."""
+        # By position, because DuckDB would take two names that differ in case for one.
+        cells = [f"c{index}" for index in range(frame.width)]
+        numbered = frame.rename(dict(zip(frame.columns, cells, strict=True))).with_row_index("position")
+        self.connection.register(name := self._new_name(), _ArrowStream(numbered))
+        found = self._part(f"(SELECT * EXCLUDE (position) FROM {name})").columns
+        columns = [Column.of(own, each.sql, each.type) for own, each in zip(frame.columns, found, strict=True)]
+        self._frames[source] = Part(name, columns, [Place("")], row="position")
+        # DuckDB takes a stream for one row, and would build a join's hash table of it.
+        self._run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+
+    def parquet(self, paths: Sequence[str]) -> str:
+        return _read_parquet(paths)
+
+    def query(self, sql: str) -> pl.DataFrame:
+        with self._plain_errors():
+            return pl.DataFrame(self.connection.sql(sql))
+
+    def stream(self, sql: str) -> pl.LazyFrame:
+        with self._plain_errors():
+            return pl.scan_arrow_c_stream(self.connection.sql(sql))
+
+    def keep(self, sql: str) -> str:
+        path = str(self.scratch(".parquet"))
+        with self._plain_errors():
+            self._run(f"COPY ({sql}) TO {literal(path)} ({_KEPT})")
+        return self.parquet([path])
+
+    def repeats(self, rows: str, column: str) -> int:
+        size = row_count(self, rows)
+        if self._part(f"(SELECT {column} FROM {rows} AS r)").columns[0].kind == "whole":
+            ends = f"SELECT CAST(min({column}) AS TEXT), CAST(max({column}) AS TEXT) FROM {rows} AS r"
+            low, high = self.query(ends).row(0)
+            if low and int(high) - int(low) < min(64 * size, _BITS_AT_ONCE, self._memory // 2):
+                return int(self.query(query("dense_repeats", rows=rows, column=column, low=low, high=high)).item())
+        return self._repeats_by_hash(rows, column, size)
+
+    def scratch(self, suffix: str) -> Path:
+        return Path(self._scratch.name) / f"{self._new_name()}{suffix}"
+
+    def own_storage(self, url: str) -> None:
+        """DuckDB's extensions for buckets are downloaded on first use, which a closed network does not allow."""
+
+    def parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
+        return read_schemas(self.connection, paths)
+
+    def parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
+        # By position, so that neither SEX beside sex, nor a column called file_index, is taken for another.
+        cells = ", ".join(f"c{index}" for index in range(len(columns)))
+        file = "CAST(file_index AS INTEGER)" if len(paths) > 1 else "0"
+        return Part(f"{_read_parquet(paths)} AS files ({cells})", columns, file=file, row="file_row_number")
+
+    def _open_database(self, request: Request) -> Table:
+        """While it is attached, DuckDB's lock keeps every writer out."""
+        key = request.location.replace("{date}", str(request.night))
+        if key not in self._databases:
+            path, file = local_database(*self.snapshots.locate(request), request, self.scratch)
+            attached = self._run(f"SELECT database_name FROM duckdb_databases() WHERE path = {literal(path)}")
+            name = attached[0][0] if attached else self._new_name()
+            self._run(f"ATTACH IF NOT EXISTS {literal(path)} AS {name} (READ_ONLY, TYPE duckdb)")
+            self._databases[key] = name, file
+        (database, file), rows = self._databases[key], request.database_rows()
+        if request.settings.table:
+            part = self._part(f"{database}.{rows}")
+        else:
+            part = self._query_results.get((database, rows)) or self._run_inside(database, rows)
+        read = SourceRead(section=request.section, source=request.name, format="duckdb", file_count=1, files=(file,))
+        return join_parts(request, [part], read)
+
+    def _run_inside(self, database: str, rows: str) -> Part:
+        """The query's own names only make sense inside its database, so it runs there, once."""
+        self._run(f"USE {database}")
+        try:
+            kept = DuckDB.keep(self, f"SELECT * FROM {rows} AS r")
+        finally:
+            self._run("USE memory")
+        self._query_results[database, rows] = self._part(kept)
+        return self._query_results[database, rows]
+
+    def _part(self, rows: str) -> Part:
+        with self._plain_errors():
+            relation = self.connection.sql(f"SELECT * FROM {rows} AS r")
+        found = zip(relation.columns, relation.types, strict=True)
+        return Part(rows, [Column.of(name, identifier(name), str(sql_type)) for name, sql_type in found])
+
+    def _repeats_by_hash(self, rows: str, column: str, size: int) -> int:
+        """Sorting 64-bit hashes is several times as fast as grouping, and clears nearly every column."""
+        passes = size // _HASHES_AT_ONCE + 1
+        for part in range(passes):
+            share = f"AND hash({column}) % {passes} = {part}" if passes > 1 else ""
+            found = self.stream(f"SELECT hash({column}) FROM {rows} AS r WHERE {column} IS NOT NULL {share}")
+            gathered = bytearray()  # grows in place, where joining batches would hold them all twice
+            with self._plain_errors():
+                for batch in found.collect_batches():
+                    gathered += batch.to_series().to_numpy().data
+            hashes = np.frombuffer(gathered, np.uint64)
+            hashes.sort()
+            if np.any(hashes[1:] == hashes[:-1]):
+                return repeats_by_counting(self, rows, column)
+        return 0
+
+    def _new_name(self) -> str:
+        return f"fairops_{next(self._numbers)}"
+
+    def _run(self, sql: str) -> list[Any]:
+        return self.connection.execute(sql).fetchall()
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, pl.exceptions.ComputeError) as error:
+            raise explained(error, ", ".join(dict.fromkeys(self._source_names)) or "the store") from None
+
+    def _limit_memory(self, gigabytes: float | None) -> int:
+        """Returns the limit in bytes. Beyond it, joins and sorts spill to the scratch folder."""
+        defaults = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+        [(memory, threads)] = self._run(defaults)
+        limit = int(gigabytes * 1e9 if gigabytes else max(memory * _SHARE_OF_MEMORY, _LEAST_MEMORY))
+        self._run(f"SET memory_limit = '{limit}B'")
+        self._run(f"SET threads = {min(threads, limit // _MEMORY_PER_THREAD)}")
+        return limit
+
+
+def _read_parquet(paths: Sequence[str]) -> str:
+    # Parquet's statistics leave NaN out. Unless told, DuckDB trusts them and drops our checks for it.
+    return f"read_parquet([{literals(map(glob.escape, paths))}], can_have_nan = true, hive_partitioning = false)"

@@ -1,0 +1,81 @@
+"""Files behind a URL that a Spark cluster has a connector for, such as hdfs:// or s3a://."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any
+
+from fairops.warehouse.sources.storage import Enter, Entry, Parts, Scratch
+
+
+class Hadoop:
+    def __init__(self, session: Any, plain_errors: Callable[[], AbstractContextManager[None]]) -> None:
+        self._apache = session._jvm.org.apache
+        self._configuration = session._jsparkSession.sessionState().newHadoopConf()
+        self._plain_errors = plain_errors
+
+    def has_connector(self, url: str) -> bool:
+        from py4j.protocol import Py4JJavaError
+
+        try:
+            self._apache.hadoop.fs.FileSystem.getFileSystemClass(url.partition("://")[0], self._configuration)
+        except Py4JJavaError:
+            return False
+        return True
+
+    def find(self, path: str) -> Entry | None:
+        status = self._status(path)
+        return _entry((), path, status) if status and status.isFile() else None
+
+    def is_folder(self, path: str) -> bool:
+        status = self._status(path)
+        return bool(status and status.isDirectory())
+
+    def walk(self, folder: str, enter: Enter) -> Iterator[Entry]:
+        with self._plain_errors():
+            return iter(list(self._walk(folder, (), enter)) if self.is_folder(folder) else [])
+
+    def readable(self, entry: Entry, scratch: Scratch) -> str:
+        return entry.path
+
+    def uri(self, url: str) -> str:
+        """Return a file's URL as Spark writes it beside each row."""
+        path = self._path(url)
+        qualified = path.getFileSystem(self._configuration).makeQualified(path)
+        return str(self._path(qualified.toString()).toUri().toString())
+
+    def parquet_schema(self, url: str) -> str:
+        parquet = self._apache.parquet.hadoop
+        file = parquet.util.HadoopInputFile.fromPath(self._path(url), self._configuration)
+        reader = parquet.ParquetFileReader.open(file)
+        try:
+            return str(reader.getFileMetaData().getSchema().toString())
+        finally:
+            reader.close()
+
+    def _walk(self, folder: str, parts: Parts, enter: Enter) -> Iterator[Entry]:
+        path = self._path(folder)
+        for status in path.getFileSystem(self._configuration).listStatus(path):
+            name = status.getPath().getName()
+            yield (entry := _entry((*parts, name), f"{folder}/{name}", status))
+            if entry.is_folder and enter(entry.parts):
+                yield from self._walk(entry.path, entry.parts, enter)
+
+    def _status(self, url: str) -> Any:
+        with self._plain_errors():
+            path = self._path(url)
+            files = path.getFileSystem(self._configuration)
+            return files.getFileStatus(path) if files.exists(path) else None
+
+    def _path(self, url: str) -> Any:
+        return self._apache.hadoop.fs.Path(url)
+
+
+def escape_glob(url: str) -> str:
+    """Spark reads every path as a glob."""
+    return "".join(f"\\{each}" if each in "*?[]{}\\" else each for each in url)
+
+
+def _entry(parts: Parts, url: str, status: Any) -> Entry:
+    if status.isDirectory():
+        return Entry(parts, url, is_folder=True)
+    return Entry(parts, url, False, status.getLen(), status.getModificationTime() / 1000)

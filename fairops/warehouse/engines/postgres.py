@@ -1,0 +1,151 @@
+"""PostgreSQL through ADBC. Statements run in the server, in one read-only snapshot."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import polars as pl
+from sqlglot import exp
+
+from fairops.dialects import translated
+from fairops.errors import Refused, missing_extra
+from fairops.provenance import SourceRead
+from fairops.sqltext import identifier, literal, query
+from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.sources.request import Request, source_changed
+from fairops.warehouse.sources.table import Column, Part, Table, join_parts
+
+_ATTEMPTS = 3
+
+
+class Postgres:
+    def __init__(self, url: str, name: str, timezone: str, sources: Sequence[str]) -> None:
+        """`sources` are all the tables and queries that the job may read here, each fit to follow FROM."""
+        try:
+            from adbc_driver_postgresql import dbapi
+        except ImportError:
+            raise missing_extra("postgres", "Reading PostgreSQL") from None
+        self.name = name
+        # A source stands in statements under a random name, so the user's own SQL is never translated.
+        self.tables: dict[str, str] = {}
+        self._parts: dict[str, Part] = {}
+        self._streams: list[Any] = []
+        try:
+            self._connection = dbapi.connect(url, autocommit=True)
+        except dbapi.Error as error:
+            failure = explained(error, name)
+            if failure.code == "bad_source":  # libpq quotes the part of the URL that it could not read
+                failure = Refused("bad_source", f"{name} is not a usable PostgreSQL URL.", "Correct it.")
+            raise failure from None
+        try:
+            self._snapshot = self._begin(timezone, sources)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        for resource in (*self._streams, self._connection):
+            with suppress(Exception):  # the server may be gone, and that has been reported already
+                resource.close()
+
+    def open(self, request: Request) -> Table:
+        rows = request.database_rows()
+        if rows not in self._parts:
+            self._lock(rows)
+            if self._sees_a_rewritten_table():
+                raise source_changed(request.name)
+            token = f"server_{uuid.uuid4().hex}"
+            self._parts[rows], self.tables[token] = Part(f"{token} AS r", self._columns(rows)), rows
+        read = SourceRead(section=request.section, source=request.name, format="postgresql", snapshot=self._snapshot)
+        return join_parts(request, [self._parts[rows]], read, reads_spellings=False)
+
+    def query(self, statement: exp.Expr) -> pl.DataFrame:
+        return self._fetch(self._native(statement))
+
+    def stream(self, statement: exp.Expr) -> pl.LazyFrame:
+        with self._plain_errors():
+            self._streams.append(cursor := self._connection.cursor())
+            cursor.execute(self._native(statement))
+            return pl.scan_arrow_c_stream(cursor.fetch_arrow())
+
+    def _begin(self, timezone: str, sources: Sequence[str]) -> str:
+        """Start a transaction in which no source can be truncated, and none has been since its snapshot.
+
+        LOCK TABLE would come before the snapshot, but it cannot take a query, a materialized view or a table with
+        rights on some columns only. So each source is locked by reading it, and a snapshot that is stale by then is
+        given up for a new one.
+        """
+        for _ in range(_ATTEMPTS):
+            self._run(
+                "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+                # LOCAL, because behind a pooler the session is ours for this transaction only.
+                "SET LOCAL client_encoding = 'UTF8'",
+                "SET LOCAL standard_conforming_strings = on",
+                "SET LOCAL extra_float_digits = 1",
+                "SET LOCAL DateStyle = 'ISO'",
+                "SET LOCAL lock_timeout = '60s'",
+                "SET LOCAL jit = off",  # compiling a long CASE takes longer than running it
+                # AT TIME ZONE would take a name such as CET for an abbreviation, which has no summer time.
+                f"SET LOCAL TIME ZONE {literal(timezone)}",
+                "SAVEPOINT unspoilt",
+            )
+            for rows in sources:
+                with suppress(Refused):  # a source that the job does need will fail again when it is opened
+                    self._lock(rows)
+            if not self._sees_a_rewritten_table():
+                return str(self._fetch("SELECT CAST(txid_current_snapshot() AS TEXT)").item())
+            self._run("ROLLBACK")
+        raise source_changed(self.name)
+
+    def _lock(self, rows: str) -> None:
+        self._fetch(f"SELECT 1 FROM {rows} AS r LIMIT 0")
+        self._run("SAVEPOINT unspoilt")  # rolling back to an earlier one would give up the lock
+
+    def _sees_a_rewritten_table(self) -> bool:
+        return bool(self._fetch(query("postgres_rewritten")).item())
+
+    def _columns(self, rows: str) -> list[Column]:
+        # One row of nulls tells the names and types, without the driver having to carry every type.
+        shape = (
+            f"(SELECT r.* FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {rows} AS r LIMIT 0) AS r ON TRUE) AS shape"
+        )
+        listed = self._fetch(f"SELECT json_object_keys(row_to_json(shape.*)) FROM {shape}").to_series().to_list()
+        names = [name for name in listed if listed.count(name) == 1]
+        types = ", ".join(f"pg_typeof(shape.{identifier(name)})" for name in names)
+        found = self._fetch(query("postgres_columns", types=types, shape=shape)).to_series()
+        # Any other type, such as an enum, can be read as text.
+        return [Column.of(name, identifier(name), each, "text") for name, each in zip(names, found, strict=True)]
+
+    def _native(self, statement: exp.Expr) -> str:
+        sql = translated(statement, "postgres")
+        for token, rows in self.tables.items():
+            sql = sql.replace(token, rows)
+        return sql
+
+    def _run(self, *statements: str) -> None:
+        with self._cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+
+    def _fetch(self, sql: str) -> pl.DataFrame:
+        with self._cursor() as cursor:
+            cursor.execute(sql)
+            return pl.DataFrame(cursor.fetch_arrow())
+
+    @contextmanager
+    def _cursor(self) -> Iterator[Any]:
+        with self._plain_errors(), self._connection.cursor() as cursor:
+            yield cursor
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        from adbc_driver_manager import Error
+
+        try:
+            yield
+        except (Error, pl.exceptions.PolarsError) as error:
+            # After one failure the transaction would refuse all else, and `check` has more to ask.
+            with suppress(Error), self._connection.cursor() as cursor:
+                cursor.execute("ROLLBACK TO unspoilt")
+            raise explained(error, self.name) from None

@@ -1,0 +1,101 @@
+"""An engine that writes down what it is asked, in a form that may leave the building."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import polars as pl
+
+from fairops.sqltext import LARGEST_FLOAT, literal, literals, query
+from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.sources.request import Request
+from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Table
+
+_FLOAT = re.compile(r"CAST\('(-?\d[\d.e+-]*)' AS DOUBLE\)")
+_HEADING = """\
+-- The statements of this audit in the order that they ran, in DuckDB's dialect.
+-- To run them again, start DuckDB in the store's folder, and define each source named below as a view.
+-- Read a CSV file with all_varchar = true. Statements with $score cannot run: it hides what may be a person's score.
+"""
+
+
+class Transcript:
+    """Paths and queries can hold secrets, so each source is written as a plain name."""
+
+    def __init__(self, engine: Engine, timezone: str) -> None:
+        self._engine = engine
+        self.snapshots = engine.snapshots
+        self._names = {FILE: "0", ROW: "0", PATH_DAY: "date_in_path"}
+        self._legend: list[str] = []
+        self._statements = [f"SET TimeZone = {literal(timezone)}"]
+        self._shown: set[float] | None = None  # while scores are hidden, the constants that are not
+        self.tables: list[Table] = []
+
+    def text(self) -> str:
+        statements = "".join(f"\n{statement};\n" for statement in self._statements)
+        return _HEADING + "".join(f"--   {line}\n" for line in self._legend) + statements
+
+    @contextmanager
+    def hiding_scores(self, but: float | None) -> Iterator[None]:
+        self._shown = {1.0, LARGEST_FLOAT, 1.0 if but is None else abs(but)}
+        try:
+            yield
+        finally:
+            self._shown = None
+
+    def open(self, request: Request) -> Table:
+        table = self._engine.open(request)
+        self.tables.append(table)
+        if name := self._name(table.sql, f"{request.section}_source"):
+            self._legend.append(f"{name}: {json.dumps(request.name)}")
+        return table
+
+    def listing_digest(self, request: Request) -> str | None:
+        return self._engine.listing_digest(request)
+
+    def parquet(self, paths: Sequence[str]) -> str:
+        rows = self._engine.parquet(paths)
+        if name := self._name(rows, "record"):
+            keys = ["restricted/" + path.rpartition("/restricted/")[2] for path in paths]
+            self._statements.append(f"CREATE TEMPORARY VIEW {name} AS SELECT * FROM read_parquet([{literals(keys)}])")
+        return rows
+
+    def query(self, sql: str) -> pl.DataFrame:
+        self._write(sql)
+        return self._engine.query(sql)
+
+    def stream(self, sql: str) -> pl.LazyFrame:
+        self._write(sql)
+        return self._engine.stream(sql)
+
+    def keep(self, sql: str) -> str:
+        name = f"joined_{len(self._statements) + 1}"
+        self._write(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
+        kept = self._engine.keep(sql)
+        self._names[kept] = name
+        return kept
+
+    def repeats(self, rows: str, column: str) -> int:
+        self._write(query("repeats", rows=rows, column=column))
+        return self._engine.repeats(rows, column)
+
+    def close(self) -> None:
+        """The engine belongs to whoever lent it."""
+
+    def _name(self, rows: str, kind: str) -> str | None:
+        """None if they have one already."""
+        if rows in self._names:
+            return None
+        taken = sum(name.startswith(kind) for name in self._names.values())
+        self._names[rows] = f"{kind}_{taken + 1}" if taken or kind == "record" else kind
+        return self._names[rows]
+
+    def _write(self, sql: str) -> None:
+        mentioned = sorted((each for each in self._names if each in sql), key=len, reverse=True)
+        known = "|".join(map(re.escape, mentioned))
+        sql = re.sub(rf"(?<!\w)(?:{known})(?!\w)", lambda found: self._names[found[0]], sql) if known else sql
+        self._statements.append(_FLOAT.sub(self._hidden, sql))
+
+    def _hidden(self, number: re.Match[str]) -> str:
+        return number[0] if self._shown is None or abs(float(number[1])) in self._shown else "$score"

@@ -1,0 +1,111 @@
+"""A snapshot of any warehouse with an ADBC driver: its query runs there once, and the needed columns stream out."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from adbc_driver_manager import AdbcStatusCode, Error, dbapi
+
+from fairops.config.secrets import expanded
+from fairops.errors import Refused, TryLater
+from fairops.provenance import SourceRead
+from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.sources.arrow import plain_rows
+from fairops.warehouse.sources.pushdown import wanted_columns
+from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
+from fairops.warehouse.sources.request import NoRows, Request
+from fairops.warehouse.sources.table import Table
+
+_QUOTES_WITH_BACKTICKS = ("bigquery", "databricks", "mysql", "spark")
+
+
+class QuerySnapshot:
+    def __init__(self, reader: Reader, request: Request) -> None:
+        self._reader = reader
+        self._driver = str(request.settings.driver).replace("-", "_").removeprefix("adbc_driver_")
+        # A table's name, like a query and a condition, is in the warehouse's own dialect.
+        rows = expanded(request.settings.table) if request.settings.table else request.database_rows()
+        condition = f"({request.settings.where}\n)" if request.settings.where else "1 = 1"
+        with self._plain_errors(request), self._connect(request) as connection, connection.cursor() as cursor:
+            cursor.execute(f"SELECT * FROM {rows} r WHERE 1 = 0")
+            self._names: list[str] = cursor.fetch_record_batch().schema.names
+            asked = [*request.column_names, *request.wanted_later]
+            columns = map(self._quoted, wanted_columns(self._names, asked, request.every_column))
+            columns = map(_sqlite_text, columns) if self._driver == "sqlite" else columns
+            cursor.execute(f"SELECT {', '.join(columns)} FROM {rows} r WHERE {condition}")
+            batches = cursor.fetch_record_batch()
+            stream = plain_rows(batches.schema, batches)
+            if self._driver == "sqlite":
+                stream = stream.select(pl.all().cast(pl.String).replace("", None))
+            self._path = stage_rows(reader, stream)
+
+    def listing_digest(self, request: Request) -> None:
+        """A query has no files."""
+
+    def has_changed(self) -> bool:
+        """The copy never does."""
+        return False
+
+    def open(self, request: Request) -> Table:
+        read = SourceRead(section=request.section, source=request.name, format=f"adbc {self._driver}")
+        return open_staged(self._reader, self._path, self._names, request, read)
+
+    def _quoted(self, name: str) -> str:
+        quote = "`" if self._driver in _QUOTES_WITH_BACKTICKS else '"'
+        return quote + name.replace(quote, quote * 2) + quote
+
+    def _connect(self, request: Request) -> Any:
+        uri = request.location
+        if self._driver == "sqlite" and not uri.startswith("file:"):
+            if not (path := request.folder / Path(uri.removeprefix("sqlite:///")).expanduser()).is_file():
+                raise NoRows("no_rows", f"{request.name} matches no file.", f"Check {request.setting('source')}.")
+            uri = f"{path.absolute().as_uri()}?mode=ro"
+        options = {key: expanded(value) for key, value in request.settings.options.items()}
+        # A driver comes as a Python package, or is one that the driver manager finds by its name or path.
+        package, driver = f"adbc_driver_{self._driver}", request.settings.driver
+        if package.isidentifier() and find_spec(package):
+            driver = import_module(package)._driver_path()
+        try:
+            return dbapi.connect(driver=driver, db_kwargs={"uri": uri} | options, autocommit=True)
+        except Error as error:
+            if "[Driver Manager]" in str(error):
+                raise Refused(
+                    "missing_driver",
+                    f"The ADBC driver {request.settings.driver!r} is not installed.",
+                    f"Run `pip install {package.replace('_', '-')}`, or set {request.setting('driver')} "
+                    "to the path of the driver's library.",
+                ) from None
+            failure = explained(error, request.name)
+            if failure.code == "bad_source":  # drivers quote the part of the URI that they could not read
+                remedy = (
+                    f"Check {request.setting('source')} and {request.setting('options')} against the driver's manual."
+                )
+                failure = Refused("bad_source", f"The driver could not connect to {request.name}.", remedy)
+            raise failure from None
+
+    @contextmanager
+    def _plain_errors(self, request: Request) -> Iterator[None]:
+        try:
+            yield
+        except (Error, pl.exceptions.PolarsError) as error:
+            if getattr(error, "status_code", None) in (AdbcStatusCode.TIMEOUT, AdbcStatusCode.CANCELLED):
+                message = f"The query on {request.name} ran out of time, or was cancelled."
+                raise TryLater("server_down", message, "Nothing was published. Run it again.") from None
+            raise explained(error, request.name) from None
+
+
+def _sqlite_text(column: str) -> str:
+    """Return SQL for a column as text with every digit, and empty for NULL.
+
+    In SQLite each cell has its own type. Its driver guesses one from the first rows, fails on a later row that
+    differs, and keeps seven digits of the numbers in a column that also holds text.
+    """
+    whole = f"{column} = CAST({column} AS INTEGER) AND abs({column}) < {2**53}"
+    return (
+        f"CASE WHEN typeof({column}) <> 'real' THEN coalesce(CAST({column} AS TEXT), '') "
+        f"WHEN {whole} THEN CAST(CAST({column} AS INTEGER) AS TEXT) ELSE quote({column}) END AS {column}"
+    )

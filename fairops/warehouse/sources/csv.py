@@ -1,0 +1,224 @@
+"""A CSV file as people and warehouses save it, copied once to Parquet with every wanted column as text."""
+
+import csv
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+import polars as pl
+from stringzilla import contains
+
+from fairops.errors import Refused
+from fairops.sqltext import literal, literals, query
+from fairops.warehouse.columns.names import ambiguous_column, plain_name, positions_of
+from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.sources.request import Request
+
+_BOM = "\ufeff"
+_HEAD_LINES = 100
+_NULLS = ("", r"\N", r"\\N")  # MySQL and Hive write the second, and Snowflake may escape its backslash
+_HIVE_SEPARATOR = "\x01"  # also Athena's. The sniffer does not try it.
+_SEPARATORS = (_HIVE_SEPARATOR, "\t", "|", ";", ",")
+_ONLY_SPACES = re.compile(r"^ +$", re.MULTILINE)  # DuckDB passes over an empty line, but takes this for a short row
+_NUMBER_OR_DATE = re.compile(r"[+-]?[\d.,/: -]*\d%?")
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: Sequence[str]
+    lines_before_rows: int
+
+
+class Malformed(Refused):
+    """The text does not split into rows of one length."""
+
+
+def stage_csv(
+    connection: duckdb.DuckDBPyConnection, path: str, name: str, encoding: str | None, request: Request, target: Path
+) -> Layout | None:
+    """Write the wanted columns to `target`, as c0, c1, ... by their position. Return None if the file holds nothing."""
+    text = target.with_suffix(".csv")
+    with _plain_errors(name, request):
+        _transcode(path, encoding, text)
+        with text.open(encoding="utf-8") as lines:
+            head = list(islice(lines, _HEAD_LINES))
+        if not "".join(head).strip():
+            return None
+        if "\0" in "".join(head):  # UTF-16 with no BOM is valid UTF-8
+            raise UnicodeError
+        layout = _layout(connection, head, name, request, target.with_suffix(".head"))
+    positions = _wanted_positions(layout, request)
+
+    def copy(source: Path, escape: str) -> None:
+        with _plain_errors(name, request):
+            _copy_rows(connection, source, layout, escape, positions, target)
+
+    try:
+        copy(text, escape='"')
+    except Malformed as malformed:
+        # Nothing in a file says how it escapes. Warehouses that depart from the standard do so with a backslash.
+        try:
+            copy(text, escape="\\")  # Spark
+        except Malformed:
+            if not (request.settings.columns or layout.separator == "\t"):
+                raise malformed from None
+            with _plain_errors(name, request):
+                _requote(text, layout.separator, requoted := target.with_suffix(".requoted"))
+            copy(requoted, escape='"')  # Snowflake, MySQL, Redshift and Athena
+    text.unlink()
+    _refuse_twins_that_differ(target, layout, name, request)
+    return layout
+
+
+def looks_like_a_row(names: Sequence[str]) -> bool:
+    return any(_NUMBER_OR_DATE.fullmatch(name.strip()) for name in names)
+
+
+def no_header(name: str, cells: int, request: Request) -> Refused:
+    """The first row is a person, so it is not quoted."""
+    return Refused(
+        "no_header",
+        f"{name} has no header row: its first line holds values, and not the names of columns.",
+        f"Name all its {cells} columns, in their order, with {request.setting('columns')}. Or add a header row.",
+    )
+
+
+def _transcode(path: str, encoding: str | None, target: Path) -> None:
+    """One pass through Python's codecs settles the encoding, the BOM and mixed line endings."""
+    encoding = "utf-8-sig" if (encoding or "utf8").lower().replace("-", "") == "utf8" else encoding
+    with Path(path).open(encoding=encoding) as original, target.open("w", encoding="utf-8", newline="\n") as copy:
+        while chunk := original.read(1 << 16) + original.readline():
+            copy.write(_ONLY_SPACES.sub("", chunk) if contains(chunk, " \n") or chunk[-1] == " " else chunk)
+
+
+def _layout(
+    connection: duckdb.DuckDBPyConnection, head: list[str], name: str, request: Request, scratch: Path
+) -> Layout:
+    if names := request.settings.columns:
+        return Layout(_separator_for(names, head, name, request), names, 0)
+    wanted = set(map(plain_name, request.column_names))
+
+    def likeness(line: int) -> tuple[int, int]:
+        cells = {plain_name(cell.strip(' "')) for cell in re.split(r"[,;|\t\n\x01]", head[line])} - {""}
+        return len(cells & wanted), min(len(cells), 3)
+
+    # Titles may stand above the header, which is the first line that names the most wanted columns.
+    start = max(range(len(head)), key=likeness)
+    # The sniffer sees the header alone, where decimal commas and ragged rows cannot mislead it.
+    scratch.write_text(head[start], encoding="utf-8")
+    sniff = f"SELECT Delimiter FROM sniff_csv({literal(glob.escape(str(scratch)))}, comment = '', strict_mode = false)"
+    separator = _HIVE_SEPARATOR if _HIVE_SEPARATOR in head[start] else connection.sql(sniff).fetchall()[0][0]
+    reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
+    layout = Layout(separator, header := next(reader), start + reader.line_num)
+    if wanted and not likeness(start)[0]:
+        recurs = any(cell and cell == own for row in reader for cell, own in zip(row, header, strict=False))
+        if recurs or looks_like_a_row(header):
+            raise no_header(name, len(header), request)
+    return layout
+
+
+def _separator_for(names: Sequence[str], head: list[str], name: str, request: Request) -> str:
+    """Return the separator that splits the most lines into one cell for each name."""
+
+    def widths(separator: str) -> list[int]:
+        ways = (csv.reader(head, delimiter=separator, escapechar=escape) for escape in ("\\", None))
+        return [len(row) for rows in ways for row in rows if row]
+
+    separator = max(_SEPARATORS, key=lambda each: widths(each).count(len(names)))
+    if len(names) not in widths(separator):
+        cells = max(widths(each)[0] for each in _SEPARATORS)
+        message = f"{request.setting('columns')} has {len(names)} names, and the rows of {name} have {cells} cells."
+        raise Refused("bad_config", message, "Name every column of the file, in order, also those that are not used.")
+    return separator
+
+
+def _wanted_positions(layout: Layout, request: Request) -> list[int]:
+    if request.every_column:
+        return list(range(len(layout.names)))
+    return sorted({at for name in request.column_names for at in positions_of(name, layout.names)}) or [0]
+
+
+def _copy_rows(
+    connection: duckdb.DuckDBPyConnection,
+    text: Path,
+    layout: Layout,
+    escape: str,
+    positions: Sequence[int],
+    target: Path,
+) -> None:
+    cells = [f"c{index}" for index in range(len(layout.names))]
+    rows = query(
+        "read_csv",
+        columns=", ".join(cells[position] for position in positions),
+        path=literal(glob.escape(str(text))),
+        separator=literal(layout.separator),
+        escape=literal(escape),
+        nulls=literals(null for null in _NULLS if escape not in null),
+        header_line=layout.lines_before_rows,
+        cells=", ".join(f"{cell}: 'VARCHAR'" for cell in cells),
+        has_text=" OR ".join(f"trim({cell}) <> ''" for cell in cells),
+        is_no_header=" OR ".join(
+            f"{_without_bom(cell)} <> {literal(name)}" for cell, name in zip(cells, layout.names, strict=True)
+        ),
+    )
+    # polars writes text faster than DuckDB. A stream that fails keeps its connection, so each has its own.
+    stream = pl.scan_arrow_c_stream(connection.cursor().sql(rows))
+    stream.sink_parquet(target, compression="uncompressed", statistics=False)
+
+
+def _without_bom(cell: str) -> str:
+    """Trimming is costly, and hardly any cell needs it."""
+    return f"CASE WHEN starts_with({cell}, '{_BOM}') THEN ltrim({cell}, '{_BOM}') ELSE coalesce({cell}, '') END"
+
+
+def _requote(text: Path, separator: str, target: Path) -> None:
+    """Rewrite text that has no quoting, and perhaps backslashes before separators, as standard CSV."""
+    edge = re.escape(separator)
+    null = re.compile(rf"(?<![^{edge}])\\\\?N(?![^{edge}\n])")
+    with text.open(encoding="utf-8") as lines, target.open("w", encoding="utf-8", newline="") as copy:
+        kept = (null.sub("", line) if "\\" in line else line for line in lines)
+        rows = csv.reader(kept, delimiter=separator, quoting=csv.QUOTE_NONE, escapechar="\\")
+        csv.writer(copy, delimiter=separator, lineterminator="\n").writerows(rows)
+
+
+def _refuse_twins_that_differ(staged: Path, layout: Layout, name: str, request: Request) -> None:
+    """A column that an export wrote twice is one column, unless the two differ."""
+    rows = pl.scan_parquet(staged, glob=False)
+    for wanted in request.column_names:
+        if len(twins := positions_of(wanted, layout.names)) > 1:
+            differs = pl.any_horizontal(pl.col(f"c{twins[0]}").ne_missing(pl.col(f"c{at}")) for at in twins[1:])
+            if rows.select(differs.any()).collect().item():
+                raise ambiguous_column(wanted, [layout.names[at] for at in twins], name)
+
+
+@contextmanager
+def _plain_errors(name: str, request: Request) -> Iterator[None]:
+    """The libraries' own messages quote the row, which may hold a person's group."""
+    setting = request.setting("encoding")
+    try:
+        yield
+    except UnicodeError:
+        raise Refused(
+            "bad_encoding",
+            f"{name} is not {request.settings.encoding or 'UTF-8'} text, nor Parquet, nor a workbook.",
+            f'Save it as UTF-8 CSV, or set {setting}, for example to "cp1252" or "utf-16".',
+        ) from None
+    except LookupError:
+        raise Refused("bad_config", f"{setting} is not a known encoding.", 'Use a name such as "cp1252".') from None
+    except (duckdb.Error, pl.exceptions.ComputeError, csv.Error) as error:
+        if not (isinstance(error, csv.Error) or "Invalid Input Error" in str(error)):
+            raise explained(error, name) from None
+        line = re.search(r"Error on Line: (\d+)", str(error))
+        cells = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", str(error))
+        raise Malformed(
+            "bad_file",
+            f"{name}{f', line {line[1]}' if line else ''} is not well-formed CSV"
+            + (f": the header has {cells[1]} cells and this row has {cells[2]}." if cells else "."),
+            "Quote values that hold the separator, remove notes and totals, and check that the file is whole.",
+        ) from None

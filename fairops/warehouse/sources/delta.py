@@ -1,0 +1,132 @@
+"""A snapshot of a Delta table: one version, read by the deltalake library with its deletion vectors."""
+
+import datetime as dt
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import polars as pl
+
+from fairops import buckets
+from fairops.config.secrets import expanded
+from fairops.errors import Refused, TryLater, missing_extra
+from fairops.provenance import SourceRead
+from fairops.sqltext import identifier, literal
+from fairops.values import digest_of
+from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.sources.pushdown import Bound, date_range, wanted_columns
+from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
+from fairops.warehouse.sources.request import NoRows, Request
+from fairops.warehouse.sources.table import Kind, Table
+
+_KINDS: dict[str, Kind] = {
+    "date": "date",
+    "timestamp": "zoned_time",
+    "timestamp_ntz": "time",
+    "string": "text",
+    "integer": "whole",
+    "long": "whole",
+}
+
+
+class DeltaSnapshot:
+    def __init__(self, reader: Reader, folder: str, request: Request) -> None:
+        try:
+            from deltalake import DeltaTable
+        except ImportError:
+            raise missing_extra("delta", f"{request.name} is a Delta table, and reading it") from None
+        self._reader = reader
+        self._request = request
+        self._staged: dict[tuple[object, ...], str] = {}
+        options = {"allow_http": "true"} if buckets.allows_http(folder) else {}
+        options |= {key: expanded(value) for key, value in request.settings.options.items()}
+        with self._plain_errors():
+            self._table = DeltaTable(folder, storage_options=options or None)
+            self._kinds: dict[str, Kind] = {
+                field.name: _KINDS.get(field.type.type, "other") for field in self._table.schema().fields
+            }
+
+    def listing_digest(self, request: Request) -> str:
+        return _digest(self._files(self._predicate(request)))
+
+    def has_changed(self) -> bool:
+        """A version never does. Later commits belong to later versions."""
+        return False
+
+    def open(self, request: Request) -> Table:
+        columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
+        predicate = self._predicate(request)
+        if (key := (*columns, predicate)) not in self._staged:
+            with self._plain_errors():
+                rows = pl.scan_arrow_c_stream(self._table.scan(columns=columns, predicate=predicate))
+                self._staged[key] = stage_rows(self._reader, rows)
+        files = self._files(predicate)
+        read = SourceRead(
+            section=request.section,
+            source=request.name,
+            format="delta",
+            snapshot=str(self._table.version()),
+            file_count=len(files),
+            listing_digest=_digest(files),
+        )
+        return open_staged(self._reader, self._staged[key], list(self._kinds), request, read)
+
+    def _files(self, predicate: str | None) -> list[str]:
+        with self._plain_errors():
+            return self._table.file_uris(file_pruning_predicate=predicate)
+
+    def _predicate(self, request: Request) -> str | None:
+        if not (dates := date_range(request, self._kinds, self._extremes)):
+            return None
+        column = identifier(dates.column)
+        ends = [f"{column} {sign} {_literal(end)}" for sign, end in ((">=", dates.low), ("<", dates.high)) if end]
+        return f"({' AND '.join(ends)}) OR {column} IS NULL" if ends else None
+
+    def _extremes(self, column: str) -> list[object]:
+        files = self._file_statistics
+        if f"partition.{column}" in files:
+            return files[f"partition.{column}"].drop_nulls().to_list()
+        if f"min.{column}" not in files:
+            return [None]
+        return [*files[f"min.{column}"], *files[f"max.{column}"]]
+
+    @cached_property
+    def _file_statistics(self) -> pl.DataFrame:
+        with self._plain_errors():
+            return pl.DataFrame(self._table.get_add_actions(flatten=True))
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        from deltalake.exceptions import DeltaError, TableNotFoundError
+
+        name = self._request.name
+        try:
+            yield
+        except TableNotFoundError:
+            remedy = f"Check {self._request.setting('source')}."
+            raise NoRows("no_rows", f"{name} has no committed version of a Delta table.", remedy) from None
+        except (DeltaError, OSError, pl.exceptions.PolarsError) as error:
+            cause = " ".join(str(error).split())
+            if re.search("(?i)unsupported|not supported|unknown.* feature|reader (version|feature)", cause):
+                raise Refused(
+                    "unsupported_feature",
+                    f"{name} uses a feature of Delta that the deltalake library cannot read: {cause[:300]}",
+                    'Upgrade deltalake, drop the feature from the table, or read it through source = "spark".',
+                ) from None
+            if re.search("(?i)not found|no such file", cause):
+                raise TryLater(
+                    "source_changed",
+                    f"A file of {name} is gone, perhaps vacuumed while it was being read.",
+                    "Nothing was published. Run it again. If that fails too, restore the table.",
+                ) from None
+            raise explained(error, name) from None
+
+
+def _digest(files: list[str]) -> str:
+    """A data file never changes, and its name is never used twice."""
+    return digest_of(sorted(path.rpartition("/")[2] for path in files))
+
+
+def _literal(bound: Bound) -> str:
+    return literal(bound.isoformat() if isinstance(bound, dt.date) else bound)

@@ -1,0 +1,43 @@
+"""A pandas table as a polars one, with the types that only pandas has as the values that they stand for."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from fairops.warehouse.columns.names import position_of
+
+
+def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.DataFrame:
+    """Return the wanted columns, which may be levels of the index. Others may hold anything, and come empty."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    names = [str(name) for name in (*frame.columns, *levels)]
+    columns = {name: pl.repeat(None, len(frame), eager=True) for name in names}
+    for position in {position_of(name, names, source) for name in wanted} - {None}:
+        assert position is not None
+        if position < frame.shape[1]:
+            values = frame.iloc[:, position]
+        else:
+            values = frame.index.get_level_values(levels[position - frame.shape[1]]).to_series()
+        columns[names[position]] = _convert(values)
+    return pl.DataFrame(columns)
+
+
+def _convert(values: pd.Series) -> pl.Series:
+    if isinstance(values.dtype, pd.SparseDtype):
+        values = values.sparse.to_dense()
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes = pl.Series(values.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
+        return _convert(values.cat.categories.to_series()).gather(codes)
+    if not isinstance(values.dtype, pd.IntervalDtype | pd.PeriodDtype):
+        try:
+            array = pa.array(values, from_pandas=True)
+            if not isinstance(array.type, pa.BaseExtensionType):
+                return pl.Series(array)
+        except (pa.ArrowException, OverflowError):
+            pass
+    # Intervals, periods, UUIDs, and objects of mixed types are read as they print, as they would be from a CSV file.
+    return pl.Series(
+        pa.array(values.astype(object).map(str).where(values.notna(), None), pa.string(), from_pandas=True)
+    )

@@ -1,0 +1,40 @@
+"""The columns of Parquet files, each file's from its own footer."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
+
+import duckdb
+
+from fairops.sqltext import literals, query
+from fairops.warehouse.sources.table import Column
+
+# One element of a file's schema: its name, how many elements it holds, its type, and whether it is an instant in UTC.
+_Element = tuple[str, int, str, bool]
+
+
+def read_schemas(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> list[Sequence[Column]]:
+    """Return each file's columns, which go by their position: c0, c1, ..."""
+    rows = connection.sql(query("parquet_schemas", paths=literals(map(glob.escape, paths)))).fetchall()
+    by_path = {path: _columns(tuple(row[1:] for row in own)) for path, own in groupby(rows, key=lambda row: row[0])}
+    return [by_path[path] for path in paths]
+
+
+@cache
+def _columns(elements: tuple[_Element, ...]) -> tuple[Column, ...]:
+    columns = []
+    remaining = iter(elements[1:])  # the first is the root
+    for position, (name, children, sql_type, in_utc) in enumerate(remaining):
+        _skip(children, remaining)
+        if in_utc:
+            columns.append(Column.of(name, f"(c{position} AT TIME ZONE 'UTC')", "timestamp in utc, so with a zone"))
+        else:
+            columns.append(Column.of(name, f"c{position}", sql_type))
+    return tuple(columns)
+
+
+def _skip(count: int, remaining: Iterator[_Element]) -> None:
+    """Pass over the elements inside a nested column."""
+    for _ in range(count):
+        _skip(next(remaining)[1], remaining)

@@ -1,0 +1,97 @@
+"""What a job asks of a source."""
+
+import datetime as dt
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fairops.config.secrets import expanded, shown
+from fairops.config.settings import Source
+from fairops.errors import Refused, TryLater
+from fairops.sqltext import identifier
+
+
+class NoRows(Refused):
+    """The source is missing or empty. For a night's batch, that only means it has not arrived."""
+
+
+@dataclass(frozen=True)
+class Window:
+    """Business dates, both ends included. None leaves an end open."""
+
+    first: dt.date | None = None
+    last: dt.date | None = None
+
+    def __post_init__(self) -> None:
+        if self.first and self.last and self.first > self.last:
+            raise Refused("bad_dates", f"--from {self.first} is after --to {self.last}.", "Swap them.")
+
+    def __contains__(self, day: dt.date) -> bool:
+        return (self.first or day) <= day <= (self.last or day)
+
+    def __bool__(self) -> bool:
+        return bool(self.first or self.last)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A source to open, and the columns and dates that are needed of it."""
+
+    section: str
+    settings: Source
+    folder: Path  # where relative paths start
+    timezone: str
+    wanted: Mapping[str, str] = field(default_factory=dict)  # each setting that names a column, and that name
+    optional: Sequence[str] = ()
+    every_column: bool = False
+    # Columns that the same job may ask for later. A query that can only be run once must bring them along.
+    wanted_later: Sequence[str] = ()
+    # A source may leave out rows whose `date_column` is outside `dates`. Rows with no date always come.
+    date_column: str | None = None
+    dates: Window = field(default_factory=Window)
+    path_dates: Window = field(default_factory=Window)  # picks the files of a path that holds {date}
+    night: dt.date | None = None  # stands in for {date}
+
+    @property
+    def name(self) -> str:
+        """The source as it may be printed and stored."""
+        name = shown(self.settings.source or "") + (f" ({self.settings.table})" if self.settings.table else "")
+        return self._for_night(name)
+
+    @property
+    def location(self) -> str:
+        """The source with its variables filled in, which may hold a password."""
+        return expanded(self.settings.source or "")
+
+    @property
+    def column_names(self) -> list[str]:
+        return list(dict.fromkeys([*self.wanted.values(), *self.optional]))
+
+    def setting(self, key: str) -> str:
+        return f"{self.section}.{key}"
+
+    def database_rows(self) -> str:
+        """Return the `table` or `query` of a database source, fit to follow FROM."""
+        if self.settings.table:
+            return ".".join(map(identifier, expanded(self.settings.table).split(".")))
+        if not self.settings.query:
+            remedy = f"Set {self.setting('table')} or {self.setting('query')}."
+            raise Refused("bad_config", f"{self.name} is a database.", remedy)
+        if "{date}" in self.settings.query and not self.night:
+            raise Refused(
+                "bad_config",
+                f"{self.setting('query')} holds {{date}}, but it is read here for many dates at once.",
+                "Move that query to [batches], and set scores.date.",
+            )
+        return f"({self._for_night(expanded(self.settings.query)).strip().rstrip(';')}\n)"
+
+    def _for_night(self, text: str) -> str:
+        return text.replace("{date}", str(self.night)) if self.night else text
+
+
+def source_changed(name: str) -> TryLater:
+    return TryLater(
+        "source_changed",
+        f"{name} changed while it was being read.",
+        "Nothing was published. Run it again once its writer has finished; batches.ready makes a night wait for that.",
+    )

@@ -1,0 +1,291 @@
+"""Files as warehouses, spreadsheets and pandas write them."""
+
+import bz2
+import datetime as dt
+import gzip
+import io
+import lzma
+import sqlite3
+import uuid
+import zipfile
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+from xopen import xopen
+
+import fairops
+from tests.sources.support import FRAME, copy_of_input, result
+from tests.support import SALT, Site
+
+CSV = FRAME.write_csv().encode()
+NOTE = 'He said "no", \\ then\tleft|'
+
+
+def export(separator, note, null, time, truth=("true", "false"), quote=""):
+    """No header, and two more columns: one of awkward text, and one of NULLs."""
+    lines = []
+    for key, group, score, on, label in FRAME.rows():
+        # The evening of that date in New York is the next date in UTC.
+        evening = dt.datetime.combine(on, dt.time(22))
+        written = time.format(local=evening, utc=evening + dt.timedelta(hours=5))
+        cells = [f"{quote}{cell}{quote}" for cell in (key, group, score, written, truth[1 - label])]
+        lines.append(separator.join([*cells, note, null]) + "\n")
+    return "".join(lines).encode()
+
+
+NAMES = [*FRAME.columns, "note", "nothing"]
+STANDARD = '"' + NOTE.replace('"', '""') + '"'
+HEADER = (",".join(NAMES) + "\n").encode()
+EXPORTS = {
+    "Snowflake": {
+        "data_0_0_0.csv.gz": gzip.compress(
+            export(",", 'He said "no"\\, \\\\ then\\\nleft', r"\\N", "{local:%F %T}.000 -0500")
+        )
+    },
+    "Snowflake in UTC": {"data_0_0_0.csv.gz": gzip.compress(export(",", "x", r"\N", "{utc:%F %T}.000 Z"))},
+    "BigQuery extract": {
+        "scores000000000000": HEADER + export(",", STANDARD, "", "{utc:%F %T}.123456 UTC"),
+        "scores000000000001": HEADER,
+    },
+    "BigQuery EXPORT DATA": {"000000000000.csv": export(",", STANDARD, "", "{utc:%F %T} UTC")},
+    "Redshift": {
+        "0000_part_00": export("|", '"Big" Tom, Jr.', "", "{utc:%F %T}+00", ("t", "f")),
+        "0001_part_00": b"",
+        "manifest": b'{"entries": []}',
+    },
+    "Athena's results": {
+        "7e9c.csv": HEADER + export(",", STANDARD, "", "{utc:%F %T}.000 UTC", quote='"'),
+        "7e9c.csv.metadata": b"\n\x1b\0binary",
+    },
+    "Athena's text": {"20250316_0101_00037_ab.gz": gzip.compress(export("\x01", NOTE, r"\N", "{local:%F %T}.000"))},
+    "Spark": {
+        "part-00000-5c1e-c000.csv": b"",
+        "part-00001-5c1e-c000.csv": export(",", '"He said \\"no\\", then left"', "", "{utc:%FT%T}.000Z"),
+        ".part-00001-5c1e-c000.csv.crc": b"crc\0",
+        "_SUCCESS": b"",
+    },
+    "MySQL INTO OUTFILE": {"t.txt": export("\t", '"no" \\\\ then\\\tleft\\\n', r"\N", "{local:%F %T}", ("1", "0"))},
+    "mysql --batch": {
+        "t.tsv": HEADER.replace(b",", b"\t") + export("\t", r'"no" then\tleft', "NULL", "{local:%F %T}", ("1", "0"))
+    },
+}
+
+
+@pytest.mark.parametrize("warehouse", EXPORTS)
+def test_a_default_export(site, clean, warehouse):
+    site.configure(timezone="America/New_York")
+    for name, content in EXPORTS[warehouse].items():
+        site.write(f"scores/{name}", content)
+    if warehouse not in ("BigQuery extract", "Athena's results", "mysql --batch"):
+        error = site.refused("fit")
+        assert (error["code"], "scores.columns" in error["remedy"]) == ("no_header", True)
+        assert "Alder" not in str(error) and "Birch" not in str(error)
+        site.configure(scores={"columns": NAMES})
+    assert result(site) == clean
+
+
+def test_snowflakes_parquet_has_no_names_either(site, clean):
+    site.write("scores/data_0_0_0.snappy.parquet", FRAME.rename(lambda name: f"_COL_{FRAME.columns.index(name)}"))
+    assert "2 names" in site.configure(scores={"columns": ["id", "score"]}).refused("fit")["message"]
+    assert result(site.configure(scores={"columns": FRAME.columns})) == clean
+
+
+def zipped(**members):
+    with zipfile.ZipFile(archive := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    return archive.getvalue()
+
+
+def parquet():
+    FRAME.write_parquet(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    with xlsxwriter.Workbook(buffer := io.BytesIO(), {"default_date_format": "d/m/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, row in enumerate(rows):
+                sheet.write_row(number, 1, row)
+    return buffer.getvalue()
+
+
+SHEET = [["Scores, March"], [], FRAME.columns, *FRAME.rows()]
+PACKED = {
+    "a.csv.bz2": bz2.compress(CSV),
+    "a.csv.xz": lzma.compress(CSV),
+    "gzipped.csv": gzip.compress(CSV),
+    "plain.csv.gz": CSV,
+    "a.zip": zipped(**{"a.csv": FRAME[:99].write_csv(), "b/b.csv": FRAME[99:].write_csv(), "__MACOSX/._a.csv": "\0"}),
+    "no_suffix": parquet(),
+    "a.parquet.gz": gzip.compress(parquet()),
+    "a.xlsx": workbook(scores=SHEET, empty=[]),
+    "a.xlsx.zip": zipped(**{"a.xlsx": workbook(scores=SHEET)}),
+    "really_text.xls": FRAME.write_csv(separator="\t").encode(),
+}
+
+
+@pytest.mark.parametrize("name", PACKED)
+def test_contents_say_what_a_file_is(site, clean, name):
+    site.write(f"scores/{name}", PACKED[name])
+    assert result(site) == clean
+
+
+def test_zstandard(site, clean):
+    with xopen(path := site.write("scores/a.csv.zst", b""), "wb", threads=0) as file:
+        file.write(CSV)
+    assert result(site) == clean
+    path.write_bytes(path.read_bytes()[:-20])
+    assert "not a whole zst file" in site.refused("fit")["message"]
+
+
+def test_a_header_that_starts_like_a_picture(site, clean):
+    site.write("scores/a", FRAME.select(pl.lit(1).alias("BMI"), pl.all()).write_csv())
+    assert result(site) == clean
+
+
+def test_a_workbook_keeps_every_digit_and_every_zero(site):
+    rows = [(f"{key:05}", group, score / 3, on, label) for key, group, score, on, label in FRAME.rows()]
+    site.write("scores/a.xlsx", workbook(scores=[FRAME.columns, *rows]))
+    site.ok("promote", site.ok("fit")["version"])
+    record = pl.read_parquet(site.apply(1)["record"]).sort("id")
+    assert record.select("id", "score").rows() == [(row[0], float(f"{row[2]:.16g}")) for row in rows[150:]]
+
+
+def test_a_workbook_of_several_sheets_asks_which(site, clean):
+    site.write("scores/a.xlsx", workbook(notes=[["Read me"]], March=SHEET))
+    assert site.refused("fit")["remedy"] == "Set scores.sheet to one of: notes, March."
+    assert result(site.configure(scores={"sheet": "March"})) == clean
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
+def test_ids_that_a_spreadsheet_rounded_are_refused(site, kind):
+    frame = FRAME.with_columns(id=pl.format("4.1{}E+15", "id"))
+    numbers = [FRAME.columns, *((4103400000000000 + 10 * key, *rest) for key, *rest in FRAME.rows())]
+    site.write(f"scores/a.{kind}", workbook(scores=numbers) if kind == "xlsx" else frame)
+    assert site.refused("fit")["code"] == "bad_id"
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "named"),
+    [
+        ("a.dta", lambda path: FRAME.select("id").to_pandas().to_stata(path), "a Stata file"),
+        ("a.sas7bdat", lambda path: path.write_bytes(bytes(12) + b"\xc2\xea\x81\x60"), "a SAS file"),
+        ("a", FRAME.select("id").write_avro, "an Avro file"),
+        ("a", lambda path: FRAME.select("id").to_pandas().to_orc(path), "an ORC file"),
+        ("a", FRAME.write_ipc, "an Arrow file"),
+        ("a.gz", lambda path: path.write_bytes(gzip.compress(FRAME.write_ndjson().encode())), "a JSON file"),
+        ("a.db", lambda path: sqlite3.connect(path).execute("CREATE TABLE t (a)"), "an SQLite database"),
+    ],
+)
+def test_other_formats_are_named(site, name, write, named):
+    write(site.folder / name)
+    assert site.configure(scores={"source": name}).refused("fit")["message"].startswith(f"{name} is {named}")
+
+
+def changed(**columns):
+    return FRAME.with_columns(**columns)
+
+
+def test_percentages(site, clean):
+    site.write("scores/a.csv", changed(score=pl.format("{}%", (pl.col("score") * 100).round(2))))
+    assert result(site) == clean
+
+
+def test_a_word_for_no_score_and_its_remedy(site):
+    scores = FRAME["score"].cast(pl.String).scatter([0, 1, 2], ["Exempt", "Exempt", "1111.0"])
+    site.write("scores/a.csv", changed(score=scores))
+    error = site.refused("fit")
+    assert "'Exempt'" in error["message"] and "scores.missing_values" in error["remedy"]
+    version = site.configure(scores={"missing_values": ["exempt", 1111]}).ok("fit")
+    assert version["data"]["left_out"] == {"unusable_score": 3}
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_serial_dates_and_their_remedy(site, clean, kind):
+    site.write(f"scores/a.{kind}", changed(day=(pl.col("day") - dt.date(1899, 12, 30)).dt.total_days() + 0.75))
+    assert '"spreadsheet"' in site.refused("fit")["remedy"]
+    assert result(site.configure(scores={"date_format": "spreadsheet"})) == clean
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y %H:%MZ", "%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M%z"])
+def test_a_date_format_keeps_its_zone(site, clean, pattern):
+    next_morning = (pl.col("day").cast(pl.Datetime) + dt.timedelta(hours=27)).dt.replace_time_zone("UTC")
+    site.write("scores/a.csv", changed(day=next_morning.dt.strftime(pattern)))
+    assert result(site.configure(timezone="America/New_York", scores={"date_format": pattern})) == clean
+
+
+def test_a_column_written_twice_is_one_column(site, clean):
+    site.write("scores/a.csv", changed(again=pl.col("score")).write_csv().replace("again", "score"))
+    assert result(site) == clean
+
+
+PANDAS_TYPES = {
+    "intervals": lambda frame: frame.assign(group=pd.cut(frame["group"].factorize()[0], 3)),
+    "periods": lambda frame: frame.assign(group=pd.PeriodIndex.from_ordinals(frame["group"].factorize()[0], freq="M")),
+    "categories of numbers": lambda frame: frame.assign(group=pd.Categorical(frame["group"].factorize()[0])),
+    "mixed objects": lambda frame: frame.assign(group=frame["group"].astype(object).replace({"Alder": 1})),
+    "sparse": lambda frame: frame.astype({"label": pd.SparseDtype(int), "score": pd.SparseDtype(float)}),
+    "nullable": lambda frame: frame.convert_dtypes().astype({"label": "boolean"}),
+    "arrow": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "decimals": lambda frame: frame.assign(score=frame["score"].map(lambda score: Decimal(str(score)))),
+    "an index": lambda frame: frame.set_index(["id", "group"]),
+    "an unused column of anything": lambda frame: frame.assign(other=[{1}, *range(199)]).rename(columns={"day": 0}),
+}
+
+
+@pytest.mark.parametrize("types", PANDAS_TYPES)
+def test_pandas_own_types(clean, types):
+    frame = PANDAS_TYPES[types](FRAME.to_pandas())
+    predictor = fairops.fit(frame, score="score", label="label", groups="group")
+    decided = predictor.decide(frame, id="id", salt=SALT)[150:]
+    assert dict(zip(decided["id"].astype(str), decided["decision"], strict=True)) == clean[1]
+
+
+def test_uuid_objects_are_ids():
+    frame = FRAME.to_pandas().assign(id=[uuid.UUID(int=number) for number in range(200)])
+    predictor = fairops.fit(frame, score="score", label="label", groups="group")
+    coins = [predictor.decide(each, id="id", salt=SALT)["coin"] for each in (frame, frame.astype({"id": str}))]
+    assert coins[0].count() and coins[0].equals(coins[1])
+
+
+@pytest.fixture
+def plain_loans(tmp_path):
+    """The rows that most of the shared inputs hold, by an independent reader."""
+    site = copy_of_input(Site(tmp_path / "plain"), "other-formats")
+    site.write("plain.parquet", pl.read_csv(site.folder / "gzipped.csv"))
+    return site.configure(scores={"source": "plain.parquet"}).ok("fit")["counts_digest"]
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *(("other-formats", {"source": f"loans.{suffix}"}) for suffix in ("xlsx", "csv.bz2", "csv.zip", "csv.zst")),
+        ("other-formats", {"source": "gzipped.csv"}),
+        ("no-extension", {}),
+        ("percent-scores", {}),
+        ("repeated-header", {}),
+        ("no-header", {"columns": ["application_id", "scored_on", "score", "race", "repaid"]}),
+    ],
+)
+def test_the_shared_inputs_that_read(site, plain_loans, name, settings):
+    assert copy_of_input(site, name).configure(scores=settings).ok("fit")["counts_digest"] == plain_loans
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "named"),
+    [("other-formats", {"source": "loans.dta"}, "Stata"), ("no-header", {}, "no header"), ("mangled-ids", {}, "E+15")],
+)
+def test_the_shared_inputs_that_are_refused(site, name, settings, named):
+    assert named in copy_of_input(site, name).configure(scores=settings).refused("fit")["message"]
+
+
+def test_the_shared_null_marker(site):
+    version = copy_of_input(site, "null-marker").ok("fit")
+    marked = (site.folder / "loans.csv").read_text().count(r"\N")
+    assert version["data"]["left_out"] == {"missing_group": marked}
+    assert not any("N" in group["group"]["race"] for group in version["groups"])

@@ -1,0 +1,156 @@
+"""Decisions and outcomes in words, answers that name no group, and `where`."""
+
+import duckdb
+import polars as pl
+import pytest
+
+from tests.sources.support import FRAME, NIGHT, copy_of_input, result
+from tests.support import SALT, day, decisions, people
+
+
+def in_words(column, yes, no):
+    """Each 1 and 0 as one of several words."""
+
+    def one_of(words):
+        return pl.lit(pl.Series(words)).gather(pl.col("id") % len(words))
+
+    return pl.when(column).then(one_of(yes)).otherwise(one_of(no))
+
+
+def rates(site):
+    rows = site.ok("audit")["tables"][0]["rows"]
+    return {next(iter(row["group"].values())): (row["selected"], row["selection_rate"]) for row in rows}
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("yes", "no", "neither"), [(["Approved", "Hired"], ["Denied", "Rejected"], "Withdrew"), ([1, 2], [3, 7], 4)]
+)
+def test_decisions_in_words_or_codes(site, kind, yes, no, neither):
+    accepted, withdrew = pl.col("score") > 0.5, pl.col("id") % 7 == 0
+    status = pl.when(withdrew).then(pl.lit(neither)).otherwise(in_words(accepted, yes, no))
+    site.configure(scores={"decision": "status"}).write(f"scores/a.{kind}", FRAME.with_columns(status=status))
+    assert "scores.accepted" in site.refused("audit")["remedy"]
+    assert (
+        "scores.declined" in site.configure(scores={"accepted": yes, "undecided": [neither]}).refused("audit")["remedy"]
+    )
+    error = site.configure(scores={"declined": no[:1]}).refused("audit")
+    assert f"what {str(no[1]).lower()!r} means" in error["message"]
+    expected = FRAME.filter(~withdrew).group_by("group").agg(selected=accepted.sum(), rate=accepted.mean())
+    assert rates(site.configure(scores={"declined": no})) == {group: tuple(rest) for group, *rest in expected.rows()}
+    assert site.ok("audit")["subject"]["held"] == {"no_decision": 29}
+    assert "is in two of" in site.configure(scores={"undecided": no}).refused("audit")["message"]
+
+
+def test_the_shared_decisions_in_words(site):
+    copy_of_input(site, "decisions-in-words").configure(scores={"accepted": "Approved"})
+    approved = pl.col("decision") == "Approved"
+    expected = pl.read_csv(site.folder / "loans.csv").group_by("race").agg(n=approved.sum(), rate=approved.mean())
+    assert rates(site) == {race: tuple(rest) for race, *rest in expected.rows()}
+
+
+def test_outcomes_with_several_words_each(site, clean):
+    label = in_words(pl.col("label") == 1, ["paid", "Prepaid"], ["late", "charged off"])
+    site.configure(outcomes={"favorable": ["paid", "prepaid"]}).write("scores/a.csv", FRAME.with_columns(label=label))
+    assert "outcomes.unfavorable" in site.refused("fit")["remedy"]
+    assert result(site.configure(outcomes={"unfavorable": ["late", "charged off"]})) == clean
+    assert site.ok("monitor", "--date", NIGHT)["nights"]
+
+
+def test_a_prediction_in_words_is_frozen_and_exported(site):
+    site.write("scores/a.parquet", FRAME.with_columns(advice=in_words(pl.col("score") > 0.5, ["Go"], ["Stop"])))
+    _, applied = result(site.configure(scores={"score": None, "prediction": "advice", "accepted": "go"}))
+    duckdb.sql(f"CREATE OR REPLACE VIEW advised AS FROM '{site.folder}/scores/a.parquet' WHERE day = '{NIGHT}'")
+    exported = duckdb.execute(site.ok("export", 1, "--dialect", "duckdb", "--table", "advised")["sql"], {"salt": SALT})
+    assert {str(key): decision for key, _, decision in exported.fetchall()} == applied
+    assert site.configure(scores={"accepted": "stop"}).refused("apply", "--date", NIGHT)["code"] == "meaning_changed"
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_answers_that_name_no_group(site, kind):
+    answers = ["Decline to Self-Identify", "unknown", r"\N", "None of these"]
+    site.write(f"scores/a.{kind}", people(3000).with_columns(people(3000)["group"].scatter(range(400), answers * 100)))
+
+    def groups(**settings):
+        version = site.configure(groups=settings).ok("fit")
+        return {each["group"]["group"]: each["people"] for each in version["groups"] if each["people"] <= 400}
+
+    assert groups() == {"None of these": 100}
+    assert groups(merge={"group": {"Other": ["Unknown", "None of these"]}}) == {"Other": 200}
+    assert groups(merge=None, unknown=["none of these"]) == {"Decline to Self-Identify": 100, "unknown": 100}
+    assert groups(unknown=None, missing="Not stated") == {"None of these": 100, "Not stated": 300}
+
+
+def test_an_answer_that_names_no_group_is_held_and_exported_alike(live):
+    frame = people(300, on=day(0))
+    frame = frame.with_columns(frame["group"].scatter([0, 1], ["Prefer not to say", r"\N"]))
+    path = live.write("scores/night.parquet", frame)
+    assert live.apply(0)["held_by_reason"] == {"missing_group": 2}
+    live.configure(groups={"missing": "Alder"}).ok("fit")
+    batch = live.apply(0, "--revise", "--version", 2, "--reason", "missing values count as Alder")
+    duckdb.sql(f"CREATE OR REPLACE VIEW answered AS FROM '{path}'")
+    exported = duckdb.execute(live.ok("export", 2, "--dialect", "duckdb", "--table", "answered")["sql"], {"salt": SALT})
+    assert batch["held"] == 0
+    assert {str(key): decision for key, _, decision in exported.fetchall()} == decisions(batch)
+
+
+def test_the_latest_outcome_wins_even_if_it_is_pending(site):
+    frame = people(600)
+    first = frame.select("id", pl.col("label").cast(pl.String), known=day(-300))
+    taken_back = first.head(40).with_columns(label=pl.lit("pending"), known=day(-200))
+    site.write("scores/a.parquet", frame.drop("label"))
+    site.write("outcomes.csv", pl.concat([first, taken_back, first.head(10).with_columns(known=day(-100))]))
+    outcomes = {"source": "outcomes.csv", "known_on": "known", "unknown": ["pending"], "matures_after_days": 0}
+    site.configure(outcomes=outcomes)
+    audits = [site.ok("audit", "--threshold", 0.5, "--as-of", day(offset)) for offset in (-250, -150, -50)]
+    assert [audit["subject"]["labelled"] for audit in audits] == [600, 560, 570]
+
+
+OURS = {"Product Line": pl.lit("auto"), "amount": pl.lit(10_000), "opened": pl.lit(day(5)), "live": pl.lit(True)}
+THEIRS = {"Product Line": pl.lit("card"), "amount": pl.lit(900), "opened": pl.lit(day(-5)), "live": pl.lit(False)}
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv", "folders"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "product_line = 'auto' -- ours",
+        "\"Product Line\" LIKE 'a%' OR amount IS NULL",
+        "amount >= 1000",
+        "amount / 2 BETWEEN 500 AND 1e6",
+        "opened > '2025-03-03' AND year(opened) = 2025",
+        "live",
+    ],
+)
+def test_rows_that_fail_where_do_not_exist(site, clean, kind, condition):
+    # The other product has the same ids, a label of its own, and scores that would be refused.
+    other = FRAME.with_columns(**THEIRS, label=pl.lit(7, pl.Int8), score=pl.lit("n/k"))
+    for name, frame in (("ours", FRAME.with_columns(**OURS)), ("theirs", other)):
+        if kind == "folders":
+            folders = "/".join(f"{key}={frame[key][0]}" for key in OURS)
+            site.write(f"scores/{folders}/a.parquet", frame.drop(*OURS))
+        else:
+            site.write(f"scores/{name}.{kind}", frame)
+    assert result(site.configure(scores={"where": condition})) == clean
+    assert site.ok("show", 1)["data"]["read"][0]["where"] == condition
+
+
+def test_batches_take_the_scores_where_unless_they_have_their_own(site):
+    site.configure(scores={"where": "id % 2 = 0"}, batches={"source": "inbox.csv"}).go_live()
+    site.write("inbox.csv", pl.concat([people(10, on=day(0)), people(10, on=day(1))]))
+    assert site.apply(0)["rows"] == 5
+    assert site.configure(batches={"where": "true"}).apply(1)["rows"] == 10
+
+
+@pytest.mark.parametrize(
+    ("condition", "named"),
+    [
+        ("prodct = 'auto'", "no column 'prodct' (scores.where)"),
+        ("id > 1; DROP TABLE t", "not one SQL condition"),
+        ("id IN (SELECT 1)", "not one SQL condition"),
+        ("random() < 0.5", "not one SQL condition"),
+        ("nonsense(id)", "scores.where does not run"),
+    ],
+)
+def test_a_bad_where_is_named(live, condition, named):
+    assert named in live.configure(scores={"where": condition}).refused("fit")["message"]
