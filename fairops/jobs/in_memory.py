@@ -13,7 +13,7 @@ from fairops.jobs.recording import placements_of
 from fairops.rule.expression import record_of
 from fairops.store.parquet import as_text
 from fairops.store.version import Version
-from fairops.warehouse.batch import Batch, refuse_missing_ids
+from fairops.warehouse.batch import Batch, refuse_unusable_ids
 from fairops.warehouse.columns.names import position_of
 from fairops.warehouse.engines.duckdb import DuckDB
 from fairops.warehouse.sources.request import Window
@@ -29,7 +29,7 @@ def fit_table(config: Config, table: pl.DataFrame) -> Version:
 def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: str) -> pl.DataFrame:
     with _reading(config, table) as context:
         rows = context.population.night(config.today(), needs_groups=not version.predictor.group_blind)
-        refuse_missing_ids(context.engine, rows)
+        refuse_unusable_ids(context.engine, rows, str(config.scores.id))
         batch = Batch.of(context.engine, rows, has_person=bool(config.scores.person))
         stream = context.engine.stream(batch.select("line")).sort("line")
         placements = placements_of(context, version, batch)

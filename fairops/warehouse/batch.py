@@ -11,6 +11,8 @@ from fairops.limits import MAX_GROUP_SPELLINGS
 from fairops.sqltext import literals, query
 from fairops.warehouse.arrival import arrived_rows
 from fairops.warehouse.cells import refuse_too_many
+from fairops.warehouse.columns.meaning import rounded_ids
+from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.engines.engine import Engine, offenders
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
@@ -61,21 +63,24 @@ def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batc
     return Batch.of(engine, population.with_groups(rows, required=needs_groups), bool(config.scores.person))
 
 
-def refuse_missing_ids(engine: Engine, rows: Rows) -> None:
+def refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
     if nameless := offenders(engine, rows.where("id IS NULL").sql, rows.places):
         raise Refused(
             "missing_id",
             f"{rows.name}: {nameless[0]:,} rows have no id{nameless[1]}.",
             "Nothing was published. Give every row an id, or remove those rows.",
         )
+    if not rows.whole_ids and (rounded := offenders(engine, rows.where(has_exponent("id")).sql, rows.places)):
+        raise rounded_ids(rows.name, column, *rounded)
 
 
 def _refuse_bad_ids(engine: Engine, rows: Rows, column: str) -> None:
-    # Text is costly to read, so one pass looks for both faults: a missing id repeats an extra empty one.
-    padded = f"(SELECT coalesce(id, '') AS id FROM {rows.sql} AS r UNION ALL SELECT '' AS id)"
+    # Text is costly to read, so one pass looks for every fault: a missing or rounded id repeats an extra empty one.
+    usable = f"CASE WHEN id IS NULL OR {has_exponent('id')} THEN '' ELSE id END"
+    padded = f"(SELECT {usable} AS id FROM {rows.sql} AS r UNION ALL SELECT '' AS id)"
     repeats = engine.repeats(rows.sql if rows.whole_ids else padded, "id")
     if repeats or rows.whole_ids:
-        refuse_missing_ids(engine, rows)
+        refuse_unusable_ids(engine, rows, column)
     if repeats:
         twice = f"id IN (SELECT id FROM {rows.sql} AS r GROUP BY id HAVING count(*) > 1)"
         count, where = offenders(engine, rows.where(twice).sql, rows.places) or (0, "")

@@ -157,8 +157,10 @@ class Population:
             )
 
     def _rows(self, columns: Columns, date: str | None, strict: bool, label: str, decided: bool) -> Rows:
-        scores, table = self.config.scores, columns.table
-        (key, whole_ids), day = columns.key(scores.id), columns.day(date)
+        scores, table, outcomes = self.config.scores, columns.table, self.config.outcomes
+        # A batch's ids are checked with its duplicates. Otherwise only a join depends on them.
+        is_joined = strict and (self.config.groups.lives_apart or bool(outcomes and outcomes.lives_apart))
+        (key, whole_ids), day = columns.key(scores.id, refuse_rounded=is_joined), columns.day(date)
         person, whole_persons = columns.key(scores.person) if scores.person else (key, whole_ids)
         score, decision = "NULL", _NO_ANSWER
         if scores.score:

@@ -194,7 +194,7 @@ def test_cet_has_summer_time(small, postgres):
 
 
 def test_as_any_other_warehouse_through_its_driver(small, clean):
-    query = "SELECT id::numeric AS id, \"group\", score::numeric AS score, day, label, interval '1 day' AS unused FROM small"
+    query = 'SELECT id::numeric AS id, "group", score::numeric, day, label, now() - now() AS unused FROM small'
     small.configure(scores={"driver": "postgresql", "table": None, "query": query, "where": "\"group\" ~ '.'"})
     assert result(small) == clean
     assert small.ok("show", 1)["data"]["read"][0]["format"] == "adbc postgresql"

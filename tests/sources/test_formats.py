@@ -17,7 +17,7 @@ import xlsxwriter
 from xopen import xopen
 
 import fairops
-from tests.sources.support import FRAME, copy_of_input, result
+from tests.sources.support import FRAME, NIGHT, copy_of_input, result
 from tests.support import SALT, Site
 
 CSV = FRAME.write_csv().encode()
@@ -163,11 +163,12 @@ def test_a_workbook_of_several_sheets_asks_which(site, clean):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "xlsx"])
-def test_ids_that_a_spreadsheet_rounded_are_refused(site, kind):
+def test_ids_that_a_spreadsheet_rounded_are_refused(live, kind):
     frame = FRAME.with_columns(id=pl.format("4.1{}E+15", "id"))
     numbers = [FRAME.columns, *((4103400000000000 + 10 * key, *rest) for key, *rest in FRAME.rows())]
-    site.write(f"scores/a.{kind}", workbook(scores=numbers) if kind == "xlsx" else frame)
-    assert site.refused("fit")["code"] == "bad_id"
+    live.write(f"inbox/a.{kind}", workbook(scores=numbers) if kind == "xlsx" else frame)
+    assert live.configure(batches={"source": "inbox"}).refused("apply", "--date", NIGHT)["code"] == "bad_id"
+    assert live.configure(outcomes={"source": "inbox", "matures_after_days": 0}).refused("fit")["code"] == "bad_id"
 
 
 @pytest.mark.parametrize(

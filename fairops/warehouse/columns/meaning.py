@@ -51,15 +51,18 @@ class Columns:
         stored = self._stored(name, "text", "whole", "float", "decimal", "boolean", "date")
         return _first_of([*map(_as_text, stored), "''"])
 
-    def key(self, name: str | None) -> tuple[str, bool]:
-        """An id, and whether it is a whole number. As text, it is what the coin is drawn from."""
+    def key(self, name: str | None, refuse_rounded: bool = True) -> tuple[str, bool]:
+        """An id, and whether it is a whole number. As text, it is what the coin is drawn from.
+
+        Looking for rounded ids reads them all, which a caller can leave out if it uses none, or looks itself.
+        """
         if name is None:
             return "CAST(NULL AS VARCHAR)", False
         stored = self._stored(name, "text", "whole", "float", "decimal")
         # Beside any other whole number, an unsigned 64-bit one would need more bits than Parquet has.
         if all(each.kind == "whole" and (each.type != "ubigint" or len(stored) == 1) for each in stored):
             return _first_of([each.sql if len(stored) == 1 else f"CAST({each.sql} AS BIGINT)" for each in stored]), True
-        return _first_of([self._key_as_text(name, each) for each in stored]), False
+        return _first_of([self._key_as_text(name, each, refuse_rounded) for each in stored]), False
 
     def number(self, name: str, strict: bool) -> str:
         """Text that is neither a number nor a mark for "missing" is refused if `strict`, else NULL."""
@@ -148,18 +151,14 @@ class Columns:
             return stored[0].sql
         return _first_of([f"CAST({each.sql} AS VARCHAR)" for each in stored])
 
-    def _key_as_text(self, name: str, column: Column) -> str:
+    def _key_as_text(self, name: str, column: Column, refuse_rounded: bool) -> str:
         text = f"CAST({column.sql} AS VARCHAR)"
         if column.kind == "whole":
             return text
         if column.kind == "text":
-            if found := self.find_faulty(spellings.has_exponent(text)):
-                raise Refused(
-                    "bad_id",
-                    f"{self.source}: {found[0]:,} values of {name} are written like 4.1034E+15, "
-                    f"so a spreadsheet or another program has rounded them{found[1]}.",
-                    "Export the ids again from where they came from, as text. The lost digits cannot be restored.",
-                )
+            # Text that was never typed has most likely been through a spreadsheet, so every job says so.
+            if (refuse_rounded or not column.typed) and (found := self.find_faulty(spellings.has_exponent(text))):
+                raise rounded_ids(self.source, name, *found)
             return f"nullif({text}, '')" if column.typed else spellings.key(column.sql)
         present, rounded = _unless_nan(column.sql), ""
         if column.kind == "float":
@@ -229,6 +228,15 @@ class Columns:
     def _unless_listed_as_missing(self, number: str) -> str:
         codes = spellings.numbers_among(self.request.settings.missing_values)
         return f"CASE WHEN {number} NOT IN ({literals(codes)}) THEN {number} END" if codes else number
+
+
+def rounded_ids(source: str, name: str, count: int, first: str) -> Refused:
+    return Refused(
+        "bad_id",
+        f"{source}: {count:,} values of {name} are written like 4.1034E+15, "
+        f"so a spreadsheet or another program has rounded them{first}.",
+        "Export the ids again from where they came from, as text. The lost digits cannot be restored.",
+    )
 
 
 def _first_of(values: Sequence[str]) -> str:
