@@ -73,6 +73,8 @@ services:
   scheduler:
     <<: *airflow
     command: [scheduler, --skip-serve-logs]
+    # So that they see FAIROPS_SALT, and every other variable that a project reads.
+    env_file: ["${ENV_FILE:-.env}"]
     volumes:
       - logs:/opt/airflow/logs
       - type: bind

@@ -26,7 +26,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if not arguments.projects.is_dir() or "'" in str(arguments.projects.resolve()):
         parser.error(f"{arguments.projects} must be a folder, with no ' in its path")
-    lines = [f"{name}='{value}'\n" for name, value in settings(arguments.projects.resolve()).items()]
+    values = settings(arguments.projects.resolve()) | {"ENV_FILE": arguments.output.resolve()}
+    lines = [f"{name}='{value}'\n" for name, value in values.items()]
     os.umask(0o077)
     try:
         with arguments.output.open("x") as file:

@@ -6,12 +6,14 @@ from typing import Literal
 import sqlglot
 from sqlglot import exp
 
+from fairops.sqltext import COIN_BITS
+
 Dialect = Literal["duckdb", "postgres", "spark"]
 
 # What sqlglot cannot carry over, under names of our own. {0} is the argument.
 _FUNCTIONS: dict[str, dict[Dialect, str]] = {
     "coin_bits": {
-        "duckdb": "CAST('0x' || substr(sha256({0}), 1, 13) AS BIGINT)",
+        "duckdb": COIN_BITS,
         "postgres": "('x' || substr(encode(sha256(convert_to({0}, 'UTF8')), 'hex'), 1, 13))::bit(52)::bigint",
         "spark": "CAST(conv(substr(sha2({0}, 256), 1, 13), 16, 10) AS BIGINT)",
     },

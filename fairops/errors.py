@@ -1,7 +1,10 @@
 """Errors that a user can act on. Each names a cause and a remedy, and never a row's group."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class FairopsError(Exception):
@@ -14,7 +17,7 @@ class FairopsError(Exception):
         self.remedy = remedy
 
     def __str__(self) -> str:
-        return f"{self.message}\n{self.remedy} [{self.code}]"
+        return printable(f"{self.message}\n{self.remedy} [{self.code}]")
 
     def as_dict(self) -> dict[str, str]:
         return {"code": self.code, "message": self.message, "remedy": self.remedy}
@@ -30,6 +33,11 @@ class TryLater(FairopsError):
     """The batch has not arrived, or a server is down."""
 
     exit_status = 75
+
+
+def printable(text: str) -> str:
+    """Return users' text with nothing in it that a terminal would act on."""
+    return _CONTROL.sub("?", text)
 
 
 def missing_extra(extra: str, purpose: str) -> Refused:

@@ -1,4 +1,7 @@
-"""Limits far above real use. Input past one is almost always a wrong column."""
+"""The least cell size, and limits far above real use. Input past one of those is almost always a wrong column."""
+
+# Nothing outside restricted/ describes the decisions, scores or outcomes of fewer people than this.
+LEAST_CELL = 10
 
 MAX_GROUPS = 2_000
 MAX_GROUP_SPELLINGS = 20_000

@@ -13,6 +13,7 @@ _PACKAGE = Path(__file__).parent
 _QUERIES = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parent / "sql"
 
 LARGEST_FLOAT = 1.7976931348623157e308
+COIN_BITS = "CAST('0x' || substr(sha256({0}), 1, 13) AS BIGINT)"  # what coin_bits(text) stands for in DuckDB
 
 
 def query(name: str, /, **parts: object) -> str:

@@ -1,2 +1,2 @@
 -- What downstream systems see of a record.
-SELECT id, decision, {day} AS date, version, CAST({revision} AS INTEGER) AS revision FROM {record} AS record
+SELECT id, decision, version, CAST({revision} AS INTEGER) AS revision FROM {record} AS record

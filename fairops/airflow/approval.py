@@ -29,11 +29,13 @@ def ask_approval(project: Deployment, proposal: Result) -> Result:
         params=_form(version),
         assigned_users=[{"id": id, "name": name} for id, name in project.options.approvers.items()] or None,
         timeout=project.options.approval_deadline,
-        key="promote",
+        # If the fit is run again while this waits, the answer is for another question, and this one is asked anew.
+        key=f"version {number} after {proposal['promotions_seen']} promotions",
     )
     if answer["timedout"] or answer["responded_by_user"] is None:
         raise AirflowFailException(f"Nobody answered in time, so version {number} is not promoted. Clear this task.")
     return {
+        "proposal": {key: proposal[key] for key in ("version", "promotions_seen")},
         "approved": answer["chosen_options"] == [APPROVE],
         "by": answer["responded_by_user"]["name"],
         "reason": answer["params_input"].get("reason"),
@@ -42,7 +44,9 @@ def ask_approval(project: Deployment, proposal: Result) -> Result:
 
 
 def _form(version: Result) -> dict[str, Param]:
-    form = {"reason": Param(None, type=["null", "string"], description="Kept in the promotion log.")}
+    form = {
+        "reason": Param(None, type=["null", "string"], description="Kept in the store's log, whichever you answer.")
+    }
     override = Param(False, type="boolean", description="Promote it although it ignores the score.")
     return form | ({"allow_trivial": override} if version["trivial"] else {})
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from airflow.sdk import DAG, Param, task
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from fairops.airflow.approval import ask_approval
 from fairops.airflow.dates import asked_date, business_date
@@ -79,12 +79,22 @@ def _report(project: Deployment, version: int) -> Result:
 
 
 def _promote(project: Deployment, proposal: Result, answer: Result) -> Result:
+    from fairops.jobs.promote import reject
     from fairops.jobs.proposal import promote_approved
 
+    shown = answer["proposal"]
+    if shown["version"] != proposal["version"]:
+        raise AirflowFailException(
+            f"The answer was about version {shown['version']}, and the fit has since made version "
+            f"{proposal['version']}. Nothing is promoted. Clear the approve task to ask again."
+        )
     if not answer["approved"]:
-        raise AirflowSkipException(f"{answer['by']} rejected version {proposal['version']}.")
+        with project.job() as context:
+            reason = answer["reason"] or f"Rejected in Airflow, run {this_run().run_id}"
+            reject(context, shown["version"], reason, answer["by"])
+        raise AirflowSkipException(f"{answer['by']} rejected version {shown['version']}.")
     reason = answer["reason"] or f"Approved in Airflow, run {this_run().run_id}"
     with project.job() as context:
-        promotion = promote_approved(context, proposal, answer["by"], reason, answer["allow_trivial"])
+        promotion = promote_approved(context, shown, answer["by"], reason, answer["allow_trivial"])
     log.info("Version %s is in force from %s.", promotion["version"], promotion["effective"] or "the start")
     return {key: promotion[key] for key in ("version", "effective")}

@@ -10,6 +10,7 @@ from fairops.config.settings import Cell, Config, Merges
 from fairops.errors import Refused, missing_extra
 from fairops.jobs.in_memory import TABLE, decide_table, fit_table
 from fairops.jobs.versions import described
+from fairops.store.salt import refuse_unless_text
 from fairops.store.version import Version
 from fairops.values import Result
 
@@ -64,7 +65,9 @@ class Predictor:
         id: str,
         salt: str,
         person: str | None = None,
+        model: str | None = None,
         unknown_group: Literal["hold", "fail", "group_blind"] = "hold",
+        allow_trivial: bool = False,
     ) -> Frame:
         """One row for each of the frame's, in its order: id, score, groups, probability, coin, decision, held."""
         if not (salt and isinstance(salt, str)):
@@ -73,10 +76,17 @@ class Predictor:
                 "The salt is empty, or is not text.",
                 "Pass a secret text, and the same one every time.",
             )
-        meaning = self._version.meaning
-        scores = meaning.model_dump(exclude={"missing", "merge", "unknown"}) | {"id": id, "person": person}
+        refuse_unless_text(salt, "The salt")
+        self._version.refuse_trivial(allow_trivial, "allow_trivial=True")
+        meaning, data = self._version.meaning, self._version.data
+        model = model or (data.model_column if data.model else None)
+        scores = meaning.model_dump(exclude={"missing", "merge", "unknown"}) | {
+            "id": id,
+            "person": person,
+            "model": model,
+        }
         config = _config(scores, apply={"unknown_group": unknown_group})
-        table = _as_polars(frame, [id, person, meaning.score, meaning.prediction, *meaning.groups])
+        table = _as_polars(frame, [id, person, model, meaning.score, meaning.prediction, *meaning.groups])
         return _like(frame, decide_table(config, table, self._version, salt))
 
     def __repr__(self) -> str:
@@ -94,6 +104,9 @@ def fit(
     score: str | None = None,
     prediction: str | None = None,
     weight: str | None = None,
+    weight_is: Literal["sampling", "count"] = "sampling",
+    person: str | None = None,
+    model: str | None = None,
     higher_is_better: bool = True,
     favorable: Cell | Sequence[Cell] | None = None,
     unfavorable: Cell | Sequence[Cell] | None = None,
@@ -115,6 +128,9 @@ def fit(
             "prediction": prediction,
             "groups": columns,
             "weight": weight,
+            "weight_is": weight_is,
+            "person": person,
+            "model": model,
             "higher_is_better": higher_is_better,
             "accepted": accepted,
             "declined": declined,
@@ -129,7 +145,7 @@ def fit(
         outcomes={"label": label, "favorable": favorable, "unfavorable": unfavorable, "observed_for": observed_for},
         fit=settings,
     )
-    return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, *columns])))
+    return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, person, model, *columns])))
 
 
 def _config(scores: Result, **sections: Result) -> Config:

@@ -12,7 +12,7 @@ from typing import Any
 from fairops.config.load import validated
 from fairops.config.settings import Cell, Source
 from fairops.errors import Refused
-from fairops.jobs.context import Context, opened
+from fairops.jobs.context import Confirm, Context, opened
 from fairops.values import Result
 from fairops.warehouse.sources.request import Window
 
@@ -58,7 +58,9 @@ class Project:
                 "bad_arguments", "--higher-is-better and --lower-is-better contradict each other.", "Give one."
             )
         flags = Flags(
-            validated(Source, {key: value for key, value in reading.items() if value} | {"source": str(source)}),
+            validated(
+                Source, {key: value for key, value in reading.items() if value is not None} | {"source": str(source)}
+            ),
             score=score,
             prediction=prediction,
             decision=decision,
@@ -156,10 +158,11 @@ class Project:
         reason: str | None = None,
         by: str | None = None,
         shadow: int | None = None,
+        confirm_date: bool = False,
     ) -> Result:
         from fairops.jobs.apply import Options, apply
 
-        options = Options(revise, version, reason, by, shadow)
+        options = Options(revise, version, reason, by, shadow, confirm_date)
         with self._opened() as context:
             return apply(context, as_date(date), as_date(first), as_date(last), options)
 
@@ -198,6 +201,7 @@ class Project:
         decisions: str | None = None,
         reference: Mapping[str, str] | Sequence[str] | None = None,
         exclude_small: bool = False,
+        publish_small_categories: bool = False,
     ) -> Result:
         """`reference` names the group to compare with, such as {"race": "White"}."""
         from fairops.jobs.audit import audit
@@ -205,7 +209,7 @@ class Project:
 
         asked = Asked(_window(first, last), as_date(as_of), threshold, shadow, decisions)
         with self._opened() as context:
-            return audit(context, asked, reference, exclude_small)
+            return audit(context, asked, reference, exclude_small, publish_small_categories)
 
     def report(self, version: int | None = None, *, shadow: int | None = None) -> Result:
         """A page on one version, or with none on monitoring over time."""
@@ -214,11 +218,11 @@ class Project:
         with self._opened() as context:
             return report(context, version, shadow)
 
-    def export(self, version: int, *, dialect: str, table: str) -> Result:
+    def export(self, version: int, *, dialect: str, table: str, allow_trivial: bool = False) -> Result:
         from fairops.jobs.export import export
 
         with self._opened() as context:
-            return export(context, version, dialect, table)
+            return export(context, version, dialect, table, allow_trivial)
 
     def verify(self) -> Result:
         from fairops.jobs.verify import verify
@@ -226,11 +230,62 @@ class Project:
         with self._opened() as context:
             return verify(context)
 
-    def purge(self, before: dt.date | str, *, by: str | None = None, reason: str | None = None) -> Result:
+    def reject(self, version: int, *, reason: str, by: str | None = None) -> Result:
+        from fairops.jobs.promote import reject
+
+        with self._opened() as context:
+            return reject(context, version, reason, by)
+
+    def rename(self, former: str, *, by: str | None = None) -> Result:
+        from fairops.jobs.rename import rename
+
+        with self._opened() as context:
+            return rename(context, former, by)
+
+    def withdraw(
+        self,
+        date: dt.date | str,
+        *,
+        reason: str,
+        by: str | None = None,
+        dry_run: bool = False,
+        confirm: Confirm | None = None,
+    ) -> Result:
+        """`confirm` is told the plan before anything changes, and can raise to stop it. So too for purge and erase."""
+        from fairops.jobs.withdraw import withdraw
+
+        with self._opened() as context:
+            return withdraw(context, _required_date(date), reason, by, dry_run, confirm)
+
+    def purge(
+        self,
+        before: dt.date | str,
+        *,
+        by: str | None = None,
+        reason: str | None = None,
+        allow_immature: bool = False,
+        dry_run: bool = False,
+        confirm: Confirm | None = None,
+    ) -> Result:
         from fairops.jobs.purge import purge
 
         with self._opened() as context:
-            return purge(context, as_date(before) or dt.date.min, by, reason)
+            return purge(context, _required_date(before), by, reason, allow_immature, dry_run, confirm)
+
+    def erase(
+        self,
+        person: str | int,
+        *,
+        reason: str,
+        by: str | None = None,
+        allow_unknown: bool = False,
+        dry_run: bool = False,
+        confirm: Confirm | None = None,
+    ) -> Result:
+        from fairops.jobs.erase import erase
+
+        with self._opened() as context:
+            return erase(context, str(person), reason, by, allow_unknown, dry_run, confirm)
 
     def _opened(self) -> AbstractContextManager[Context]:
         return opened(self.config, self._progress)
@@ -243,6 +298,12 @@ def as_date(value: Date) -> dt.date | None:
         return dt.date.fromisoformat(value) if isinstance(value, str) else value
     except ValueError:
         raise Refused("bad_dates", f"{value!r} is not a date.", "Write it as YYYY-MM-DD.") from None
+
+
+def _required_date(value: Date) -> dt.date:
+    if (day := as_date(value)) is None:
+        raise Refused("bad_dates", "The date is missing.", "Write it as YYYY-MM-DD.")
+    return day
 
 
 def _listed(values: Values) -> list[Cell]:

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import Annotated, NoReturn
@@ -32,11 +33,23 @@ def fairops(
 
 def exit_status(arguments: Sequence[str]) -> int:
     try:
+        _refuse_repeated_options(arguments)
         return int(app(list(arguments), prog_name="fairops", standalone_mode=False) or 0)
     except typer.TyperException as error:
         refusal = Refused("bad_arguments", error.format_message(), "See `fairops --help` or `fairops COMMAND --help`.")
         report_error(refusal, as_json="--json" in arguments)
         return refusal.exit_status
+
+
+def _refuse_repeated_options(arguments: Sequence[str]) -> None:
+    """The parser would keep the last value, and drop the others without a word."""
+    names = [word.partition("=")[0] for word in arguments if word.startswith("--")]
+    if not (repeated := {name for name in names if names.count(name) > 1}):
+        return
+    command = getattr(typer.main.get_command(app), "commands", {}).get(arguments[0])
+    for option in command.params if command else []:
+        if not (option.multiple or getattr(option, "is_flag", False)) and repeated.intersection(option.opts):
+            raise typer.BadParameter(f"{option.opts[0]} is given more than once, and takes one value.")
 
 
 def main() -> NoReturn:
@@ -46,6 +59,8 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # cron's locale cannot spell every group's name
+    # Leaving by an exception lets a job remove its temporary copies of people's rows.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     status = exit_status(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

@@ -28,6 +28,9 @@ def audit(
     exclude_small: Annotated[
         bool, Option("--exclude-small", help="Leave groups under 2% out of the impact ratios.")
     ] = False,
+    publish_small_categories: Annotated[
+        bool, Option("--publish-small-categories", help="Give their figures in the Local Law 144 files, marked.")
+    ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:

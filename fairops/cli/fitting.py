@@ -19,12 +19,16 @@ from fairops.cli.options import (
     First,
     Last,
     Reason,
+    RequiredReason,
     VersionNumber,
     date_option,
 )
 from fairops.cli.runner import Result, run
 
 commands = typer.Typer()
+AllowTrivial = Annotated[
+    bool, Option("--allow-trivial", help="Even if the rule treats everyone alike, whatever their score.")
+]
 
 
 def _share(help: str) -> Any:
@@ -107,9 +111,7 @@ def promote(
     effective: Annotated[str | None, date_option("--effective", "Default: the day after the latest batch.")] = None,
     by: By = None,
     reason: Reason = None,
-    allow_trivial: Annotated[
-        bool, Option("--allow-trivial", help="Even if the rule treats everyone alike, whatever their score.")
-    ] = False,
+    allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
@@ -133,12 +135,30 @@ def rollback(
 
 
 @commands.command()
+def reject(
+    version: VersionNumber,
+    reason: RequiredReason,
+    by: By = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Log that a version was turned down."""
+    run(config, as_json, lambda project: project.reject(version, reason=reason, by=by), show.rejection)
+
+
+@commands.command()
 def export(
     version: VersionNumber,
     dialect: Annotated[str, Option(metavar="NAME", help="duckdb, postgres or spark.")],
     table: Annotated[str, Option(metavar="T", help="The table of scores in your warehouse.")],
+    allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
     """A version as one SELECT of id, probability and decision. It takes the parameter `salt`."""
-    run(config, as_json, lambda project: project.export(version, dialect=dialect, table=table), show.statement)
+    run(
+        config,
+        as_json,
+        lambda project: project.export(version, dialect=dialect, table=table, allow_trivial=allow_trivial),
+        show.statement,
+    )

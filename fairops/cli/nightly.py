@@ -14,13 +14,16 @@ from fairops.cli.options import (
     By,
     ConfigFile,
     Date,
+    DryRun,
     First,
     Last,
     Reason,
+    RequiredReason,
     Shadow,
+    Yes,
     date_option,
 )
-from fairops.cli.runner import Result, run
+from fairops.cli.runner import Result, asking, run
 
 commands = typer.Typer()
 ALERT_OPEN = 3
@@ -36,6 +39,7 @@ def apply(
     reason: Reason = None,
     by: By = None,
     shadow: Shadow = None,
+    confirm_date: Annotated[bool, Option("--confirm-date", help="The unlikely date of undated rows is right.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
@@ -44,7 +48,15 @@ def apply(
         config,
         as_json,
         lambda project: project.apply(
-            date, first=first, last=last, revise=revise, version=version, reason=reason, by=by, shadow=shadow
+            date,
+            first=first,
+            last=last,
+            revise=revise,
+            version=version,
+            reason=reason,
+            by=by,
+            shadow=shadow,
+            confirm_date=confirm_date,
         ),
         show.batches,
     )
@@ -95,15 +107,69 @@ def verify(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None
 
 
 @commands.command()
+def withdraw(
+    date: Annotated[str, date_option("--date", "The night to take back.")],
+    reason: RequiredReason,
+    by: By = None,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Take a published night out of the feed. Its record stays."""
+    run(
+        config,
+        as_json,
+        lambda project: project.withdraw(date, reason=reason, by=by, dry_run=dry_run, confirm=asking(yes)),
+        show.withdrawn,
+        spinner=False,
+    )
+
+
+@commands.command()
 def purge(
     before: Annotated[str, date_option("--before", "Erase the rows of earlier dates.")],
     by: By = None,
     reason: Reason = None,
+    allow_immature: Annotated[bool, Option("--allow-immature", help="Even where outcomes are not final.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Erase old personal rows for good. Digests and totals stay."""
-    run(config, as_json, lambda project: project.purge(before, by=by, reason=reason), show.purged)
+    """Erase for good all that describes the people of old dates. Digests and totals stay."""
+    run(
+        config,
+        as_json,
+        lambda project: project.purge(
+            before, by=by, reason=reason, allow_immature=allow_immature, dry_run=dry_run, confirm=asking(yes)
+        ),
+        show.purged,
+        spinner=False,
+    )
+
+
+@commands.command()
+def erase(
+    person: Annotated[str, Argument(help="As `explain` shows them: their id, unless scores.person is set.")],
+    reason: RequiredReason,
+    by: By = None,
+    allow_unknown: Annotated[bool, Option("--allow-unknown", help="Even if no record or source has them.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Erase one person's rows for good, and keep a rerun from bringing them back."""
+    run(
+        config,
+        as_json,
+        lambda project: project.erase(
+            person, reason=reason, by=by, allow_unknown=allow_unknown, dry_run=dry_run, confirm=asking(yes)
+        ),
+        show.erased,
+        spinner=False,
+    )
 
 
 def _monitor_status(result: Result) -> int:

@@ -22,3 +22,6 @@ AsOf = Annotated[str | None, date_option("--as-of", "See only what was known on 
 By = Annotated[str | None, Option("--by", metavar="WHO", help="Who does this. Default: your user name.")]
 Reason = Annotated[str | None, Option("--reason", metavar="TEXT", help="Why, for the log.")]
 Shadow = Annotated[int | None, Option("--shadow", metavar="V", help="What version V would do. No feed.")]
+RequiredReason = Annotated[str, Option("--reason", metavar="TEXT", help="Why, for the log.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only say what would be destroyed.")]
+Yes = Annotated[bool, Option("--yes", help="In a terminal, do not ask first.")]

@@ -44,6 +44,19 @@ def run(
     raise typer.Exit(Refused.exit_status if problems else status(result))
 
 
+def asking(yes: bool) -> Callable[[str], None]:
+    """Return a function that says what is about to be destroyed, and in a terminal asks whether to go on."""
+
+    def confirm(plan: str) -> None:
+        print(plan, file=sys.stderr)
+        if not yes and sys.stdin and sys.stdin.isatty() and sys.stderr.isatty():
+            print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise Refused("not_confirmed", "Nothing was changed.", "Answer y, or pass --yes.")
+
+    return confirm
+
+
 def print_json(result: Result) -> None:
     print(json.dumps(result, allow_nan=False))
 

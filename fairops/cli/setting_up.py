@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fairops.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from fairops.cli.options import DEFAULT_CONFIG, AsJson, By, ConfigFile
 from fairops.cli.runner import Result, run
 from fairops.cli.text import say, say_notes
 
@@ -131,6 +131,21 @@ def check(
 ) -> None:
     """List every problem of the configuration and data at once."""
     run(config, as_json, lambda project: project.check(notify=notify), _show_checked)
+
+
+@commands.command()
+def rename(
+    former: Annotated[str, Option("--from", metavar="NAME", help="The project's name until now.")],
+    by: By = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+) -> None:
+    """Give the store to this project, after a change of its name."""
+    run(config, as_json, lambda project: project.rename(former, by=by), _show_renamed)
+
+
+def _show_renamed(result: Result) -> None:
+    say(f"The store belongs to {result['name']!r}, with the versions that it fitted as {result['former']!r}.")
 
 
 def _show_written(result: Result) -> None:

@@ -16,6 +16,9 @@ def audit(result: Result) -> None:
             say(f"{len(each['rows']) - _MOST_ROWS:,} more groups are in the folder.")
     say(*(finding["text"] for finding in result["findings"]))
     say_notes(result["notes"])
+    if result["restricted_folder"]:
+        say(f"Figures on fewer than {result['least_cell']} people are withheld from the folder and its report.")
+        say(f"In full, and not to be handed on: {result['restricted_folder']}")
     say(f"Folder: {result['folder']}")
     report(result)
 

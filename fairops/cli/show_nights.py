@@ -44,7 +44,7 @@ def explanation(result: Result) -> None:
         f"  Score: {result['score'] if result['score'] is not None else 'none usable'}. Group: {name(result['group'])}."
     )
     if result["withdrawn"]:
-        say("  A later revision withdrew this decision.")
+        say("  This decision was withdrawn later.")
     if result["held"]:
         say(f"  No decision could be made: {result['held']}.")
     else:
@@ -101,6 +101,8 @@ def status(result: Result) -> None:
         say(f"Missing nights: {listed(reversed(missing))}." if missing else "No night is missing.")
     else:
         say("No batch is published.")
+    if result["withdrawn_nights"]:
+        say(f"Withdrawn: {listed(reversed(result['withdrawn_nights']))}.")
     _say_late_rows(result)
     say(f"Last monitored: {result['last_monitored'] or 'never'}. Open incidents: {len(result['incidents'])}.")
     say(*(f"  {each['id']}, since {each['since']}. {each['summary']}" for each in result["incidents"]))
@@ -117,10 +119,23 @@ def verification(result: Result) -> None:
 
 
 def purged(result: Result) -> None:
-    say(
-        f"Erased {result['rows']:,} rows of {result['batches']:,} batches "
-        f"before {result['before']} ({result['files']:,} files)."
-    )
+    done = f"Erased {result['rows']:,} rows of {result['batches']:,} batches before {result['before']}"
+    say(_only_planned(result) if result["dry_run"] else f"{done} ({result['files']:,} files).")
+
+
+def erased(result: Result) -> None:
+    done = f"Erased {result['rows']:,} rows in {result['batches']:,} dates. Have the sources erase the person too."
+    say(_only_planned(result) if result["dry_run"] else done)
+
+
+def withdrawn(result: Result) -> None:
+    done = f"{result['date']} {'is' if result['changed'] else 'was already'} withdrawn. Tell the feed's readers."
+    say(_only_planned(result) if result["dry_run"] else done)
+    say_notes(result["notes"])
+
+
+def _only_planned(result: Result) -> str:
+    return f"{result['plan']} Nothing was changed, as this is a dry run."
 
 
 def _say_late_rows(result: Result) -> None:

@@ -4,6 +4,7 @@ import sys
 
 from fairops.cli.runner import Result
 from fairops.cli.text import band, name, number, odds, percent, say, say_notes, table
+from fairops.errors import printable
 
 _RATES = {"tpr": "TPR", "fpr": "FPR", "selection_rate": "selected"}
 _ALWAYS_SHOWN = ("criterion", "false_positive_cost", "false_negative_cost")
@@ -89,7 +90,7 @@ def history(result: Result) -> None:
             for each in result["versions"]
         ),
     )
-    if result["promotions"]:
+    if events := sorted([*result["promotions"], *result["rejections"]], key=lambda each: each["at"]):
         table(
             ["when", "action", "version", "from", "by", "reason"],
             (
@@ -97,11 +98,11 @@ def history(result: Result) -> None:
                     each["at"],
                     each["kind"],
                     each["version"],
-                    each["effective"] or "the start",
+                    each["effective"] or "the start" if "effective" in each else "",
                     each["by"],
                     each["reason"] or "",
                 ]
-                for each in result["promotions"]
+                for each in events
             ),
         )
 
@@ -126,10 +127,14 @@ def promotion(result: Result) -> None:
     say_notes(result["notes"])
 
 
+def rejection(result: Result) -> None:
+    say(f"Version {result['version']} {'is' if result['changed'] else 'was already'} logged as rejected.")
+
+
 def statement(result: Result) -> None:
     print(result["sql"])
     for note in result["notes"]:
-        print(f"Note: {note}", file=sys.stderr)
+        print(printable(f"Note: {note}"), file=sys.stderr)
 
 
 def _settings(settings: Result, skip: str | None = None) -> str:

@@ -1,17 +1,17 @@
 """Plain text and tables. Users' text is never read as markup or as terminal control."""
 
-import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+from fairops.errors import printable
+
 _WIDTH_IN_A_PIPE = 200
 
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(_CONTROL.sub("?", line))
+        print(printable(line))
 
 
 def say_notes(notes: Iterable[str]) -> None:
@@ -25,7 +25,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     grid = Table(*(Column(header, overflow="fold") for header in headers), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
-        grid.add_row(*(_CONTROL.sub("?", str(cell)) for cell in row))
+        grid.add_row(*(printable(str(cell)) for cell in row))
     width = None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE
     Console(markup=False, emoji=False, highlight=False, width=width).print(grid)
 

@@ -52,7 +52,9 @@ def validated(model: type[Settings], raw: Mapping[str, Any], where: str = "") ->
 
 def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     """Settings with the flags that were given laid over them."""
-    given = {key: value for key, value in changes.items() if value is not None}
+    given = {
+        key: value for key, value in changes.items() if value is not None or key not in type(settings).model_fields
+    }
     return validated(type(settings), settings.model_dump() | given) if given else settings
 
 

@@ -98,6 +98,7 @@ class Scores(Source):
     groups: list[str] = Field(min_length=1)
     higher_is_better: bool = True
     weight: str | None = None
+    weight_is: Literal["sampling", "count"] = "sampling"
     model: str | None = None
     decision: str | None = None
     accepted: Cells | None = None

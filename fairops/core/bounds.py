@@ -30,13 +30,13 @@ def effective_size(people: Floats, boost: Floats) -> float:
     return float((people * boost).sum() ** 2 / spread) if spread > 0 else 0.0
 
 
-def rate_margin(counts: Counts, curve: Curve, kind: Rate) -> float:
+def rate_margin(counts: Counts, group: int, curve: Curve, kind: Rate) -> float:
     """Holds for all groups' TPR and FPR together, and separately for all selection rates."""
     levels = curve.levels
     people = {"tpr": levels.favorable, "fpr": levels.unfavorable, "selection_rate": levels.labelled}[kind]
     cells = len(counts.levels) * (1 if kind == "selection_rate" else 2)
     error = (1 - CONFIDENCE) / cells
-    margin = kolmogorov_margin(effective_size(people, levels.boost) / counts.repeats, error)
+    margin = kolmogorov_margin(effective_size(people, levels.boost) / counts.design_effect(group), error)
     if counts.noise and people.sum() > 0:
         # Clipping at zero biases each noisy count by up to half the noise scale; the rest averages out.
         noisy = len(curve) * (2 if kind == "selection_rate" else 1)

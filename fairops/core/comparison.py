@@ -25,14 +25,14 @@ _TOLERANCES = (0.0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0
 def criteria_and_frontier(counts: Counts, settings: FitSettings, seen_only: bool) -> Result:
     """Each rule under the given costs, tolerance and side constraints; and loss against tolerance."""
     costs = settings.model_dump(include={"false_positive_cost", "false_negative_cost"})
-    fit = Derivation(counts, FitSettings(criterion="max_profit", **costs), seen_only)
-    most = Tally.total(tallies(fit.curves, fit.rules(), counts.sign)).profit(settings)
+    fit = Derivation(counts, FitSettings(criterion="max_profit", group_blind=settings.group_blind, **costs), seen_only)
+    most = Tally.total(fit.tallies_of_everyone(fit.rules())).profit(settings)
 
     def row(**changes: object) -> Result:
         return _summary(fit.under(settings.but(**changes)), most)
 
     criteria = [
-        {"name": name} | row(criterion=criterion, group_blind=blind or (settings.group_blind and name != "max_profit"))
+        {"name": name} | row(criterion=criterion, group_blind=blind or settings.group_blind)
         for name, (criterion, blind) in _RULES.items()
     ]
     criterion = settings.criterion if EQUALIZED[settings.criterion] else "equalized_odds"
@@ -47,10 +47,10 @@ def _summary(fit: Derivation, most_profit: float) -> Result:
         rules = fit.checked_rules()
     except Refused as refusal:
         return asked | {"expected_loss": None, "refused": refusal.message}
-    groups = tallies(fit.curves, rules, fit.counts.sign)
-    total = Tally.total(groups)
+    everyone = fit.tallies_of_everyone(rules)
+    groups, total = everyone[: len(rules)], Tally.total(everyone)
     return asked | {
-        "expected_loss": loss_of(groups, fit.settings),
+        "expected_loss": loss_of(everyone, fit.settings),
         "share_of_max_profit": share(total.profit(fit.settings), most_profit),
         "selection_rate": total.rate("selection_rate"),
         "randomized_share": total.randomized / total.people,

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairops.core.groups import Grouping
+from fairops.limits import LEAST_CELL
 from fairops.values import digest_of
 
 Floats = NDArray[np.float64]
@@ -95,8 +96,18 @@ class Counts:
     levels: tuple[Levels, ...]
     higher_is_better: bool = True
     yes_no: bool = False
-    repeats: float = 1.0  # rows per person: a person is evidence once
+    design_effects: tuple[float, ...] | None = None  # by group: counted people for each independent one
     noise: float = 0.0  # the scale of the privacy noise on each count
+    ungrouped: Levels | None = None  # people in no group, whom a group-blind rule decides too
+
+    def design_effect(self, group: int) -> float:
+        return self.design_effects[group] if self.design_effects else 1.0
+
+    @property
+    def has_small_group(self) -> bool:
+        """Whether a group's figures would describe fewer people than may be published. Noisy ones describe nobody."""
+        sizes = (levels.labelled.sum() / self.design_effect(group) for group, levels in enumerate(self.levels))
+        return not self.noise and any(0 < size < LEAST_CELL for size in sizes)
 
     @property
     def sign(self) -> float:
@@ -108,8 +119,10 @@ class Counts:
 
     def oriented(self, higher_is_better: bool) -> "Counts":
         """From counts of plain scores to counts of merit."""
-        levels = self.levels if higher_is_better else tuple(each.mirrored() for each in self.levels)
-        return replace(self, levels=levels, higher_is_better=higher_is_better)
+        if higher_is_better:
+            return self
+        levels, ungrouped = tuple(each.mirrored() for each in self.levels), self.ungrouped and self.ungrouped.mirrored()
+        return replace(self, levels=levels, ungrouped=ungrouped, higher_is_better=False)
 
     def pooled_under(self, size: float, labelled: bool = True) -> "Counts":
         """Groups with fewer people than `size`, as one group."""
@@ -126,9 +139,10 @@ class Counts:
 
     @cached_property
     def digest(self) -> str:
-        facts = self.higher_is_better, self.yes_no, self.repeats, self.noise, [*map(len, self.levels)]
+        everyone = [*self.levels, *filter(None, [self.ungrouped])]
+        facts = self.higher_is_better, self.yes_no, self.design_effects, self.noise, [*map(len, everyone)]
         total = sha256(digest_of(self.grouping.as_dict(), facts).encode())
-        for levels in self.levels:
+        for levels in everyone:
             for column in levels.columns():
                 # Adding zero turns -0.0 into 0.0.
                 total.update((column + 0.0).astype("<f8").tobytes())

@@ -1,6 +1,6 @@
 """From counts to a predictor: solve, write the odds as steps, and check the steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from fairops.config.settings import FitSettings
-from fairops.core.counts import Counts, Floats
+from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.criteria import EQUALIZED
 from fairops.core.groups import name_of
 from fairops.core.menus import best_threshold
@@ -30,7 +30,7 @@ class Derivation:
         self.settings = settings
         self.seen_only = seen_only
         self.curves = [Curve.of(levels) for levels in self.counts.levels]
-        self.solver = Solver(self.curves, settings, counts.yes_no)
+        self.solver = self._solver(settings)
 
     def rules(self, break_ties: bool = True) -> list[Rule]:
         """One for each group."""
@@ -42,15 +42,20 @@ class Derivation:
     def checked_rules(self) -> list[Rule]:
         self._refuse_undefined_rates()
         rules = self.rules()
-        self._check(tallies(self.curves, rules, self.counts.sign))
+        self._check(self.tallies_of_everyone(rules))
         return rules
+
+    def tallies_of_everyone(self, rules: Sequence[Rule]) -> list[Tally]:
+        """Return a tally for each group, and under a group-blind rule a last one for the people in no group."""
+        curves = self.solver.groups
+        return tallies(curves, [*rules, rules[0]][: len(curves)], self.counts.sign)
 
     def under(self, settings: FitSettings) -> "Derivation":
         """The same counts under other settings, reusing the curves and their hulls."""
         if self.seen_only:
             return Derivation(self.counts, settings, self.seen_only)
         other = copy(self)
-        other.settings, other.solver = settings, Solver(self.curves, settings, self.counts.yes_no)
+        other.settings, other.solver = settings, self._solver(settings)
         vars(other).pop("predictor", None)
         return other
 
@@ -68,6 +73,10 @@ class Derivation:
             ],
             single_threshold=self._rule(shared, best_threshold(shared, self.settings), explore=0.0),
         )
+
+    def _solver(self, settings: FitSettings) -> Solver:
+        others = [Curve.of(self.counts.ungrouped)] if self.counts.ungrouped and settings.group_blind else []
+        return Solver([*self.curves, *others], settings, self.counts.yes_no, compared=len(self.curves))
 
     def _rule(self, curve: Curve, odds: Floats, explore: float) -> Rule:
         merits = curve.levels.worst
@@ -115,9 +124,10 @@ class Derivation:
                     "or check outcomes.favorable.",
                 )
 
-    def _check(self, groups: list[Tally]) -> None:
+    def _check(self, everyone: list[Tally]) -> None:
         """The solver is not taken at its word: the steps themselves must meet every constraint."""
-        s, gaps, total = self.settings, gaps_of(groups), Tally.total(groups)
+        groups = everyone[: len(self.curves)]
+        s, gaps, total = self.settings, gaps_of(groups), Tally.total(everyone)
         selected = [group.selected for group in groups]
         misses = [(gaps[kind] or 0.0) - s.tolerance for kind in EQUALIZED[s.criterion]]
         misses += [(s.min_tpr or 0.0) - (group.rate("tpr") or 0.0) for group in groups]
@@ -135,4 +145,9 @@ def _on_common_scores(counts: Counts) -> Counts:
         levels.worst[levels.boost > 0].min() for levels in counts.levels if levels.boost.any() and not levels.boost[-1]
     ]
     floor = max(floors, default=-np.inf)
-    return counts.with_levels([replace(each, boost=each.boost * (each.worst >= floor)) for each in counts.levels])
+
+    def above_floor(levels: Levels) -> Levels:
+        return replace(levels, boost=levels.boost * (levels.worst >= floor))
+
+    ungrouped = counts.ungrouped and above_floor(counts.ungrouped)
+    return replace(counts, levels=tuple(map(above_floor, counts.levels)), ungrouped=ungrouped)

@@ -19,12 +19,14 @@ def evidence_for(fit: Derivation) -> Evidence:
     fair = tallies(fit.curves, predictor.rules, fit.counts.sign)
     single = tallies(fit.curves, [predictor.single_threshold] * len(fair), fit.counts.sign)
     groups = [_group_evidence(fit, index, fair[index], single[index]) for index in range(len(fair))]
-    total = Tally.total(fair)
+    everyone = fit.tallies_of_everyone(predictor.rules)
+    everyone_single = fit.tallies_of_everyone([predictor.single_threshold] * len(fair))
+    total = Tally.total(everyone)
     selected = [tally.selected for tally in fair]
     limit = fit.solver.limiting_group()
     return Evidence(
-        expected_loss=loss_of(fair, settings),
-        single_threshold_loss=loss_of(single, settings),
+        expected_loss=loss_of(everyone, settings),
+        single_threshold_loss=loss_of(everyone_single, settings),
         selection_rate=total.selected,
         impact_ratio=share(min(selected), max(selected)),
         randomized_share=total.randomized / total.people,
@@ -52,7 +54,7 @@ def _group_evidence(fit: Derivation, index: int, fair: Tally, single: Tally) -> 
         tpr=rates.get("tpr"),
         fpr=rates.get("fpr"),
         selection_rate=rates["selection_rate"],
-        intervals={kind: around(rate, rate_margin(fit.counts, curve, kind)) for kind, rate in rates.items()},
+        intervals={kind: around(rate, rate_margin(fit.counts, index, curve, kind)) for kind, rate in rates.items()},
         change_from_single_threshold={kind: rate - (single.rate(kind) or 0.0) for kind, rate in rates.items()},
         randomized_share=fair.randomized / fair.people,
         selection_rate_of_all=float((levels.people * odds).sum()) / people,

@@ -8,23 +8,22 @@ from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.criteria import RATES
 from fairops.core.derive import Derivation
 from fairops.core.findings import HeldOut
-from fairops.core.rates import gaps_of, loss_of, tallies
+from fairops.core.rates import gaps_of, loss_of
 from fairops.errors import FairopsError
 
 
 def held_out(whole: Derivation) -> HeldOut | None:
-    """None when half of the data cannot meet the constraints."""
+    """None when half of the data cannot meet the constraints, or where splitting counts would split a person."""
+    if whole.counts.design_effects:
+        return None
     halves = [Derivation(half, whole.settings, whole.seen_only) for half in _halves(whole.counts)]
     if not all(len(curve) for half in halves for curve in half.curves):
         return None
     try:
-        folds = [
-            tallies(test.curves, train.rules(break_ties=False), whole.counts.sign)
-            for train, test in (halves, halves[::-1])
-        ]
+        folds = [test.tallies_of_everyone(train.rules(break_ties=False)) for train, test in (halves, halves[::-1])]
     except FairopsError:
         return None
-    gaps = [gaps_of(fold) for fold in folds]
+    gaps = [gaps_of(fold[: len(whole.curves)]) for fold in folds]
     defined = {kind: [gap for each in gaps if (gap := each[kind]) is not None] for kind in RATES}
     return HeldOut(
         expected_loss=sum(loss_of(fold, whole.settings) for fold in folds) / 2,
@@ -41,11 +40,15 @@ def _halves(counts: Counts) -> tuple[Counts, Counts]:
 
     first: list[Levels] = []
     second: list[Levels] = []
-    for levels in counts.levels:
+    for levels in (*counts.levels, *filter(None, [counts.ungrouped])):
         favorable, unfavorable = half_of(levels.favorable), half_of(levels.unfavorable)
         levels = replace(levels, unlabelled=levels.unlabelled / 2)
         first.append(replace(levels, favorable=favorable, unfavorable=unfavorable))
         second.append(
             replace(levels, favorable=levels.favorable - favorable, unfavorable=levels.unfavorable - unfavorable)
         )
-    return counts.with_levels(first), counts.with_levels(second)
+    groups = len(counts.levels)
+    one, other = (
+        replace(counts, levels=tuple(h[:groups]), ungrouped=next(iter(h[groups:]), None)) for h in (first, second)
+    )
+    return one, other

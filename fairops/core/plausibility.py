@@ -1,7 +1,6 @@
 """Counts that contradict what the configuration says of them."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +18,16 @@ class Ranking:
     auc: float
     standard_errors: float  # by which the AUC is above one half
 
+    @property
+    def is_backward(self) -> bool:
+        return self.standard_errors < -_SIGNIFICANT
 
-def rank_within_groups(counts: Counts, clustering: Sequence[float] | None) -> Ranking | None:
+
+def rank_within_groups(counts: Counts) -> Ranking | None:
     """Return how well the score ranks within groups, where base rates cannot fake or hide it (van Elteren's test)."""
     lead = weight = 0.0
-    for levels, clustered in zip(counts.levels, clustering or [1.0] * len(counts.levels), strict=True):
+    for group, levels in enumerate(counts.levels):
+        clustered = counts.design_effect(group)
         if (area := auc(levels.favorable, levels.unfavorable)) is not None:
             favorable, unfavorable = levels.favorable.sum() / clustered, levels.unfavorable.sum() / clustered
             size = favorable * unfavorable / (favorable + unfavorable + 1)
@@ -32,9 +36,9 @@ def rank_within_groups(counts: Counts, clustering: Sequence[float] | None) -> Ra
     return Ranking(float(0.5 + lead / weight), float(lead / math.sqrt(weight / 12))) if weight else None
 
 
-def refuse_backward_score(counts: Counts, clustering: Sequence[float] | None) -> None:
-    ranking = rank_within_groups(counts, clustering)
-    if ranking and not counts.yes_no and ranking.standard_errors < -_SIGNIFICANT:
+def refuse_backward_score(counts: Counts) -> None:
+    ranking = rank_within_groups(counts)
+    if ranking and not counts.yes_no and ranking.is_backward:
         raise Refused(
             "backward_score",
             f"The score ranks backwards: within groups its AUC is {ranking.auc:.3f}, "

@@ -37,16 +37,17 @@ def solver_failed(reason: str) -> FairopsError:
 
 
 class Program:
-    def __init__(self, totals: Floats, unseen: Floats, settings: FitSettings, mixtures: int) -> None:
+    def __init__(self, totals: Floats, unseen: Floats, settings: FitSettings, mixtures: int, compared: int) -> None:
         """`totals` holds each group's favorable and unfavorable people. Rates are laid out alike.
 
-        `unseen` holds each group's other people, who are accepted only to explore.
+        `unseen` holds each group's other people, who are accepted only to explore. Parity and floors are for
+        the first `compared` groups.
         """
         self.highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for option, value in _OPTIONS.items():
             self.highs.setOptionValue(option, value)
         self.groups = len(totals)
-        self._totals = totals
+        self._totals = totals[:compared]
         self._unseen = unseen
         self._explore = settings.explore_share
         self._scale = 1 - settings.explore_share
@@ -71,7 +72,7 @@ class Program:
             self.add_row({lowest: 1, highest: -settings.min_impact_ratio}, 0, INFINITY)
         self._lowest_tpr = self.highs.getNumCol()
         self.highs.addVar(0.0, 1.0)
-        for group in np.flatnonzero(totals[:, 0] > 0) if settings.min_tpr else []:
+        for group in np.flatnonzero(totals[:compared, 0] > 0) if settings.min_tpr else []:
             self.add_row({2 * int(group): 1, self._lowest_tpr: -1}, 0, INFINITY)
         self._selection_row = self.add_row(dict(enumerate(self.selection)), -INFINITY, INFINITY)
         self.first_rule: int = self.highs.getNumCol()

@@ -22,7 +22,9 @@ _SUSPECTS = 4
 class Solver:
     """Odds come before exploration: a level's probability is explore + (1 - explore) * odds."""
 
-    def __init__(self, curves: Sequence[Curve], settings: FitSettings, yes_no: bool) -> None:
+    def __init__(self, curves: Sequence[Curve], settings: FitSettings, yes_no: bool, compared: int) -> None:
+        """Parity is among the first `compared` curves. Any other counts towards loss and selection alone."""
+        self._compared = compared
         self.groups = curves
         self.settings = settings
         self._yes_no = yes_no
@@ -48,7 +50,7 @@ class Solver:
 
     def limiting_group(self) -> tuple[int, float] | None:
         """The group whose parity costs the others most, and that cost per person in the fit."""
-        if not self._constrained or len(self.groups) < 2:
+        if not self._constrained or self._compared < 2:
             return None
         menu, program = self._solved
         duals = np.abs(program.duals())
@@ -64,7 +66,7 @@ class Solver:
     def _constrained(self) -> bool:
         s = self.settings
         sides = s.min_selection_rate or s.min_impact_ratio or s.min_tpr or s.max_selection_rate is not None
-        return bool(sides or (EQUALIZED[s.criterion] and s.tolerance < 1 and len(self.groups) > 1))
+        return bool(sides or (EQUALIZED[s.criterion] and s.tolerance < 1 and self._compared > 1))
 
     def _unconstrained(self, curve: Curve) -> Floats:
         if not self._yes_no:
@@ -85,7 +87,7 @@ class Solver:
         else:
             menu = GroupThresholds(self.groups)
         totals, unseen = ([curve.totals for curve in self.groups], [curve.unseen.people.sum() for curve in self.groups])
-        program = Program(np.array(totals), np.array(unseen), self.settings, len(menu.curves))
+        program = Program(np.array(totals), np.array(unseen), self.settings, len(menu.curves), self._compared)
         menu.offer(program)
         impose_side_constraints(menu, program, self.settings, may_accept_everyone=not any(unseen))
         minimize(menu, program, program.loss)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
+from fairops.core.independence import design_effect
 from fairops.core.plausibility import coverage_spread, refuse_backward_score, selective_labels
 from fairops.core.privacy import declared_grouping, with_noise, with_plausible_labels
 from fairops.core.reweighting import reweighted
@@ -15,9 +16,9 @@ from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.version import Provenance
-from fairops.warehouse.clustering import clustering
 from fairops.warehouse.counting import Counted, count, count_in_bins, grouping_under
 from fairops.warehouse.engines.engine import row_count
+from fairops.warehouse.independence import BY_LABEL, cluster_sums
 from fairops.warehouse.records import with_chances
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
@@ -48,6 +49,7 @@ def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt
         source=rows.name,
         left_out={},
         weighted=rows.weighted,
+        model_column=config.scores.model,
         maturity_unknown=bool(waits) and not rows.dated,
         **outcomes.model_dump(include={"label", "favorable", "observed_for"}),
     )
@@ -58,9 +60,9 @@ def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt
         data = data.but(model=_one_model(calendar(context.engine, final, None))) if config.scores.model else data
     else:
         dates = calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
-        counts, data = _exact_counts(context, final, data.but(read=rows.read), dates)
+        counts, data = _exact_counts(context, final, data.but(read=rows.read), dates, settings)
     context.confirm_sources_unchanged()
-    refuse_backward_score(counts, data.clustering)
+    refuse_backward_score(counts)
     return Aggregate(counts, data)
 
 
@@ -76,7 +78,9 @@ def unstash(context: Context, stored: Stored) -> Aggregate:
     return Aggregate(*read_counts(context.store.path(stored)))
 
 
-def _exact_counts(context: Context, rows: Rows, data: Provenance, dates: Calendar | None) -> tuple[Counts, Provenance]:
+def _exact_counts(
+    context: Context, rows: Rows, data: Provenance, dates: Calendar | None, settings: FitSettings
+) -> tuple[Counts, Provenance]:
     config, seen_only = context.config, data.observed_for == "accepted"
     left_out = {"immature": dates.immature, "undated": dates.undated} if dates else {}
     if dates:
@@ -85,15 +89,20 @@ def _exact_counts(context: Context, rows: Rows, data: Provenance, dates: Calenda
     if seen_only:
         everyone, (rows, thresholds) = rows, _first_decisions(context, rows)
         left_out["later_decision"] = row_count(context.engine, everyone.sql) - row_count(context.engine, rows.sql)
-    counted = count(context.engine, rows, grouping_under(config), chance=seen_only)
+    counted = count(context.engine, rows, grouping_under(config), chance=seen_only, ungrouped_too=settings.group_blind)
     left_out = {reason: n for reason, n in (left_out | counted.left_out).items() if n}
     _refuse_nothing_to_fit(rows, counted, left_out)
+    _refuse_limits_that_leave_people_out(context, settings, left_out.get("missing_group", 0))
     counts = replace(counted.counts.oriented(config.scores.higher_is_better), yes_no=bool(config.scores.prediction))
-    counts = replace(counts, repeats=_rows_per_person(context, rows)).pooled_under(config.groups.pool_under)
-    (clustered,) = clustering(context.engine, rows, counts.grouping, ["TRUE"], True, recurring=counts.repeats > 1)
+    counts = counts.pooled_under(config.groups.pool_under)
+    (clustered,) = design_effect(
+        cluster_sums(context.engine, rows, counts.grouping, BY_LABEL, _people_recur(context, rows))
+    )
+    counts = replace(counts, design_effects=tuple(clustered.tolist()) if any(clustered != 1) else None)
     if seen_only:
         merits = [counts.sign * threshold for threshold in thresholds]
         counts = counts.with_levels([reweighted(levels, merits) for levels in counts.levels])
+        counts = replace(counts, ungrouped=counts.ungrouped and reweighted(counts.ungrouped, merits))
     elif any(levels.unlabelled.any() for levels in counts.levels) and (
         spread := coverage_spread(*(each / clustered.max() for each in label_coverage(context.engine, rows, counts)))
     ):
@@ -109,7 +118,7 @@ def _first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:
     return with_chances(context.engine, rows, context.recorded(batches) if batches else None), sorted(thresholds)
 
 
-def _rows_per_person(context: Context, rows: Rows) -> float:
+def _people_recur(context: Context, rows: Rows) -> bool:
     scores, outcomes = context.config.scores, context.config.needs_outcomes()
     joined_by_id_alone = outcomes.lives_apart and not outcomes.date
     if joined_by_id_alone and (again := context.engine.repeats(rows.sql, "id")):
@@ -118,10 +127,19 @@ def _rows_per_person(context: Context, rows: Rows) -> float:
             f"{rows.name}: {again:,} rows repeat another row's {scores.id}, so one outcome would count many times.",
             "Set outcomes.date to the column that says which decision an outcome belongs to, or narrow the dates.",
         )
-    if not (scores.person or (scores.id and rows.dated and not joined_by_id_alone)):
-        return 1.0
-    total = row_count(context.engine, rows.sql)
-    return total / (total - context.engine.repeats(rows.sql, "person"))
+    may_recur = scores.person or (scores.id and not joined_by_id_alone)
+    return bool(may_recur and context.engine.repeats(rows.sql, "person"))
+
+
+def _refuse_limits_that_leave_people_out(context: Context, settings: FitSettings, ungrouped: int) -> None:
+    limited = settings.max_selection_rate is not None or settings.min_selection_rate
+    if limited and ungrouped and context.config.apply.unknown_group == "group_blind":
+        raise Refused(
+            "bad_config",
+            f"{ungrouped:,} rows have no group, and apply.unknown_group would decide such people outside the limit "
+            "on the selection rate.",
+            "Set groups.missing, so that they are a group of the fit.",
+        )
 
 
 def _one_model(dates: Calendar) -> str | None:

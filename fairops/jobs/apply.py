@@ -3,7 +3,7 @@
 import datetime as dt
 from dataclasses import dataclass
 
-from fairops.errors import FairopsError, Refused, TryLater, listed
+from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.arrival import is_undated, wait_if_stale
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range, scheduled
@@ -13,13 +13,15 @@ from fairops.jobs.shadow import against_live
 from fairops.jobs.status import describe_late_rows
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
+from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.store.version import Version
 from fairops.values import Result
 from fairops.warehouse.batch import Batch, read_batch
 
 _ATTEMPTS = 8
-_DAYS_AHEAD = 180
+_MOST_NIGHTS_SKIPPED = 7
+_LONGEST_LOOK = 3_000  # days
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Options:
     reason: str | None = None
     by: str | None = None
     shadow: int | None = None
+    confirm_date: bool = False
 
     def __post_init__(self) -> None:
         if self.revise and not self.reason:
@@ -52,6 +55,7 @@ def apply(
         raise Refused("bad_dates", message, "Widen the range, or name one date with --date.")
     if len(days) > 1 and not (context.config.batch_date or context.config.batches_have_own_place):
         raise Refused("bad_dates", "An undated source holds one batch.", "Use --date, or set scores.date.")
+    migrate(context.store)
     batches: list[Result] = []
     for each in days:
         context.progress(f"Deciding {each}")
@@ -71,12 +75,12 @@ def apply(
 def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
     for _ in range(_ATTEMPTS):
         night = _night(context, day, options)
-        if night.published and not night.shadow:
+        if not night.shadow:
             repair_feed(context.store, day)
         batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
         _refuse_lost_dates(context, batch)
-        _refuse_far_future(context, batch, day)
-        _refuse_other_model(context, batch, night.version)
+        _refuse_unlikely_date(context, batch, night, options.confirm_date)
+        night.version.refuse_other_model(batch.models, batch.rows.name, "scores.model")
         wait_if_stale(context, batch.rows, day, night.stream)
         try:
             entry, status = publish(context, night, batch)
@@ -97,10 +101,15 @@ def _night(context: Context, day: dt.date, options: Options) -> Night:
     # Late rows join a night under the version that decided it.
     chosen = (options.shadow, options.version, published.version if published else None)
     number = next((number for number in chosen if number is not None), None)
-    version = context.store.version(_in_force(state, day) if number is None else number)
+    version = context.store.own_version(_in_force(state, day) if number is None else number)
     version.refuse_other_meaning(context.config)
     revision = Revision(options.by, options.reason) if options.revise else None
-    return Night(day, version, published, options.shadow is not None, revision)
+    if options.version is not None and options.version != (published and published.version):
+        was_promoted = any(each.entry.version == version.version for each in state.promotions)
+        version.refuse_trivial(was_promoted, f"through `fairops promote {version.version} --allow-trivial` first")
+    earlier = [published] if options.shadow is not None else state.revisions(day)
+    number = 1 + max((entry.revision for entry in earlier if entry), default=0)
+    return Night(day, version, published, options.shadow is not None, revision, number, len(state.erasures))
 
 
 def _in_force(state: State, day: dt.date) -> int:
@@ -124,27 +133,27 @@ def _refuse_lost_dates(context: Context, batch: Batch) -> None:
         )
 
 
-def _refuse_far_future(context: Context, batch: Batch, day: dt.date) -> None:
-    """No promotion can start before a published date, so a mistyped year would block them all."""
-    latest = max(context.config.today(), context.store.log.state().next_date or dt.date.min)
-    if is_undated(context, batch.rows) and (day - latest).days > _DAYS_AHEAD:
-        message = f"{day} is more than {_DAYS_AHEAD} days ahead, and the rows carry no date that confirms it."
-        raise Refused("bad_dates", message, "Check the year.")
-
-
-def _refuse_other_model(context: Context, batch: Batch, version: Version) -> None:
-    expected = version.data.model or ""
-    if batch.models == {expected}:
+def _refuse_unlikely_date(context: Context, batch: Batch, night: Night, confirmed: bool) -> None:
+    """A night published ahead of its time holds up promotions, and hides the alerts of the nights before it."""
+    if night.published or confirmed or not is_undated(context, batch.rows):
         return
-    if not context.config.scores.model:
-        message = f"Version {version.version} is bound to the upstream model {expected!r}."
-        raise Refused("other_model", message, "Set scores.model again, so that the batch can be checked.")
-    raise Refused(
-        "other_model",
-        f"{batch.rows.name} has scores from model {listed(map(repr, sorted(batch.models - {expected})))}, "
-        f"but version {version.version} was fitted {f'on {expected!r}' if expected else 'without scores.model'}.",
-        "Nothing was published. Fit and promote a version on that model's scores, or rescore the batch.",
-    )
+    schedule, today, state = context.config.batches.schedule, context.config.today(), context.store.log.state()
+    is_ahead = night.day > today and any(_scheduled_between(schedule, today, night.day))
+    last = max(state.live, default=None)
+    is_recent = night.day > today - dt.timedelta(_MOST_NIGHTS_SKIPPED)
+    skips = last and not is_recent and len(_scheduled_between(schedule, last, night.day)) > _MOST_NIGHTS_SKIPPED
+    if is_ahead or skips:
+        cause = "is in the future" if is_ahead else f"is long after the last published night, {last}"
+        raise Refused(
+            "bad_dates",
+            f"{night.day} {cause}, and the rows carry no date that confirms it.",
+            "Nothing was published. Check the date. If it is right, pass --confirm-date.",
+        )
+
+
+def _scheduled_between(schedule: str, after: dt.date, before: dt.date) -> list[dt.date]:
+    days = min((before - after).days - 1, _LONGEST_LOOK)
+    return scheduled(schedule, after + dt.timedelta(1), after + dt.timedelta(days)) if days > 0 else []
 
 
 def _described(context: Context, entry: Published, version: Version) -> Result:

@@ -6,18 +6,22 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from fairops.core.audit.bands import blurred
+from fairops.core.audit.local_law_144 import law_tables
 from fairops.core.audit.sample import HELD, UNKNOWN, headcount
 from fairops.core.audit.tables import Ratios, table_of
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
-from fairops.core.groups import Group, Grouping, fold, name_of
+from fairops.core.groups import Group, fold, name_of
+from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused, listed
 from fairops.jobs.audit_criteria import what_if
-from fairops.jobs.audit_folder import write_folder
+from fairops.jobs.audit_folder import Edition, write_folders
 from fairops.jobs.audit_measure import Measured, counts_of, measure, promises
+from fairops.jobs.audit_public import publishable
 from fairops.jobs.audit_subject import Asked, Subject, subject_of
 from fairops.jobs.context import Context
 from fairops.jobs.versions import promotion_log
+from fairops.limits import LEAST_CELL
 from fairops.report.audit_page import audit_page
 from fairops.report.findings import audit_findings
 from fairops.values import Result
@@ -26,30 +30,47 @@ from fairops.warehouse.engines.transcript import Transcript
 Reference = Mapping[str, str] | Sequence[str] | None
 
 
-def audit(context: Context, asked: Asked, reference: Reference = None, exclude_small: bool = False) -> Result:
+def audit(
+    context: Context,
+    asked: Asked,
+    reference: Reference = None,
+    exclude_small: bool = False,
+    publish_small: bool = False,
+) -> Result:
+    """Returns the full figures. With `publish_small`, the folder's files for Local Law 144 have them too."""
     transcript = Transcript(context.engine, context.config.timezone)
     context = _through(transcript, context)
     context.progress("Reading the decisions")
     subject = subject_of(context, asked)
     context.progress("Counting")
     measured = measure(context, transcript, subject, asked.threshold)
-    ratios = Ratios(_reference(reference, measured.cells.grouping), exclude_small)
+    ratios = Ratios(_reference(reference, measured), exclude_small, measured.not_stated)
+    context.progress("Writing the report")
+    full = _edition(context, asked, subject, measured, ratios)
+    public = full if (shown := publishable(measured)) is measured else _edition(context, asked, subject, shown, ratios)
+    return full.result | write_folders(context, subject, transcript, full, public, publish_small)
+
+
+def _edition(context: Context, asked: Asked, subject: Subject, measured: Measured, ratios: Ratios) -> Edition:
     counts = [counts_of(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
     usable = measured.basis.labels == "usable"
     result: Result = {
         "name": context.config.name,
         "subject": _described(context, asked, subject, measured),
         "confidence": CONFIDENCE,
+        "least_cell": LEAST_CELL,
         "tables": [table_of(each, measured.scale, measured.basis, ratios) for each in measured.breakdowns],
         "promises": promises(subject, measured) if subject.versions else None,
         "promotions": promotion_log(context.store.log.state()) if subject.versions else [],
         "comparison": what_if(counts[-1], context.config.fit) if counts and usable else None,
     }
+    ranking = rank_within_groups(counts[0]) if counts and measured.basis.labels != "selective" else None
+    result["subject"]["backward_auc"] = ranking.auc if ranking and ranking.is_backward else None
     result["notes"] = [*subject.notes, *_notes(context, subject, measured, result["tables"], ratios)]
     result["findings"] = audit_findings(result)
-    context.progress("Writing the report")
     page = audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
-    return result | write_folder(context, result, page, subject, measured, transcript)
+    law = law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
+    return Edition(result, page, law, measured)
 
 
 def _through(transcript: Transcript, context: Context) -> Context:
@@ -64,6 +85,8 @@ def _described(context: Context, asked: Asked, subject: Subject, measured: Measu
     first, last = frame.select(pl.col("first_day").min(), pl.col("last_day").max()).row(0)
     dates = f", {first} to {last}" if first else ""
     held = frame.filter(decision_code=HELD).group_by("held").agg(pl.col("people").sum()).sort("held")
+    # Less the rows that are shown, these totals would give away the others.
+    has_totals = not any(measured.withheld)
     return {
         "kind": subject.kind,
         "description": f"{subject.description}{dates}.",
@@ -75,11 +98,11 @@ def _described(context: Context, asked: Asked, subject: Subject, measured: Measu
         "matured_by": _text(subject.matured_by),
         "rows": int(frame["row_count"].sum()),
         "people": _people(frame),
-        "rows_per_person": measured.basis.repeats,
-        "held": {reason: headcount(people) for reason, people in held.rows()},
+        "rows_per_person": int(frame["row_count"].sum()) / (int(frame["row_count"].sum()) - subject.repeats),
+        "held": {reason: headcount(people) for reason, people in held.rows()} if has_totals else None,
         "labels": measured.basis.labels,
-        "labelled": _people(frame.filter(pl.col("label_code") < UNLABELLED)),
-        "immature": _people(frame.filter(label_code=IMMATURE)),
+        "labelled": _people(frame.filter(pl.col("label_code") < UNLABELLED)) if has_totals else None,
+        "immature": _people(frame.filter(label_code=IMMATURE)) if has_totals else None,
         "higher_is_better": context.config.scores.higher_is_better,
         "median": None if measured.median is None else blurred(measured.median),
     }
@@ -93,15 +116,23 @@ def _notes(
         yield from (f"In {column}, {listed(values)} are merged as {name}." for name, values in merges.items())
     for table in tables:
         if ratios.reference and not table["reference_named"]:
-            yield f"The table by {listed(table['by'])} has no named reference, so it uses the highest rate."
+            yield (
+                f"The table by {listed(table['by'])} has no named reference of {LEAST_CELL} people or more, "
+                "so it uses the highest rate."
+            )
         if small := [name_of(row["group"]) for row in table["rows"] if row["excluded"]]:
             yield f"Under 2% of the people, so listed but left out of the impact ratios: {listed(small)}."
-    if subject.rows.weighted:
-        yield "Intervals and tests take a row of weight w as w people. With sampling weights they are only approximate."
-    if measured.basis.repeats > 1:
+    if any(sample.design_effect != 1 for sample in measured.samples):
+        independent = sum(sample.people / sample.design_effect for sample in measured.samples)
         yield (
-            f"People have {measured.basis.repeats:.3g} rows each. Tables count every row; "
-            "intervals and tests count each person once, and are approximate."
+            "Tables count every row with its weight. Intervals and tests allow for weights and for people with "
+            f"several rows: these are the evidence of {independent:,.0f} independent people."
+        )
+    if len(measured.split_by_month) < len(measured.samples) or any(measured.withheld):
+        yield (
+            f"Figures on fewer than {LEAST_CELL} people are withheld from this edition, and so are those from which "
+            "they could be worked out. Gaps, ratios and findings here are among the groups that are shown. "
+            "The store's restricted/audits has the full edition."
         )
     if outcomes and outcomes.matures_after_days and not subject.rows.dated:
         yield "Rows have no date, so all their outcomes are taken as final."
@@ -112,10 +143,10 @@ def _notes(
             yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
 
 
-def _reference(given: Reference, grouping: Grouping) -> Group:
+def _reference(given: Reference, measured: Measured) -> Group:
     """From {"race": "White"}, "race=White" or plain "White", as the audit spells it."""
     texts = [f"{column}={value}" for column, value in given.items()] if isinstance(given, Mapping) else given
-    known = sorted({pair for group in grouping.groups for pair in group.items() if pair[1] != UNKNOWN})
+    known = sorted({pair for g in measured.cells.grouping.groups for pair in g.items() if pair[1] != UNKNOWN})
     chosen: Group = {}
     for text in [texts] if isinstance(texts, str) else texts or []:
         column, _, value = text.partition("=")
@@ -127,6 +158,11 @@ def _reference(given: Reference, grouping: Grouping) -> Group:
                 f"--reference {text!r} does not name one audited value of a column that has no reference yet.",
                 f"Give at most one for each column, from: {listed(map('='.join, known), 30)}.",
             )
+        table = next(each for each in measured.breakdowns if each.by == [found[0][0]])
+        sample = table.samples[table.groups.index(dict(found))]
+        if sample.people < LEAST_CELL * sample.design_effect:
+            message = f"--reference {text!r} has fewer than {LEAST_CELL} people, whose rate says little."
+            raise Refused("bad_reference", message, "Name a larger group, or leave the flag out.")
         chosen.update(found)
     return chosen
 

@@ -32,7 +32,7 @@ class Subject:
     kind: Kind
     description: str
     rows: Rows  # in the shape of sql/audited_rows.sql
-    persons: Rows | None  # the same rows, with their person, if one can have several
+    repeats: int  # how many rows are of a person who has an earlier one
     final: str  # the condition under which a row's outcome is final
     matured_by: dt.date | None
     scored: bool
@@ -100,6 +100,7 @@ def _historical(context: Context, asked: Asked, kind: Kind) -> Subject:
     shaped = _shaped(
         rows,
         final=final,
+        person="person",
         score="score",
         label="label",
         decision=decision,
@@ -107,9 +108,9 @@ def _historical(context: Context, asked: Asked, kind: Kind) -> Subject:
         version=_NO_WHOLE,
         probability=_NO_NUMBER,
     )
-    persons = rows.counted if scores.person or (scores.id and rows.dated) else None
+    repeats = context.engine.repeats(rows.counted.sql, "person") if scores.person or scores.id else 0
     notes += _models(context, rows)
-    return Subject(kind, f"{what}, on {rows.name}", shaped, persons, final, matured_by, scored, notes)
+    return Subject(kind, f"{what}, on {rows.name}", shaped, repeats, final, matured_by, scored, notes)
 
 
 def _recorded(context: Context, asked: Asked, kind: Kind) -> Subject:
@@ -117,8 +118,9 @@ def _recorded(context: Context, asked: Asked, kind: Kind) -> Subject:
     batches, notes = _batches(context, asked)
     versions = [context.store.version(number) for number in sorted({batch.version for batch in batches})]
     rows, label = context.recorded(batches), _NO_WHOLE
-    persons = rows.counted if people_can_recur(context.engine, rows, len(batches)) else None
-    own = {name: name for name in ("decision", "held", "version", "probability")}
+    can_recur = people_can_recur(context.engine, rows, len(batches))
+    repeats = context.engine.repeats(rows.counted.sql, "person") if can_recur else 0
+    own = {name: name for name in ("decision", "held", "version", "probability", *(["person"] if repeats else []))}
     if all(version.predictor.group_blind for version in versions):
         # Such a rule decides without protected values, which may only have been collected since.
         rows = context.population.with_groups(rows, required=False)
@@ -137,10 +139,12 @@ def _recorded(context: Context, asked: Asked, kind: Kind) -> Subject:
             "Choose one version's dates with --from and --to, under its settings."
         )
     final, matured_by = _finality(context, asked, rows)
-    shaped = _shaped(rows, final=final, score="score" if scored else _NO_NUMBER, label=label, **own)
+    shaped = _shaped(
+        rows, final=final, score="score" if scored else _NO_NUMBER, label=label, **{"person": _NO_WHOLE} | own
+    )
     numbers = ("version " if len(versions) == 1 else "versions ") + ", ".join(str(v.version) for v in versions)
     what = f"The published decisions of {numbers}" if kind == "published" else f"What {numbers} would have decided"
-    return Subject(kind, what, shaped, persons, final, matured_by, scored, notes, batches, versions)
+    return Subject(kind, what, shaped, repeats, final, matured_by, scored, notes, batches, versions)
 
 
 def _batches(context: Context, asked: Asked) -> tuple[list[Published], list[str]]:

@@ -17,6 +17,9 @@ ACCEPTED_ONLY = (
     "Outcomes are seen for accepted people only. TPR, FPR and loss speak "
     "for the scores that had a chance of acceptance."
 )
+SMOOTHED = (
+    "A purge or an erasure has smoothed this version's counts, so curves and comparisons on them are approximate."
+)
 
 
 def compare(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
@@ -49,6 +52,8 @@ def diff(context: Context, before: int, after: int) -> Result:
     groups = gains_and_losses(counted.counts, old.predictor, new.predictor)
     was, now = old.settings.as_dict(), new.settings.as_dict()
     notes = [ACCEPTED_ONLY] * counted.seen_only
+    if after in context.store.log.state().smoothed:
+        notes.append(SMOOTHED)
     if any(group["gain"] is None for group in groups):
         notes.append(f"Groups without figures have no rule in version {before}.")
     if gone := [group for group in old.predictor.grouping.groups if new.predictor.grouping.find(group) is None]:

@@ -1,5 +1,6 @@
 """What every job works with: the configuration, the store, and an engine started on first use."""
 
+import datetime as dt
 import errno
 import getpass
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from fairops.config.load import load
 from fairops.config.settings import Config
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.store.entries import Published
+from fairops.store.erasure import erased_people
 from fairops.store.store import Store
 
 if TYPE_CHECKING:
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from fairops.warehouse.rows import Rows
 
 Progress = Callable[[str], None]
+Confirm = Callable[[str], None]  # is told what is about to be destroyed, and raises to stop it
 
 
 class Context:
@@ -46,14 +49,21 @@ class Context:
     def population(self) -> "Population":
         from fairops.warehouse.population import Population
 
-        return Population(self.engine, self.config)
+        return Population(self.engine, self.config, self._without_erased)
+
+    def _without_erased(self, rows: "Rows", day: dt.date | None) -> "Rows":
+        from fairops.warehouse.erased import leave_out
+
+        erased = erased_people(self.store)
+        return leave_out(self.engine, rows, erased.key, erased.through, day) if erased else rows
 
     def recorded(self, batches: Sequence[Published], columns: Sequence[str] | None = None) -> "Rows":
         """The records of published batches, by the configured protected columns unless others are given."""
         from fairops.warehouse.records import Record, recorded_rows
 
         records = [Record(b.date, str(self.store.path(b.record)), b.columns, b.weighted, b.rows) for b in batches]
-        return recorded_rows(self.engine, records, columns or self.config.scores.groups)
+        rows = recorded_rows(self.engine, records, columns or self.config.scores.groups)
+        return rows.but(weights_are_counts=self.config.scores.weight_is == "count")
 
     def confirm_sources_unchanged(self) -> None:
         """Raise TryLater if a source has changed under this job. It comes after the last read, and before any write."""

@@ -17,13 +17,14 @@ from fairops.values import Result
 def explain(context: Context, key: str, day: dt.date | None = None) -> Result:
     """With no date, the person's latest decision."""
     state = context.store.log.state()
-    for current in (entry for entry in reversed(state.kept()) if day in (None, entry.date)):
+    taken_back = [state.revisions(each)[-1] for each in state.withdrawals if each >= state.purged_before]
+    for current in (entry for entry in (*reversed(state.kept()), *taken_back) if day in (None, entry.date)):
         revisions = state.revisions(current.date)
         # Someone whom a revision withdrew is found in the revision before it.
         withdrawn_from = [earlier for earlier, later in pairwise(revisions) if later.changes.get("withdrawn")]
         for entry in (current, *reversed(withdrawn_from)):
             if row := _row(context, entry, key):
-                return _explained(context, entry, row) | {"withdrawn": entry != current}
+                return _explained(context, entry, row) | {"withdrawn": entry != current or current in taken_back}
     raise _not_found(state, key, day)
 
 
@@ -79,7 +80,7 @@ def _band(rule: Rule, score: float, higher_is_better: bool) -> Band:
 def _not_found(state: State, key: str, day: dt.date | None) -> Refused:
     if day and day < state.purged_before:
         return Refused("purged", f"Rows before {state.purged_before} were purged.", "Only their totals remain.")
-    if day and day not in state.live:
+    if day and day not in state.live and day not in state.withdrawals:
         return Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
     purged = f" Rows before {state.purged_before} were purged." * (not day and state.purged_before > dt.date.min)
     return Refused(

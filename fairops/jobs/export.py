@@ -17,12 +17,14 @@ _DIALECTS: dict[str, Dialect] = {"duckdb": "duckdb", "postgres": "postgres", "po
 _TABLE = "fairops_exported_table"
 
 
-def export(context: Context, number: int, dialect: str, table: str) -> Result:
+def export(context: Context, number: int, dialect: str, table: str, allow_trivial: bool = False) -> Result:
     """A row that `apply` would hold, or refuse for its model, has a NULL decision."""
     if (target := _DIALECTS.get(dialect.lower())) is None:
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
-    version, scores = context.store.version(number), context.config.scores
+    version, scores = context.store.own_version(number), context.config.scores
     version.refuse_other_meaning(context.config)
+    was_promoted = any(each.entry.version == number for each in context.store.log.state().promotions)
+    version.refuse_trivial(allow_trivial or was_promoted, "--allow-trivial")
     if scores.id is None or (version.data.model and not scores.model):
         message = "An export needs scores.id, and scores.model if the version is bound to a model."
         raise Refused("bad_config", message, "Set them to the table's columns.")

@@ -15,7 +15,7 @@ from fairops.jobs.context import Context
 from fairops.jobs.notes import notes_on
 from fairops.jobs.versions import describe
 from fairops.store.entries import Fitted, Stored
-from fairops.store.files import unique
+from fairops.store.files import RESTRICTED, unique
 from fairops.store.state import State
 from fairops.store.version import Meaning, Version
 from fairops.values import Result, digest_of
@@ -35,6 +35,8 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
     known = _with_identity(store.log.state(), identity)
     if known is None:
         counts = stashed or stash(context, counted)
+        # A tiny group's thresholds are its members' scores, and its rates their outcomes.
+        folder = f"{RESTRICTED}/versions" if counted.counts.has_small_group else "versions"
         attempts: list[Stored] = []
 
         def entry_for(state: State) -> Fitted | None:
@@ -42,7 +44,7 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
                 return None
             number = len(state.versions) + 1
             text = json.dumps(draft.but(version=number).as_dict(), indent=1, ensure_ascii=False)
-            attempts.append(store.keep_bytes(f"versions/{number:04}-{unique()}.json", text.encode()))
+            attempts.append(store.keep_bytes(f"{folder}/{number:04}-{unique()}.json", text.encode()))
             return Fitted(version=number, identity=identity, file=attempts[-1], counts=counts)
 
         entry = store.log.append(entry_for)

@@ -16,6 +16,7 @@ from fairops.store.version import Version
 from fairops.warehouse.batch import Batch, refuse_unusable_ids
 from fairops.warehouse.columns.names import position_of
 from fairops.warehouse.engines.duckdb import DuckDB
+from fairops.warehouse.population import Population
 from fairops.warehouse.sources.request import Window
 
 TABLE = "the table"
@@ -31,6 +32,7 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
         rows = context.population.night(config.today(), needs_groups=not version.predictor.group_blind)
         refuse_unusable_ids(context.engine, rows, str(config.scores.id))
         batch = Batch.of(context.engine, rows, has_person=bool(config.scores.person))
+        version.refuse_other_model(batch.models, TABLE, "model=")
         stream = context.engine.stream(batch.select("line")).sort("line")
         placements = placements_of(context, version, batch)
         record = record_of(stream, version.predictor, placements, salt)
@@ -43,6 +45,7 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
 def _reading(config: Config, table: pl.DataFrame) -> Iterator[Context]:
     with opened(config) as context:
         context.engine = engine = DuckDB(config.timezone)
+        context.population = Population(engine, config, lambda rows, day: rows)  # there is no store, so no erasure
         # DuckDB lacks these types.
         table = table.with_columns(pl.col(pl.Float16).cast(pl.Float32))
         engine.register(TABLE, table.with_columns(pl.col(pl.Int128, pl.UInt128, pl.Null).cast(pl.String)))

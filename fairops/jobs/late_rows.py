@@ -3,7 +3,6 @@
 import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from fairops.errors import FairopsError
 from fairops.jobs.context import Context
@@ -59,7 +58,7 @@ def _may_have_changed(context: Context, entry: Published) -> bool:
 def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.date, int]:
     config, engine, dates = context.config, context.engine, Window(entries[0].date, entries[-1].date)
     request = context.population.batch_request(dates, night=dates.last)
-    columns = open_columns(engine, replace(request, wanted={**request.wanted, "scores.id": str(config.scores.id)}))
+    columns = open_columns(engine, request)
     own_place = literal(dates.last) if config.batches_have_own_place else NO_DAY
     day = columns.day(config.batch_date) or own_place
     dated = f"(SELECT {day} AS day, '' AS model FROM {columns.sql} AS r WHERE {in_window(day, dates)})"
@@ -68,8 +67,8 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
     for entry in entries:
         # Fewer rows than were published can still be new ones, where the source keeps only what came last.
         if sizes.get(entry.date, 0) not in (0, entry.rows):
-            key, _ = columns.checking_only(f"{day} = {literal(entry.date)}").key(config.scores.id)
-            ids = f"(SELECT {key} AS id FROM {columns.sql} AS r WHERE {day} = {literal(entry.date)})"
+            rows = context.population.night(entry.date, needs_groups=False)
+            ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
             record = engine.parquet([str(context.store.path(entry.record))])
-            late[entry.date] = first_row(engine, query("late_rows", rows=ids, record=record))["late"]
+            late[entry.date] = first_row(engine, query("late_rows", rows=ids.sql, record=record))["late"]
     return late

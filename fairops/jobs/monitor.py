@@ -7,6 +7,7 @@ from hashlib import sha256
 from fairops.alerts.message import compose
 from fairops.core.checks import Check
 from fairops.core.counts import UNLABELLED
+from fairops.core.drift.disclosure import publishable_checks
 from fairops.core.drift.night import Observed, checks_of, rules_on
 from fairops.core.drift.volume import HISTORY
 from fairops.core.incidents import Incident, advanced
@@ -19,6 +20,7 @@ from fairops.jobs.status import describe_late_rows
 from fairops.store import monitoring
 from fairops.store.entries import Message, Monitored
 from fairops.store.files import RESTRICTED, unique
+from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.values import Result
 
@@ -33,6 +35,7 @@ def monitor(
 ) -> Result:
     """`alert` says whether one is open as of the last date. With `quiet`, nothing new is announced."""
     first, last = one_or_range(day, first, last)
+    migrate(context.store)
     state = context.store.log.state()
     if shadow is not None:
         state.fitted(shadow)
@@ -70,8 +73,15 @@ def replay(
     runs = [run for each, run in sorted(context.store.log.state().runs[shadow].items()) if first <= each <= last]
     if not runs:
         raise Refused("not_monitored", "Those dates have no stored run.", "Run `fairops monitor` without --replay.")
-    nights = [_night(context, run, checks_of(monitoring.read_observed(context.store.path(run.counts)))) for run in runs]
+    nights = [_night(context, run, _checks_again(context, run)) for run in runs]
     return _result(context, nights, shadow) | {"delivery": None}
+
+
+def _checks_again(context: Context, run: Monitored) -> list[Check]:
+    """Where a purge or an erasure has taken the counts, the checks that were stored are all that is left."""
+    if run.counts.key in context.store.log.state().removed:
+        return monitoring.read_checks(context.store.path(run.checks))
+    return checks_of(monitoring.read_observed(context.store.path(run.counts)))
 
 
 def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: int | None, announce: bool) -> Result:
@@ -79,10 +89,13 @@ def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: in
     observed = _observed(context, observer, day, shadow)
     context.confirm_sources_unchanged()
     checks, unread = checks_of(observed), bool(observer.outcomes_fault and not observed.matured)
-    counts, table = monitoring.observed_table(observed), monitoring.checks_table(checks, day)
+    public = publishable_checks(checks, observed)
+    counts, table = monitoring.observed_table(observed), monitoring.checks_table(public)
+    # Incidents go by the full figures, and are told in the words that may be published.
+    told = [check.but(summary=shown.summary) for check, shown in zip(checks, public, strict=True)]
     identity = sha256(counts + table).hexdigest()
     earlier = store.log.state().runs[shadow].get(day)
-    if earlier and earlier.identity == identity:
+    if earlier and earlier.identity == identity and earlier.counts.key not in store.log.state().removed:
         files = earlier.counts, earlier.checks
     else:
         name = f"date={day}/{unique()}.parquet"
@@ -105,9 +118,9 @@ def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: in
     def entry_for(state: State) -> Monitored | None:
         # Only the newest date moves incidents: checking an old night again changes nothing about today.
         newest = shadow is None and day >= max(state.runs[None], default=day)
-        entry = _with_incidents(context, state, run, checks, announce, unread) if newest else run
+        entry = _with_incidents(context, state, run, told, announce, unread) if newest else run
         stored = state.runs[shadow].get(day)
-        nothing_new = stored and stored.identity == identity and not entry.message and not entry.findings
+        nothing_new = stored and stored.counts == run.counts and not entry.message and not entry.findings
         return None if nothing_new else entry
 
     entry = store.log.append(entry_for)

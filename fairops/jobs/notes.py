@@ -77,10 +77,11 @@ def _on_the_data(fit: Derivation, evidence: Evidence, data: Provenance) -> Itera
         )
     elif unlabelled := sum(group.people * (1 - group.label_coverage) for group in evidence.groups):
         yield f"{unlabelled:,.0f} people have no label. They count towards no rate."
-    if data.weighted:
-        yield "Bounds take a row of weight w as w people. With sampling weights they are only approximate."
-    if fit.counts.repeats > 1:
-        yield f"People have {fit.counts.repeats:.3g} rows each. Bounds count each once, and are approximate."
+    if fit.counts.ungrouped:
+        yield f"{fit.counts.ungrouped.people.sum():,.0f} people are in no group. They count towards loss and selection."
+    if fit.counts.design_effects:
+        independent = sum(group.people / fit.counts.design_effect(i) for i, group in enumerate(evidence.groups))
+        yield f"With weights and repeats they count as {independent:,.0f} independent people, which the bounds use."
     if data.maturity_unknown:
         yield "Rows have no date, so all their outcomes are taken as final."
     if data.epsilon:

@@ -1,13 +1,14 @@
-"""Promote and rollback. Neither can reach a date that is already published."""
+"""Promote, rollback and reject. None of them can reach a date that is already published."""
 
 import datetime as dt
 
-from fairops.core.findings import TRIVIAL_WORDS
 from fairops.errors import Refused
 from fairops.jobs.context import Context, who
-from fairops.store.entries import Promoted, RolledBack
+from fairops.store.entries import Promoted, Rejected, RolledBack
 from fairops.store.state import State
 from fairops.values import Result
+
+_MOST_DAYS_AHEAD = 366
 
 
 def promote(
@@ -18,14 +19,11 @@ def promote(
     reason: str | None = None,
     allow_trivial: bool = False,
 ) -> Result:
-    version = context.store.version(number)
+    version = context.store.own_version(number)
     version.refuse_other_meaning(context.config)
-    if (trivial := version.evidence.trivial) and not allow_trivial:
-        raise Refused(
-            "trivial_rule",
-            f"Version {number} {TRIVIAL_WORDS[trivial]}.",
-            f"See why with `fairops show {number}`. To promote it all the same, pass --allow-trivial.",
-        )
+    version.refuse_trivial(allow_trivial, "--allow-trivial")
+    if effective and (effective - context.config.today()).days > _MOST_DAYS_AHEAD:
+        raise Refused("bad_dates", f"--effective {effective} is more than a year ahead.", "Check the year.")
 
     def entry_for(state: State) -> Promoted | None:
         start = effective or state.next_date
@@ -33,6 +31,9 @@ def promote(
         # A retry must not stack a second promotion, which the next rollback would then spend itself on.
         if latest and latest.version == number and _repeats(latest, effective, start):
             return None
+        if (rejection := state.rejections.get(number)) and not reason:
+            message = f"Version {number} was rejected by {rejection.by}: {rejection.reason}"
+            raise Refused("rejected", message, "Check the number. To promote it all the same, say why with --reason.")
         if start and state.next_date and start < state.next_date:
             raise Refused(
                 "backdated",
@@ -40,7 +41,9 @@ def promote(
                 f"Start on {state.next_date} or later. "
                 f"To correct a night, use `fairops apply --date D --revise --version {number} --reason TEXT`.",
             )
-        return Promoted(version=number, effective=start, by=who(by), reason=reason, allowed_trivial=bool(trivial))
+        return Promoted(
+            version=number, effective=start, by=who(by), reason=reason, allowed_trivial=bool(version.evidence.trivial)
+        )
 
     entry = context.store.log.append(entry_for)
     standing = entry or context.store.log.state().standing[-1].entry
@@ -73,6 +76,24 @@ def rollback(context: Context, by: str | None = None, reason: str | None = None)
     entry = context.store.log.append(entry_for)
     assert entry is not None
     return entry.as_dict() | {"notes": context.store.version(entry.version).notes}
+
+
+def reject(context: Context, number: int, reason: str, by: str | None = None) -> Result:
+    context.store.version(number)
+    if not reason.strip():
+        raise Refused("bad_arguments", "A rejection is kept for its reason.", "Say why, with --reason TEXT.")
+
+    def entry_for(state: State) -> Rejected | None:
+        upcoming = state.next_date or context.config.today()
+        starts = [upcoming, *(max(each.entry.effective or upcoming, upcoming) for each in state.standing)]
+        if any((promotion := state.in_force(start)) and promotion.version == number for start in starts):
+            message = f"Version {number} is in force, or is about to be, and a rejection would not change that."
+            raise Refused("in_force", message, "Check the number. To stop it, roll back or promote another version.")
+        entry, earlier = Rejected(version=number, by=who(by), reason=reason), state.rejections.get(number)
+        return None if earlier and (earlier.by, earlier.reason) == (entry.by, entry.reason) else entry
+
+    entry = context.store.log.append(entry_for)
+    return context.store.log.state().rejections[number].as_dict() | {"changed": entry is not None}
 
 
 def _repeats(latest: Promoted, asked: dt.date | None, start: dt.date | None) -> bool:

@@ -41,14 +41,12 @@ class Night:
     published: Published | None
     shadow: bool
     revision: Revision | None  # the permission to change issued decisions
+    next_revision: int
+    erasures: int  # how many the log had when the batch was read
 
     @property
     def stream(self) -> int | None:
         return self.version.version if self.shadow else None
-
-    @property
-    def next_revision(self) -> int:
-        return self.published.revision + 1 if self.published else 1
 
     def key(self, name: str) -> str:
         area = f"shadow/version={self.stream}" if self.shadow else "records"
@@ -59,7 +57,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
     store = context.store
     salt = Salt.of(store.files, store.log.state().salt)
     with store.files.staging() as folder:
-        recorder = Recorder(context, folder, night.day, night.next_revision, with_feed=not night.shadow)
+        recorder = Recorder(context, folder, night.next_revision, with_feed=not night.shadow)
         draft = recorder.decide(batch, night.version, salt.text)
         context.confirm_sources_unchanged()
         changes = None
@@ -140,9 +138,9 @@ def _commit(store: Store, night: Night, salt: Salt, entry: Published, feed: Path
             raise
 
     store.log.append(entry_for)
-    if feed and store.log.state().live[night.day] == entry:
+    if feed and store.log.state().live.get(night.day) == entry:
         store.files.put(feed_key(night.day), feed)
-    if feed and store.log.state().live[night.day] != entry:
+    if feed and store.log.state().live.get(night.day) != entry:
         # A newer revision landed meanwhile, and its feed may have been overwritten with this one.
         repair_feed(store, night.day)
 
@@ -153,6 +151,9 @@ def _if_unmoved(state: State, night: Night, salt: Salt, entry: Published) -> Pub
     in_force = night.shadow or night.published or (promotion and promotion.version == entry.version)
     if state.batches[night.stream].get(night.day) != night.published or not in_force:
         raise Moved
-    if night.day < state.purged_before:
+    withdrawn = None if night.shadow else state.withdrawals.get(night.day)
+    if withdrawn and withdrawn.revision >= night.next_revision:
+        raise Moved
+    if night.day < state.purged_before or len(state.erasures) != night.erasures:
         raise Moved
     return entry

@@ -1,43 +1,92 @@
-"""Purge: erase personal rows past their retention limit. Digests and totals stay in the log."""
+"""Purge: erase everything that describes the people of old dates. Digests and totals stay in the log."""
 
 import datetime as dt
-import re
+from collections.abc import Sequence
 
-from fairops.jobs.context import Context, who
-from fairops.store.entries import Purged
-from fairops.store.files import RESTRICTED
+from fairops.errors import Refused
+from fairops.jobs.context import Confirm, Context, who
+from fairops.jobs.retention import delete_removed, find_traces, smooth_counts
+from fairops.store.entries import Published, Purged, Stored
+from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.values import Result
 
-_PERSONAL = ("feed", f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
 
+def purge(
+    context: Context,
+    before: dt.date,
+    by: str | None = None,
+    reason: str | None = None,
+    allow_immature: bool = False,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+) -> Result:
+    store, state = context.store, context.store.log.state()
+    if before > (today := context.config.today()):
+        message = f"--before {before} is in the future, and would erase decisions that are still in use."
+        raise Refused("bad_dates", message, f"Nothing was erased. Check the year: the latest date allowed is {today}.")
 
-def purge(context: Context, before: dt.date, by: str | None = None, reason: str | None = None) -> Result:
-    store = context.store
+    def is_old(first: dt.date | None, last: dt.date | None) -> bool:
+        return first is None or first < before
+
+    def old_batches(state: State) -> list[Published]:
+        return [entry for entry in state.kept_revisions() if entry.date < before]
+
+    nights = [entry for entry in state.kept() if entry.date < before]
+    if not allow_immature:
+        _refuse_immature(context, nights)
+    traces = find_traces(context, state, in_history=is_old, in_nights=is_old)
+    result: Result = {
+        "before": str(before),
+        "batches": len(nights),
+        "rows": sum(entry.rows for entry in nights),
+        "first_date": str(nights[0].date) if nights else None,
+        "last_date": str(nights[-1].date) if nights else None,
+        "smoothed_versions": traces.versions,
+        "dry_run": dry_run,
+    }
+    result["plan"] = _plan(result, len(traces.counts))
+    if dry_run:
+        return result | {"files": 0}
+    if confirm and (old_batches(state) or traces.versions or traces.counts):
+        confirm(result["plan"])
+    migrate(store)
+    made: list[Stored] = []
 
     def entry_for(state: State) -> Purged | None:
-        # Purged dates can never be decided, so a date far ahead must not close the nights to come.
-        days = [day for stream in state.batches.values() for day in stream if state.purged_before <= day < before]
-        if not days:
+        found, days = find_traces(context, state, is_old, is_old), [entry.date for entry in old_batches(state)]
+        if not (days or found.versions or found.counts):
             return None
-        return Purged(before=min(before, max(days) + dt.timedelta(days=1)), by=who(by), reason=reason)
+        replaced = smooth_counts(context, state, found.versions)
+        made.extend(replaced.values())
+        # Purged dates can never be decided, so dates that were never published stay open.
+        closed = max(days) + dt.timedelta(days=1) if days else state.purged_before
+        return Purged(before=closed, by=who(by), reason=reason, replaced=replaced, removed=found.counts)
 
     # Logged first: after a crash the rows are unreachable, and the same command finishes erasing them.
-    already = store.log.state().purged_before
-    store.log.append(entry_for)
-    state = store.log.state()
-    erased = [
-        key
-        for prefix in _PERSONAL
-        for key in store.files.keys(prefix)
-        if (match := re.search(r"/date=([\d-]{10})/", key)) and match[1] < str(state.purged_before)
-    ]
-    for key in erased:
+    entry = store.log.append(entry_for)
+    unused = [stored.key for stored in made if not (entry and stored in entry.replaced.values())]
+    for key in (*unused, *traces.reports):
         store.files.delete(key)
-    batches = [entry for day, entry in state.live.items() if already <= day < state.purged_before]
-    return {
-        "before": str(before),
-        "batches": len(batches),
-        "rows": sum(entry.rows for entry in batches),
-        "files": len(erased),
-    }
+    return result | {"files": delete_removed(context) + len(traces.reports)}
+
+
+def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
+    outcomes = context.config.outcomes
+    matured_by = context.config.today() - dt.timedelta(outcomes.matures_after_days if outcomes else 0)
+    if young := [entry for entry in nights if entry.date > matured_by]:
+        raise Refused(
+            "immature",
+            f"{len(young):,} of those batches, from {young[0].date}, have outcomes that are not final yet, "
+            "so no audit or monitoring could ever judge their decisions.",
+            f"Nothing was erased. Use --before {young[0].date}, or pass --allow-immature.",
+        )
+
+
+def _plan(result: Result, runs: int) -> str:
+    dates = f", {result['first_date']} to {result['last_date']}" if result["batches"] else ""
+    return (
+        f"This erases for good the {result['rows']:,} rows of {result['batches']:,} batches{dates}, with their feed, "
+        f"earlier revisions and shadows; the exact counts of {len(result['smoothed_versions']):,} fits and of "
+        f"{runs:,} monitoring runs; and the full editions of audits and pages that may describe those people."
+    )

@@ -1,6 +1,5 @@
 """Writing a night's record and feed: by polars here, or by Spark's executors."""
 
-import datetime as dt
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -12,7 +11,7 @@ from fairops.jobs.context import Context
 from fairops.rule.expression import record_of
 from fairops.rule.placement import Placement, place
 from fairops.rule.sql import record_sql
-from fairops.sqltext import literal, query
+from fairops.sqltext import query
 from fairops.store.feed import feed_of
 from fairops.store.parquet import sink
 from fairops.store.version import Version
@@ -37,10 +36,9 @@ class Draft:
 
 
 class Recorder:
-    def __init__(self, context: Context, folder: Path, day: dt.date, revision: int, with_feed: bool) -> None:
+    def __init__(self, context: Context, folder: Path, revision: int, with_feed: bool) -> None:
         self._context = context
         self._folder = folder
-        self._day = day
         self._revision = revision
         self._with_feed = with_feed
         self._spark = cast("Spark", context.engine) if context.config.spark else None
@@ -82,7 +80,7 @@ class Recorder:
         outputs = [
             totals,
             sink(rows, record),
-            *([sink(feed_of(rows, self._day, self._revision), feed)] if feed else []),
+            *([sink(feed_of(rows, self._revision), feed)] if feed else []),
         ]
         try:
             return _draft(record, feed, pl.collect_all(outputs, engine="streaming")[0])
@@ -94,7 +92,7 @@ class Recorder:
         spark.write(select, record, parameters)
         written = spark.parquet([str(record)])
         if feed:
-            spark.write(query("feed", record=written, day=literal(self._day), revision=self._revision), feed)
+            spark.write(query("feed", record=written, revision=self._revision), feed)
         return _draft(record, feed, spark.query(query("totals", record=written)))
 
 

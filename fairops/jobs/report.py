@@ -7,14 +7,14 @@ from typing import Any
 from fairops.core.comparison import criteria_and_frontier
 from fairops.errors import Refused
 from fairops.jobs.aggregate import unstash
-from fairops.jobs.compare import compared, diff
+from fairops.jobs.compare import SMOOTHED, compared, diff
 from fairops.jobs.context import Context
 from fairops.jobs.versions import described, version_in_force
 from fairops.report.comparison_page import comparison_page
 from fairops.report.monitoring_page import History, monitoring_page
 from fairops.report.version_page import version_page
 from fairops.store import monitoring
-from fairops.store.files import new_name
+from fairops.store.files import RESTRICTED, new_name
 from fairops.values import Result
 from fairops.warehouse.sources.request import Window
 
@@ -31,22 +31,27 @@ def report(context: Context, version: int | None, shadow: int | None = None) -> 
 def compare_with_report(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
     """One aggregate serves the result and the page, so a private comparison spends its epsilon once."""
     result, counts = compared(context, window, as_of, flags)
-    return result | _kept(context, "compare", comparison_page(context.config.name, result, counts))
+    return result | _kept(
+        context, "compare", comparison_page(context.config.name, result, counts), counts.has_small_group
+    )
 
 
 def _on_version(context: Context, number: int) -> Result:
     version, in_force = context.store.version(number), version_in_force(context)
     counted = unstash(context, context.store.log.state().fitted(number).counts)
     facts = described(version) | {"in_force": in_force, "change": None}
+    notes = list(version.notes)
     if in_force not in (None, number):
         try:
             facts["change"] = diff(context, in_force or 0, number)
         except Refused as refusal:
-            facts["notes"] = [*version.notes, refusal.message]
+            notes.append(refusal.message)
+    if number in context.store.log.state().smoothed:
+        notes.append(SMOOTHED)
     context.progress("Solving")
     comparison = criteria_and_frontier(counted.counts, version.settings, counted.seen_only)
-    page = version_page(facts, version.predictor, counted.counts, comparison)
-    return {"version": number} | _kept(context, f"version-{number}", page)
+    page = version_page(facts | {"notes": notes}, version.predictor, counted.counts, comparison)
+    return {"version": number} | _kept(context, f"version-{number}", page, counted.counts.has_small_group)
 
 
 def _on_monitoring(context: Context, shadow: int | None) -> Result:
@@ -64,7 +69,7 @@ def _on_monitoring(context: Context, shadow: int | None) -> Result:
     history = History(
         {run.date: monitoring.read_checks(store.path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
         [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
-        monitoring.read_observed(store.path(runs[-1].counts)).matured,
+        None if runs[-1].counts.key in state.removed else monitoring.read_observed(store.path(runs[-1].counts)).matured,
     )
     notes = [f"Only the last {_MOST_NIGHTS} nights are drawn."] * (len(runs) > _MOST_NIGHTS)
     notes += ["A shadow's alerts open no incident."] * bool(shadow)
@@ -72,7 +77,7 @@ def _on_monitoring(context: Context, shadow: int | None) -> Result:
     return _kept(context, "monitoring", monitoring_page(title, history, notes))
 
 
-def _kept(context: Context, kind: str, page: str) -> Result:
-    key = f"reports/{kind}-{new_name()}.html"
+def _kept(context: Context, kind: str, page: str, restricted: bool = False) -> Result:
+    key = f"{f'{RESTRICTED}/' if restricted else ''}reports/{kind}-{new_name()}.html"
     context.store.files.write(key, page.encode())
     return {"report": context.store.files.location(key)}

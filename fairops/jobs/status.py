@@ -35,6 +35,7 @@ def status(context: Context, as_of: dt.date | None = None) -> Result:
         and last.model_dump(mode="json", include={"date", "version", "revision", "rows", "accepted"})
         | {"held": sum(last.held.values()), "held_by_reason": last.held},
         "missing_nights": [str(day) for day in missing],
+        "withdrawn_nights": [str(day) for day in sorted(state.withdrawals)],
         "late_rows": describe_late_rows(state),
         "last_monitored": str(max(state.runs[None])) if state.runs[None] else None,
         "incidents": [incident.as_dict() for incident in state.open_incidents],

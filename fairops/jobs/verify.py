@@ -8,11 +8,12 @@ from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.rule.expression import record_of
 from fairops.rule.placement import place
-from fairops.store.entries import Published, Stored
+from fairops.store.entries import Published
 from fairops.store.feed import feed_is_current, feed_key, feed_of
 from fairops.store.files import sha256_of
 from fairops.store.parquet import holds, scan
 from fairops.store.salt import Salt
+from fairops.store.state import files_of
 from fairops.values import Result
 
 
@@ -21,7 +22,9 @@ def verify(context: Context) -> Result:
     state = store.log.state()
     problems = [_problem(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
     kept = [e for e in state.entries if not (isinstance(e, Published) and e.date < state.purged_before)]
-    files = [value for entry in kept for _, value in entry if isinstance(value, Stored)]
+    files = [stored for entry in kept for stored in files_of(entry) if stored.key not in state.removed]
+    remedy = "Run the last `fairops purge` or `fairops erase` again, or delete it."
+    problems += [_problem(key, "was purged or erased, and is still there", remedy) for key in store.leftovers()]
     for stored in files:
         context.progress(f"Checking {stored.key}")
         if (path := store.files.fetch(stored.key)) is None:
@@ -41,7 +44,7 @@ def verify(context: Context) -> Result:
             problems.append(
                 _problem(entry.record.key, f"has {wrong:,} rows that version {entry.version} decides otherwise")
             )
-    problems += _feed_problems(context, [entry for entry in state.kept() if entry in batches])
+    problems += _feed_problems(context, [entry for entry in state.kept() if entry.record.key not in broken])
     return {
         "ok": not problems,
         "entries": len(state.entries),
@@ -75,10 +78,14 @@ def _feed_problems(context: Context, current: list[Published]) -> Iterator[Resul
         key = feed_key(entry.date)
         if not feed_is_current(store, entry):
             yield _problem(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
-        elif not holds(store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.date, entry.revision)):
+        elif not holds(store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.revision), but="date"):
             yield _problem(key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`.")
-    expected = {feed_key(day) for day in store.log.state().live}
-    for key in set(store.files.keys("feed")) - expected:
+    state = store.log.state()
+    withdrawn = {feed_key(day): day for day in state.withdrawals}
+    for key in set(store.files.keys("feed")) - {feed_key(day) for day in state.live}:
+        if key in withdrawn:
+            yield _problem(key, "was withdrawn", f"Run `fairops withdraw --date {withdrawn[key]}` again.")
+            continue
         yield _problem(key, "was not published by fairops", "Remove it: downstream readers take it for decisions.")
 
 

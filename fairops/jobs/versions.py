@@ -3,7 +3,7 @@
 import datetime as dt
 
 from fairops.jobs.context import Context
-from fairops.store.entries import Promoted, RolledBack
+from fairops.store.entries import Promoted, Rejected, RolledBack
 from fairops.store.state import State
 from fairops.store.version import Version
 from fairops.values import Result
@@ -15,6 +15,7 @@ def versions(context: Context, day: dt.date | None = None) -> Result:
     return {
         "versions": [_summary(context.store.version(number)) for number in state.versions],
         "promotions": promotion_log(state),
+        "rejections": [entry.as_dict() for entry in state.entries if isinstance(entry, Rejected)],
         "in_force": version_in_force(context, day),
     }
 

@@ -14,6 +14,7 @@ from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, for
 from fairops.report.promises import promise_sections
 from fairops.values import Result
 
+_WITHHELD = Cell("withheld")
 _READING = (
     "TPR is the accepted share of people with the favorable outcome, and FPR that of the others. Precision is the "
     "favorable share of the accepted. AUC is the chance that a favorable person outscores an unfavorable one.",
@@ -70,10 +71,12 @@ def _section(table: Result, subject: Result, groups: Groups | None, most: int) -
 
 
 def _impact(table: Result, rows: list[Result], median: float | None, left_off: int) -> Table:
-    """The two tables of NYC Local Law 144, side by side."""
+    """Selection rates and scoring rates, side by side."""
     headers = ["Group", "People", "Selection rate", "Impact ratio", "p-value", "Shortfall"]
     cells: list[list[Cell | str]] = [
-        [
+        [words.name(row["group"]), words.people(row["count"]), _WITHHELD, _WITHHELD, "", ""]
+        if row["selected"] is None
+        else [
             words.name(row["group"]),
             Cell(words.people(row["count"]), f"{words.people(row['held'])} held" if row["held"] else ""),
             _rate(row, "selection_rate"),
@@ -83,11 +86,15 @@ def _impact(table: Result, rows: list[Result], median: float | None, left_off: i
         ]
         for row in rows
     ]
-    caption = f"Impact ratios, against {'the named group' if table['reference_named'] else 'the highest rate'}."
+    against = "the named group" if table["reference_named"] else "the highest rate of a sizeable group"
+    caption = f"Impact ratios, against {against}."
     if median is not None:
         caption += f" The scoring rate is the share who score better than everyone's median, {words.score(median)}."
         headers += ["Scoring rate", "Its impact ratio"]
         for line, row in zip(cells, rows, strict=True):
+            if row["above_median"] is None:
+                line += [_WITHHELD] * 2
+                continue
             counts = _fraction(row["above_median"], row["scored"])
             line.append(rate_cell(row["scoring_rate"], row["scoring_rate_interval"], counts))
             line.append(_ratio(row, "scoring_", table["scoring_reference"]))
@@ -96,7 +103,9 @@ def _impact(table: Result, rows: list[Result], median: float | None, left_off: i
 
 def _outcomes(rows: list[Result], left_off: int) -> Table:
     cells: list[list[Cell | str]] = [
-        [
+        [words.name(row["group"]), *[_WITHHELD] * 6]
+        if row["favorable"] is None
+        else [
             words.name(row["group"]),
             Cell(
                 words.people(row["favorable"] + row["unfavorable"]), f"coverage {words.percent(row['label_coverage'])}"

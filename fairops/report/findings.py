@@ -1,5 +1,6 @@
 """An audit's findings in plain words."""
 
+import math
 from collections.abc import Iterator
 
 from fairops.core.audit.rates import FRACTIONS
@@ -21,13 +22,26 @@ _ORDER = ("attention", "unmeasured", "info")
 
 
 def audit_findings(audit: Result) -> list[Result]:
-    """What needs a look comes first."""
+    """What needs a look comes first, and of that, the group that fares worst on the best evidence."""
     subject = audit["subject"]
-    found = [*_on_the_people(subject), *_on_promises(audit["promises"])]
+    found = list(_on_a_backward_score(subject))
+    for table in sorted(audit["tables"], key=lambda table: min(map(_harm, _compared(table)), default=(4, 0.0))):
+        found += _on_impact(table)
+    found += [*_on_the_people(subject), *_on_promises(audit["promises"])]
     for table in audit["tables"]:
-        found += [*_on_impact(table), *_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
+        found += [*_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
         found += _on_the_score(table)
     return sorted(found, key=lambda each: _ORDER.index(each["level"]))
+
+
+def _on_a_backward_score(subject: Result) -> Iterator[Result]:
+    if subject["backward_auc"] is not None:
+        yield finding(
+            "attention",
+            f"The score ranks backwards: within groups its AUC is {subject['backward_auc']:.3f}, so better scores go "
+            "with worse outcomes. Check scores.higher_is_better and outcomes.favorable before relying on anything "
+            "here that uses the score or the outcome.",
+        )
 
 
 def _on_the_people(subject: Result) -> Iterator[Result]:
@@ -38,44 +52,70 @@ def _on_the_people(subject: Result) -> Iterator[Result]:
             "unmeasured",
             f"{_NO_LABELS[subject['labels']]}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}",
         )
-    recent = (
-        f" {words.people(subject['immature'])} are too recent for a final outcome, and count towards selection only."
-    )
-    yield finding(
-        "info",
-        f"The audit covers {words.people(subject['people'])} people, and {words.people(subject['labelled'])} have a "
-        f"final outcome.{recent * bool(subject['immature'])}",
-    )
+    covered = f"The audit covers {words.people(subject['people'])} people"
+    if subject["labelled"] is not None:
+        covered += f", and {words.people(subject['labelled'])} have a final outcome"
+    if subject["immature"]:
+        recent = words.people(subject["immature"])
+        covered += f". {recent} are too recent for a final outcome, and count towards selection only"
+    yield finding("info", f"{covered}.")
     if subject["held"]:
         reasons = (f"{words.people(n)} for {reason.replace('_', ' ')}" for reason, n in subject["held"].items())
         yield finding("unmeasured", f"Held people have no decision, and count towards no rate: {listed(reasons)}.")
 
 
+def _compared(table: Result) -> list[Result]:
+    return [row for row in table["rows"] if row["impact_ratio"] is not None and row["group"] != table["reference"]]
+
+
+def _harm(row: Result) -> tuple[int, float]:
+    """Sorts first the groups under four fifths whose rate is shown to be lower, by their ratio.
+
+    Those under four fifths on weak evidence follow, by the highest ratio that their evidence allows.
+    """
+    if not row["below_four_fifths"]:
+        return 2, row["impact_ratio"]
+    if row["significant"] or row["significantly_below_four_fifths"]:
+        return 0, row["impact_ratio"]
+    return 1, row["impact_ratio_interval"][1] or math.inf
+
+
 def _on_impact(table: Result) -> Iterator[Result]:
-    by, rows = f"By {words.columns(table['by'])}", [row for row in table["rows"] if row["impact_ratio"] is not None]
-    if len(rows) < 2:
-        comparable = sum(bool(row["count"]) and not row["excluded"] for row in table["rows"]) > 1
-        why = "the rate to compare with is zero" if comparable else "fewer than two groups can be compared"
-        yield finding("unmeasured", f"{by}, there is no impact ratio: {why}.")
+    by, rows = f"By {words.columns(table['by'])}", _compared(table)
+    if not rows:
+        yield finding("unmeasured", f"{by}, there is no impact ratio: {_why_no_ratio(table)}.")
         return
-    base = next(row for row in rows if row["group"] == table["reference"])
-    under = [row for row in rows if row["below_four_fifths"]]
-    if not under:
-        lowest = min((row for row in rows if row is not base), key=lambda row: row["impact_ratio"])
-        yield finding("info", f"{by}, no impact ratio is under four fifths. {_against(lowest, base)}.")
-        return
-    worst = max(under, key=lambda row: (row["significant"], row["shortfall"]))
-    text = (
-        f"{by}, {len(under):,} of {len(rows):,} groups {'is' if len(under) == 1 else 'are'} under four fifths "
-        f"({sum(row['significant'] for row in under):,} significantly). {_against(worst, base)}, "
-        f"and a shortfall of {worst['shortfall']:,}."
-    )
-    if base["small"] and not table["reference_named"]:
-        text += (
-            f" The highest rate rests on only {words.people(base['count'])} people, which weakens every test: "
-            "see --exclude-small and --reference."
+    base, worst = next(row for row in table["rows"] if row["group"] == table["reference"]), min(rows, key=_harm)
+    among = " among the groups that are shown" if any(row["selected"] is None for row in table["rows"]) else ""
+    if not (under := [row for row in rows if row["below_four_fifths"]]):
+        yield finding(
+            "info", f"{by}, no impact ratio of selection is under four fifths{among}. {_against(worst, base)}."
         )
-    yield finding("attention", text)
+        return
+    shown = sum(row["significantly_below_four_fifths"] for row in under)
+    if worst["significantly_below_four_fifths"]:
+        evidence = "The whole interval is under four fifths"
+    elif worst["significant"]:
+        evidence = "Its rate is significantly lower, though the ratio could be four fifths or more"
+    else:
+        evidence = "Chance could explain that"
+    yield finding(
+        "attention",
+        f"{by}, {_against(worst, base)} ({words.span(worst['impact_ratio_interval'], 1, '.2f')}), and a shortfall of "
+        f"{worst['shortfall']:,}. {evidence}. {len(under):,} of {len(rows) + 1:,} groups "
+        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({shown:,} significantly).",
+    )
+
+
+def _why_no_ratio(table: Result) -> str:
+    rows = [row for row in table["rows"] if row["count"] and not row["excluded"]]
+    if len(rows) < 2:
+        return "fewer than two groups can be compared"
+    if sum(row["selected"] is not None for row in rows) < 2:
+        return "the groups' figures are withheld"
+    if not any(row["selected"] for row in rows):
+        return "the rate to compare with is zero"
+    return "no group that could serve as the reference has enough people and a rate above zero"
 
 
 def _against(row: Result, base: Result) -> str:
@@ -115,7 +155,7 @@ def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
             f"{by}, among people {who}, {ends}. The {word} gap is "
             f"{words.points(gap['value'])} ({words.span(gap['interval'])})"
             + ("." if gap["interval"][0] > 0 else ", which chance could explain.")
-            + f" It cannot be measured for {lacking:,} of the groups." * bool(lacking),
+            + f" That leaves out {lacking:,} of the groups." * bool(lacking),
         )
 
 
@@ -142,6 +182,10 @@ def _on_promises(promises: Result | None) -> Iterator[Result]:
             for rate in RATES
             if row[f"{rate}_departs"]
         ]
+        if not period["rows"]:
+            message = "nobody's group is known or can be shown, so no rate can be set beside its promise"
+            yield finding("unmeasured", f"Under version {period['version']}, {message}.")
+            continue
         what = listed(departed, 3) if departed else "no measured rate is further from its promise than chance explains"
         yield finding(
             "attention" if departed else "info",

@@ -136,6 +136,8 @@ def _curves(history: History, most: int) -> list[Block]:
     checks = [check for check in history.nights[history.last] if check.kind == "roc_drift"]
     measured, cohorts = [check for check in checks if check.value is not None], history.matured
     if not (measured and cohorts):
+        if measured:
+            return ["The counts behind the curves were purged. They return with the next run of `fairops monitor`."]
         return [f"ROC curves cannot be measured. {checks[0].summary if checks else 'There is no score.'}"]
     charts = []
     for check in foremost(measured, min(most, MOST_PANELS), lambda each: (each.verdict == "alert", each.people)):
@@ -189,7 +191,8 @@ def _measured_runs(series: Series) -> list[Series]:
 
 
 def _detail(series: Series, name: str) -> list[float]:
-    return [value if isinstance(value := check.details.get(name), float) else 0.0 for _, check in series]
+    """An interval that is withheld is drawn with no width."""
+    return [value if isinstance(value := check.details.get(name), float) else check.value or 0.0 for _, check in series]
 
 
 def _trace(chart: Chart, run: Series, style: Style) -> None:

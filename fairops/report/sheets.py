@@ -10,10 +10,6 @@ from fairops.values import Result
 
 # A spreadsheet runs a cell that starts with one of these. The quote itself is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
-_LOCAL_LAW_144 = {
-    "selection_rates": ("count", "selected", "selection_rate", "impact_ratio"),
-    "scoring_rates": ("scored", "above_median", "scoring_rate", "scoring_impact_ratio"),
-}
 
 
 def audit_sheets(audit: Result) -> dict[str, list[Result]]:
@@ -24,13 +20,6 @@ def audit_sheets(audit: Result) -> dict[str, list[Result]]:
         "calibration": [_by(table) | band for table in tables for band in table["bands"]],
         "promotions": [{"allowed_trivial": None} | entry for entry in audit["promotions"]],
     }
-    for name, measures in _LOCAL_LAW_144.items():
-        sheets[f"local_law_144_{name}"] = [
-            _by(table) | {key: row[key] for key in ("group", *measures, "excluded")} | {"unknown": table["unknown"]}
-            for table in tables
-            for row in table["rows"]
-            if name == "selection_rates" or audit["subject"]["median"] is not None
-        ]
     for name, periods in promises.items():
         sheets[f"promises_{name}"] = [
             {key: period[key] for key in ("version", "month") if key in period} | row
@@ -73,6 +62,8 @@ def _flattened(row: Mapping[str, Any], group_columns: Sequence[str]) -> Iterator
             yield from ((f"group.{column}", value.get(column)) for column in group_columns)
         elif name.endswith(("interval", "bounds")):
             yield from zip((f"{name}_low", f"{name}_high"), value or (None, None), strict=True)
+        elif name == "withheld" and isinstance(value, list):
+            yield name, " and ".join(value)
         else:
             yield name, value
 

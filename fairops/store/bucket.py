@@ -1,13 +1,15 @@
 """The store in a bucket. A PUT is atomic, and a condition on it makes it create-if-absent."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import mmap
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from fairops import buckets
 from fairops.errors import TryLater
+from fairops.scratch import temporary_folder
 from fairops.store.files import FEED, unique
+
+_LARGEST_SINGLE_UPLOAD = 4 << 30  # S3 and Azure take about 5 GB
 
 
 class Bucket:
@@ -15,10 +17,11 @@ class Bucket:
         self._url = url.rstrip("/")
         self._bucket, prefix = buckets.bucket_of(self._url)
         self._prefix = f"{prefix}/" if prefix else ""
-        self._downloads = TemporaryDirectory(prefix="fairops-")
+        self._cleanup = ExitStack()
+        self._downloads = self._cleanup.enter_context(temporary_folder())
 
     def close(self) -> None:
-        self._downloads.cleanup()
+        self._cleanup.close()
 
     def read(self, key: str) -> bytes | None:
         with buckets.plain_errors(self._url):
@@ -43,25 +46,31 @@ class Bucket:
 
     def write(self, key: str, data: bytes) -> None:
         with buckets.plain_errors(self._url):
-            self._bucket.put(self._prefix + key, data)
+            self._bucket.put(self._prefix + key, data, use_multipart=False)
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        with TemporaryDirectory(prefix="fairops-") as folder:
-            yield Path(folder)
+    def staging(self) -> AbstractContextManager[Path]:
+        return temporary_folder()
+
+    def remove_abandoned(self) -> None:
+        """That happened when this bucket's own temporary folder was made."""
 
     def put(self, key: str, staged: Path) -> None:
-        with buckets.plain_errors(self._url):
-            # 10,000 parts at most, so large files need large parts.
-            self._bucket.put(self._prefix + key, staged, chunk_size=max(16 << 20, staged.stat().st_size // 5_000))
+        size = staged.stat().st_size
+        with buckets.plain_errors(self._url), staged.open("rb") as file:
+            if size > _LARGEST_SINGLE_UPLOAD:  # 10,000 parts at most, so it needs large parts
+                self._bucket.put(self._prefix + key, file, chunk_size=max(16 << 20, size // 5_000))
+            else:
+                # The parts of an upload that was cut short would stay in the bucket, where no listing shows them.
+                contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                self._bucket.put(self._prefix + key, memoryview(contents), use_multipart=False)
 
     def fetch(self, key: str) -> Path | None:
         # The feed is replaced in place. Every other file that is fetched never changes.
-        path = Path(self._downloads.name) / (unique() if key.startswith(FEED) else key)
+        path = self._downloads / (unique() if key.startswith(FEED) else key)
         if not path.exists():
             with buckets.plain_errors(self._url):
                 try:
-                    buckets.download(self._bucket, self._prefix + key, partial := Path(self._downloads.name) / unique())
+                    buckets.download(self._bucket, self._prefix + key, partial := self._downloads / unique())
                 except FileNotFoundError as error:
                     _unless_missing_bucket(error)
                     return None
@@ -75,7 +84,7 @@ class Bucket:
         return sorted(each["path"].removeprefix(self._prefix) for each in found)
 
     def delete(self, key: str) -> None:
-        with buckets.plain_errors(self._url):
+        with buckets.plain_errors(self._url), suppress(FileNotFoundError):  # which only S3 does not raise
             self._bucket.delete(self._prefix + key)
 
     def location(self, key: str) -> str:

@@ -14,12 +14,13 @@ from fairops.store.parquet import about_file, scan
 from fairops.store.version import Provenance
 
 _COLUMNS = [field.name for field in fields(Levels)]
-_FACTS = ("higher_is_better", "yes_no", "repeats", "noise")
+_FACTS = ("higher_is_better", "yes_no", "noise")
 
 
 def write_counts(path: Path, counts: Counts, data: Provenance) -> None:
-    columns = {name: np.concatenate([getattr(each, name) for each in counts.levels]) for name in _COLUMNS}
-    group = np.repeat(np.arange(len(counts.levels), dtype=np.int32), [*map(len, counts.levels)])
+    everyone = [*counts.levels, *filter(None, [counts.ungrouped])]  # people in no group come after the last group
+    columns = {name: np.concatenate([getattr(each, name) for each in everyone]) for name in _COLUMNS}
+    group = np.repeat(np.arange(len(everyone), dtype=np.int32), [*map(len, everyone)])
     about = {"format": FORMAT, "grouping": counts.grouping.as_dict(), "data": data.as_dict()}
     about |= {name: getattr(counts, name) for name in _FACTS}
     table = pl.DataFrame({"group": group} | columns)
@@ -29,8 +30,9 @@ def write_counts(path: Path, counts: Counts, data: Provenance) -> None:
 def read_counts(path: Path) -> tuple[Counts, Provenance]:
     about = about_file(path)
     grouping, table = Grouping.model_validate(about["grouping"]), scan(path).collect()
-    ends = np.searchsorted(table["group"].to_numpy(), np.arange(1, len(grouping.groups)))
+    ends = np.searchsorted(table["group"].to_numpy(), np.arange(1, len(grouping.groups) + 1))
     columns = [np.split(table[name].to_numpy(), ends) for name in _COLUMNS]
-    levels = tuple(Levels(*group) for group in zip(*columns, strict=True))
-    counts = Counts(grouping, levels, **{name: about[name] for name in _FACTS})
-    return counts, Provenance.model_validate(about["data"])
+    *levels, ungrouped = (Levels(*group) for group in zip(*columns, strict=True))
+    data, facts = Provenance.model_validate(about["data"]), {name: about[name] for name in _FACTS}
+    effects = tuple(data.clustering) if data.clustering and set(data.clustering) != {1} else None
+    return Counts(grouping, tuple(levels), design_effects=effects, ungrouped=ungrouped or None, **facts), data

@@ -103,11 +103,62 @@ class Delivered(Entry):
     complete: bool  # every target has it now
 
 
-class Purged(Entry):
+class Rejected(Entry):
+    kind: Literal["reject"] = "reject"
+    version: int
+    by: str
+    reason: str
+
+
+class Withdrawn(Entry):
+    kind: Literal["withdraw"] = "withdraw"
+    date: dt.date
+    revision: int
+    by: str
+    reason: str
+
+
+class Renamed(Entry):
+    kind: Literal["rename"] = "rename"
+    former: str
+    by: str
+
+
+class Rewritten(Entry):
+    """An entry that takes the place of files that earlier entries committed."""
+
+    replaced: dict[str, Stored] = Field(default_factory=dict)  # by the key of the file that is gone
+    removed: list[str] = Field(default_factory=list)
+
+
+class Purged(Rewritten):
     kind: Literal["purge"] = "purge"
     before: dt.date
     by: str
     reason: str | None
 
 
-AnyEntry = Fitted | Promoted | RolledBack | Published | LateRowsFound | Monitored | Delivered | Purged
+class Totals(Value):
+    rows: int
+    accepted: int
+    randomized: int
+    held: dict[str, int]
+
+
+class Erased(Rewritten):
+    kind: Literal["erase"] = "erase"
+    token: int  # a keyed hash of the person, by which a rerun leaves them out
+    through: dt.date  # later rows are new ones
+    totals: dict[str, Totals]  # of the records that were replaced, by their old keys
+    by: str
+    reason: str
+
+
+class Migrated(Rewritten):
+    kind: Literal["migrate"] = "migrate"
+
+
+AnyEntry = (
+    Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | LateRowsFound | Monitored | Delivered
+    | Purged | Erased | Renamed | Migrated
+)  # fmt: skip

@@ -15,28 +15,34 @@ def feed_key(day: dt.date) -> str:
     return f"{FEED}/date={day}/decisions.parquet"
 
 
-def feed_of(record: pl.LazyFrame, day: dt.date, revision: int) -> pl.LazyFrame:
-    return record.select(
-        "id", "decision", pl.lit(day).alias("date"), "version", pl.lit(revision, pl.Int32).alias("revision")
-    )
+def feed_of(record: pl.LazyFrame, revision: int) -> pl.LazyFrame:
+    """The date is in the folder's name alone. pandas and Arrow refuse a folder key that is a column too."""
+    return record.select("id", "decision", "version", pl.lit(revision, pl.Int32).alias("revision"))
 
 
 def feed_is_current(store: Store, entry: Published) -> bool:
+    """An erasure takes rows out of a revision, so their number counts too."""
     if (path := store.files.fetch(feed_key(entry.date))) is None:
         return False
     try:
-        return bool(scan(path).select("revision").head(1).collect().item() == entry.revision)
+        revisions = scan(path).select("revision").head(1).collect()["revision"].to_list()
+        return revisions in ([], [entry.revision]) and scan(path).select(pl.len()).collect().item() == entry.rows
     except pl.exceptions.PolarsError:
         return False
 
 
-def repair_feed(store: Store, day: dt.date) -> bool:
+def repair_feed(store: Store, day: dt.date) -> None:
     """Bring a date's feed up to the log, also where a slower writer has put an older one back."""
-    repaired = False
-    while day >= (state := store.log.state()).purged_before and not feed_is_current(store, state.live[day]):
-        entry = state.live[day]
+    while True:
+        state, path = store.log.state(), store.files.fetch(feed_key(day))
+        entry = state.live.get(day) if day >= state.purged_before else None
+        if entry is None and path is None:
+            return
+        if entry is None:
+            store.files.delete(feed_key(day))
+            continue
+        if path and feed_is_current(store, entry) and "date" not in scan(path).collect_schema():
+            return
         with store.files.staging() as folder:
-            sink(feed_of(scan(store.path(entry.record)), day, entry.revision), folder / "feed").collect()
+            sink(feed_of(scan(store.path(entry.record)), entry.revision), folder / "feed").collect()
             store.files.put(feed_key(day), folder / "feed")
-        repaired = True
-    return repaired

@@ -2,19 +2,18 @@
 
 import datetime as dt
 import os
-import shutil
-import time
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import file_digest
 from pathlib import Path
 from typing import Protocol
 
+from fairops import scratch
+
 FEED = "feed"
 RESTRICTED = "restricted"
 _STAGING = f"{RESTRICTED}/staging"
-_ABANDONED_AFTER = 24 * 3600  # seconds
 
 
 class Files(Protocol):
@@ -29,6 +28,9 @@ class Files(Protocol):
 
     def staging(self) -> AbstractContextManager[Path]:
         """A private local folder in which to build files for `put`."""
+
+    def remove_abandoned(self) -> None:
+        """Remove what killed jobs have left in staging."""
 
     def put(self, key: str, staged: Path) -> None:
         """Move a staged file in, replacing what was there."""
@@ -81,7 +83,9 @@ class Folder:
                 # Unlike an exclusive open, a link makes the file appear with its contents.
                 os.link(staged, target)
             except FileExistsError:
-                return False
+                # On NFS a link that succeeded is sent again if its answer is lost, and then meets itself.
+                if not staged.samefile(target):
+                    return False
         _sync(target.parent)
         return True
 
@@ -89,19 +93,11 @@ class Folder:
         with self._staged(data) as staged:
             self.put(key, staged)
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        area = self._folder(_STAGING)
-        for leftover in area.iterdir():
-            # What a killed job left behind holds personal rows, so it must not stay for ever.
-            if leftover.name < str(int(time.time()) - _ABANDONED_AFTER):
-                shutil.rmtree(leftover, ignore_errors=True)
-        folder = area / f"{int(time.time())}-{unique()}"
-        folder.mkdir()
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+    def staging(self) -> AbstractContextManager[Path]:
+        return scratch.shared_folder(self._folder(_STAGING), unique())
+
+    def remove_abandoned(self) -> None:
+        scratch.remove_abandoned(self.root / _STAGING)
 
     def put(self, key: str, staged: Path) -> None:
         target = self._prepared(key, staged)
@@ -119,8 +115,11 @@ class Folder:
     def delete(self, key: str) -> None:
         path = self.root / key
         path.unlink(missing_ok=True)
-        if path.parent.name.startswith("date=") and path.parent.is_dir() and not any(path.parent.iterdir()):
-            path.parent.rmdir()
+        for folder in list(path.parents)[: key.count("/")]:
+            if not (folder.name.startswith("date=") or folder.is_relative_to(self.root / RESTRICTED / "audits")):
+                break
+            with suppress(OSError):  # it still holds something
+                folder.rmdir()
 
     def location(self, key: str) -> str:
         return str(self.root / key)

@@ -1,6 +1,7 @@
 """The numbered log. Data is written first; creating the next entry is what commits it."""
 
 import json
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,7 +9,7 @@ from hashlib import sha256
 from typing import Any, TypeVar, get_args
 
 from fairops.errors import FairopsError, Refused
-from fairops.store.entries import AnyEntry, Entry
+from fairops.store.entries import AnyEntry, Entry, Monitored, Published, Renamed
 from fairops.store.files import Files
 from fairops.store.state import State
 
@@ -20,8 +21,9 @@ New = TypeVar("New", bound=Entry)
 
 
 class Log:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, project: str) -> None:
         self._files = files
+        self._project = project
         self._lines: list[bytes] = []
         self._state = State()
 
@@ -37,8 +39,10 @@ class Log:
     def append(self, entry_for: Callable[[State], New | None]) -> New | None:
         """Commit what `entry_for` makes of the newest state, asking again whenever another writer wins."""
         while (entry := entry_for(self.state())) is not None:
+            if self._state.project not in (None, self._project) and not isinstance(entry, Renamed):
+                raise other_project(self._state.project, self._project)
             number = len(self._lines) + 1
-            envelope = {"format": FORMAT, "number": number, "previous": self._head()}
+            envelope = {"format": FORMAT, "number": number, "previous": self._head(), "project": self._project}
             line = json.dumps(envelope | entry.as_dict(), ensure_ascii=False).encode() + b"\n"
             if self._files.create(entry_key(number), line):
                 self._take(line)
@@ -75,7 +79,8 @@ class Log:
         key = entry_key(len(self._lines) + 1)
         try:
             fields = json.loads(line)
-            refuse_newer_format(key, fields.pop("format"))
+            refuse_newer_format(key, written_in := fields.pop("format"))
+            project = fields.pop("project", None)
             follows = (fields.pop("number"), fields.pop("previous")) == (len(self._lines) + 1, self._head())
             entry = _kinds()[fields["kind"]].model_validate(fields)
         except (ValueError, KeyError):
@@ -83,6 +88,8 @@ class Log:
         if not follows:
             raise damaged(key, "does not follow from the entry before it")
         self._lines.append(line)
+        self._state.project = project or self._state.project
+        self._state.needs_migration |= written_in == 1 and isinstance(entry, Published | Monitored)
         self._state.add(entry)
 
 
@@ -93,6 +100,15 @@ def _kinds() -> dict[str, Any]:
 
 def entry_key(number: int) -> str:
     return f"log/{number:08}.json"
+
+
+def other_project(owner: str | None, name: str) -> Refused:
+    return Refused(
+        "other_project",
+        f"This store belongs to the project {owner!r}, and the configuration is named {name!r}.",
+        "Give each project a store of its own, with the setting store. "
+        f"If this is that project under a new name, run `fairops rename --from {shlex.quote(str(owner))}`.",
+    )
 
 
 def damaged(key: str, how: str) -> Refused:

@@ -23,7 +23,7 @@ _TABLES = ("scores", "decisions", "held", "strangers", "ungrouped", "clustering"
 _JSON = ("group", "details")
 _TEXT, _DAY, _WHOLE, _NUMBER = pl.String(), pl.Date(), pl.Int32(), pl.Float64()
 _CHECKS: dict[str, pl.DataType] = {
-    "date": _DAY, "kind": _TEXT, "group": _TEXT, "rate": _TEXT, "verdict": _TEXT, "value": _NUMBER,
+    "kind": _TEXT, "group": _TEXT, "rate": _TEXT, "verdict": _TEXT, "value": _NUMBER,
     "margin": _NUMBER, "people": _NUMBER, "reference_people": _NUMBER, "version": _WHOLE, "first_date": _DAY,
     "last_date": _DAY, "nights": _WHOLE, "summary": _TEXT, "finding": pl.Boolean(), "details": _TEXT,
 }  # fmt: skip
@@ -38,8 +38,8 @@ def checks_key(day: dt.date, shadow: int | None) -> str:
     return f"monitor/{area}/date={day}/checks.parquet"
 
 
-def checks_table(checks: Sequence[Check], day: dt.date) -> bytes:
-    return _parquet(_frame([check.model_dump() | {"date": day} for check in checks], _CHECKS), {})
+def checks_table(checks: Sequence[Check]) -> bytes:
+    return _parquet(_frame([check.model_dump() for check in checks], _CHECKS), {})
 
 
 def incidents_table(incidents: Sequence[Incident]) -> bytes:
@@ -47,7 +47,7 @@ def incidents_table(incidents: Sequence[Incident]) -> bytes:
 
 
 def read_checks(path: Path) -> list[Check]:
-    rows = scan(path).collect().drop("date").iter_rows(named=True)
+    rows = scan(path).select(list(_CHECKS)).collect().iter_rows(named=True)
     return [Check(**row | {name: row[name] and json.loads(row[name]) for name in _JSON}) for row in rows]
 
 
@@ -90,6 +90,12 @@ def read_observed(path: Path) -> Observed:
         {dt.date.fromisoformat(day): rows for day, rows in about["rows_by_day"].items()},
         Rules(**about["rules"]),
     )
+
+
+def read_windows(path: Path) -> list[tuple[int | None, list[dt.date]]]:
+    """Return the version and the dates of each window that a run counted."""
+    windows = filter(None, map(about_file(path).get, ("recent", "matured")))
+    return [(each["baseline"]["version"], [*map(dt.date.fromisoformat, each["days"])]) for each in windows]
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, pl.DataType]) -> pl.DataFrame:

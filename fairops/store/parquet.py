@@ -43,10 +43,11 @@ def about_file(path: Path) -> dict[str, Any]:
     return about
 
 
-def holds(path: Path | None, expected: pl.LazyFrame) -> bool:
+def holds(path: Path | None, expected: pl.LazyFrame, but: str | None = None) -> bool:
     """Whether a file has exactly these rows, in any order. Sums of 64-bit hashes are far quicker than a join."""
     checksum = pl.len(), pl.struct(pl.all()).hash().sum().alias("hash")
     try:
-        return path is not None and scan(path).select(checksum).collect().equals(expected.select(checksum).collect())
+        found = None if path is None else scan(path).select(pl.exclude(but) if but else pl.all())
+        return found is not None and found.select(checksum).collect().equals(expected.select(checksum).collect())
     except pl.exceptions.PolarsError:
         return False

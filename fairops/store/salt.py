@@ -24,6 +24,7 @@ class Salt:
         """`fixed` is the fingerprint of the first published batch, if there is one."""
         text = os.environ.get(VARIABLE) or _secret(files, _SALT, may_create=fixed is None)
         key = _secret(files, _FINGERPRINT_KEY, may_create=fixed is None)
+        refuse_unless_text(text, VARIABLE)
         salt = cls(text, hmac.digest(key.encode(), text.encode(), "sha256").hex()[:32])
         salt.refuse_unless(fixed)
         return salt
@@ -38,10 +39,24 @@ class Salt:
             )
 
 
+def refuse_unless_text(salt: str, name: str) -> None:
+    """Python keeps bytes of the environment that are not UTF-8 as lone surrogates, which cannot be hashed."""
+    if any("\ud800" <= character <= "\udfff" for character in salt):
+        raise Refused(
+            "bad_salt", f"{name} is not UTF-8 text.", "Use text, such as the output of `openssl rand -hex 16`."
+        )
+
+
+def fingerprint_key(files: Files, may_create: bool) -> str:
+    if not (key := _secret(files, _FINGERPRINT_KEY, may_create)):
+        raise Refused("store_damaged", f"The store's {_FINGERPRINT_KEY} is missing.", "Restore it from a backup.")
+    return key
+
+
 def _secret(files: Files, key: str, may_create: bool) -> str:
     if may_create and files.read(key) is None:
         files.create(key, secrets.token_hex(16).encode())
-    secret = (files.read(key) or b"").decode().strip()
+    secret = (files.read(key) or b"").decode(errors="surrogateescape").strip()
     if may_create and not secret:
         raise Refused("store_damaged", f"The store's {key} is empty.", "Nothing has used it yet, so delete it.")
     return secret

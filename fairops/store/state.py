@@ -9,14 +9,21 @@ from fairops.errors import Refused
 from fairops.store.entries import (
     AnyEntry,
     Delivered,
+    Erased,
     Fitted,
     LateRowsFound,
     Message,
+    Migrated,
     Monitored,
     Promoted,
     Published,
     Purged,
+    Rejected,
+    Renamed,
+    Rewritten,
     RolledBack,
+    Stored,
+    Withdrawn,
 )
 
 
@@ -32,11 +39,16 @@ class Promotion:
 
 class State:
     def __init__(self) -> None:
-        self.entries: list[AnyEntry] = []
+        self.entries: list[AnyEntry] = []  # with the files and totals that they have now
+        self.project: str | None = None  # None until an entry of format 2 says
+        self.former_names: set[str] = set()
+        self.needs_migration = False
         self.versions: dict[int, Fitted] = {}
         self.promotions: list[Promotion] = []
+        self.rejections: dict[int, Rejected] = {}  # of versions that have not been promoted since
         # The current revision of each date, under None for live decisions and a version for its shadow.
         self.batches: dict[int | None, dict[dt.date, Published]] = defaultdict(dict)
+        self.withdrawals: dict[dt.date, Withdrawn] = {}  # of dates that have not been published again
         self.runs: dict[int | None, dict[dt.date, Monitored]] = defaultdict(dict)
         self.incidents: dict[str, Incident] = {}
         self.findings: set[str] = set()
@@ -44,22 +56,32 @@ class State:
         self.delivered: dict[str, set[str]] = defaultdict(set)  # targets, by message
         self.late_rows: dict[dt.date, int] = {}  # that are in the source, and not decided yet
         self.purged_before = dt.date.min
+        self.erasures: list[Erased] = []
+        self.removed: set[str] = set()  # keys of files that must be gone
+        self.smoothed: set[int] = set()  # versions whose exact counts are gone
         self.salt: str | None = None
+        self._places: dict[str, list[int]] = defaultdict(list)  # for each file, the entries that name it
 
     def add(self, entry: AnyEntry) -> None:
         self.entries.append(entry)
+        for stored in files_of(entry):
+            self._places[stored.key].append(len(self.entries) - 1)
+        if isinstance(entry, Rewritten):
+            self._rewrite(entry)
         match entry:
             case Fitted():
                 self.versions[entry.version] = entry
             case Promoted():
                 self.promotions.append(Promotion(entry))
+                self.rejections.pop(entry.version, None)
             case RolledBack():
                 self.standing[-1].rollback = entry
+            case Rejected():
+                self.rejections[entry.version] = entry
             case Published():
-                self.batches[entry.version if entry.shadow else None][entry.date] = entry
-                self.salt = self.salt or (None if entry.shadow else entry.salt)
-                if not entry.shadow:
-                    self.late_rows.pop(entry.date, None)
+                self._publish(entry)
+            case Withdrawn():
+                self._withdraw(entry)
             case LateRowsFound():
                 self.late_rows = {day: rows for day, rows in sorted((self.late_rows | entry.rows).items()) if rows}
             case Monitored():
@@ -74,6 +96,12 @@ class State:
             case Purged():
                 self.purged_before = max(self.purged_before, entry.before)
                 self.late_rows = {day: rows for day, rows in self.late_rows.items() if day >= self.purged_before}
+            case Erased():
+                self.erasures.append(entry)
+            case Renamed():
+                self.former_names.add(entry.former)
+            case Migrated():
+                self.needs_migration = False
 
     @property
     def live(self) -> dict[dt.date, Published]:
@@ -100,6 +128,10 @@ class State:
         """Current revisions whose records have not been purged, in order of date."""
         return [entry for day, entry in sorted(self.batches[shadow].items()) if day >= self.purged_before]
 
+    def kept_revisions(self) -> list[Published]:
+        """Every batch whose record has not been purged: also earlier revisions, shadows and withdrawn nights."""
+        return [entry for entry in self.entries if isinstance(entry, Published) and entry.date >= self.purged_before]
+
     def revisions(self, day: dt.date) -> list[Published]:
         return [e for e in self.entries if isinstance(e, Published) and e.date == day and not e.shadow]
 
@@ -112,3 +144,46 @@ class State:
                 "List them with `fairops versions`, or make one with `fairops fit`.",
             )
         return self.versions[version]
+
+    def _publish(self, entry: Published) -> None:
+        self.batches[entry.version if entry.shadow else None][entry.date] = entry
+        if not entry.shadow:
+            self.salt = self.salt or entry.salt
+            self.late_rows.pop(entry.date, None)
+            self.withdrawals.pop(entry.date, None)
+
+    def _withdraw(self, entry: Withdrawn) -> None:
+        """Monitoring goes on as if the date had never been checked."""
+        day = entry.date
+        self.withdrawals[day] = entry
+        del self.live[day]
+        self.late_rows.pop(day, None)
+        self.runs[None].pop(day, None)
+        if all(other < day for other in self.runs[None]):
+            earlier = [incident for incident in self.incidents.values() if incident.opened != day]
+            self.incidents = {each.id: each.but(resolved=None) if each.resolved == day else each for each in earlier}
+
+    def _rewrite(self, entry: Rewritten) -> None:
+        self.removed.update(entry.removed, entry.replaced)
+        for key, replacement in entry.replaced.items():
+            self._places[replacement.key] = self._places.pop(key, [])
+            for place in self._places[replacement.key]:
+                old = self.entries[place]
+                changes = {name: replacement for name, value in old if isinstance(value, Stored) and value.key == key}
+                totals = entry.totals.get(key) if isinstance(entry, Erased) else None
+                self.entries[place] = new = old.but(**changes, **dict(totals or {}))
+                self._put_in_place_of(old, new)
+
+    def _put_in_place_of(self, old: AnyEntry, new: AnyEntry) -> None:
+        match new:
+            case Fitted():
+                self.smoothed |= {new.version} if new.counts != self.versions[new.version].counts else set()
+                self.versions[new.version] = new
+            case Published() if (stream := self.batches[new.version if new.shadow else None]).get(new.date) is old:
+                stream[new.date] = new
+            case Monitored() if self.runs[new.shadow].get(new.date) is old:
+                self.runs[new.shadow][new.date] = new
+
+
+def files_of(entry: AnyEntry) -> list[Stored]:
+    return [value for value in vars(entry).values() if isinstance(value, Stored)]

@@ -1,6 +1,8 @@
 """The store of one project: its files, its log, and reading what the log has committed."""
 
 import json
+import re
+import shlex
 from hashlib import sha256
 from pathlib import Path
 
@@ -10,29 +12,62 @@ from fairops.config.settings import Config
 from fairops.errors import Refused
 from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
-from fairops.store.files import Files, Folder, sha256_of
-from fairops.store.log import Log, damaged, refuse_newer_format
+from fairops.store.files import FEED, RESTRICTED, Files, Folder, sha256_of
+from fairops.store.log import Log, damaged, other_project, refuse_newer_format
 from fairops.store.version import Version
+
+_PERSONAL = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
 
 
 class Store:
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Files, project: str) -> None:
         self.files = files
-        self.log = Log(files)
+        self.log = Log(files, project)
+        self._project = project
         self._versions: dict[int, Version] = {}
 
     @classmethod
-    def of(cls, config: Config) -> "Store":
+    def of(cls, config: Config, whoever_owns_it: bool = False) -> "Store":
         location = expanded(config.store)
-        if is_bucket(location):
-            return cls(Bucket(location))
-        if "://" in location:
+        if "://" in location and not is_bucket(location):
+            remedy = "Use a folder, or a bucket on s3://, gs:// or az://."
+            raise Refused("bad_config", f"store cannot be {shown(config.store)}.", remedy)
+        files = Bucket(location) if is_bucket(location) else Folder(config.folder / Path(location).expanduser())
+        store = cls(files, config.name)
+        if not whoever_owns_it and (owner := store.owner()) not in (None, config.name):
+            raise other_project(owner, config.name)
+        return store
+
+    def owner(self) -> str | None:
+        """Return the name of the project that the store belongs to. None while it is empty."""
+        state = self.log.state()
+        if state.project or not state.versions:
+            return state.project
+        # A store of format 1 belongs to the project whose version is in force, or else to the last one that fitted.
+        return self.version(state.standing[-1].entry.version if state.standing else max(state.versions)).name
+
+    def own_version(self, number: int) -> Version:
+        """Return a version that may decide this project's people. A store of format 1 can hold others."""
+        version = self.version(number)
+        if version.name != self._project and version.name not in self.log.state().former_names:
             raise Refused(
-                "bad_config",
-                f"store cannot be {shown(config.store)}.",
-                "Use a folder, or a bucket on s3://, gs:// or az://.",
+                "other_project",
+                f"Version {number} was fitted by the project {version.name!r}, and this is {self._project!r}.",
+                "Fit and promote a version of this project. "
+                f"If that was this project's earlier name, run `fairops rename --from {shlex.quote(version.name)}`.",
             )
-        return cls(Folder(config.folder / Path(location).expanduser()))
+        return version
+
+    def leftovers(self) -> list[str]:
+        """Return the keys of files that are still there, although they were purged, erased or replaced."""
+        state = self.log.state()
+
+        def is_purged(key: str) -> bool:
+            found = re.search(r"/date=([\d-]{10})/", key)
+            return key.startswith(_PERSONAL) and found is not None and found[1] < str(state.purged_before)
+
+        areas = (*_PERSONAL, f"{RESTRICTED}/counts", f"{RESTRICTED}/monitor", "monitor/runs")
+        return [key for area in areas for key in self.files.keys(area) if key in state.removed or is_purged(key)]
 
     def version(self, number: int) -> Version:
         """Checked against its digest, since an edited version would decide about people."""

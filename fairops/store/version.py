@@ -1,13 +1,14 @@
 """A version: an immutable predictor with its settings, data and evidence."""
 
 import datetime as dt
+from collections.abc import Collection
 from typing import Literal
 
 from fairops.config.settings import Cell, Cells, Config, FitSettings, Merges
-from fairops.core.findings import Evidence
+from fairops.core.findings import TRIVIAL_WORDS, Evidence
 from fairops.core.groups import fold
 from fairops.core.predictor import Predictor
-from fairops.errors import Refused
+from fairops.errors import Refused, listed
 from fairops.provenance import SourceRead
 from fairops.store.log import FORMAT
 from fairops.values import Value
@@ -44,6 +45,7 @@ class Provenance(Value):
     favorable: Cells | None
     observed_for: Literal["everyone", "accepted"]
     model: str | None = None
+    model_column: str | None = None
     first_date: dt.date | None = None
     last_date: dt.date | None = None
     rows: int | None = None
@@ -74,6 +76,31 @@ class Version(Value):
     def scale(self) -> tuple[object, ...]:
         """Equal for versions that read the same score."""
         return self.meaning.score, self.meaning.prediction, self.meaning.higher_is_better, self.data.model
+
+    def refuse_other_model(self, models: Collection[str], source: str, setting: str) -> None:
+        """`models` are those that the scores come from, with the empty text where that is not said."""
+        expected = self.data.model or ""
+        if set(models) <= {expected}:
+            return
+        if set(models) == {""}:
+            message = f"Version {self.version} is bound to the upstream model {expected!r}, and {source} names none."
+            raise Refused(
+                "other_model", message, f"Name the column of models with {setting}, so that it can be checked."
+            )
+        raise Refused(
+            "other_model",
+            f"{source} has scores from model {listed(map(repr, sorted(set(models) - {expected})))}, "
+            f"but version {self.version} was fitted {f'on {expected!r}' if expected else 'without scores.model'}.",
+            "Nothing was decided. Fit and promote a version on that model's scores, or rescore the batch.",
+        )
+
+    def refuse_trivial(self, allowed: bool, override: str) -> None:
+        if (trivial := self.evidence.trivial) and not allowed:
+            raise Refused(
+                "trivial_rule",
+                f"Version {self.version} {TRIVIAL_WORDS[trivial]}.",
+                f"Its notes say why. To use it all the same, pass {override}.",
+            )
 
     def refuse_other_meaning(self, config: Config) -> None:
         now = Meaning.of(config).as_dict()

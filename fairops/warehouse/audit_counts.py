@@ -43,7 +43,7 @@ class Cells:
     grouping: Grouping
     bands: int
 
-    def samples(self, scores: Counts | None) -> list[Sample]:
+    def samples(self, scores: Counts | None, cluster_sums: Floats) -> list[Sample]:
         """One for each group."""
         groups, scored = len(self.grouping.groups), self.frame.drop_nulls("band")
         decisions = summed(self.frame, "people", group=groups, label_code=4, decision_code=3)
@@ -52,7 +52,10 @@ class Cells:
         above = summed(scored, "above_median", group=groups)
         places = [scores.grouping.find(group) if scores else None for group in self.grouping.groups]
         levels = [scores.levels[at] if scores and at is not None else Levels.of([], [], []) for at in places]
-        return [Sample(decisions[i], bands[i], predicted[i], float(above[i]), levels[i]) for i in range(groups)]
+        return [
+            Sample(decisions[i], bands[i], predicted[i], float(above[i]), levels[i], cluster_sums[i])
+            for i in range(groups)
+        ]
 
     def by_stratum(self) -> tuple[Floats, Floats]:
         """People of each group and month: by decision and label, and by band and label."""

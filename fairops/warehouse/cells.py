@@ -95,13 +95,14 @@ def grouping_among(spellings: pl.DataFrame, grouping_of: MakeGrouping) -> Groupi
     return grouping
 
 
-def by_group(cells: pl.DataFrame, grouping: Grouping) -> dict[int, GroupCells]:
+def by_group(cells: pl.DataFrame, grouping: Grouping, ungrouped_too: bool = False) -> dict[int, GroupCells]:
+    """With `ungrouped_too`, people in no group come under the index after the last group's."""
     parts: dict[int, dict[Spelling, pl.DataFrame]] = defaultdict(dict)
     usable = cells.drop_nulls("lowest")
     by_spelling = usable.partition_by(_group_columns(cells), as_dict=True, include_key=False)
     for spelling in sorted(by_spelling):
-        if (index := grouping.index_of(spelling)) is not None:
-            parts[index][spelling] = by_spelling[spelling]
+        if (index := grouping.index_of(spelling)) is not None or ungrouped_too:
+            parts[len(grouping.groups) if index is None else index][spelling] = by_spelling[spelling]
     groups = {}
     for index, frames in parts.items():
         frame = pl.concat(frames.values())

@@ -8,10 +8,11 @@ import polars as pl
 from fairops.core.counts import UNLABELLED
 from fairops.core.drift.cohorts import Baseline, Cohorts, windows_of
 from fairops.core.groups import Grouping
+from fairops.core.independence import design_effect
 from fairops.sqltext import band_of, literal, query
 from fairops.warehouse.cells import summed
-from fairops.warehouse.clustering import clustering
 from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.independence import BY_LABEL, ONE_CELL, cluster_sums
 from fairops.warehouse.rows import Rows
 
 
@@ -58,7 +59,9 @@ def count_cohorts(
         held=summed(cells.filter(held), "people", night=nights),
         strangers=summed(others.filter("stated"), "people", night=nights),
         ungrouped=summed(others.filter(~pl.col("stated")), "people", night=nights),
-        clustering=clustering(engine, rows, grouping, windows, labelled, recurring),
+        clustering=design_effect(
+            cluster_sums(engine, rows, grouping, BY_LABEL if labelled else ONE_CELL, recurring, windows)
+        ),
     )
 
 

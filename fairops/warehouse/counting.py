@@ -45,13 +45,15 @@ def grouping_under(config: Config) -> MakeGrouping:
     )
 
 
-def count(engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = False) -> Counted:
+def count(
+    engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = False, ungrouped_too: bool = False
+) -> Counted:
     """Exact counts, or bins where the scores are too many. Higher scores come first."""
     total = row_count(engine, rows.sql)
     grid = _first_grid(engine, rows, grouping_of, total) if total > EXACT_ROWS else Grid.even(EXACT)
     cells = cells_of(engine, rows, cell_sql(grid), chance)
     grouping = grouping_in(cells, grouping_of)
-    groups = by_group(cells, grouping)
+    groups = by_group(cells, grouping, ungrouped_too)
     if not len(grid.edges) and _distinct_scores(cells) <= EXACT_SCORES:
         return _counted(groups, grouping, cells, binned=False)
 
@@ -60,7 +62,7 @@ def count(engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = 
 
     def recounted(indexes: Sequence[int], finer: Grid) -> dict[int, GroupCells]:
         theirs = rows.of_groups([spelling for index in indexes for spelling in groups[index].spellings])
-        return by_group(cells_of(engine, theirs, cell_sql(finer), chance), grouping) if indexes else {}
+        return by_group(cells_of(engine, theirs, cell_sql(finer), chance), grouping, ungrouped_too) if indexes else {}
 
     while unsettled := {i: wide for i, group in groups.items() if (wide := _wide_cells(group, resolution))}:
         by_size = sorted(unsettled, key=lambda index: groups[index].rows)
@@ -90,13 +92,14 @@ def count_in_bins(
 def _counted(groups: Mapping[int, GroupCells], grouping: Grouping, cells: pl.DataFrame, binned: bool) -> Counted:
     nobody = Levels.of([], [], [])
     levels = tuple(groups[i].levels if i in groups else nobody for i in range(len(grouping.groups)))
+    ungrouped = groups[len(levels)].levels if len(levels) in groups else None
     counted = sum(group.rows for group in groups.values())
     unusable = int(cells.filter(pl.col("lowest").is_null())["row_count"].sum())
     left_out = {
         "unusable_score": unusable,
         "missing_group": int(cells["row_count"].sum()) - counted - unusable,
     }
-    return Counted(Counts(grouping, levels), counted, left_out, binned)
+    return Counted(Counts(grouping, levels, ungrouped=ungrouped), counted, left_out, binned)
 
 
 def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, total: int) -> Grid:

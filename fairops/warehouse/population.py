@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fairops.config.settings import Config, Outcomes, Source
@@ -24,9 +24,10 @@ _NAME_OF_A_DATE = re.compile(r"(.*_)?(date|day|dt|ds|time|timestamp|ts|month|yea
 
 
 class Population:
-    def __init__(self, engine: Engine, config: Config) -> None:
+    def __init__(self, engine: Engine, config: Config, without_erased: Callable[[Rows, dt.date | None], Rows]) -> None:
         self.engine = engine
         self.config = config
+        self._without_erased = without_erased
 
     def history(self, window: Window, labelled: bool, as_of: dt.date | None = None, decided: bool = False) -> Rows:
         """The scores' own source. With `decided`, the decisions made elsewhere come along."""
@@ -48,7 +49,7 @@ class Population:
         rows = self._rows(columns, scores.date, strict=True, label=label, decided=decided)
         if window and not rows.dated:
             raise Refused("bad_config", "--from and --to need a date for each row.", "Set scores.date.")
-        rows = self.with_groups(rows.within(window), required=True)
+        rows = self.with_groups(self._without_erased(rows.within(window), None), required=True)
         if inline or not outcomes:
             return rows
         carried = ["id", "day", "score", "weight", "model", "decision", *["person"] * bool(scores.person)]
@@ -65,7 +66,8 @@ class Population:
             self.engine, replace(request, wanted=wanted, optional=[*request.optional, *spare.values()])
         )
         self._refuse_unless_dated(columns, day)
-        return self._rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
+        rows = self._rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
+        return self._without_erased(rows, day)
 
     def batch_request(self, dates: Window, night: dt.date | None) -> Request:
         """Return a request for the batches of some dates that asks for their date column alone."""
@@ -192,6 +194,7 @@ class Population:
             len(own_groups),
             dated=bool(day),
             weighted=bool(weight),
+            weights_are_counts=scores.weight_is == "count",
             whole_ids=whole_ids,
             whole_persons=whole_persons,
             places=table.places,

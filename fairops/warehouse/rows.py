@@ -26,6 +26,7 @@ class Rows:
     group_count: int
     dated: bool = False
     weighted: bool = False
+    weights_are_counts: bool = False  # a row is then that many people, and not one who stands for many
     whole_ids: bool = False  # id is a number, not yet text
     whole_persons: bool = False
     size: int | None = None  # at most this many, where that is known without counting

@@ -78,6 +78,16 @@ def test_compose_accepts_the_file_and_publishes_one_port_on_loopback(compose, tm
     assert mounting == {"scheduler", "dag-processor"}
 
 
+def test_a_projects_variables_reach_its_tasks_and_no_other_service(compose, tmp_path):
+    make_env(tmp_path, env := tmp_path / "env")
+    env.write_text(f"{env.read_text()}FAIROPS_SALT='our salt'\nWAREHOUSE_URL='postgresql://w'\n")
+    services = json.loads(compose(env).stdout)["services"]
+    having = {name: each["environment"] for name, each in services.items() if "FAIROPS_SALT" in each["environment"]}
+    assert {name: (each["FAIROPS_SALT"], each["WAREHOUSE_URL"]) for name, each in having.items()} == {
+        "scheduler": ("our salt", "postgresql://w")
+    }
+
+
 @pytest.mark.parametrize("secret", SECRETS)
 def test_no_secret_has_a_default(compose, tmp_path, secret):
     env = tmp_path / "env"

@@ -84,7 +84,8 @@ def test_no_exact_score_or_hidden_path_leaves(site, monkeypatch, rows):
     numbers = {round(float(number), 12) for number in re.findall(r"\d\.\d{9,}", text)}
     assert not numbers & {round(score, 12) for score in frame["score"]}
     assert "hush-hush" not in text and "${PLACE}" in text
-    alone = [row for row in sheet(result, "counts/scores.csv") if row["group.group"] == "Alone"]
+    full = {"folder": result["restricted_folder"]}
+    alone = [row for row in sheet(full, "counts/scores.csv") if row["group.group"] == "Alone"]
     assert [(row["threshold"], row["until"]) for row in alone] == [("", "")]
 
 

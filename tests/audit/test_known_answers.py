@@ -15,11 +15,12 @@ def test_propublica_compas_rates(site):
         row = rows[race]
         assert (row["count"], round(100 - 100 * row["tpr"], 2), round(100 * row["fpr"], 2)) == published
     assert [table["by"] for table in result["tables"]] == [["race"], ["sex"], ["race", "sex"]]
-    assert "rests on only 2 people" in said(result)
+    assert result["tables"][-1]["reference"] != {"race": "Asian", "sex": "Female"}  # two people, both accepted
 
 
 def test_the_papers_case_study_from_weighted_rows(site):
     scores = {"source": str(shared("fico/counts.csv")), "date": None, "weight": "weight", "groups": ["race"]}
+    scores["weight_is"] = "count"
     costs = {"false_positive_cost": 0.82, "false_negative_cost": 0.18}
     result = site.configure(scores=scores, outcomes={"label": "repaid"}, fit=costs).ok("audit", "--threshold", 50)
     kept = {rule["name"]: round(100 * rule["share_of_max_profit"], 3) for rule in result["comparison"]["criteria"]}
@@ -46,7 +47,7 @@ def test_local_law_144_small_category_is_listed_even_when_left_out(site):
 
 
 def test_exactly_two_percent_is_not_small_and_a_small_group_sets_no_standard(site):
-    rows = rows_of(selections(site, [("a", 1, 1), ("b", 1, 2), ("c", 30, 97)]).ok("audit", "--exclude-small"))
+    rows = rows_of(selections(site, [("a", 39, 39), ("b", 20, 40), ("c", 600, 1921)]).ok("audit", "--exclude-small"))
     assert [row["excluded"] for row in rows.values()] == [True, False, False]
     assert rows["b"]["impact_ratio"] == 1
 

@@ -43,21 +43,21 @@ def test_fair_coins_are_rarely_called_unfair():
         tables = [
             np.array([[0, 0, 0], [n - k, k, 0], [0, 0, 0], [0, 0, 0]]) for k, n in zip(selected, sizes, strict=True)
         ]
-        rows = [{"group": {}} | rates_of(table, USABLE) for table in tables]
-        gap_misses += gaps_between(rows, USABLE)["selection_rate"]["interval"][0] > 0
-        found, _ = impacts([*map(Share.of, selected, sizes)], [False] * len(sizes), None, USABLE)
+        rows = [{"group": {}} | rates_of(table, 1.0, USABLE) for table in tables]
+        gap_misses += gaps_between(rows)["selection_rate"]["interval"][0] > 0
+        found, _ = impacts([*map(Share.of, selected, sizes)], [False] * len(sizes), range(len(sizes)), None)
         false_alarms += any(row["significant"] for row in found)
     assert gap_misses <= 10 and false_alarms <= 10
 
 
 def test_bounds_are_the_extremes_over_every_labelling():
     table = np.array([[1, 2, 0], [1, 5, 0], [4, 2, 0], [9, 9, 9]], dtype=float)
-    row = rates_of(table, Basis("selective"))
+    row = rates_of(table, 1.0, Basis("selective"))
     for rate in ("tpr", "fpr", "precision"):
         seen = []
         for declined, accepted in product(range(5), range(3)):
             filled = table + np.array([[4 - declined, 2 - accepted, 0], [declined, accepted, 0], [-4, -2, 0], [0] * 3])
-            seen.append(rates_of(filled, USABLE)[rate])
+            seen.append(rates_of(filled, 1.0, USABLE)[rate])
         assert row[rate] is None and row[f"{rate}_bounds"] == pytest.approx([min(seen), max(seen)])
 
 
@@ -71,7 +71,7 @@ def test_kolmogorov_distance_is_that_of_the_furthest_pair(digits):
         pair: stats.ks_2samp(*(samples[i] for i in pair), method="asymp").statistic
         for pair in combinations(range(4), 2)
     }
-    found = score_distance([{"g": str(i)} for i in range(4)], [*map(levels_of, samples)], "favorable", 1.0)
+    found = score_distance([{"g": str(i)} for i in range(4)], [*map(levels_of, samples)], "favorable", [1.0] * 4)
     assert found["value"] == pytest.approx(max(pairs.values()))
     assert sorted(int(found[end]["g"]) for end in ("lowest", "highest")) == list(max(pairs, key=pairs.get))
     assert 0 < found["interval"][0] < found["value"] <= found["interval"][1]

@@ -45,11 +45,11 @@ def test_every_table_matches_the_rows(site, rows, digits, sign):
             assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_weight_is_that_many_copies(site):
+def test_a_count_is_that_many_copies(site):
     frame = people(400).with_columns(weight=pl.col("id") % 4)
     site.configure(scores={"id": None}).write("scores/a.parquet", frame[np.repeat(np.arange(400), frame["weight"])])
     copies = rows_of(site.ok("audit", "--threshold", 0.5))
-    site.configure(scores={"weight": "weight"}).write("scores/a.parquet", frame)
+    site.configure(scores={"weight": "weight", "weight_is": "count"}).write("scores/a.parquet", frame)
     assert rows_of(site.ok("audit", "--threshold", 0.5)) == copies
 
 

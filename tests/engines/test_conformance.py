@@ -241,7 +241,7 @@ def test_spark_reads_the_feed_through_one_glob(spark, live):
     for offset in (0, 1):
         live.night(offset)
         live.apply(offset)
-    feed = spark.read.parquet(f"{live.store}/feed/*/*.parquet").groupBy("date").count()
+    feed = spark.read.parquet(f"{live.store}/feed").groupBy("date").count()
     assert sorted(map(tuple, feed.collect())) == [(day(0), 300), (day(1), 300)]
 
 

@@ -65,11 +65,12 @@ def test_rates_from_applied_probabilities_on_raw_rows(site):
     assert oracle.loss(label, weight, odds, false_positive_cost=2) == pytest.approx(best, abs=1e-7)
 
 
-def test_a_row_of_weight_100_is_100_copies(site):
+def test_a_row_with_a_count_of_100_is_100_copies(site):
     frame = people(400)
     site.configure(scores={"id": None}).write(HISTORY, pl.concat([frame, *[frame.head(3)] * 99]))
     copies = site.ok("fit")
-    site.configure(scores={"weight": "w"}).write(HISTORY, frame.with_columns(w=1).with_columns(where(3, 100, "w")))
+    site.configure(scores={"weight": "w", "weight_is": "count"})
+    site.write(HISTORY, frame.with_columns(w=1).with_columns(where(3, 100, "w")))
     assert site.ok("fit")["version"] == copies["version"]
 
 

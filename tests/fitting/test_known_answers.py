@@ -11,7 +11,7 @@ MAX_PROFIT = 13_305.89
 @pytest.fixture
 def fico(site):
     source = {"source": shared("fico/counts.csv"), "date": None, "groups": ["race"], "weight": "weight"}
-    return site.configure(scores=source, outcomes={"label": "repaid"})
+    return site.configure(scores=source | {"weight_is": "count"}, outcomes={"label": "repaid"})
 
 
 def profit_share(fico, *flags):

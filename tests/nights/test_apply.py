@@ -23,7 +23,7 @@ def test_each_decision_follows_the_steps_and_the_coin(live):
     }
     assert decisions(batch) == expected
     assert (batch["rows"], batch["accepted"], batch["held"]) == (2000, sum(expected.values()), 0)
-    assert pl.read_parquet(batch["decisions"]).columns == ["id", "decision", "date", "version", "revision"]
+    assert pl.read_parquet(batch["decisions"]).columns == ["id", "decision", "version", "revision"]
     record = pl.read_parquet(batch["record"])
     assert 0 < batch["randomized"] == record["coin"].count()
     assert record["coin"].is_not_null().equals(record["probability"].is_between(0, 1, closed="none"))

@@ -113,7 +113,7 @@ def test_purge_erases_rows_and_keeps_totals(nights):
     assert nights.ok("monitor", "--date", day(0), "--replay")["nights"][0]["checks"]
 
 
-def test_a_purge_far_ahead_does_not_close_the_nights_to_come(nights):
-    nights.ok("purge", "--before", day(999))
+def test_a_purge_does_not_close_the_nights_that_were_never_published(nights):
+    nights.ok("purge", "--before", day(99))
     nights.night(2)
     assert nights.apply(2)["rows"] == 300

@@ -90,7 +90,7 @@ def test_one_glob_reads_the_current_revision_of_every_date(published):
     assert (
         duckdb.sql(f"SELECT date, revision, count(*) FROM '{pattern}' GROUP BY ALL ORDER BY 1").fetchall() == expected
     )
-    assert pl.read_parquet(pattern).group_by("date", "revision").len().sort("date").rows() == expected
+    assert pl.read_parquet(published.store / "feed").group_by("date", "revision").len().sort("date").rows() == expected
 
 
 def test_a_reader_holding_the_feed_neither_blocks_a_night_nor_sees_it_change(published):

@@ -47,4 +47,4 @@ def test_the_next_night_follows_on(released):
     assert released.run("monitor", "--date", day(3)).status in (0, 3)
     assert released.ok("audit", "--from", day(1))["tables"]
     assert released.ok("verify")["ok"]
-    assert pl.read_parquet(released.store / "feed/*/*.parquet")["date"].n_unique() == 3
+    assert pl.read_parquet(released.store / "feed")["date"].n_unique() == 3

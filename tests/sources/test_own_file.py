@@ -35,7 +35,7 @@ def test_the_exact_name_wins_in_memory(clean, convert):
 @pytest.mark.parametrize("source", ["d.parquet", "d.csv"])
 def test_the_shared_case_twins(site, source):
     rows = copy_of_input(site, "case-twins").configure(scores={"source": source}).ok("audit", "--threshold", 0.5)
-    assert {row["group"]["sex"]: row["impact_ratio"] for row in rows["tables"][0]["rows"]} == {"F": 1.0, "M": 0.0}
+    assert {row["group"]["sex"]: row["selection_rate"] for row in rows["tables"][0]["rows"]} == {"F": 1.0, "M": 0.0}
 
 
 @pytest.mark.parametrize("machine_zone", ["Pacific/Auckland", "America/Los_Angeles"])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fairops.core.counts import Floats, Indexes, Levels
+from fairops.limits import LEAST_CELL
 
 MOST_BANDS = 20
-SMALLEST_BAND = 10  # people
+SMALLEST_BAND = LEAST_CELL
 SMALLEST_CELL = 5  # people of one label, in a band that is a single score
 
 

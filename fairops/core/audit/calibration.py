@@ -6,7 +6,7 @@ import numpy as np
 
 from fairops.core.audit.bands import SMALLEST_BAND, band_ends, publishable_starts
 from fairops.core.audit.rates import listed_ends
-from fairops.core.audit.sample import Basis, Sample, headcount
+from fairops.core.audit.sample import Basis, Sample, headcount, share_interval
 from fairops.core.counts import FAVORABLE, UNLABELLED, Floats
 from fairops.core.rates import share
 from fairops.values import Result
@@ -26,15 +26,19 @@ class Scale:
     everyone: Floats  # by band and label
 
 
-def calibration_of(sample: Sample, scale: Scale, basis: Basis) -> Result:
+def calibration_of(sample: Sample, scale: Scale) -> Result:
     """The favorable share, less that of everyone with like scores; and less what the scores predict."""
     labelled = sample.bands[:, :UNLABELLED].sum(axis=1)
     favorable, total = float(sample.bands[:, FAVORABLE].sum()), float(labelled.sum())
     # In a tiny group, an average score would be next to somebody's own.
-    if total < SMALLEST_BAND or not (interval := basis.interval(favorable, total)):
+    if total < SMALLEST_BAND * sample.design_effect or not (
+        interval := share_interval(favorable, total, sample.design_effect)
+    ):
         return dict(NO_CALIBRATION)
     usual = scale.everyone[:, FAVORABLE] / np.maximum(scale.everyone[:, :UNLABELLED].sum(axis=1), 1e-300)
-    expected = {"calibration": float(labelled @ usual) / total}
+    # Where outcomes are withheld, a band may have nobody left to compare with.
+    is_comparable = scale.everyone[labelled > 0, :UNLABELLED].sum(axis=1).all()
+    expected = {"calibration": float(labelled @ usual) / total} if is_comparable else {}
     if scale.probabilities:
         expected["calibration_error"] = _predicted(float(sample.predicted.sum()), total, scale)
     row = dict(NO_CALIBRATION)
@@ -45,18 +49,18 @@ def calibration_of(sample: Sample, scale: Scale, basis: Basis) -> Result:
 
 def score_bands(sample: Sample, scale: Scale, basis: Basis) -> list[Result]:
     """The group's people and outcomes by band of score, worst first, as coarse as publishing needs."""
-    starts = publishable_starts(sample.bands, sample.levels, scale.edges)
+    starts = publishable_starts(sample.bands / sample.design_effect, sample.levels, scale.edges)
     people, predicted = np.add.reduceat(sample.bands, starts), np.add.reduceat(sample.predicted, starts)
     rows = []
     for ends, cells, scores in zip(band_ends(starts, scale.edges, scale.sign), people, predicted, strict=True):
         labelled = cells[:UNLABELLED].sum() if basis.labels == "usable" else 0.0
-        has_mean = scale.probabilities and labelled >= SMALLEST_BAND
+        has_mean = scale.probabilities and labelled >= SMALLEST_BAND * sample.design_effect
         rows.append(
             ends
             | dict(zip(("unfavorable", "favorable", "unlabelled", "immature"), map(headcount, cells), strict=True))
             | {
                 "outcome_rate": share(cells[FAVORABLE], labelled),
-                "outcome_rate_interval": listed_ends(basis.interval(cells[FAVORABLE], labelled)),
+                "outcome_rate_interval": listed_ends(share_interval(cells[FAVORABLE], labelled, sample.design_effect)),
                 "predicted_rate": _predicted(scores, labelled, scale) if has_mean else None,
             }
         )

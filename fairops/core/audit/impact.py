@@ -7,17 +7,21 @@ from fractions import Fraction
 
 import numpy as np
 
-from fairops.core.audit.sample import ERROR, Basis
+from fairops.core.audit.sample import ERROR, share_interval
+from fairops.limits import LEAST_CELL
 from fairops.values import Result
 
 FOUR_FIFTHS = Fraction(4, 5)
-SMALL_SHARE = Fraction(2, 100)
+_FEWEST_EXPECTED_FOR_Z = 100  # on the rarer side, in the smaller group
+_ENOUGH_FOR_A_REFERENCE = 30  # independent people
+_LEAST_SHARE_OF_A_SMALLER_REFERENCE = 0.05
 _LARGEST_EXACT_TEST = 100_000  # people in the two groups
 _NO_IMPACT = dict.fromkeys(
     (
         "impact_ratio",
         "impact_ratio_interval",
         "below_four_fifths",
+        "significantly_below_four_fifths",
         "p_value",
         "test",
         "significant",
@@ -33,54 +37,75 @@ class Share:
 
     part: Fraction
     whole: Fraction
+    design_effect: float
 
     @classmethod
-    def of(cls, part: float, whole: float) -> "Share":
-        return cls(Fraction(str(part)), Fraction(str(whole)))
+    def of(cls, part: float, whole: float, design_effect: float = 1.0) -> "Share":
+        return cls(Fraction(str(part)), Fraction(str(whole)), design_effect)
+
+    @property
+    def independent_people(self) -> float:
+        return float(self.whole) / self.design_effect
 
     @property
     def rate(self) -> Fraction:
         return self.part / self.whole
 
 
+def can_be_reference(share: Share, everyone: float) -> bool:
+    """Return whether a group is more than a handful, whose rate would be the highest by luck alone."""
+    is_a_fair_part = share.whole >= _LEAST_SHARE_OF_A_SMALLER_REFERENCE * everyone
+    return share.independent_people >= (LEAST_CELL if is_a_fair_part else _ENOUGH_FOR_A_REFERENCE)
+
+
 def impacts(
-    shares: Sequence[Share], excluded: Sequence[bool], named: int | None, basis: Basis
+    shares: Sequence[Share], excluded: Sequence[bool], candidates: Sequence[int], named: int | None
 ) -> tuple[list[Result], int | None]:
-    """A row for each share, and the index of the one that they are compared with."""
+    """Return a row for each share, and the index of the one that they are compared with.
+
+    That is the named one, or else the highest of the `candidates`.
+    """
     taking_part = [index for index, share in enumerate(shares) if share.whole and not excluded[index]]
-    best = max(taking_part, key=lambda index: (shares[index].rate, shares[index].whole), default=None)
+    candidates = [index for index in candidates if index in taking_part]
+    best = max(candidates, key=lambda index: (shares[index].rate, shares[index].whole), default=None)
     base = best if named is None else named
     if base is None or not shares[base].part:
         return [dict(_NO_IMPACT) for _ in shares], None
     compared = {*taking_part, base}
+    # These hold for all groups together, so also for a reference that was picked after looking.
     ends = {
-        index: basis.interval(float(shares[index].part), float(shares[index].whole), ERROR / len(compared)) or (0, 1)
-        for index in compared
+        index: share_interval(float(each.part), float(each.whole), each.design_effect, ERROR / len(compared)) or (0, 1)
+        for index, each in enumerate(shares)
+        if index in compared
     }
-    # The highest rate is picked after looking, so any pair of groups might have been the one tested.
     tests = len(compared) - 1 if named is not None else math.comb(len(compared), 2)
-    rivals = compared if named is None else {base}
-    floor, ceiling = (max(ends[index][side] for index in rivals) for side in (0, 1))
+    floor, ceiling = ends[base]
     rows = [dict(_NO_IMPACT) for _ in shares]
     for index in compared:
         rows[index] |= _against(shares[index], shares[base])
         if index != base:
-            p_value, test = significance(shares[index], shares[base], basis.repeats)
+            p_value, test = significance(shares[index], shares[base])
             high = ends[index][1] / floor if floor else None
-            interval = [ends[index][0] / ceiling, min(high or 1.0, 1.0) if named is None else high]
             rows[index] |= {"p_value": p_value, "test": test, "significant": p_value < ERROR / tests}
-            rows[index]["impact_ratio_interval"] = interval
+            rows[index]["impact_ratio_interval"] = [ends[index][0] / ceiling, high]
+            rows[index]["significantly_below_four_fifths"] = high is not None and high < FOUR_FIFTHS
     return rows, base
 
 
-def significance(one: Share, other: Share, repeats: float = 1.0) -> tuple[float, str]:
-    """The two-sided p-value of equal rates, and the test's name."""
-    counts = one.part, one.whole, other.part, other.whole
-    if repeats == 1 and all(n.denominator == 1 for n in counts) and one.whole + other.whole <= _LARGEST_EXACT_TEST:
-        return _fisher(*map(int, counts)), "fisher"
-    pooled = (one.part + other.part) / (one.whole + other.whole)
-    variance = float(pooled * (1 - pooled) * (1 / one.whole + 1 / other.whole)) * repeats
-    return (math.erfc(abs(one.rate - other.rate) / math.sqrt(2 * variance)) if variance else 1.0), "z"
+def significance(one: Share, other: Share) -> tuple[float, str]:
+    """Return the two-sided p-value of equal rates among the independent people, and the test's name."""
+    sizes = one.independent_people, other.independent_people
+    rarer_side = min(one.rate + other.rate, 2 - one.rate - other.rate) / 2
+    if sum(sizes) <= _LARGEST_EXACT_TEST or min(sizes) * rarer_side < _FEWEST_EXPECTED_FOR_Z:
+        wholes = [int(size + 1e-6) for size in sizes]
+        # Independent people need not be whole. Rounding the rates towards each other errs on the safe side.
+        towards = (math.floor, math.ceil) if one.rate > other.rate else (math.ceil, math.floor)
+        parts = [rounded(each.rate * whole) for rounded, each, whole in zip(towards, (one, other), wholes, strict=True)]
+        crossed = (parts[0] * wholes[1] - parts[1] * wholes[0]) * (one.rate - other.rate) <= 0
+        return 1.0 if crossed else _fisher(parts[0], wholes[0], parts[1], wholes[1]), "fisher"
+    pooled = float(one.rate * sizes[0] + other.rate * sizes[1]) / sum(sizes)
+    variance = pooled * (1 - pooled) * (1 / sizes[0] + 1 / sizes[1])
+    return (math.erfc(abs(one.rate - other.rate) / math.sqrt(2 * variance)) if variance > 0 else 1.0), "z"
 
 
 def _against(share: Share, base: Share) -> Result:

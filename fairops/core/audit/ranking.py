@@ -16,7 +16,7 @@ from fairops.values import Result
 _FEWEST_FOR_DELONG = 20  # people of each label
 
 
-def auc_interval(levels: Levels, repeats: float, error: float = ERROR) -> Interval | None:
+def auc_interval(levels: Levels, effect: float, error: float = ERROR) -> Interval | None:
     """DeLong's, on the logit scale. With few people or no spread, Hoeffding's, which always holds."""
     if (area := auc(levels.favorable, levels.unfavorable)) is None:
         return None
@@ -26,8 +26,8 @@ def auc_interval(levels: Levels, repeats: float, error: float = ERROR) -> Interv
         (levels.favorable, levels.unfavorable, 1 - area),
     ):
         outranked_by = (np.cumsum(other) - other / 2) / other.sum()
-        variance += float((own * (outranked_by - mean) ** 2).sum() / own.sum() ** 2) * repeats
-    fewest = min(levels.favorable.sum(), levels.unfavorable.sum()) / repeats
+        variance += float((own * (outranked_by - mean) ** 2).sum() / own.sum() ** 2) * effect
+    fewest = min(levels.favorable.sum(), levels.unfavorable.sum()) / effect
     if fewest < _FEWEST_FOR_DELONG or not (variance > 1e-24 and 1e-9 < area < 1 - 1e-9):
         return around(area, kolmogorov_margin(fewest, error))
     spread = NormalDist().inv_cdf(1 - error / 2) * math.sqrt(variance) / (area * (1 - area))
@@ -35,7 +35,7 @@ def auc_interval(levels: Levels, repeats: float, error: float = ERROR) -> Interv
     return low, high
 
 
-def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str, repeats: float) -> Result:
+def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str, effects: Sequence[float]) -> Result:
     """The largest Kolmogorov distance between two groups' scores, among people of one label.
 
     It is the largest gap in TPR, or in FPR, that any one threshold for everyone would have.
@@ -45,7 +45,8 @@ def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str
         return dict.fromkeys(("value", "interval", "lowest", "highest"))
     people = [getattr(levels[index], label) for index in having]
     curves = _Staircases([levels[index].worst for index in having], people)
-    margins = np.array([kolmogorov_margin(each.sum() / repeats, ERROR / (2 * len(having))) for each in people])
+    sizes = [each.sum() / effects[index] for index, each in zip(having, people, strict=True)]
+    margins = np.array([kolmogorov_margin(size, ERROR / (2 * len(having))) for size in sizes])
     value, merit = curves.widest(0 * margins)
     there = [each[levels[index].worst >= merit].sum() / each.sum() for index, each in zip(having, people, strict=True)]
     return {

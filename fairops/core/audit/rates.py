@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, Basis, headcount
+from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, Basis, headcount, share_interval
 from fairops.core.bounds import Interval, gap_interval, whatever_is_missing
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.groups import Group
@@ -18,7 +18,7 @@ FRACTIONS = {
 }
 
 
-def rates_of(decisions: Floats, basis: Basis) -> Result:
+def rates_of(decisions: Floats, effect: float, basis: Basis) -> Result:
     """From people by label and decision. Held people count towards no rate."""
     decided = decisions[:, :HELD]
     people = {
@@ -34,23 +34,24 @@ def rates_of(decisions: Floats, basis: Basis) -> Result:
         "selected_labelled": decided[:UNLABELLED, ACCEPTED].sum(),
     }
     row: Result = {name: headcount(value) for name, value in people.items()}
+    row["design_effect"] = effect
     row["label_coverage"] = share(decided[:UNLABELLED].sum(), decided[:IMMATURE].sum())
     bounds = _whatever_the_missing_labels(decided) if basis.labels in ("accepted_only", "selective") else {}
     for rate, (part, whole) in FRACTIONS.items():
         measured = _is_measured(rate, basis)
         row[rate] = share(row[part], row[whole]) if measured else None
-        row[f"{rate}_interval"] = listed_ends(basis.interval(row[part], row[whole])) if measured else None
+        row[f"{rate}_interval"] = listed_ends(share_interval(row[part], row[whole], effect)) if measured else None
         if rate != "selection_rate":
             row[f"{rate}_bounds"] = None if measured else listed_ends(bounds.get(rate))
     return row
 
 
-def gaps_between(rows: Sequence[Result], basis: Basis) -> dict[str, Result]:
+def gaps_between(rows: Sequence[Result]) -> dict[str, Result]:
     """Intervals hold for all groups together, since the highest and lowest are picked after looking."""
     gaps = {}
     for rate, (part, whole) in FRACTIONS.items():
         having = [row for row in rows if row[rate] is not None]
-        intervals = [basis.interval(row[part], row[whole], ERROR / len(having)) for row in having]
+        intervals = [share_interval(row[part], row[whole], row["design_effect"], ERROR / len(having)) for row in having]
         bounds = [row[f"{rate}_bounds"] for row in rows if row.get(f"{rate}_bounds")]
         gaps[rate] = gap_of([(row["group"], row[rate]) for row in having], intervals)
         gaps[rate]["bounds"] = listed_ends(gap_interval(bounds)) if len(bounds) > 1 else None

@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from fairops.core.bounds import CONFIDENCE, Interval, share_intervals
-from fairops.core.counts import Counts, Floats, Levels
+from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Group, Grouping
+from fairops.core.independence import design_effect
 
 DECLINED, ACCEPTED, HELD = range(3)
 ERROR = 1 - CONFIDENCE
@@ -28,6 +31,7 @@ class Sample:
     predicted: Floats  # by band: the labelled people's scores added up, where scores are probabilities
     above_median: float
     levels: Levels
+    cluster_sums: Floats  # see core/independence.py
 
     @classmethod
     def total(cls, parts: Sequence["Sample"]) -> "Sample":
@@ -39,59 +43,97 @@ class Sample:
             np.sum([part.predicted for part in parts], axis=0),
             sum(part.above_median for part in parts),
             Levels.combined([part.levels for part in parts]),
+            np.sum([part.cluster_sums for part in parts], axis=0),
         )
 
     @property
     def people(self) -> float:
         return float(self.decisions.sum())
 
+    @cached_property
+    def design_effect(self) -> float:
+        return float(design_effect(self.cluster_sums))
+
+    def without(self, figures: Collection[str]) -> "Sample":
+        """Return the sample with nothing left in it from which these kinds of figure could be made."""
+        if "decisions" in figures:
+            nobody = Levels.of([], [], [])
+            return Sample(0 * self.decisions, 0 * self.bands, 0 * self.predicted, 0.0, nobody, 0 * self.cluster_sums)
+        if "outcomes" not in figures:
+            return self
+        unlabelled = np.eye(4)[UNLABELLED]
+        none = 0 * self.levels.favorable
+        return replace(
+            self,
+            decisions=np.outer(unlabelled, self.decisions.sum(axis=0)),
+            bands=np.outer(self.bands.sum(axis=1), unlabelled),
+            predicted=0 * self.predicted,
+            levels=replace(self.levels, favorable=none, unfavorable=none, unlabelled=self.levels.people),
+        )
+
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Everyone, by some of the protected columns."""
+    """Everyone, by some of the protected columns. The lists run side by side, with an item for each group."""
 
     by: list[str]
     groups: list[Group]
     samples: list[Sample]
+    members: list[list[int]]  # the cells that a group adds up
+    sizes: list[float]
+    withheld: Sequence[Sequence[str]]  # the kinds of figure that are not to be shown
     unknown: float
 
     @classmethod
     def of(cls, by: Sequence[str], groups: Sequence[Group], samples: Sequence[Sample]) -> "Breakdown":
-        members: dict[tuple[str, ...], list[Sample]] = defaultdict(list)
-        for group, sample in zip(groups, samples, strict=True):
-            members[tuple(group[column] for column in by)].append(sample)
+        members: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for cell, group in enumerate(groups):
+            members[tuple(group[column] for column in by)].append(cell)
         known = sorted((values for values in members if UNKNOWN not in values), key=_reading_order)
+        totals = [Sample.total([samples[cell] for cell in members[values]]) for values in known]
         return cls(
             list(by),
             [dict(zip(by, values, strict=True)) for values in known],
-            [Sample.total(members[values]) for values in known],
-            sum(sample.people for values, parts in members.items() if UNKNOWN in values for sample in parts),
+            totals,
+            [members[values] for values in known],
+            [total.people for total in totals],
+            [() for _ in known],
+            sum(samples[cell].people for values, cells in members.items() if UNKNOWN in values for cell in cells),
         )
 
-    @property
+    @cached_property
     def people(self) -> float:
-        return self.unknown + sum(sample.people for sample in self.samples)
+        return self.unknown + sum(self.sizes)
+
+    def is_small(self, index: int) -> bool:
+        """Return whether a group is under 2% of everyone, in exact arithmetic."""
+        return 50 * Fraction(str(headcount(self.sizes[index]))) < Fraction(str(headcount(self.people)))
+
+    def without_withheld(self) -> "Breakdown":
+        return replace(
+            self, samples=[each.without(kinds) for each, kinds in zip(self.samples, self.withheld, strict=True)]
+        )
 
 
 @dataclass(frozen=True)
 class Basis:
-    """What the counts can bear."""
+    """What the audit's outcomes can be used for."""
 
     labels: Labels
     accepted_are_seen: bool = False  # with partial labels: whether they speak for the audited acceptances
-    repeats: float = 1.0  # rows per person: a person is evidence once
 
-    def interval(self, part: float, whole: float, error: float = ERROR) -> Interval | None:
-        if whole <= 0:
-            return None
-        return share_intervals(np.array([part / self.repeats]), np.array([whole / self.repeats]), error)[0]
+
+def share_interval(part: float, whole: float, effect: float, error: float = ERROR) -> Interval | None:
+    """Return the interval of a share of counted people, of whom `effect` are one independent person."""
+    return share_intervals(np.array([part / effect]), np.array([whole / effect]), error)[0] if whole > 0 else None
 
 
 def of_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
     """The counts of some of the groups only."""
     grouping = Grouping(columns=counts.grouping.columns, merge={}, groups=list(groups), pooled=[])
-    levels = tuple(counts.levels[counts.grouping.groups.index(group)] for group in groups)
-    return replace(counts, grouping=grouping, levels=levels)
+    places = [counts.grouping.groups.index(group) for group in groups]
+    levels, effects = tuple(counts.levels[at] for at in places), tuple(map(counts.design_effect, places))
+    return replace(counts, grouping=grouping, levels=levels, design_effects=effects)
 
 
 def headcount(people: float) -> int | float:

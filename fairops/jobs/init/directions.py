@@ -97,5 +97,5 @@ def _rises_with(columns: Columns, score: str, good: str, groups: Sequence[str]) 
     )
     rows = Rows(select, columns.source, len(groups))
     counts = count(columns.engine, rows, lambda people: Grouping.of(people, groups, "missing")).counts
-    ranking = rank_within_groups(counts, None)
+    ranking = rank_within_groups(counts)
     return ranking.standard_errors > 0 if ranking and abs(ranking.standard_errors) > _CLEAR_EVIDENCE else None

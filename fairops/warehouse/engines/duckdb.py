@@ -2,10 +2,9 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -13,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from fairops.provenance import FileRead, SourceRead
-from fairops.sqltext import identifier, literal, literals, query
+from fairops.scratch import temporary_folder
+from fairops.sqltext import COIN_BITS, identifier, literal, literals, query
 from fairops.warehouse.engines.engine import repeats_by_counting, row_count
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.duckdb_file import is_duckdb_file, local_database
@@ -45,7 +45,8 @@ class DuckDB:
     reads_spellings = True
 
     def __init__(self, timezone: str, memory_gb: float | None = None) -> None:
-        self._scratch = TemporaryDirectory(prefix="fairops-")  # private to this user
+        self._cleanup = ExitStack()
+        self._scratch = self._cleanup.enter_context(temporary_folder())
         self._numbers = count()
         self._source_names: list[str] = []  # to name in errors
         self._frames: dict[str | None, Part] = {}
@@ -54,7 +55,7 @@ class DuckDB:
         self.snapshots = Snapshots(self)
         self.connection = duckdb.connect(
             config={
-                "temp_directory": f"{self._scratch.name}/spill",
+                "temp_directory": f"{self._scratch}/spill",
                 "preserve_insertion_order": False,
                 "enable_external_file_cache": False,
                 "autoinstall_known_extensions": False,
@@ -63,6 +64,7 @@ class DuckDB:
         self._run("SET enable_progress_bar = false")  # in a notebook it would write to standard output
         # Both would otherwise come from the machine.
         self._run(f"SET TimeZone = {literal(timezone)}; SET Calendar = 'gregorian'")
+        self._run(f"CREATE MACRO coin_bits(text) AS {COIN_BITS.format('text')}")
         self._memory = self._limit_memory(memory_gb)
 
     def close(self) -> None:
@@ -70,7 +72,7 @@ class DuckDB:
         self.connection.interrupt()
         with suppress(duckdb.ResourceInUseException):
             self.connection.close()
-        self._scratch.cleanup()
+        self._cleanup.close()
 
     def open(self, request: Request) -> Table:
         self._source_names.append(request.name)
@@ -122,7 +124,7 @@ class DuckDB:
         return self._repeats_by_hash(rows, column, size)
 
     def scratch(self, suffix: str) -> Path:
-        return Path(self._scratch.name) / f"{self._new_name()}{suffix}"
+        return self._scratch / f"{self._new_name()}{suffix}"
 
     def own_storage(self, url: str) -> None:
         """DuckDB's extensions for buckets are downloaded on first use, which a closed network does not allow."""

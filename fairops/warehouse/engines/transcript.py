@@ -24,7 +24,7 @@ class Transcript:
     """Paths and queries can hold secrets, so each source is written as a plain name."""
 
     def __init__(self, engine: Engine, timezone: str) -> None:
-        self._engine = engine
+        self.unrecorded = engine
         self.snapshots = engine.snapshots
         self._names = {FILE: "0", ROW: "0", PATH_DAY: "date_in_path"}
         self._legend: list[str] = []
@@ -44,18 +44,21 @@ class Transcript:
         finally:
             self._shown = None
 
+    def write_as(self, sql: str, stand_in: str) -> None:
+        self._names[sql] = stand_in
+
     def open(self, request: Request) -> Table:
-        table = self._engine.open(request)
+        table = self.unrecorded.open(request)
         self.tables.append(table)
         if name := self._name(table.sql, f"{request.section}_source"):
             self._legend.append(f"{name}: {json.dumps(request.name)}")
         return table
 
     def listing_digest(self, request: Request) -> str | None:
-        return self._engine.listing_digest(request)
+        return self.unrecorded.listing_digest(request)
 
     def parquet(self, paths: Sequence[str]) -> str:
-        rows = self._engine.parquet(paths)
+        rows = self.unrecorded.parquet(paths)
         if name := self._name(rows, "record"):
             keys = ["restricted/" + path.rpartition("/restricted/")[2] for path in paths]
             self._statements.append(f"CREATE TEMPORARY VIEW {name} AS SELECT * FROM read_parquet([{literals(keys)}])")
@@ -63,22 +66,22 @@ class Transcript:
 
     def query(self, sql: str) -> pl.DataFrame:
         self._write(sql)
-        return self._engine.query(sql)
+        return self.unrecorded.query(sql)
 
     def stream(self, sql: str) -> pl.LazyFrame:
         self._write(sql)
-        return self._engine.stream(sql)
+        return self.unrecorded.stream(sql)
 
     def keep(self, sql: str) -> str:
         name = f"joined_{len(self._statements) + 1}"
         self._write(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
-        kept = self._engine.keep(sql)
+        kept = self.unrecorded.keep(sql)
         self._names[kept] = name
         return kept
 
     def repeats(self, rows: str, column: str) -> int:
         self._write(query("repeats", rows=rows, column=column))
-        return self._engine.repeats(rows, column)
+        return self.unrecorded.repeats(rows, column)
 
     def close(self) -> None:
         """The engine belongs to whoever lent it."""

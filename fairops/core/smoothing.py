@@ -1,0 +1,91 @@
+"""Counts that keep the shape of each group's scores, and say nothing of any one person."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairops.core.audit.bands import roundest
+from fairops.core.counts import Counts, Floats, Indexes, Levels
+from fairops.limits import LEAST_CELL
+
+_MOST_BANDS = 200
+
+
+def smooth(counts: Counts) -> Counts:
+    """Return the counts in round bands of score, made only from sums over at least LEAST_CELL people.
+
+    All groups share the bands. Where a group has too few people of one label in a band, it is joined with its
+    neighbours, and their sum is shared out again in proportion to everyone's people there.
+    """
+    everyone = Levels.combined([*counts.levels, *filter(None, [counts.ungrouped])])
+    least = [LEAST_CELL * counts.design_effect(group) for group in range(len(counts.levels))]
+    # Every group weighs the same, so that a small one gets as many bands as monitoring gives it.
+    importance = sum(_on_levels_of(everyone, levels) / max(levels.people.sum(), 1e-300) for levels in counts.levels)
+    starts = _band_starts(everyone.people, np.asarray(importance), max(least))
+    floors = _floors(everyone, starts)
+    ceilings = np.r_[_beyond(everyone.best[0], floors[0]), np.nextafter(floors[:-1], -np.inf)]
+    if counts.yes_no:
+        floors, ceilings = everyone.worst, everyone.best
+        starts = np.arange(len(everyone))
+    pooled = np.add.reduceat(everyone.people, starts)
+    shares = np.array([each.sum() for each in _by_label(everyone)]) / everyone.people.sum()
+
+    def smooth_one(levels: Levels, least: float) -> Levels:
+        band = np.searchsorted(-floors, -levels.worst).clip(max=len(floors) - 1)
+        banded = [np.bincount(band, people, len(floors)).astype(float) for people in _by_label(levels)]
+        by_label = [_shared_out(people, pooled, least) for people in banded]
+        if levels.people.sum() < least:
+            by_label = [sum(by_label) * share for share in shares]
+        favorable, unfavorable, unlabelled = by_label
+        chance = (favorable + unfavorable) * levels.chance.sum() / max(levels.labelled.sum(), 1e-300)
+        boost = levels.boost[(levels.reaching(floors) - 1).clip(min=0)]
+        return Levels(ceilings, floors, favorable, unfavorable, unlabelled, chance, boost)
+
+    ungrouped = counts.ungrouped and smooth_one(counts.ungrouped, max(least))
+    return replace(counts, levels=tuple(map(smooth_one, counts.levels, least)), ungrouped=ungrouped)
+
+
+def _by_label(levels: Levels) -> tuple[Floats, Floats, Floats]:
+    return levels.favorable, levels.unfavorable, levels.unlabelled
+
+
+def _on_levels_of(everyone: Levels, levels: Levels) -> Floats:
+    return np.bincount(np.searchsorted(-everyone.worst, -levels.worst), levels.people, len(everyone)).astype(float)
+
+
+def _band_starts(people: Floats, importance: Floats, least: float) -> Indexes:
+    reached = np.cumsum(importance)
+    even = np.searchsorted(reached, np.arange(1, _MOST_BANDS) / _MOST_BANDS * reached[-1]) + 1
+    starts = np.unique(np.r_[0, even[even < len(people)]])
+    return starts[_starts_of_enough(np.add.reduceat(people, starts), least)]
+
+
+def _starts_of_enough(people: Floats, least: float) -> Indexes:
+    """Return where runs of neighbours start, each with at least so many people. What is left over joins the last."""
+    starts, gathered = [0], 0.0
+    for index, count in enumerate(people):
+        gathered += count
+        if gathered >= least:
+            starts.append(index + 1)
+            gathered = 0.0
+    return np.array(starts[:-1] or [0], dtype=np.intp)
+
+
+def _shared_out(people: Floats, pooled: Floats, least: float) -> Floats:
+    starts = _starts_of_enough(people, least)
+    scale = np.add.reduceat(people, starts) / np.maximum(np.add.reduceat(pooled, starts), 1e-300)
+    return pooled * np.repeat(scale, np.diff(np.r_[starts, len(people)]))
+
+
+def _floors(everyone: Levels, starts: Indexes) -> Floats:
+    """Each band ends at a short decimal between two people's scores, and the last one below them all."""
+    between = [roundest(everyone.best[start], everyone.worst[start - 1], inside=True) for start in starts[1:]]
+    return np.array([*between, _beyond(everyone.worst[-1], between[-1] if between else everyone.best[0] + 1)])
+
+
+def _beyond(extreme: float, edge: float) -> float:
+    """Return a short decimal a little further from the edge than the most extreme score is."""
+    step = np.sign(extreme - edge or 1.0) * max(abs(extreme / 2 - edge / 2), abs(extreme) * 1e-6, 1e-300)
+    far = float(np.clip(extreme + step, -1.7e308, 1.7e308))
+    low, high = sorted((extreme + (far - extreme) / 8, far))
+    return roundest(low, high)

@@ -1,0 +1,26 @@
+"""Rename: let a store follow its project to a new name."""
+
+from fairops.errors import Refused, listed
+from fairops.jobs.context import Context, who
+from fairops.store.entries import Renamed
+from fairops.store.store import Store
+from fairops.values import Result
+
+
+def rename(context: Context, former: str, by: str | None = None) -> Result:
+    """`former` must be the store's owner, or for its owner, the name that one of its versions was fitted under."""
+    name = context.config.name
+    store = context.store = Store.of(context.config, whoever_owns_it=True)
+    owner, state = store.owner(), store.log.state()
+    known = {store.version(number).name for number in state.versions} if owner == name else {owner}
+    if former == name or former not in known | (state.former_names if owner == name else set()):
+        names = listed(map(repr, known - {name, None})) or "no other name"
+        raise Refused(
+            "bad_arguments",
+            f"The store has never gone by {former!r}, or does so still. It knows {names}.",
+            "Put the new name in the configuration, and give the old one with --from.",
+        )
+    changed = owner != name or former not in state.former_names
+    if changed:
+        store.log.add(Renamed(former=former, by=who(by)))
+    return {"name": name, "former": former, "changed": changed}

@@ -1,0 +1,93 @@
+"""What purge and erase share: taking people out of the counts of fits and monitoring runs, and out of reports."""
+
+import datetime as dt
+import json
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+from fairops.core.smoothing import smooth
+from fairops.jobs.aggregate import Aggregate, stash, unstash
+from fairops.jobs.context import Context
+from fairops.store import monitoring
+from fairops.store.counts_file import read_counts
+from fairops.store.entries import Monitored, Stored
+from fairops.store.files import RESTRICTED
+from fairops.store.state import State, files_of
+from fairops.store.version import Provenance
+
+# Whether rows from a first to a last date can include the people to remove. None is an end that is not known.
+MayInclude = Callable[[dt.date | None, dt.date | None], bool]
+
+
+@dataclass
+class Traces:
+    """Files other than records and feeds that describe the people to remove."""
+
+    versions: list[int] = field(default_factory=list)  # whose counts are to be smoothed
+    counts: list[str] = field(default_factory=list)  # of monitoring runs, and of fits that never finished
+    reports: list[str] = field(default_factory=list)  # the full editions of audits and pages
+
+
+def find_traces(context: Context, state: State, in_history: MayInclude, in_nights: MayInclude) -> Traces:
+    def is_exact(data: Provenance) -> bool:
+        return not data.epsilon and in_history(data.first_date, data.last_date)
+
+    store = context.store
+    versions = [n for n in state.versions if n not in state.smoothed and is_exact(store.version(n).data)]
+    named = {stored.key for entry in state.entries for stored in files_of(entry)}
+    unfinished = [
+        key
+        for key in store.files.keys(f"{RESTRICTED}/counts")
+        if key not in named and (path := store.files.fetch(key)) and is_exact(read_counts(path)[1])
+    ]
+    runs = _runs_describing(context, state, versions, in_history, in_nights)
+    # A run that was killed before its entry. One that is under way loses only the means to replay it.
+    strays = [key for key in store.files.keys(f"{RESTRICTED}/monitor") if key not in named]
+    reports = [*store.files.keys(f"{RESTRICTED}/reports"), *_full_audits(context, in_history)]
+    return Traces(versions, [*unfinished, *runs, *strays], reports)
+
+
+def smooth_counts(context: Context, state: State, versions: Collection[int]) -> dict[str, Stored]:
+    """Store smoothed counts for these versions, and return them by the key of the exact ones."""
+    replaced = {}
+    for number in versions:
+        context.progress(f"Smoothing the counts of version {number}")
+        exact = unstash(context, stored := state.fitted(number).counts)
+        replaced[stored.key] = stash(context, Aggregate(smooth(exact.counts), exact.data))
+    return replaced
+
+
+def delete_removed(context: Context) -> int:
+    """Delete what the log says must be gone, and return how many files that was. It finishes what a crash left."""
+    files = context.store.files
+    leftovers = context.store.leftovers()
+    for key in leftovers:
+        files.delete(key)
+    files.remove_abandoned()
+    return len(leftovers)
+
+
+def _runs_describing(
+    context: Context, state: State, versions: Collection[int], in_history: MayInclude, in_nights: MayInclude
+) -> Iterator[str]:
+    """A run's counts hold its window of nights, and also its reference: a fit's counts, or a window of the source."""
+    runs = {entry.counts.key: entry for entry in state.entries if isinstance(entry, Monitored)}
+    for key, run in runs.items():
+        if key not in state.removed:
+            for baseline, days in monitoring.read_windows(context.store.path(run.counts)):
+                reference = (
+                    baseline in versions if baseline else in_history(context.config.monitor.reference_from, None)
+                )
+                if reference or in_nights(min(days), max(days)):
+                    yield key
+                    break
+
+
+def _full_audits(context: Context, may_include: MayInclude) -> Iterator[str]:
+    files = context.store.files
+    keys = files.keys(f"{RESTRICTED}/audits")
+    for folder in {"/".join(key.split("/")[:3]) for key in keys}:
+        subject = json.loads(files.read(f"{folder}/manifest.json") or "{}").get("subject", {})
+        ends = (subject.get(end) and dt.date.fromisoformat(subject[end]) for end in ("first_date", "last_date"))
+        if may_include(*ends):
+            yield from (key for key in keys if key.startswith(f"{folder}/"))

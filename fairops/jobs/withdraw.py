@@ -1,0 +1,59 @@
+"""Withdraw: take a published night back. Its record stays, as evidence of what was issued."""
+
+import datetime as dt
+
+from fairops.errors import Refused
+from fairops.jobs.context import Confirm, Context, who
+from fairops.store import monitoring
+from fairops.store.entries import Withdrawn
+from fairops.store.feed import repair_feed
+from fairops.store.migration import migrate
+from fairops.store.state import State
+from fairops.values import Result
+
+
+def withdraw(
+    context: Context,
+    day: dt.date,
+    reason: str,
+    by: str | None = None,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+) -> Result:
+    store, state = context.store, context.store.log.state()
+    if not reason.strip():
+        raise Refused(
+            "bad_arguments", "Withdrawing a night takes back issued decisions.", "Say why, with --reason TEXT."
+        )
+    if day < state.purged_before:
+        raise Refused("purged", f"The rows of {day} were purged.", "There is nothing left to withdraw.")
+    if day not in state.live and day not in state.withdrawals:
+        raise Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
+    night, changed = state.revisions(day)[-1], day in state.live
+    plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {night.accepted:,} of them acceptances."
+    result = {"date": str(day), "revision": night.revision, "rows": night.rows, "plan": plan, "dry_run": dry_run}
+    if dry_run:
+        return result | {"changed": False, "notes": []}
+    if confirm and changed:
+        confirm(plan)
+    migrate(store)
+
+    def entry_for(state: State) -> Withdrawn | None:
+        if day in state.live and state.live[day].revision != night.revision:
+            message = f"{day} was revised while it was being withdrawn."
+            raise Refused("state_moved", message, "Look at `fairops status`, and run it again if you still mean to.")
+        return Withdrawn(date=day, revision=night.revision, by=who(by), reason=reason) if day in state.live else None
+
+    store.log.append(entry_for)
+    repair_feed(store, day)
+    store.files.delete(monitoring.checks_key(day, None))
+    if any(store.log.state().runs.values()) or store.files.fetch(monitoring.INCIDENTS_KEY):
+        store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(list(state.incidents.values())))
+    waiting = [
+        each.entry for each in state.standing if (each.entry.effective or day) > max(day, state.next_date or day)
+    ]
+    notes = [
+        f"Version {each.version} was promoted from {each.effective}, which is later. To start it now, promote it again."
+        for each in waiting
+    ]
+    return result | {"changed": changed, "notes": notes}

@@ -1,0 +1,33 @@
+"""Bringing a store of format 1 up to date. It runs before the first command that writes nights or checks."""
+
+from fairops.core.drift.disclosure import publishable_checks
+from fairops.store import monitoring
+from fairops.store.entries import Migrated, Monitored, Stored
+from fairops.store.feed import repair_feed
+from fairops.store.files import unique
+from fairops.store.store import Store
+
+
+def migrate(store: Store) -> None:
+    """Take `date` out of the files whose folder names it, and withhold the checks' figures on very few people.
+
+    The entry comes last, so a migration that was cut short starts again.
+    """
+    state = store.log.state()
+    if not state.needs_migration:
+        return
+    for entry in state.kept():
+        repair_feed(store, entry.date)
+    replaced: dict[str, Stored] = {}
+    for run in [entry for entry in state.entries if isinstance(entry, Monitored)]:
+        if run.checks.key not in replaced:
+            checks = monitoring.read_checks(store.path(run.checks))
+            observed = monitoring.read_observed(store.path(run.counts))
+            table = monitoring.checks_table(publishable_checks(checks, observed))
+            replaced[run.checks.key] = store.keep_bytes(f"monitor/runs/date={run.date}/{unique()}.parquet", table)
+        if state.runs[run.shadow].get(run.date) is run:
+            table = store.path(replaced[run.checks.key]).read_bytes()
+            store.files.write(monitoring.checks_key(run.date, run.shadow), table)
+    committed = store.log.append(lambda state: Migrated(replaced=replaced) if state.needs_migration else None)
+    for key in replaced if committed else [unused.key for unused in replaced.values()]:
+        store.files.delete(key)
