@@ -5,4 +5,4 @@ FROM read_csv(
     {path}, auto_detect = false, header = false, skip = {header_line}, columns = {{{cells}}},
     delim = {separator}, quote = '"', escape = {escape}, nullstr = [{nulls}], hive_partitioning = false
 )
-WHERE ({has_text}) AND ({is_no_header})
+WHERE ({has_text}) AND ({is_no_header}) AND ({is_one_row})

@@ -72,6 +72,8 @@ def _apply(project: Deployment, date: str) -> Result:
     with project.job() as context:
         result = apply(context, dt.date.fromisoformat(date), None, None, Options())
     [batch] = result["batches"]
+    for note in result["notes"]:
+        log.warning("%s", note)
     for late in result["late_rows"]:
         log.warning(
             "%(rows)s rows dated %(date)s arrived late, and have no decision. Run this DAG for that date.", late

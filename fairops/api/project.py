@@ -159,10 +159,11 @@ class Project:
         by: str | None = None,
         shadow: int | None = None,
         confirm_date: bool = False,
+        keep_missing: bool = False,
     ) -> Result:
         from fairops.jobs.apply import Options, apply
 
-        options = Options(revise, version, reason, by, shadow, confirm_date)
+        options = Options(revise, version, reason, by, shadow, confirm_date, keep_missing)
         with self._opened() as context:
             return apply(context, as_date(date), as_date(first), as_date(last), options)
 

@@ -40,6 +40,9 @@ def apply(
     by: By = None,
     shadow: Shadow = None,
     confirm_date: Annotated[bool, Option("--confirm-date", help="The unlikely date of undated rows is right.")] = False,
+    keep_missing: Annotated[
+        bool, Option("--keep-missing", help="Add late rows, and keep published ones that the source no longer has.")
+    ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
@@ -57,6 +60,7 @@ def apply(
             by=by,
             shadow=shadow,
             confirm_date=confirm_date,
+            keep_missing=keep_missing,
         ),
         show.batches,
     )

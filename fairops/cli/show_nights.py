@@ -32,7 +32,7 @@ def batches(result: Result) -> None:
         )
     say(f"Feed: {last['decisions']}" if last["decisions"] else f"No feed. Record: {last['record']}")
     _say_late_rows(result)
-    say_notes([_ACCEPTED_ONLY] * (last["observed_for"] == "accepted"))
+    say_notes([*result["notes"], *[_ACCEPTED_ONLY] * (last["observed_for"] == "accepted")])
 
 
 def explanation(result: Result) -> None:

@@ -7,8 +7,17 @@ from fairops.errors import Refused
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _PASSWORD = re.compile(
-    r"((?:://|^(?=[^/]*@))[^:/@]*:)(?!//|\$\{\w+\}@).*(?=@)|((?i:password|passwd|pwd|secret|token|private_?key|account_?key|\bsig)\s*=\s*)(?!\$\{)(?:'[^']*'|[^&\s]*)"
+    r"((?:://|^(?=[^/]*@|[\w.%+-]+:[^/]\S*@))[^:/@]*:)(?!//|\$\{\w+\}@).*(?=@)|((?i:password|passwd|pwd|secret|token|private_?key|account_?key|\bsig)\s*=\s*)(?!\$\{)(?:'[^']*'|[^&\s]*)"
 )
+_SECRET_OPTION = re.compile(
+    r"(?i).*(password|passwd|pwd|secret|token|credentials?|authorization([._-]?header)?|connection.?string|"
+    r"(private|account|access|sas|api|master|secret).?key([._-]\w*value)?)"
+)
+
+
+def is_written_secret(option: str, value: str) -> bool:
+    """Return whether an option of a driver, catalog or storage holds a secret as it is, and not through a variable."""
+    return bool(_SECRET_OPTION.fullmatch(option) and not _VARIABLE.search(value)) or shown(value) != value
 
 
 def expanded(setting: str) -> str:

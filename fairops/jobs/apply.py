@@ -32,10 +32,14 @@ class Options:
     by: str | None = None
     shadow: int | None = None
     confirm_date: bool = False
+    keep_missing: bool = False
 
     def __post_init__(self) -> None:
         if self.revise and not self.reason:
             raise Refused("bad_arguments", "--revise changes issued decisions.", "Say why, with --reason TEXT.")
+        if self.revise and self.keep_missing:
+            message = "--revise replaces a night with what the source gives, and --keep-missing adds to it."
+            raise Refused("bad_arguments", message, "Give one of them.")
         if self.version is not None and (self.shadow is not None or not self.revise):
             raise Refused(
                 "bad_arguments",
@@ -66,10 +70,10 @@ def apply(
                 error.remedy += f" The {len(batches)} earlier dates of the range are done; go on from {each}."
             raise
     if options.shadow is not None:
-        return {"batches": batches, "late_rows": []}
+        return {"batches": batches, "late_rows": [], "notes": []}
     context.progress("Looking for late rows")
-    log_late_rows(context, days)
-    return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state())}
+    notes = log_late_rows(context, days)
+    return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state()), "notes": notes}
 
 
 def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
@@ -109,7 +113,9 @@ def _night(context: Context, day: dt.date, options: Options) -> Night:
         version.refuse_trivial(was_promoted, f"through `fairops promote {version.version} --allow-trivial` first")
     earlier = [published] if options.shadow is not None else state.revisions(day)
     number = 1 + max((entry.revision for entry in earlier if entry), default=0)
-    return Night(day, version, published, options.shadow is not None, revision, number, len(state.erasures))
+    return Night(
+        day, version, published, options.shadow is not None, revision, number, len(state.erasures), options.keep_missing
+    )
 
 
 def _in_force(state: State, day: dt.date) -> int:

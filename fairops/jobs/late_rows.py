@@ -2,9 +2,8 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from contextlib import suppress
 
-from fairops.errors import FairopsError
+from fairops.errors import FairopsError, listed
 from fairops.jobs.context import Context
 from fairops.sqltext import literal, query
 from fairops.store.entries import LateRowsFound, Published
@@ -12,23 +11,30 @@ from fairops.store.state import State
 from fairops.warehouse.engines.engine import first_row
 from fairops.warehouse.opening import open_columns
 from fairops.warehouse.rows import NO_DAY, in_window
-from fairops.warehouse.sources.request import Window
+from fairops.warehouse.sources.request import NoRows, Window
 
 _BATCHES_LOOKED_AT = 7  # so that a night costs the same after a week as after a year
+_MOST_ROWS_ALWAYS_COMPARED = 100_000
 
 
-def log_late_rows(context: Context, applied: Sequence[dt.date]) -> None:
-    """Look at the batches before those just applied, and log what has changed about their late rows."""
+def log_late_rows(context: Context, applied: Sequence[dt.date]) -> list[str]:
+    """Log what has changed about the late rows of the batches before those just applied. Return any faults met."""
     config, log = context.config, context.store.log
     if not (config.batch_date or config.batches_have_own_place):
-        return
+        return []
+    faults = []
     earlier = [entry for entry in log.state().kept() if entry.date < applied[0]][-_BATCHES_LOOKED_AT:]
     found = dict.fromkeys(applied, 0)
     changed = [entry for entry in earlier if _may_have_changed(context, entry)]
     for entries in [[entry] for entry in changed] if config.batches_have_own_place else filter(None, [changed]):
-        # Tonight is published. A fault in an earlier date's rows is for that date's `apply` to report.
-        with suppress(FairopsError):
+        try:
             found |= _count_late_rows(context, entries)
+        except NoRows:
+            pass  # a source need not keep old batches
+        except FairopsError as error:  # tonight is published, so it must not fail for another date's rows
+            faults.append(
+                f"Late rows of {listed(entry.date for entry in entries)} may have been missed. {error.message}"
+            )
     revisions = {entry.date: entry.revision for entry in earlier}
 
     def entry_for(state: State) -> LateRowsFound | None:
@@ -40,6 +46,7 @@ def log_late_rows(context: Context, applied: Sequence[dt.date]) -> None:
         return LateRowsFound(rows=news) if news else None
 
     log.append(entry_for)
+    return faults
 
 
 def _may_have_changed(context: Context, entry: Published) -> bool:
@@ -49,8 +56,8 @@ def _may_have_changed(context: Context, entry: Published) -> bool:
     request = context.population.batch_request(Window(entry.date, entry.date), night=entry.date)
     try:
         digest = context.engine.listing_digest(request)
-    except FairopsError:
-        return False
+    except FairopsError as error:
+        return not isinstance(error, NoRows)
     known = entry.read[0].listing_digest if entry.read else None
     return digest is None or digest != known or entry.date in context.store.log.state().late_rows
 
@@ -66,7 +73,11 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
     late = dict.fromkeys((entry.date for entry in entries), 0)
     for entry in entries:
         # Fewer rows than were published can still be new ones, where the source keeps only what came last.
-        if sizes.get(entry.date, 0) not in (0, entry.rows):
+        size, is_quick = (
+            sizes.get(entry.date, 0),
+            config.batches_have_own_place or entry.rows <= _MOST_ROWS_ALWAYS_COMPARED,
+        )
+        if size and (size != entry.rows or is_quick):
             rows = context.population.night(entry.date, needs_groups=False)
             ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
             record = engine.parquet([str(context.store.path(entry.record))])

@@ -43,6 +43,7 @@ class Night:
     revision: Revision | None  # the permission to change issued decisions
     next_revision: int
     erasures: int  # how many the log had when the batch was read
+    keep_missing: bool  # published rows that the source no longer has stay as they are
 
     @property
     def stream(self) -> int | None:
@@ -68,7 +69,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
                 return night.published, "unchanged"
             if (columns := night.version.predictor.grouping.columns) != night.published.columns:
                 columns = []  # a repair with a version by other groups
-            changes = Changes(context.engine, str(earlier), str(draft.record), columns)
+            changes = Changes(context.engine, str(earlier), str(draft.record), columns, night.keep_missing)
             # The record is all that can tell an undated source from last night's, so it must follow that source.
             taken = ["added", "released", *["restated"] * is_undated(context, batch.rows)]
             status = _what_changes(night, night.published, changes, taken)
@@ -107,10 +108,16 @@ def _what_changes(night: Night, published: Published, changes: Changes, taken: l
     if upset := {kind: count for kind, count in changes.counts.items() if kind in ("flipped", "withdrawn")}:
         how = {"flipped": "would get another decision", "withdrawn": "are no longer in the source"}
         found = " and ".join(f"{count:,} {how[kind]}" for kind, count in upset.items())
+        remedy = "Restore the source, or correct the night with --revise --reason TEXT."
+        if "flipped" not in upset:
+            remedy = (
+                "If the source holds only a later delivery, add its rows with --keep-missing. Otherwise restore it, "
+                "or take those decisions back with --revise --reason TEXT."
+            )
         raise Refused(
             "would_change_decisions",
             f"Of the rows published for {night.day}, {found} (such as id {changes.examples[min(upset)]}).",
-            "Nothing was changed. Restore the source, or correct the night with --revise --reason TEXT.",
+            f"Nothing was changed. {remedy}",
         )
     return "extended" if changes.counts.keys() & taken else "unchanged"
 

@@ -42,7 +42,7 @@ def open_columns(engine: Engine, request: Request, may_lack: Collection[str] = (
         columns = Columns(engine, engine.open(request))
         if columns.table.files_lacking.keys() & names:  # their rows would fail the condition, and vanish
             _refuse_files_that_lack(_checking_its_dates(columns), names)
-        columns = columns.keeping(where.condition_sql(condition, setting, columns.in_condition))
+        columns = where.meeting(columns, condition, setting)
         _refuse_unless_it_runs(columns, setting)
     else:
         columns = Columns(engine, engine.open(request))
@@ -73,7 +73,7 @@ def _refuse_unless_it_runs(columns: Columns, setting: str) -> None:
     try:
         columns.engine.query(f"SELECT 1 AS one FROM {columns.sql} AS r LIMIT 1")
     except Refused as refusal:
-        remedy = f"Correct {setting}. Text goes in single quotes, and CAST(column AS type) gives a column another type."
+        remedy = f"Correct {setting}. Text goes in single quotes, and CAST(column AS DOUBLE) reads text as numbers."
         raise Refused("bad_config", f"{setting} does not run. {refusal.message}", remedy) from None
 
 

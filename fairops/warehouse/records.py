@@ -62,12 +62,13 @@ def with_chances(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
 class Changes:
     """A night decided again, against what was published."""
 
-    def __init__(self, engine: Engine, published: str, again: str, columns: Sequence[str]) -> None:
+    def __init__(self, engine: Engine, published: str, again: str, columns: Sequence[str], keep_missing: bool) -> None:
         self._published, self._again = engine.parquet([published]), engine.parquet([again])
         inputs = ["score", "person", "weight", *map(identifier, columns)]
         differ = " OR ".join(f"published.{name} IS DISTINCT FROM again.{name}" for name in inputs)
         compared = query("changes", published=self._published, again=self._again, inputs_differ=differ)
-        self.rows = engine.keep(f"SELECT * FROM ({compared}) AS c WHERE change IS NOT NULL")
+        counted = "change <> 'withdrawn'" if keep_missing else "change IS NOT NULL"
+        self.rows = engine.keep(f"SELECT * FROM ({compared}) AS c WHERE {counted}")
         tally = engine.query(f"SELECT change, count(*), min(id) FROM {self.rows} AS c GROUP BY change").rows()
         self.counts: dict[str, int] = {change: count for change, count, _ in sorted(tally)}
         self.examples: dict[str, str] = {change: example for change, _, example in tally}

@@ -55,7 +55,7 @@ def test_queries_for_outcomes_nights_and_readiness(warehouse, clean):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"driver": None}, 'Set scores.driver to "sqlite"'),
+        ({"driver": None, "where": None}, 'Set scores.driver to "sqlite"'),
         ({"driver": "snowflake"}, "pip install adbc-driver-snowflake"),
         ({"table": "nowhere"}, "no such table"),
         ({"source": "mistyped.db"}, "matches no file"),

@@ -290,3 +290,37 @@ def test_the_shared_null_marker(site):
     marked = (site.folder / "loans.csv").read_text().count(r"\N")
     assert version["data"]["left_out"] == {"missing_group": marked}
     assert not any("N" in group["group"]["race"] for group in version["groups"])
+
+
+def with_stray_quotes(separator):
+    notes = pl.col("id").replace_strict({20: '"Big Tom', 40: 'a screen of 15"'}, default="none")
+    return FRAME.with_columns(note=notes).write_csv(separator=separator, quote_style="never")
+
+
+def test_stray_quotes_swallow_no_rows(site, clean):
+    site.write("scores/a.csv", with_stray_quotes(","))
+    assert "a quote opens in one row" in site.refused("fit")["message"]
+    site.write("scores/a.csv", with_stray_quotes("\t"))
+    assert result(site) == clean
+
+
+def test_a_part_that_is_one_line_of_something_else(site):
+    site.write("scores/a.csv", CSV)
+    site.write("scores/b.csv", "ERROR: permission denied\n")
+    assert "b.csv holds one line" in site.refused("fit")["message"]
+
+
+def test_rows_above_the_header_are_no_titles(site):
+    header, *rows = CSV.splitlines(keepends=True)
+    site.write("scores/a.csv", b"".join([*rows[:5], header, *rows[5:]]))
+    assert "line 1 looks like a row of data" in site.refused("fit")["message"]
+
+
+@pytest.mark.parametrize(
+    ("other", "code"), [("./a.csv.bak", "mixed_files"), ("_delta_log/0.json", "inside_a_table"), ("._a.csv", None)]
+)
+def test_an_archive_is_held_to_the_rules_of_a_folder(site, clean, other, code):
+    with zipfile.ZipFile(site.write("scores/a.zip", b""), "w") as archive:
+        archive.writestr("./a.csv", CSV)
+        archive.writestr(other, CSV)
+    assert site.refused("fit")["code"] == code if code else result(site) == clean

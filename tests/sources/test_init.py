@@ -135,3 +135,32 @@ def test_no_keyword_is_dropped(fresh):
 def test_the_shared_inputs(fresh, name, source, expected):
     copy_of_input(fresh, name).config.unlink()
     assert written(fresh, source=source)["scores"].items() >= (expected | {"id": "application_id"}).items()
+
+
+@pytest.mark.parametrize("name", ["status", "decision", "action"])
+def test_it_asks_which_decision_accepts(fresh, name):
+    fresh.write("a.csv", PEOPLE.select("race", pl.col("label").alias(name), credit_score_type=pl.col("id") % 9))
+    assert "--accepted" in fresh.refused("init", "a.csv", "--decision", name)["remedy"]
+    assert "score" not in written(fresh, "--decision", name, "--accepted", 0)["scores"]
+
+
+def test_a_value_that_is_called_declined_is_declined(fresh):
+    fresh.write("a.csv", PEOPLE.select("race", status=pl.col("label").replace_strict({1: "Hired", 0: "Pending"})))
+    said = fresh.ok("init", "a.csv", "--declined", "Pending")["assumptions"]
+    assert "`status` = Pending means that the person was declined." in said
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["AWS_SECRET_ACCESS_KEY", "credential", "s3.secret-access-key", "sas_key", "adbc.sql.authorization_header"],
+)
+def test_it_writes_no_secret(fresh, option):
+    fresh.write("a.csv", PEOPLE)
+    assert "holds a password" in fresh.refused("init", "a.csv", "--option", f"{option}=hush")["message"]
+    assert "holds a password" in fresh.refused("init", "ann:hu/sh@account/db", "--driver", "snowflake")["message"]
+
+
+def test_it_quotes_nobody_from_a_file_of_words_with_no_header(fresh):
+    words = PEOPLE.select("race", pl.col("label").replace_strict({1: "taken", 0: "left"}))
+    fresh.write("a.csv", words.write_csv(include_header=False))
+    assert fresh.refused("init", "a.csv")["code"] == "no_header"

@@ -131,7 +131,28 @@ def test_late_rows_are_named_until_they_are_decided(live, layout):
         assert live.ok(*command)["late_rows"] == [{"date": str(day(0)), "rows": 777}]
         said = live.run(*command).out
         assert "777 rows" in said and f"fairops apply --date {day(0)}" in said
-    arrive("first", 0, 900, 0)
-    again = live.ok("apply", "--date", day(0))
+    flags = ["--keep-missing"] * (layout == "only what came last")
+    if flags:
+        assert "--keep-missing" in live.refused("apply", "--date", day(0))["remedy"]
+    again = live.ok("apply", "--date", day(0), *flags)
     assert (again["batches"][0]["changes"], again["late_rows"]) == ({"added": 777}, [])
+    assert again["batches"][0]["rows"] == 1677
     assert live.ok("status")["late_rows"] == live.ok("apply", "--date", day(1))["late_rows"] == []
+
+
+def test_late_rows_that_take_the_place_of_others_are_found(live):
+    frame = live.night(0)
+    live.apply(0)
+    live.write(f"scores/{day(0)}.parquet", frame.with_columns(pl.col("id") + 30))
+    live.night(1)
+    assert live.ok("apply", "--date", day(1))["late_rows"] == [{"date": str(day(0)), "rows": 30}]
+
+
+def test_late_rows_that_cannot_be_read_are_mentioned(live):
+    live.configure(batches={"source": "inbox/{date}"})
+    for offset in (0, 1):
+        live.write(f"inbox/{day(offset)}/a.csv", people(50, on=day(offset)))
+    live.apply(0)
+    live.write(f"inbox/{day(0)}/late.parquet", people(50, on=day(0), first_id=50))
+    [note] = live.ok("apply", "--date", day(1))["notes"]
+    assert str(day(0)) in note and "more than one kind" in note

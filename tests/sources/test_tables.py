@@ -238,3 +238,10 @@ def test_the_compas_months_from_a_delta_table(site, tmp_path):
     rows = {row["group"]["race"]: row for row in site.ok("audit")["tables"][0]["rows"]}
     assert (rows["African-American"]["count"], rows["Caucasian"]["count"]) == (3696, 2454)
     assert site.ok("verify")["decisions"] == 7214
+
+
+def test_a_zoned_text_between_plain_dates_is_not_pruned(live):
+    written = [str(day(-9)), f"{day(-1)} 23:30:00Z", str(day(0)), str(day(9))]
+    frame = people(4).with_columns(day=pl.Series(written))
+    Delta(live, frame).append(frame)
+    assert set(decisions(live.configure(timezone="Asia/Tokyo").apply(0))) == {"1", "2"}

@@ -120,6 +120,12 @@ THEIRS = {"Product Line": pl.lit("card"), "amount": pl.lit(900), "opened": pl.li
         "amount / 2 BETWEEN 500 AND 1e6",
         "opened > '2025-03-03' AND year(opened) = 2025",
         "live",
+        "amount > '1000'",
+        "amount IN ('10000', '7')",
+        "CAST(amount AS DOUBLE) > id + 1000",
+        "opened - INTERVAL 1 DAY > DATE '2025-03-03'",
+        "coalesce(amount, 0) > 1000",
+        "product_line = 'auto' AND score <= 1",
     ],
 )
 def test_rows_that_fail_where_do_not_exist(site, clean, kind, condition):
@@ -147,10 +153,36 @@ def test_batches_take_the_scores_where_unless_they_have_their_own(site):
     [
         ("prodct = 'auto'", "no column 'prodct' (scores.where)"),
         ("id > 1; DROP TABLE t", "not one SQL condition"),
-        ("id IN (SELECT 1)", "not one SQL condition"),
-        ("random() < 0.5", "not one SQL condition"),
-        ("nonsense(id)", "scores.where does not run"),
+        ("id IN (SELECT 1)", "cannot use (SELECT 1)"),
+        ("random() < 0.5", "cannot use RANDOM()"),
+        ("CAST(score AS INT) = 1", "cannot use CAST"),
+        ("\"group\" <> ''", "counts as NULL"),
+        ("id = 'seven'", "scores.where does not run"),
     ],
 )
 def test_a_bad_where_is_named(live, condition, named):
     assert named in live.configure(scores={"where": condition}).refused("fit")["message"]
+
+
+@pytest.mark.parametrize("condition", ["id <= label", "day >= '2025-03-04 12:00:00'"])
+def test_text_is_never_compared_by_its_spelling_in_place_of_its_value(site, condition):
+    site.configure(scores={"where": condition}).write("scores/a.csv", FRAME)
+    assert site.refused("fit")["code"] == "ambiguous_value"
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+@pytest.mark.parametrize("condition", ["product <> 'card'", "product IS NOT NULL", "code = '1'"])
+def test_empty_text_and_codes_mean_the_same_in_every_format(site, clean, kind, condition):
+    ours, theirs = (
+        FRAME.with_columns(product=pl.lit("auto"), code=1.0),
+        FRAME.with_columns(product=pl.lit(""), code=2.0),
+    )
+    site.write(f"scores/a.{kind}", pl.concat([ours, theirs]))
+    assert result(site.configure(scores={"where": condition})) == clean
+
+
+def test_a_group_that_is_a_flag_in_one_file_and_a_number_in_another(site):
+    flags = FRAME.with_columns(group=pl.col("group") == "Alder")
+    site.write("scores/a.parquet", flags.head(100))
+    site.write("scores/b.parquet", flags.tail(100).cast({"group": pl.Int8}))
+    assert "true or false in some files" in site.refused("fit")["message"]

@@ -22,7 +22,7 @@ _GOOD = (
 _BAD = (
     r"default\w*|delinq\w*|dlq\w*|recid\w*|reoffend\w*|fraud\w*|churn\w*|bad|charged|chargeoff|late|loss|foreclos\w*|"
     r"bankrupt\w*|attrition|terminated|fail\w*|denied|deny|declined?|reject(ed)?|refused|priced|arrest\w*|dropout|"
-    r"unpaid|unfavou?rable|risk|pd"
+    r"denial|adverse|unpaid|unfavou?rable|risk|pd"
 )
 _NEGATION = r"no|not|non|never|without|low|free"
 _NEITHER = r"withdr[ae]wn?|pending|incomplete|cancell?ed|unknown|in review|in progress"
@@ -37,21 +37,20 @@ def is_good(text: str) -> bool | None:
     return None if negated or good == bad else good
 
 
-def sort_values(columns: Columns, name: str, given: Answers, if_name_is_silent: bool | None, flag: str) -> Answers:
+def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answers:
     """Return the given lists, or lists that the column's name or its words settle."""
     if given.yes:
         return given
     spelled = {spellings.answer(value): str(value).strip() for value in sorted(columns.values(name), key=str)}
     words = {word: value for word, value in spelled.items() if word not in given.neither_words}
-    neither = [value for word, value in words.items() if re.fullmatch(_NEITHER, word)]
+    neither = [value for word, value in words.items() if re.fullmatch(_NEITHER, word) and word not in given.no_words]
     words = {word: value for word, value in words.items() if value not in neither}
     given = replace(given, neither=[*given.neither, *neither])
     if words.keys() <= {"0", "1"}:
-        one_is_good = if_name_is_silent if not _has_a_direction(name) else is_good(name)
-        if one_is_good is not None:
+        if (one_is_good := is_good(name)) is not None:
             return replace(given, yes=[int(one_is_good)])
     else:
-        meanings = {value: False if value in given.no else is_good(value) for value in words.values()}
+        meanings = {value: word not in given.no_words and is_good(value) for word, value in words.items()}
         if None not in meanings.values() and any(meanings.values()):
             yes = [value for value, good in meanings.items() if good]
             return replace(given, yes=yes, no=[value for value in meanings if value not in yes])
@@ -84,10 +83,6 @@ def higher_is_better(columns: Columns, name: str, score: str, good: str | None, 
 
 def describe_values(name: str, values: Sequence[Cell]) -> str:
     return f"`{name}` = {' or '.join(map(str, values))}"
-
-
-def _has_a_direction(name: str) -> bool:
-    return any(re.fullmatch(f"{_GOOD}|{_BAD}|{_NEGATION}", word) for word in re.findall(r"[a-z]+", name.lower()))
 
 
 def _rises_with(columns: Columns, score: str, good: str, groups: Sequence[str]) -> bool | None:

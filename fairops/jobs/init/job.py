@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from fairops.config.load import validated
-from fairops.config.secrets import shown
+from fairops.config.secrets import is_written_secret, shown
 from fairops.config.settings import Cell, Config, Scores, Source
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.check import check
@@ -69,8 +69,7 @@ def init(path: Path, flags: Flags, progress: Progress | None = None) -> Result:
 
 def _source_settings(source: Source, folder: Path) -> Result:
     location = str(source.source)
-    written = [location, *(f"{key}={value}" for key, value in source.options.items())]
-    if any(shown(each) != each for each in written):
+    if shown(location) != location or any(is_written_secret(*option) for option in source.options.items()):
         message = "The source holds a password, which would be written to the configuration."
         raise Refused("bad_config", message, "Write it as ${NAME}, in single quotes, and set that variable.")
     is_a_name = (source.driver and "sqlite" not in source.driver) or (source.table and source.format == "iceberg")
@@ -87,14 +86,14 @@ def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Result, Res
     given = replace(DECISIONS, yes=flags.accepted, no=flags.declined, neither=flags.undecided)
     in_words = roles.prediction and (flags.accepted or not _is_yes_or_no(columns, roles.prediction, given))
     if answered := roles.decision or (roles.prediction if in_words else None):
-        answers = sort_values(columns, answered, given, if_name_is_silent=True, flag="--accepted")
+        answers = sort_values(columns, answered, given, "--accepted")
         good = columns.answer(answered, answers)
         scores |= _lists(accepted=answers.yes, declined=answers.no, undecided=answers.neither)
     elif not given.are_default:
         raise Refused("bad_arguments", "--accepted lists values of a decision column.", "Name it with --decision.")
     if roles.label:
         given = replace(OUTCOMES, yes=flags.favorable, no=flags.unfavorable, neither=flags.pending)
-        answers = sort_values(columns, roles.label, given, if_name_is_silent=None, flag="--favorable")
+        answers = sort_values(columns, roles.label, given, "--favorable")
         good = columns.answer(roles.label, answers)
         outcomes = {"label": roles.label} | _lists(favorable=answers.yes, unfavorable=answers.no)
         outcomes |= {"unknown": list(map(_cell, answers.neither))} if answers.neither else {}
@@ -156,6 +155,8 @@ def _assumptions(config: Config) -> Iterator[str]:
         yield f"{describe_values(scores.prediction, yes)} means that the person should {means}."
     if scores.decision:
         yield f"{describe_values(scores.decision, decisions.yes)} means that the person was accepted."
+        if decisions.no:
+            yield f"{describe_values(scores.decision, decisions.no)} means that the person was declined."
         if decisions.neither:
             yield f"{describe_values(scores.decision, decisions.neither)} is no decision, and counts in no rate."
     if outcomes:

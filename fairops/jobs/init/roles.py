@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fairops.errors import Refused, listed
 from fairops.jobs.init.flags import Flags
+from fairops.sqltext import literal
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import plain_name
 from fairops.warehouse.engines.engine import first_row
@@ -51,7 +52,8 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
     key = flags.id or guess(_ID, lambda name: _can_be_an_id(columns, name))
     score, prediction, decision = flags.score, flags.prediction, flags.decision
     if not (score or prediction):
-        score = guess(_SCORE, lambda name: _is_graded(columns, name))
+        # Beside decisions made elsewhere, a name such as credit_score_type is likelier an input than their score.
+        score = guess(_SCORE[:1] if decision else _SCORE, lambda name: _is_graded(columns, name))
     has_scores = any(re.fullmatch("|".join(_SCORE), plain_name(name)) and _is_graded(columns, name) for name in free)
     if not (score or prediction or decision or has_scores):
         decision = guess(_DECISION)
@@ -60,7 +62,7 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
     needed = [] if score or prediction or decision else ["--score (or --decision, or --prediction for a yes/no score)"]
     if needed := needed + ([] if groups else ["--group"]):
         names = columns.table.names
-        if not groups and columns.table.read.format in ("csv", "workbook") and looks_like_a_row(names):
+        if not groups and columns.table.read.format in ("csv", "workbook") and _starts_with_a_row(columns):
             raise no_header(columns.source, len(names), columns.request)
         raise Refused(
             "missing_column",
@@ -69,6 +71,11 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
         )
     label = flags.label or guess(_LABEL, lambda name: _distinct(columns, name) <= 10)
     return Roles(key, date, score, prediction, decision, guess(_WEIGHT), groups, label)
+
+
+def _starts_with_a_row(columns: Columns) -> bool:
+    recurs = " OR ".join(f"{columns.text(name)} = {literal(name)}" for name in columns.table.columns)
+    return looks_like_a_row(columns.table.names) or columns.count_where(recurs or "FALSE") > 0
 
 
 def _can_be_an_id(columns: Columns, name: str) -> bool:

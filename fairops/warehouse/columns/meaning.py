@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from typing import Literal
 
 from fairops.core.groups import fold
 from fairops.errors import Refused
@@ -13,6 +14,8 @@ from fairops.warehouse.columns.conventions import Conventions, read_by_file
 from fairops.warehouse.engines.engine import Engine, offenders, row_count
 from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, Kind, Table
 
+# What a condition does with a column. A code is a whole number in quotes, which 1.0 also matches.
+Use = Literal["number", "date", "time", "truth", "text", "code", "unknown"]
 _MOST_ANSWERS = 1_000
 _PLAIN_CONDITION = Answers("true", "false", "empty", "are neither")
 
@@ -49,6 +52,10 @@ class Columns:
         if not (name and self.has(name)):
             return "''"
         stored = self._stored(name, "text", "whole", "float", "decimal", "boolean", "date")
+        kinds = {each.kind for each in stored}
+        if "boolean" in kinds and kinds & {"whole", "float", "decimal"}:
+            message = f"{self.source}: {name} is true or false in some files, and a number in others."
+            raise Refused("bad_column_type", message, "Store it in one way, so that each group has one name.")
         return _first_of([*map(_as_text, stored), "''"])
 
     def key(self, name: str | None, refuse_rounded: bool = True) -> tuple[str, bool]:
@@ -114,7 +121,7 @@ class Columns:
             raise Refused("bad_label", message, "Name a column of decisions or outcomes, such as 1 and 0.")
         return found["value"].drop_nulls().to_list()
 
-    def in_condition(self, name: str, use: str) -> str:
+    def in_condition(self, name: str, use: Use) -> str:
         """A column of `where`. Text takes the type of what it is compared with."""
         stored = self.table.columns[name]
         if use == "date":
@@ -125,8 +132,12 @@ class Columns:
             return stored[0].sql
         if use == "number":
             return self.number(name, strict=True)
-        texts = [_as_text(each) if each.typed else spellings.trimmed(each.sql) for each in stored]
-        return _first_of(texts)
+        if use == "time" or (use == "unknown" and not all(each.typed and each.kind == "text" for each in stored)):
+            role = "a time of day" if use == "time" else "another column, and may hold numbers, dates or words"
+            message = f"{self.source}: {name} is stored as text, and is compared with {role}."
+            raise Refused("ambiguous_value", message, "Give the column its type in the source.")
+        read = spellings.key if use == "code" else spellings.trimmed
+        return f"nullif({read(_first_of([*map(_as_text, stored)]))}, '')"
 
     def count_where(self, condition: str) -> int:
         return row_count(self.engine, f"(SELECT 1 AS one FROM {self.sql} AS r WHERE {condition})")

@@ -1,46 +1,59 @@
-"""A source's `where`, as SQL that picks the same rows whether its columns are typed or are text."""
+"""A source's `where`, as SQL that picks the same rows on every engine, whether its columns are typed or are text."""
 
 import re
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Iterator
 
 import sqlglot
 from sqlglot import exp
 
 from fairops.errors import Refused
+from fairops.warehouse.columns.meaning import Columns, Use
 
-Use = Literal["number", "date", "truth", "as stored"]
-
-_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_ARITHMETIC = (
-    exp.Add,
-    exp.Sub,
-    exp.Mul,
-    exp.Div,
-    exp.IntDiv,
-    exp.Mod,
-    exp.Neg,
-    exp.Abs,
-    exp.Round,
-    exp.Floor,
-    exp.Ceil,
-)
-_DATE_PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day, exp.DayOfWeek, exp.Extract)
-# Each of these could pick other rows for a job's checks than for its decisions.
-_UNSTEADY = (exp.Query, exp.Rand, exp.Uuid, exp.CurrentTimestamp, exp.CurrentTime, exp.Window, exp.AggFunc)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
+_DATE_PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day)
+_OF_TEXT = (exp.Like, exp.ILike, exp.Lower, exp.Upper, exp.Trim, exp.Length)
+_ORDERINGS = (exp.GT, exp.GTE, exp.LT, exp.LTE, exp.Between)
+_COMPARISONS = (*_ORDERINGS, exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Is)
+_VALUES = (exp.Column, exp.Identifier, exp.Literal, exp.Boolean, exp.Null, exp.Interval, exp.Var, exp.DataType)
+# Anything else can differ between engines, as rounding does, or between a job's checks and its decisions.
+_ALLOWED = (
+    *_ARITHMETIC, *_DATE_PARTS, *_OF_TEXT, *_COMPARISONS, *_VALUES,
+    exp.And, exp.Or, exp.Not, exp.Paren, exp.Coalesce, exp.Cast,
+)  # fmt: skip
+_CASTS: dict[str, Use] = {"double": "number", "date": "date", "text": "text"}
 
 
 def columns_in(condition: str, setting: str) -> list[str]:
     return list(dict.fromkeys(column.name for column in _parse(condition, setting).find_all(exp.Column)))
 
 
-def condition_sql(condition: str, setting: str, read: Callable[[str, Use], str]) -> str:
-    """Return the condition with each column replaced by `read` of its name and of what it is compared with."""
-    tree = exp.Paren(this=_parse(condition, setting))
-    uses = [(column, _use_of(column)) for column in tree.find_all(exp.Column)]
-    for column, use in uses:
-        column.replace(exp.Var(this=f"({read(column.name, use)})"))
-    return tree.sql("duckdb", comments=False)
+def meeting(columns: Columns, condition: str, setting: str) -> Columns:
+    """Return the rows that meet the condition. Each part of an AND only judges the rows that those before it kept."""
+    for part in _joined_by_and(_parse(condition, setting)):
+        tree = exp.Paren(this=part.copy())
+        for column, use in [(column, _use_of(column)) for column in tree.find_all(exp.Column)]:
+            column.replace(exp.Var(this=f"({_read(columns, column.name, use, setting)})"))
+        columns = columns.keeping(tree.sql("duckdb", comments=False))
+    return columns
+
+
+def _read(columns: Columns, name: str, use: Use, setting: str) -> str:
+    try:
+        return columns.in_condition(name, use)
+    except Refused as refusal:
+        refusal.remedy += (
+            f" In {setting}, CAST(column AS DOUBLE), AS DATE or AS TEXT says what a column of text holds, "
+            "and a column of true and false stands alone."
+        )
+        raise
+
+
+def _joined_by_and(node: exp.Expr) -> Iterator[exp.Expr]:
+    if isinstance(node := node.unnest(), exp.And):
+        yield from _joined_by_and(node.left)
+        yield from _joined_by_and(node.right)
+    else:
+        yield node
 
 
 def _parse(condition: str, setting: str) -> exp.Expr:
@@ -49,38 +62,72 @@ def _parse(condition: str, setting: str) -> exp.Expr:
     except sqlglot.errors.SqlglotError:
         statements = []
     tree = statements[0] if len(statements) == 1 else None
-    if not isinstance(tree, exp.Condition) or tree.find(*_UNSTEADY):
+    if not isinstance(tree, exp.Condition):
         raise Refused(
             "bad_config",
             f"{setting} is not one SQL condition on a row's own columns.",
-            "Write it as after WHERE, such as product = 'auto' AND amount >= 1000, with no subquery and nothing "
-            "random. Put a column's name in double quotes if it has spaces or is a keyword.",
+            "Write it as after WHERE, such as product = 'auto' AND amount >= 1000. "
+            "Put a column's name in double quotes if it has spaces or is a keyword.",
         )
+    for node in tree.walk():
+        if not isinstance(node, _ALLOWED) or (isinstance(node, exp.Cast) and not _type_of(node)):
+            raise Refused(
+                "bad_config",
+                f"{setting} cannot use {node.sql('duckdb')[:60]}, which may not pick the same rows everywhere.",
+                "Keep to comparisons, LIKE, arithmetic and the functions in docs/sources.md, "
+                "or compute a column for it in the source or in a query.",
+            )
+        is_empty_text = isinstance(node, exp.Literal) and node.is_string and not node.name.strip()
+        if is_empty_text and any(isinstance(other, exp.Column) for other in _beside(node)):
+            message = f"{setting} has '', and empty text counts as NULL, since CSV cannot tell the two apart."
+            raise Refused("bad_config", message, "Write IS NULL or IS NOT NULL.")
     return tree
 
 
-def _use_of(column: exp.Column) -> Use:
-    node: exp.Expr = column
+def _beside(node: exp.Expr) -> list[exp.Expr]:
+    return [other.unnest() for other in node.parent.iter_expressions() if other is not node] if node.parent else []
+
+
+def _use_of(node: exp.Expr) -> Use:
+    """Return what a value must be, going by what is done with it."""
     while isinstance(node.parent, exp.Paren):
         node = node.parent
-    parent = node.parent
+    parent, beside = node.parent, _beside(node)
     if parent is None or isinstance(parent, exp.Connector | exp.Not):
         return "truth"
     if isinstance(parent, _DATE_PARTS):
         return "date"
-    beside = [other.unnest() for other in parent.iter_expressions() if other is not node]
-    if isinstance(parent, _ARITHMETIC) and not parent.find(exp.Interval):
+    if isinstance(parent, _OF_TEXT):
+        return "text"
+    if isinstance(parent, exp.Cast | exp.Add | exp.Sub) and (use := _type_of(parent)):
+        return use
+    if isinstance(parent, _ARITHMETIC):
         return "number"
-    if not isinstance(parent, exp.Predicate | exp.Coalesce) or isinstance(parent, exp.Like | exp.ILike):
-        return "as stored"
-    if any(isinstance(other, exp.Boolean) for other in beside):
+    if isinstance(parent, exp.Is) and isinstance(beside[0], exp.Null):
+        return "text"
+    texts = [other.name for other in beside if other.is_string]
+    if texts and isinstance(parent, _ORDERINGS) and all(re.fullmatch(r"-?\d+(\.\d+)?", text) for text in texts):
+        return "number"
+    if texts and all(re.fullmatch(r"-?\d+", text) for text in texts):
+        return "code"
+    found = next(filter(None, map(_type_of, beside)), None)
+    return found or (_use_of(parent) if isinstance(parent, exp.Coalesce) else "unknown")
+
+
+def _type_of(value: exp.Expr) -> Use | None:
+    if isinstance(value, exp.Boolean):
         return "truth"
-    if any(map(_is_date, beside)):
-        return "date"
-    return "number" if any(other.is_number or isinstance(other, _ARITHMETIC) for other in beside) else "as stored"
-
-
-def _is_date(value: exp.Expr) -> bool:
     if isinstance(value, exp.Cast):
-        return value.is_type("date")
-    return bool(value.find(exp.CurrentDate) or (value.is_string and _ISO_DAY.fullmatch(value.name)))
+        if value.this.is_string and value.is_type("timestamp", "timestampntz", "timestamptz"):
+            return "time"
+        return _CASTS.get(value.to.sql("duckdb").lower())
+    if isinstance(value, exp.Add | exp.Sub):
+        is_of_dates = any(isinstance(each, exp.Interval) for each in value.iter_expressions())
+        return "date" if is_of_dates or (_type_of(value.left) == "date" != _type_of(value.right)) else None
+    if value.is_string:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d.*", value.name):
+            return "time"
+        return "date" if re.fullmatch(r"\d{4}-\d\d-\d\d", value.name) else "text"
+    if value.is_number or isinstance(value, (*_ARITHMETIC, *_DATE_PARTS, exp.Length)):
+        return "number"
+    return "text" if isinstance(value, _OF_TEXT) else None

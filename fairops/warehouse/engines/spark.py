@@ -186,7 +186,7 @@ class Spark:
 
     def _fixed(self, frame: Any, request: Request) -> Part:
         columns = _columns(frame)
-        if dates := date_range(request, {each.name: each.kind for each in columns}, lambda column: [None]):
+        if dates := date_range(request, {each.name: each.kind for each in columns}, lambda column: [(None, None)]):
             day = frame[_quoted(dates.column)]
             # As text, which Spark reads in the column's own type, and not in the zone of this machine.
             frame = frame.where(day.isNull() | (day >= str(dates.low))) if dates.low else frame

@@ -25,6 +25,7 @@ _NULLS = ("", r"\N", r"\\N")  # MySQL and Hive write the second, and Snowflake m
 _HIVE_SEPARATOR = "\x01"  # also Athena's. The sniffer does not try it.
 _SEPARATORS = (_HIVE_SEPARATOR, "\t", "|", ";", ",")
 _ONLY_SPACES = re.compile(r"^ +$", re.MULTILINE)  # DuckDB passes over an empty line, but takes this for a short row
+_STRAY_QUOTES = "a quote opens in one row and closes in a later one"
 _NUMBER_OR_DATE = re.compile(r"[+-]?[\d.,/: -]*\d%?")
 
 
@@ -45,7 +46,7 @@ def stage_csv(
     """Write the wanted columns to `target`, as c0, c1, ... by their position. Return None if the file holds nothing."""
     text = target.with_suffix(".csv")
     with _plain_errors(name, request):
-        _transcode(path, encoding, text)
+        has_quotes = _transcode(path, encoding, text)
         with text.open(encoding="utf-8") as lines:
             head = list(islice(lines, _HEAD_LINES))
         if not "".join(head).strip():
@@ -56,8 +57,9 @@ def stage_csv(
     positions = _wanted_positions(layout, request)
 
     def copy(source: Path, escape: str) -> None:
+        is_one_row = _is_one_row(layout) if has_quotes and source == text else "TRUE"
         with _plain_errors(name, request):
-            _copy_rows(connection, source, layout, escape, positions, target)
+            _copy_rows(connection, source, layout, escape, positions, is_one_row, target)
 
     try:
         copy(text, escape='"')
@@ -89,12 +91,15 @@ def no_header(name: str, cells: int, request: Request) -> Refused:
     )
 
 
-def _transcode(path: str, encoding: str | None, target: Path) -> None:
-    """One pass through Python's codecs settles the encoding, the BOM and mixed line endings."""
+def _transcode(path: str, encoding: str | None, target: Path) -> bool:
+    """One pass through Python's codecs settles the encoding, the BOM and line endings. Return if it met a quote."""
+    has_quotes = False
     encoding = "utf-8-sig" if (encoding or "utf8").lower().replace("-", "") == "utf8" else encoding
     with Path(path).open(encoding=encoding) as original, target.open("w", encoding="utf-8", newline="\n") as copy:
         while chunk := original.read(1 << 16) + original.readline():
             copy.write(_ONLY_SPACES.sub("", chunk) if contains(chunk, " \n") or chunk[-1] == " " else chunk)
+            has_quotes = has_quotes or '"' in chunk
+    return has_quotes
 
 
 def _layout(
@@ -117,9 +122,22 @@ def _layout(
     reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
     layout = Layout(separator, header := next(reader), start + reader.line_num)
     if wanted and not likeness(start)[0]:
-        recurs = any(cell and cell == own for row in reader for cell, own in zip(row, header, strict=False))
+        rows = [row for row in reader if any(row)]
+        recurs = any(cell and cell == own for row in rows for cell, own in zip(row, header, strict=False))
         if recurs or looks_like_a_row(header):
             raise no_header(name, len(header), request)
+        if not rows:
+            message = f"{name} holds one line, which names none of the configured columns."
+            raise Refused(
+                "bad_file", message, "It may be an error message or cut short. Deliver it again, or remove it."
+            )
+    for number, title in enumerate(csv.reader(head[:start], delimiter=separator), 1):
+        filled = sum(bool(cell.strip()) for cell in title)
+        if len(title) == len(header) and filled > max(2, len(header) * 2 / 3) and looks_like_a_row(title):
+            message = (
+                f"{name}, line {number} looks like a row of data, and stands above the header in line {start + 1}."
+            )
+            raise Refused("bad_file", message, "Move the header to the top. If that line is a title, remove it.")
     return layout
 
 
@@ -150,6 +168,7 @@ def _copy_rows(
     layout: Layout,
     escape: str,
     positions: Sequence[int],
+    is_one_row: str,
     target: Path,
 ) -> None:
     cells = [f"c{index}" for index in range(len(layout.names))]
@@ -163,6 +182,7 @@ def _copy_rows(
         header_line=layout.lines_before_rows,
         cells=", ".join(f"{cell}: 'VARCHAR'" for cell in cells),
         has_text=" OR ".join(f"trim({cell}) <> ''" for cell in cells),
+        is_one_row=is_one_row,
         is_no_header=" OR ".join(
             f"{_without_bom(cell)} <> {literal(name)}" for cell, name in zip(cells, layout.names, strict=True)
         ),
@@ -170,6 +190,18 @@ def _copy_rows(
     # polars writes text faster than DuckDB. A stream that fails keeps its connection, so each has its own.
     stream = pl.scan_arrow_c_stream(connection.cursor().sql(rows))
     stream.sink_parquet(target, compression="uncompressed", statistics=False)
+
+
+def _is_one_row(layout: Layout) -> str:
+    """Return SQL that fails on a quoted cell whose every line is a whole row: two stray quotes have joined them."""
+    cells, separator = [f"c{index}" for index in range(len(layout.names))], literal(layout.separator)
+    has_break = " OR ".join(f"contains({cell}, chr(10))" for cell in cells)
+    filled = [f"coalesce({cell}, '')" for cell in cells]
+    row = f"concat_ws({separator}, {', '.join(filled)})"
+    is_whole = f"lambda line: line = '' OR len(string_split(line, {separator})) = {len(cells)}"
+    all_are_whole = f"list_bool_and(list_transform(string_split({row}, chr(10)), {is_whole}))"
+    refusal = f"CASE WHEN {all_are_whole} THEN error({literal(_STRAY_QUOTES)}) ELSE TRUE END"
+    return f"CASE WHEN {has_break} THEN {refusal} ELSE TRUE END" if len(cells) > 1 else "TRUE"
 
 
 def _without_bom(cell: str) -> str:
@@ -216,9 +248,10 @@ def _plain_errors(name: str, request: Request) -> Iterator[None]:
             raise explained(error, name) from None
         line = re.search(r"Error on Line: (\d+)", str(error))
         cells = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", str(error))
+        cause = f": the header has {cells[1]} cells and this row has {cells[2]}" if cells else ""
+        cause = f": {_STRAY_QUOTES}" if _STRAY_QUOTES in str(error) else cause
         raise Malformed(
             "bad_file",
-            f"{name}{f', line {line[1]}' if line else ''} is not well-formed CSV"
-            + (f": the header has {cells[1]} cells and this row has {cells[2]}." if cells else "."),
-            "Quote values that hold the separator, remove notes and totals, and check that the file is whole.",
+            f"{name}{f', line {line[1]}' if line else ''} is not well-formed CSV{cause}.",
+            "Quote values that hold a separator or a quote, remove notes and totals, and check that the file is whole.",
         ) from None

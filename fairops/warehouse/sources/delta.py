@@ -83,13 +83,13 @@ class DeltaSnapshot:
         ends = [f"{column} {sign} {_literal(end)}" for sign, end in ((">=", dates.low), ("<", dates.high)) if end]
         return f"({' AND '.join(ends)}) OR {column} IS NULL" if ends else None
 
-    def _extremes(self, column: str) -> list[object]:
+    def _extremes(self, column: str) -> list[tuple[object, object]]:
         files = self._file_statistics
         if f"partition.{column}" in files:
-            return files[f"partition.{column}"].drop_nulls().to_list()
+            return [(value, value) for value in files[f"partition.{column}"].drop_nulls()]
         if f"min.{column}" not in files:
-            return [None]
-        return [*files[f"min.{column}"], *files[f"max.{column}"]]
+            return [(None, None)]
+        return list(zip(files[f"min.{column}"], files[f"max.{column}"], strict=True))
 
     @cached_property
     def _file_statistics(self) -> pl.DataFrame:

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import filetype
 
 from fairops.errors import Refused
+from fairops.warehouse.sources.markers import TABLE_FORMATS
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.storage import Scratch
 
@@ -61,7 +62,7 @@ def unpack(path: str, name: str, request: Request, scratch: Scratch) -> Iterator
     if f".{kind}" not in _COMPRESSED and (kind != "zip" or is_workbook):
         yield Unpacked(path, name, _format_of(path, name, suffix, request))
         return
-    for member, copy in _extract(path, name, kind, scratch):
+    for member, copy in _extract(path, name, kind, request, scratch):
         shown = f"{name} ({member})" if member else name
         yield Unpacked(str(copy), shown, _format_of(str(copy), shown, _suffix(member or Path(name).stem), request))
 
@@ -112,7 +113,9 @@ def _other_title(suffix: str, head: bytes, found: str | None) -> str | None:
     return by_start or (f"a file of type {found}" if found else None)
 
 
-def _extract(path: str, name: str, kind: str | None, scratch: Scratch) -> list[tuple[str | None, Path]]:
+def _extract(
+    path: str, name: str, kind: str | None, request: Request, scratch: Scratch
+) -> list[tuple[str | None, Path]]:
     """Return each member's name and a copy of it. A compressed file has one member, with no name."""
     from xopen import xopen
 
@@ -125,18 +128,30 @@ def _extract(path: str, name: str, kind: str | None, scratch: Scratch) -> list[t
                 shutil.copyfileobj(packed, plain, 1 << 20)
             return [(None, copy)]
         with zipfile.ZipFile(path) as archive:
-            for member in sorted(archive.infolist(), key=lambda each: each.filename):
-                if member.is_dir() or any(part.startswith(("_", ".")) for part in member.filename.split("/")):
-                    continue
+            for member in _data_members(archive, name, request):
                 with archive.open(member) as packed, (copy := scratch("")).open("wb") as plain:
                     shutil.copyfileobj(packed, plain, 1 << 20)
-                copies.append((member.filename, copy))
+                copies.append((member, copy))
     except Exception as error:  # each codec has errors of its own
-        if isinstance(error, OSError) and error.errno:
+        if isinstance(error, Refused) or (isinstance(error, OSError) and error.errno):
             raise
         cause = "is locked with a password" if "password" in str(error) else f"is not a whole {kind} file"
         raise Refused("bad_file", f"{name} {cause}.", "Deliver it again, whole and with no password.") from None
     return copies
+
+
+def _data_members(archive: zipfile.ZipFile, name: str, request: Request) -> list[str]:
+    """An archive is held to the rules of a folder."""
+    paths = {member: PurePosixPath(member).parts for member in archive.namelist() if not member.endswith("/")}
+    for kind in TABLE_FORMATS:
+        if any(kind.is_marked_by(parts) is not None for parts in paths.values()):
+            message = f"{name} holds {kind.title}, whose files include rows that were deleted or replaced."
+            raise Refused("inside_a_table", message, f"Unpack it, and set {request.setting('source')} to its folder.")
+    members = sorted(member for member, parts in paths.items() if not any(part[0] in "_." for part in parts))
+    if any(map(has_data_suffix, members)) and (odd := [each for each in members if not has_data_suffix(each)]):
+        message = f"{name} holds files of more than one kind, such as {odd[0]}."
+        raise Refused("mixed_files", message, "Pack it again without the others, or unpack it and name the right ones.")
+    return members
 
 
 def _other_format(name: str, title: str) -> Refused:

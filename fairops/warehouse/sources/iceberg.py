@@ -126,13 +126,13 @@ class IcebergSnapshot:
             self._plans[dates] = list({task.file.file_path: task for task in found}.values())
         return self._plans[dates]
 
-    def _extremes(self, column: str) -> Iterator[object]:
+    def _extremes(self, column: str) -> Iterator[tuple[object, object]]:
         field = self._table.schema().find_field(column)
         assert isinstance(field.field_type, types.PrimitiveType)
         for task in self._plan(None):
-            for bounds in (task.file.lower_bounds, task.file.upper_bounds):
-                bound = (bounds or {}).get(field.field_id)
-                yield from_bytes(field.field_type, bound) if bound else None
+            bounds = [(each or {}).get(field.field_id) for each in (task.file.lower_bounds, task.file.upper_bounds)]
+            lowest, highest = (from_bytes(field.field_type, bound) if bound else None for bound in bounds)
+            yield lowest, highest
 
 
 class BucketFileIO(PyArrowFileIO):

@@ -29,7 +29,7 @@ def wanted_columns(names: Sequence[str], asked: Iterable[str], every_column: boo
 
 
 def date_range(
-    request: Request, kinds: dict[str, Kind], extremes: Callable[[str], Iterable[object]]
+    request: Request, kinds: dict[str, Kind], extremes: Callable[[str], Iterable[tuple[object, object]]]
 ) -> DateRange | None:
     """Return a range that holds every row of the requested dates, or None if none can be known.
 
@@ -57,14 +57,15 @@ def date_range(
         return between(lambda day: dt.datetime.combine(day, dt.time.min, ZoneInfo(request.timezone)).astimezone(dt.UTC))
     if kind not in ("text", "whole") or request.settings.date_format not in (None, "%Y-%m-%d", "%Y%m%d"):
         return None
-    seen = set(map(str, extremes(column)))
+    ends = {(str(lowest), str(highest)) for lowest, highest in extremes(column)}
+    seen = {value for pair in ends for value in pair}
 
     def all_are(pattern: str) -> bool:
         return all(re.fullmatch(pattern, value) for value in seen)
 
     if all_are(r"\d{8}"):
         return between(lambda day: int(f"{day:%Y%m%d}") if kind == "whole" else f"{day:%Y%m%d}")
-    if all_are(_ISO_DAY):
+    if all_are(_ISO_DAY) and all(lowest == highest for lowest, highest in ends):
         return between(str)
-    # A time may have a zone, and its date can then be two days from the business date.
+    # A value may have a time and a zone, and its date can then be two days from the business date.
     return between(str, margin=2) if all_are(f"{_ISO_DAY}.*") else None
