@@ -86,7 +86,7 @@ def test_help_loads_no_engine():
 def test_a_column_of_nulls_is_held_and_128_bit_ids_keep_their_coin():
     frame = people(2000)
     predictor = fairops.fit(frame, score="score", label="label", groups="group")
-    held = predictor.decide(frame.with_columns(group=None), id="id", salt="x")["held"]
+    held = predictor.decide(frame.with_columns(group=None), id="id", salt="x", max_held_share=1)["held"]
     assert set(held) == {"missing_group"}
     coins = [predictor.decide(frame.cast({"id": kind}), id="id", salt="x")["coin"] for kind in (pl.Int64, pl.UInt128)]
     assert coins[0].equals(coins[1]) and coins[0].count()

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, cast
 import polars as pl
 
 from fairops.config.load import validated
-from fairops.config.settings import Cell, Config, Merges
+from fairops.config.settings import ApplySettings, Cell, Config, Merges
 from fairops.errors import Refused, missing_extra
 from fairops.jobs.in_memory import TABLE, decide_table, fit_table
 from fairops.jobs.versions import described
@@ -67,6 +67,7 @@ class Predictor:
         person: str | None = None,
         model: str | None = None,
         unknown_group: Literal["hold", "fail", "group_blind"] = "hold",
+        max_held_share: float = ApplySettings().max_held_share,
         allow_trivial: bool = False,
     ) -> Frame:
         """One row for each of the frame's, in its order: id, score, groups, probability, coin, decision, held."""
@@ -85,7 +86,7 @@ class Predictor:
             "person": person,
             "model": model,
         }
-        config = _config(scores, apply={"unknown_group": unknown_group})
+        config = _config(scores, apply={"unknown_group": unknown_group, "max_held_share": max_held_share})
         table = _as_polars(frame, [id, person, model, meaning.score, meaning.prediction, *meaning.groups])
         return _like(frame, decide_table(config, table, self._version, salt))
 

@@ -93,10 +93,8 @@ def status(result: Result) -> None:
     say(*(f"Version {each['version']} follows from {each['effective']}." for each in result["scheduled_promotions"]))
     if last := result["last_night"]:
         held = f" ({_counted(last['held_by_reason'])})" if last["held"] else ""
-        say(
-            f"Last night: {last['date']}, {last['rows']:,} rows, {last['accepted']:,} accepted, "
-            f"{last['held']:,} held{held}."
-        )
+        accepted = "since purged" if last["accepted"] is None else f"{last['accepted']:,} accepted"
+        say(f"Last night: {last['date']}, {last['rows']:,} rows, {accepted}, {last['held']:,} held{held}.")
         missing = result["missing_nights"]
         say(f"Missing nights: {listed(reversed(missing))}." if missing else "No night is missing.")
     else:
@@ -126,6 +124,7 @@ def purged(result: Result) -> None:
 def erased(result: Result) -> None:
     done = f"Erased {result['rows']:,} rows in {result['batches']:,} dates. Have the sources erase the person too."
     say(_only_planned(result) if result["dry_run"] else done)
+    say_notes(result["notes"])
 
 
 def withdrawn(result: Result) -> None:

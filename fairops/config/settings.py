@@ -23,8 +23,9 @@ RESERVED_NAMES = {"id", "person", "score", "weight", "probability", "coin", "dec
 
 DEFAULT_UNKNOWN = (
     "Decline to self-identify", "Declined to self-identify", "Decline to state", "Decline to answer",
-    "Prefer not to say", "Prefer not to answer", "I do not wish to answer",
-    "Not provided", "Not specified", "Not disclosed", "Unknown", "NULL",
+    "Decline to self identify", "Declined to self identify", "Declined to state", "Declined to answer", "Declined",
+    "Prefer not to say", "Prefer not to answer", "I do not wish to answer", "I don't wish to answer",
+    "Not provided", "Not specified", "Not disclosed", "Undisclosed", "Unspecified", "Unknown", "NULL",
 )  # fmt: skip
 _NULL_MARKERS = (r"\N", r"\\N")  # of MySQL, Hive and Snowflake, which survive a conversion to Parquet
 

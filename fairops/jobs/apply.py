@@ -15,6 +15,7 @@ from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
+from fairops.store.tally import tally_of
 from fairops.store.version import Version
 from fairops.values import Result
 from fairops.warehouse.batch import Batch, read_batch
@@ -109,6 +110,7 @@ def _night(context: Context, day: dt.date, options: Options) -> Night:
     version.refuse_other_meaning(context.config)
     revision = Revision(options.by, options.reason) if options.revise else None
     if options.version is not None and options.version != (published and published.version):
+        state.refuse_rejected(version.version)
         was_promoted = any(each.entry.version == version.version for each in state.promotions)
         version.refuse_trivial(was_promoted, f"through `fairops promote {version.version} --allow-trivial` first")
     earlier = [published] if options.shadow is not None else state.revisions(day)
@@ -166,9 +168,10 @@ def _described(context: Context, entry: Published, version: Version) -> Result:
     files = context.store.files
     facts = entry.model_dump(
         mode="json",
-        include={"date", "version", "revision", "shadow", "rows", "accepted", "randomized", "changes", "read"},
+        include={"date", "version", "revision", "shadow", "rows", "changes", "read"},
     )
     return facts | {
+        **tally_of(context.store, entry).as_dict(),
         "held": sum(entry.held.values()),
         "held_by_reason": entry.held,
         "decisions": None if entry.shadow else files.location(feed_key(entry.date)),

@@ -1,9 +1,11 @@
 """Whether a date's batch is there yet."""
 
 import datetime as dt
+from collections.abc import Sequence
 
 from fairops.errors import TryLater
 from fairops.jobs.context import Context
+from fairops.store.entries import Published
 from fairops.warehouse.arrival import arrived_rows
 from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.records import holds_same_rows
@@ -27,6 +29,13 @@ def wait_if_stale(context: Context, rows: Rows, day: dt.date, shadow: int | None
     others = [entry for entry in context.store.log.state().kept(shadow) if entry.date != day]
     if not (is_undated(context, rows) and others):
         return
+    _wait_if_held_by(context, rows, others, day)
+    # An earlier record has lost the people who were erased since, and a stale source has not.
+    if (rest := context.without_erased(rows, None)) is not rows:
+        _wait_if_held_by(context, rest, others, day)
+
+
+def _wait_if_held_by(context: Context, rows: Rows, others: Sequence[Published], day: dt.date) -> None:
     size = row_count(context.engine, rows.sql)
     for entry in [entry for entry in others if entry.rows == size][-_STALE_CANDIDATES:]:
         if holds_same_rows(context.engine, rows, str(context.store.path(entry.record))):

@@ -47,11 +47,16 @@ def audit(
     ratios = Ratios(_reference(reference, measured), exclude_small, measured.not_stated)
     context.progress("Writing the report")
     full = _edition(context, asked, subject, measured, ratios)
-    public = full if (shown := publishable(measured)) is measured else _edition(context, asked, subject, shown, ratios)
+    shown = publishable(
+        measured, subject, lambda rest: measure(context, transcript, rest, asked.threshold, measured.cells.grouping)
+    )
+    public = full if shown is measured else _edition(context, asked, subject, shown, ratios, full.result)
     return full.result | write_folders(context, subject, transcript, full, public, publish_small)
 
 
-def _edition(context: Context, asked: Asked, subject: Subject, measured: Measured, ratios: Ratios) -> Edition:
+def _edition(
+    context: Context, asked: Asked, subject: Subject, measured: Measured, ratios: Ratios, full: Result | None = None
+) -> Edition:
     counts = [counts_of(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
     usable = measured.basis.labels == "usable"
     result: Result = {
@@ -67,7 +72,7 @@ def _edition(context: Context, asked: Asked, subject: Subject, measured: Measure
     ranking = rank_within_groups(counts[0]) if counts and measured.basis.labels != "selective" else None
     result["subject"]["backward_auc"] = ranking.auc if ranking and ranking.is_backward else None
     result["notes"] = [*subject.notes, *_notes(context, subject, measured, result["tables"], ratios)]
-    result["findings"] = audit_findings(result)
+    result["findings"] = audit_findings(result, full)
     page = audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
     law = law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
     return Edition(result, page, law, measured)
@@ -86,7 +91,7 @@ def _described(context: Context, asked: Asked, subject: Subject, measured: Measu
     dates = f", {first} to {last}" if first else ""
     held = frame.filter(decision_code=HELD).group_by("held").agg(pl.col("people").sum()).sort("held")
     # Less the rows that are shown, these totals would give away the others.
-    has_totals = not any(measured.withheld)
+    has_totals, rows = not any(measured.withheld), int(frame["row_count"].sum())
     return {
         "kind": subject.kind,
         "description": f"{subject.description}{dates}.",
@@ -96,9 +101,10 @@ def _described(context: Context, asked: Asked, subject: Subject, measured: Measu
         "last_date": _text(last),
         "as_of": str(asked.as_of or context.config.today()),
         "matured_by": _text(subject.matured_by),
-        "rows": int(frame["row_count"].sum()),
+        "rows": rows,
         "people": _people(frame),
-        "rows_per_person": int(frame["row_count"].sum()) / (int(frame["row_count"].sum()) - subject.repeats),
+        "left_out": headcount(measured.left_out),
+        "rows_per_person": rows / max(rows - subject.repeats, 1),
         "held": {reason: headcount(people) for reason, people in held.rows()} if has_totals else None,
         "labels": measured.basis.labels,
         "labelled": _people(frame.filter(pl.col("label_code") < UNLABELLED)) if has_totals else None,

@@ -40,16 +40,22 @@ class Measured:
     withheld: Sequence[Sequence[str]]  # for each cell, the kinds of figure that are not to be shown
     split_by_version: Sequence[int]  # the cells that may be shown so finely
     split_by_month: Sequence[int]
+    left_out: float = 0.0  # people of very small cells, who are in no figure
 
 
-def measure(context: Context, transcript: Transcript, subject: Subject, threshold: float | None) -> Measured:
+def measure(
+    context: Context, transcript: Transcript, subject: Subject, threshold: float | None, under: Grouping | None = None
+) -> Measured:
+    """`under` keeps the cells of an earlier measurement, also those that now have nobody."""
     config, columns = context.config, context.config.scores.groups
     grouping_of = partial(
         Grouping.of, columns=columns, missing=UNKNOWN, merge=config.groups.merge, unknown=config.no_group_answers
     )
     with transcript.hiding_scores(but=threshold):
         scores, banding, binned = _scores(context, subject, grouping_of) if subject.scored else (None, None, False)
-    cells = count_cells(context.engine, subject.rows, subject.final, banding, grouping_of)
+    cells = count_cells(
+        context.engine, subject.rows, subject.final, banding, (lambda _: under) if under else grouping_of
+    )
     if cells.frame.is_empty():
         raise Refused("no_rows", f"{subject.rows.name} has no rows to audit.", "Check the source, --from and --to.")
     (sums,) = cluster_sums(context.engine, subject.rows, cells.grouping, BY_LABEL_AND_DECISION, subject.repeats > 0)

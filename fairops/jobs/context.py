@@ -49,9 +49,9 @@ class Context:
     def population(self) -> "Population":
         from fairops.warehouse.population import Population
 
-        return Population(self.engine, self.config, self._without_erased)
+        return Population(self.engine, self.config, self.without_erased)
 
-    def _without_erased(self, rows: "Rows", day: dt.date | None) -> "Rows":
+    def without_erased(self, rows: "Rows", day: dt.date | None) -> "Rows":
         from fairops.warehouse.erased import leave_out
 
         erased = erased_people(self.store)

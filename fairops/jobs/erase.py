@@ -35,7 +35,8 @@ def erase(
     store, state = context.store, context.store.log.state()
     if not (person and reason.strip()):
         raise Refused("bad_arguments", "An erasure needs a person and a reason.", "Give both, with --reason TEXT.")
-    if re.search(rf"(?<!\w){re.escape(person)}(?!\w)", reason):
+    name = re.compile(rf"(?<!\w){re.escape(person)}(?!\w)")
+    if name.search(reason):
         message = "The reason names the person, and the log keeps it for good."
         raise Refused("bad_arguments", message, "Nothing was erased. Refer to the request instead, as by its ticket.")
     token = token_of(erasure_key(store), person) if state.entries else None
@@ -61,6 +62,11 @@ def erase(
         "batches": len(dates),
         "smoothed_versions": traces.versions,
         "dry_run": dry_run,
+        "notes": [
+            f"The reason in entry {number} of the log seems to name this person, and no entry can be changed."
+            for number, entry in enumerate(state.entries, 1)
+            if name.search(getattr(entry, "reason", None) or "")
+        ],
     }
     result["plan"] = (
         f"This erases for good that person's {result['rows']:,} rows in {len(dates):,} dates, with their decisions in "
@@ -91,7 +97,7 @@ def erase(
             by=who(by),
             reason=reason,
             replaced=replaced,
-            removed=traces.counts,
+            removed=[*traces.counts, *(entry.tally.key for entry, _ in found if entry.tally)],
             totals=totals,
         )
 
@@ -148,8 +154,5 @@ def _without(
 
 
 def _totals(record: pl.LazyFrame) -> Totals:
-    rows, accepted, randomized = (
-        record.select(pl.len(), pl.col("decision").sum(), pl.col("coin").count()).collect().row(0)
-    )
     held = record.drop_nulls("held").group_by("held").len().sort("held").collect()
-    return Totals(rows=rows, accepted=accepted, randomized=randomized, held=dict(held.rows()))
+    return Totals(rows=record.select(pl.len()).collect().item(), held=dict(held.rows()))

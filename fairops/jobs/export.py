@@ -23,6 +23,7 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
     version, scores = context.store.own_version(number), context.config.scores
     version.refuse_other_meaning(context.config)
+    context.store.log.state().refuse_rejected(number)
     was_promoted = any(each.entry.version == number for each in context.store.log.state().promotions)
     version.refuse_trivial(allow_trivial or was_promoted, "--allow-trivial")
     if scores.id is None or (version.data.model and not scores.model):

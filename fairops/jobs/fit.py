@@ -10,6 +10,7 @@ from fairops.config.load import overridden
 from fairops.config.settings import FitSettings
 from fairops.core.derive import Derivation
 from fairops.core.evidence import evidence_for
+from fairops.core.smoothing import smooth
 from fairops.jobs.aggregate import Aggregate, aggregate, stash
 from fairops.jobs.context import Context
 from fairops.jobs.notes import notes_on
@@ -34,7 +35,12 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
     identity = _identity(draft)
     known = _with_identity(store.log.state(), identity)
     if known is None:
-        counts = stashed or stash(context, counted)
+        # The source may still hold people whom the store has purged.
+        first, purged_before = counted.data.first_date, store.log.state().history_purged_before
+        if smoothed := bool(first and first < purged_before and not counted.data.epsilon):
+            counts = stash(context, Aggregate(smooth(counted.counts), counted.data))
+        else:
+            counts = stashed or stash(context, counted)
         # A tiny group's thresholds are its members' scores, and its rates their outcomes.
         folder = f"{RESTRICTED}/versions" if counted.counts.has_small_group else "versions"
         attempts: list[Stored] = []
@@ -45,10 +51,10 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
             number = len(state.versions) + 1
             text = json.dumps(draft.but(version=number).as_dict(), indent=1, ensure_ascii=False)
             attempts.append(store.keep_bytes(f"{folder}/{number:04}-{unique()}.json", text.encode()))
-            return Fitted(version=number, identity=identity, file=attempts[-1], counts=counts)
+            return Fitted(version=number, identity=identity, file=attempts[-1], counts=counts, smoothed=smoothed)
 
         entry = store.log.append(entry_for)
-        for lost in attempts[:-1] if entry else [*attempts, *([] if stashed else [counts])]:
+        for lost in attempts[:-1] if entry else [*attempts, *([] if counts == stashed else [counts])]:
             store.files.delete(lost.key)
         if entry:
             return describe(context, entry.version) | {"new": True}

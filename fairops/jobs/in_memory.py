@@ -9,11 +9,11 @@ from fairops.config.settings import Config
 from fairops.jobs.aggregate import aggregate
 from fairops.jobs.context import Context, opened
 from fairops.jobs.fit import drafted
-from fairops.jobs.recording import placements_of
+from fairops.jobs.recording import placements_of, refuse_too_many_held
 from fairops.rule.expression import record_of
 from fairops.store.parquet import as_text
 from fairops.store.version import Version
-from fairops.warehouse.batch import Batch, refuse_unusable_ids
+from fairops.warehouse.batch import Batch, refuse_bad_ids
 from fairops.warehouse.columns.names import position_of
 from fairops.warehouse.engines.duckdb import DuckDB
 from fairops.warehouse.population import Population
@@ -30,13 +30,15 @@ def fit_table(config: Config, table: pl.DataFrame) -> Version:
 def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: str) -> pl.DataFrame:
     with _reading(config, table) as context:
         rows = context.population.night(config.today(), needs_groups=not version.predictor.group_blind)
-        refuse_unusable_ids(context.engine, rows, str(config.scores.id))
+        refuse_bad_ids(context.engine, rows, str(config.scores.id))
         batch = Batch.of(context.engine, rows, has_person=bool(config.scores.person))
         version.refuse_other_model(batch.models, TABLE, "model=")
         stream = context.engine.stream(batch.select("line")).sort("line")
         placements = placements_of(context, version, batch)
         record = record_of(stream, version.predictor, placements, salt)
         decided = as_text(record.drop("id", "person", "weight")).collect()
+        held = dict(decided["held"].drop_nulls().value_counts().sort("held").rows())
+        refuse_too_many_held(context, batch, len(decided), held)
     own_ids = table.to_series(position_of(str(config.scores.id), table.columns, TABLE) or 0)
     return decided.insert_column(0, own_ids.alias("id"))
 

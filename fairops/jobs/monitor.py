@@ -101,7 +101,7 @@ def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: in
         name = f"date={day}/{unique()}.parquet"
         files = (
             store.keep_bytes(f"{RESTRICTED}/monitor/{name}", counts),
-            store.keep_bytes(f"monitor/runs/{name}", table),
+            store.keep_bytes(f"{RESTRICTED}/runs/{name}", table),
         )
     run = Monitored(
         date=day,

@@ -31,9 +31,8 @@ def promote(
         # A retry must not stack a second promotion, which the next rollback would then spend itself on.
         if latest and latest.version == number and _repeats(latest, effective, start):
             return None
-        if (rejection := state.rejections.get(number)) and not reason:
-            message = f"Version {number} was rejected by {rejection.by}: {rejection.reason}"
-            raise Refused("rejected", message, "Check the number. To promote it all the same, say why with --reason.")
+        if not reason:
+            state.refuse_rejected(number)
         if start and state.next_date and start < state.next_date:
             raise Refused(
                 "backdated",
@@ -69,9 +68,10 @@ def rollback(context: Context, by: str | None = None, reason: str | None = None)
         # The promotion before may itself start later, and then an older one covers the days until it does.
         *earlier, _ = state.standing
         covering = [each for each in earlier if each.covers(state.next_date or context.config.today())]
-        return RolledBack(
-            version=(covering or earlier)[-1].entry.version, effective=state.next_date, by=who(by), reason=reason
-        )
+        number = (covering or earlier)[-1].entry.version
+        state.refuse_rejected(number)
+        context.store.own_version(number)
+        return RolledBack(version=number, effective=state.next_date, by=who(by), reason=reason)
 
     entry = context.store.log.append(entry_for)
     assert entry is not None

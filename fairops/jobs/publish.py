@@ -8,20 +8,20 @@ from typing import Literal
 from fairops.errors import Refused
 from fairops.jobs.arrival import is_undated
 from fairops.jobs.context import Context, who
-from fairops.jobs.recording import Draft, Recorder
+from fairops.jobs.recording import Draft, Recorder, refuse_too_many_held
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.parquet import holds, scan
 from fairops.store.salt import Salt
-from fairops.store.state import State
+from fairops.store.state import State, files_of
 from fairops.store.store import Store
+from fairops.store.tally import Tally
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
 from fairops.warehouse.records import Changes
 
 Status = Literal["published", "unchanged", "extended", "revised"]
-_HELD_ROWS_ALWAYS_ALLOWED = 20
 
 
 class Moved(Exception):
@@ -49,9 +49,9 @@ class Night:
     def stream(self) -> int | None:
         return self.version.version if self.shadow else None
 
-    def key(self, name: str) -> str:
+    def key(self, name: str, suffix: str = "parquet") -> str:
         area = f"shadow/version={self.stream}" if self.shadow else "records"
-        return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{unique()}.parquet"
+        return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{unique()}.{suffix}"
 
 
 def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Status]:
@@ -77,16 +77,19 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
                 return night.published, status
             if status == "extended":
                 draft = recorder.rewrite(changes.extended_record(taken), batch)
-        _refuse_too_many_held(context, batch, draft)
-        revision = night.revision if changes else None
+        withdrawn = not night.shadow and night.day in store.log.state().withdrawals
+        if withdrawn and not night.revision:
+            _refuse_what_was_withdrawn(store, night, draft)
+        refuse_too_many_held(context, batch, draft.rows, draft.held)
+        revision = night.revision if changes or withdrawn else None
+        tally = Tally(accepted=draft.accepted, randomized=draft.randomized)
         entry = Published(
             date=night.day,
             revision=night.next_revision,
             version=night.version.version,
             shadow=night.shadow,
             rows=draft.rows,
-            accepted=draft.accepted,
-            randomized=draft.randomized,
+            tally=store.keep_bytes(night.key("tally", "json"), tally.model_dump_json().encode()),
             held=draft.held,
             changes=changes.counts if changes else {},
             changed_ids=store.keep(night.key("changes"), recorder.listing(changes.listing())) if changes else None,
@@ -122,15 +125,15 @@ def _what_changes(night: Night, published: Published, changes: Changes, taken: l
     return "extended" if changes.counts.keys() & taken else "unchanged"
 
 
-def _refuse_too_many_held(context: Context, batch: Batch, totals: Draft) -> None:
-    held, most = sum(totals.held.values()), context.config.apply.max_held_share
-    if held > _HELD_ROWS_ALWAYS_ALLOWED and held > most * totals.rows:
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in totals.held.items())
+def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None:
+    """A range or a scheduler's retry would otherwise undo a withdrawal, and nobody would know."""
+    state = store.log.state()
+    withdrawal, earlier = state.withdrawals[night.day], state.revisions(night.day)[-1]
+    if draft.rows == earlier.rows and holds(store.path(earlier.record), scan(draft.record)):
         raise Refused(
-            "too_many_held",
-            f"{batch.rows.name}: {held:,} of {totals.rows:,} rows would be held ({reasons}), "
-            f"more than apply.max_held_share = {most:g}.",
-            "Nothing was published. Correct the source, refit if there is a new group, or raise the setting.",
+            "withdrawn",
+            f"These very decisions of {night.day} were withdrawn by {withdrawal.by}: {withdrawal.reason}",
+            "Nothing was published. Correct the source, or publish them all the same with --revise --reason TEXT.",
         )
 
 
@@ -140,7 +143,7 @@ def _commit(store: Store, night: Night, salt: Salt, entry: Published, feed: Path
             return _if_unmoved(state, night, salt, entry)
         except (Moved, Refused):
             # Only here is it certain that no entry names these files. A failed write may have landed.
-            for unused in filter(None, (entry.record, entry.changed_ids)):
+            for unused in files_of(entry):
                 store.files.delete(unused.key)
             raise
 

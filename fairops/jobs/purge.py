@@ -61,7 +61,7 @@ def purge(
         made.extend(replaced.values())
         # Purged dates can never be decided, so dates that were never published stay open.
         closed = max(days) + dt.timedelta(days=1) if days else state.purged_before
-        return Purged(before=closed, by=who(by), reason=reason, replaced=replaced, removed=found.counts)
+        return Purged(before=closed, asked=before, by=who(by), reason=reason, replaced=replaced, removed=found.counts)
 
     # Logged first: after a crash the rows are unreachable, and the same command finishes erasing them.
     entry = store.log.append(entry_for)

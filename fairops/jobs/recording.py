@@ -1,5 +1,6 @@
 """Writing a night's record and feed: by polars here, or by Spark's executors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
@@ -21,6 +22,8 @@ from fairops.warehouse.sources.request import source_changed
 
 if TYPE_CHECKING:
     from fairops.warehouse.engines.spark import Spark
+
+_HELD_ROWS_ALWAYS_ALLOWED = 20
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,18 @@ def placements_of(context: Context, version: Version, batch: Batch) -> list[Plac
             'Nothing was published. Correct them, refit, or set apply.unknown_group to "hold".',
         )
     return placements
+
+
+def refuse_too_many_held(context: Context, batch: Batch, rows: int, by_reason: Mapping[str, int]) -> None:
+    held, most = sum(by_reason.values()), context.config.apply.max_held_share
+    if held > _HELD_ROWS_ALWAYS_ALLOWED and held > most * rows:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in by_reason.items())
+        raise Refused(
+            "too_many_held",
+            f"{batch.rows.name}: {held:,} of {rows:,} rows would be held ({reasons}), "
+            f"more than apply.max_held_share = {most:g}.",
+            "Nothing was published. Correct the source, refit if there is a new group, or raise the setting.",
+        )
 
 
 def _draft(record: Path, feed: Path | None, totals: pl.DataFrame) -> Draft:

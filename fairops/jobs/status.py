@@ -7,6 +7,7 @@ from fairops.jobs.dates import scheduled
 from fairops.jobs.versions import version_in_force
 from fairops.limits import MAX_DATES_IN_RANGE
 from fairops.store.state import State
+from fairops.store.tally import tally_of
 from fairops.values import Result
 
 
@@ -32,7 +33,8 @@ def status(context: Context, as_of: dt.date | None = None) -> Result:
             if (start := each.entry.effective or upcoming) > upcoming and state.in_force(start) is each.entry
         ],
         "last_night": last
-        and last.model_dump(mode="json", include={"date", "version", "revision", "rows", "accepted"})
+        and last.model_dump(mode="json", include={"date", "version", "revision", "rows"})
+        | {"accepted": tally_of(context.store, last).accepted}
         | {"held": sum(last.held.values()), "held_by_reason": last.held},
         "missing_nights": [str(day) for day in missing],
         "withdrawn_nights": [str(day) for day in sorted(state.withdrawals)],

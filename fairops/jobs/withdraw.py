@@ -9,6 +9,7 @@ from fairops.store.entries import Withdrawn
 from fairops.store.feed import repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
+from fairops.store.tally import tally_of
 from fairops.values import Result
 
 
@@ -30,7 +31,8 @@ def withdraw(
     if day not in state.live and day not in state.withdrawals:
         raise Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
     night, changed = state.revisions(day)[-1], day in state.live
-    plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {night.accepted:,} of them acceptances."
+    accepted = tally_of(store, night).accepted
+    plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {accepted:,} of them acceptances."
     result = {"date": str(day), "revision": night.revision, "rows": night.rows, "plan": plan, "dry_run": dry_run}
     if dry_run:
         return result | {"changed": False, "notes": []}

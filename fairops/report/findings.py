@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fairops.core.audit.rates import FRACTIONS
 from fairops.core.criteria import RATES
 from fairops.errors import listed
+from fairops.limits import LEAST_CELL
 from fairops.report import words
 from fairops.report.parts import finding
 from fairops.values import Result
@@ -18,20 +19,42 @@ _NO_LABELS = {
     "accepted_only": "Outcomes are seen for accepted people only",
     "selective": 'Who has an outcome depends on the score or the decision, although observed_for is "everyone"',
 }
+_ENOUGH_TO_NAME = 2 * LEAST_CELL
 _ORDER = ("attention", "unmeasured", "info")
 
 
-def audit_findings(audit: Result) -> list[Result]:
-    """What needs a look comes first, and of that, the group that fares worst on the best evidence."""
+def audit_findings(audit: Result, full: Result | None = None) -> list[Result]:
+    """What needs a look comes first, and of that, the group that fares worst on the best evidence.
+
+    `full` is the same audit with nothing withheld, if this one withholds something.
+    """
     subject = audit["subject"]
     found = list(_on_a_backward_score(subject))
     for table in sorted(audit["tables"], key=lambda table: min(map(_harm, _compared(table)), default=(4, 0.0))):
         found += _on_impact(table)
+    for table, in_full in zip(audit["tables"], full["tables"], strict=True) if full else ():
+        found += _on_what_is_withheld(table, in_full)
     found += [*_on_the_people(subject), *_on_promises(audit["promises"])]
     for table in audit["tables"]:
         found += [*_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
         found += _on_the_score(table)
     return sorted(found, key=lambda each: _ORDER.index(each["level"]))
+
+
+def _on_what_is_withheld(table: Result, in_full: Result) -> Iterator[Result]:
+    """Withholding must not pass for a clean result. Of a small group, even this much would tell too much."""
+    failing = [
+        words.name(row["group"])
+        for row, whole in zip(table["rows"], in_full["rows"], strict=True)
+        if row["selected"] is None and whole["count"] >= _ENOUGH_TO_NAME * whole["design_effect"]
+        if whole["below_four_fifths"] and whole["significant"]
+    ]
+    if failing:
+        yield finding(
+            "attention",
+            f"By {words.columns(table['by'])}, the impact ratio is under four fifths, and the rate significantly "
+            f"lower, for {listed(failing)}. The figures are withheld to protect a smaller group.",
+        )
 
 
 def _on_a_backward_score(subject: Result) -> Iterator[Result]:
@@ -53,12 +76,20 @@ def _on_the_people(subject: Result) -> Iterator[Result]:
             f"{_NO_LABELS[subject['labels']]}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}",
         )
     covered = f"The audit covers {words.people(subject['people'])} people"
+    if subject["rows_per_person"] > 1:
+        covered += f", counting each person once for each of their rows ({subject['rows_per_person']:.3g} on average)"
     if subject["labelled"] is not None:
         covered += f", and {words.people(subject['labelled'])} have a final outcome"
     if subject["immature"]:
         recent = words.people(subject["immature"])
         covered += f". {recent} are too recent for a final outcome, and count towards selection only"
     yield finding("info", f"{covered}.")
+    if subject["left_out"]:
+        yield finding(
+            "unmeasured",
+            f"{words.people(subject['left_out'])} more, in combinations of under {LEAST_CELL} people, are left out of "
+            "every figure, so that no difference between the tables gives them away.",
+        )
     if subject["held"]:
         reasons = (f"{words.people(n)} for {reason.replace('_', ' ')}" for reason, n in subject["held"].items())
         yield finding("unmeasured", f"Held people have no decision, and count towards no rate: {listed(reasons)}.")

@@ -27,6 +27,7 @@ class Fitted(Entry):
     identity: str
     file: Stored
     counts: Stored
+    smoothed: bool = False  # from the start, as the counts include dates that were purged
 
 
 class Promoted(Entry):
@@ -55,10 +56,11 @@ class Published(Entry):
     version: int
     shadow: bool
     rows: int
-    accepted: int
-    randomized: int
     held: dict[str, int]  # by reason
     record: Stored
+    tally: Stored | None = None  # under restricted/: less the tally of another revision, it is one person's decision
+    accepted: int | None = None  # format 1 kept the tally here
+    randomized: int | None = None
     columns: list[str]  # the protected ones
     weighted: bool
     salt: str  # a keyed fingerprint
@@ -133,15 +135,14 @@ class Rewritten(Entry):
 
 class Purged(Rewritten):
     kind: Literal["purge"] = "purge"
-    before: dt.date
+    before: dt.date  # the first date that can still be decided
+    asked: dt.date | None = None  # --before, which may be later
     by: str
     reason: str | None
 
 
 class Totals(Value):
     rows: int
-    accepted: int
-    randomized: int
     held: dict[str, int]
 
 

@@ -4,7 +4,7 @@ from fairops.core.drift.disclosure import publishable_checks
 from fairops.store import monitoring
 from fairops.store.entries import Migrated, Monitored, Stored
 from fairops.store.feed import repair_feed
-from fairops.store.files import unique
+from fairops.store.files import RESTRICTED, unique
 from fairops.store.store import Store
 
 
@@ -24,7 +24,8 @@ def migrate(store: Store) -> None:
             checks = monitoring.read_checks(store.path(run.checks))
             observed = monitoring.read_observed(store.path(run.counts))
             table = monitoring.checks_table(publishable_checks(checks, observed))
-            replaced[run.checks.key] = store.keep_bytes(f"monitor/runs/date={run.date}/{unique()}.parquet", table)
+            key = f"{RESTRICTED}/runs/date={run.date}/{unique()}.parquet"
+            replaced[run.checks.key] = store.keep_bytes(key, table)
         if state.runs[run.shadow].get(run.date) is run:
             table = store.path(replaced[run.checks.key]).read_bytes()
             store.files.write(monitoring.checks_key(run.date, run.shadow), table)

@@ -56,6 +56,7 @@ class State:
         self.delivered: dict[str, set[str]] = defaultdict(set)  # targets, by message
         self.late_rows: dict[dt.date, int] = {}  # that are in the source, and not decided yet
         self.purged_before = dt.date.min
+        self.history_purged_before = dt.date.min  # also of dates that were never published
         self.erasures: list[Erased] = []
         self.removed: set[str] = set()  # keys of files that must be gone
         self.smoothed: set[int] = set()  # versions whose exact counts are gone
@@ -71,6 +72,7 @@ class State:
         match entry:
             case Fitted():
                 self.versions[entry.version] = entry
+                self.smoothed |= {entry.version} if entry.smoothed else set()
             case Promoted():
                 self.promotions.append(Promotion(entry))
                 self.rejections.pop(entry.version, None)
@@ -95,6 +97,7 @@ class State:
                     self.queued.pop(entry.message, None)
             case Purged():
                 self.purged_before = max(self.purged_before, entry.before)
+                self.history_purged_before = max(self.history_purged_before, entry.asked or entry.before)
                 self.late_rows = {day: rows for day, rows in self.late_rows.items() if day >= self.purged_before}
             case Erased():
                 self.erasures.append(entry)
@@ -144,6 +147,14 @@ class State:
                 "List them with `fairops versions`, or make one with `fairops fit`.",
             )
         return self.versions[version]
+
+    def refuse_rejected(self, version: int) -> None:
+        if rejection := self.rejections.get(version):
+            raise Refused(
+                "rejected",
+                f"Version {version} was rejected by {rejection.by}: {rejection.reason}",
+                f"Choose another version, or overrule that with `fairops promote {version} --reason TEXT`.",
+            )
 
     def _publish(self, entry: Published) -> None:
         self.batches[entry.version if entry.shadow else None][entry.date] = entry

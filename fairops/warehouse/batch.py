@@ -59,11 +59,11 @@ def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batc
     if config.scores.id is None:
         raise Refused("bad_config", "Deciding a batch needs each row's id.", "Set scores.id to a unique column.")
     rows = arrived_rows(population, day, needs_groups)
-    _refuse_bad_ids(engine, rows, config.scores.id)
+    refuse_bad_ids(engine, rows, config.scores.id)
     return Batch.of(engine, population.with_groups(rows, required=needs_groups), bool(config.scores.person))
 
 
-def refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
+def _refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
     if nameless := offenders(engine, rows.where("id IS NULL").sql, rows.places):
         raise Refused(
             "missing_id",
@@ -74,18 +74,18 @@ def refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
         raise rounded_ids(rows.name, column, *rounded)
 
 
-def _refuse_bad_ids(engine: Engine, rows: Rows, column: str) -> None:
+def refuse_bad_ids(engine: Engine, rows: Rows, column: str) -> None:
     # Text is costly to read, so one pass looks for every fault: a missing or rounded id repeats an extra empty one.
     usable = f"CASE WHEN id IS NULL OR {has_exponent('id')} THEN '' ELSE id END"
     padded = f"(SELECT {usable} AS id FROM {rows.sql} AS r UNION ALL SELECT '' AS id)"
     repeats = engine.repeats(rows.sql if rows.whole_ids else padded, "id")
     if repeats or rows.whole_ids:
-        refuse_unusable_ids(engine, rows, column)
+        _refuse_unusable_ids(engine, rows, column)
     if repeats:
         twice = f"id IN (SELECT id FROM {rows.sql} AS r GROUP BY id HAVING count(*) > 1)"
         count, where = offenders(engine, rows.where(twice).sql, rows.places) or (0, "")
         raise Refused(
             "duplicate_id",
             f"{rows.name}: {count:,} rows share their {column} with another row{where}.",
-            "Nothing was published. Remove the duplicates, or set scores.id to a unique column.",
+            "Nothing was published. Remove the duplicates, or name a unique column as the id.",
         )

@@ -35,6 +35,7 @@ def expected_outcome(folder):
 
 
 @pytest.mark.parametrize(("first_seed", "machine_zone"), [(0, "America/Los_Angeles"), (1000, "Pacific/Auckland")])
+@pytest.mark.integration
 def test_any_layout_on_a_machine_in_any_zone(tmp_path, first_seed, machine_zone):
     seeds = range(first_seed, first_seed + int(os.environ.get("FAIROPS_TEST_LAYOUTS", 15)))
     sites = [Layout(seed).write(Site(tmp_path / str(seed))) for seed in seeds]

@@ -17,7 +17,7 @@ from tests.sources.support import FRAME, NIGHT, result
 from tests.support import day, decisions, people, shared
 
 EXTRA = people(30, seed=5, on=NIGHT, first_id=900)
-WITH_EXTRA = pl.concat([EXTRA, FRAME])
+WITH_EXTRA = pl.concat([EXTRA, FRAME]).rechunk()  # deltalake writes chunks in any order
 
 
 class Delta:
@@ -222,6 +222,7 @@ def test_other_table_formats_are_named(site, marker, named, source):
     assert named in site.configure(scores={"source": source}).refused("fit")["message"]
 
 
+@pytest.mark.integration
 def test_the_compas_months_from_a_delta_table(site, tmp_path):
     frame = pl.read_csv(shared("compas.csv")).with_columns(pl.col("month").str.to_date())
     for _, month in sorted(frame.partition_by("month", as_dict=True).items()):

@@ -19,6 +19,7 @@ from fairops.limits import LEAST_CELL
 Mask = NDArray[np.bool_]
 Figures = Literal["decisions", "outcomes", "scoring rate"]  # withholding decisions withholds all
 _ZERO = 1e-9
+_SLIGHT_PART = 0.05
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,23 @@ def choose_withheld(samples: Sequence[Sample], breakdowns: Sequence[Breakdown], 
         with_total = np.vstack([rows, np.ones(len(samples))])
         withheld["scoring rate"] = as_sets(*_protect(with_total, sizes, cost, cells, np.r_[dropped, False]))
     return Withheld(withheld)
+
+
+def choose_left_out(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) -> list[int]:
+    """Return small cells that are better left out of every figure than protected by withholding large ones.
+
+    Those are the cells that are a slight part of each large row, and those with an unknown value, which the
+    difference between two tables' totals would give away whatever else is withheld.
+    """
+    small = {cell for cell, sample in enumerate(samples) if 0 < sample.people < LEAST_CELL * sample.design_effect}
+    in_every_table, weighty = set(small), set()
+    for each in breakdowns if small else ():
+        in_every_table &= {cell for cells in each.members for cell in cells}
+        for cells, size in zip(each.members, each.sizes, strict=True):
+            few = small.intersection(cells)
+            if len(few) < len(cells) and sum(samples[cell].people for cell in few) > _SLIGHT_PART * size:
+                weighty |= few
+    return sorted(small - (weighty & in_every_table))
 
 
 def sizes_behind_decisions(decisions: Floats) -> Floats:

@@ -59,11 +59,12 @@ def can_be_reference(share: Share, everyone: float) -> bool:
 
 
 def impacts(
-    shares: Sequence[Share], excluded: Sequence[bool], candidates: Sequence[int], named: int | None
+    shares: Sequence[Share], excluded: Sequence[bool], candidates: Sequence[int], named: int | None, unseen: int = 0
 ) -> tuple[list[Result], int | None]:
     """Return a row for each share, and the index of the one that they are compared with.
 
-    That is the named one, or else the highest of the `candidates`.
+    That is the named one, or else the highest of the `candidates`. `unseen` groups are withheld, and still count
+    among the comparisons, so that withholding makes no claim stronger.
     """
     taking_part = [index for index, share in enumerate(shares) if share.whole and not excluded[index]]
     candidates = [index for index in candidates if index in taking_part]
@@ -72,13 +73,14 @@ def impacts(
     if base is None or not shares[base].part:
         return [dict(_NO_IMPACT) for _ in shares], None
     compared = {*taking_part, base}
+    groups = len(compared) + unseen
     # These hold for all groups together, so also for a reference that was picked after looking.
     ends = {
-        index: share_interval(float(each.part), float(each.whole), each.design_effect, ERROR / len(compared)) or (0, 1)
+        index: share_interval(float(each.part), float(each.whole), each.design_effect, ERROR / groups) or (0, 1)
         for index, each in enumerate(shares)
         if index in compared
     }
-    tests = len(compared) - 1 if named is not None else math.comb(len(compared), 2)
+    tests = groups - 1 if named is not None else math.comb(groups, 2)
     floor, ceiling = ends[base]
     rows = [dict(_NO_IMPACT) for _ in shares]
     for index in compared:

@@ -44,5 +44,6 @@ def _rows(
             {"by": " / ".join(breakdown.by), "group": group}
             | dict(zip(names, figures, strict=True))
             | {"excluded": excluded[index], "unknown": headcount(breakdown.unknown), "withheld": hidden[index]}
+            | {"left_out": headcount(breakdown.left_out[index])}
         )
     return rows

@@ -83,6 +83,7 @@ class Breakdown:
     sizes: list[float]
     withheld: Sequence[Sequence[str]]  # the kinds of figure that are not to be shown
     unknown: float
+    left_out: Sequence[float]  # people of the size who are in no figure
 
     @classmethod
     def of(cls, by: Sequence[str], groups: Sequence[Group], samples: Sequence[Sample]) -> "Breakdown":
@@ -99,6 +100,7 @@ class Breakdown:
             [total.people for total in totals],
             [() for _ in known],
             sum(samples[cell].people for values, cells in members.items() if UNKNOWN in values for cell in cells),
+            [0.0 for _ in known],
         )
 
     @cached_property

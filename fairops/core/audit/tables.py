@@ -1,5 +1,6 @@
 """One table of an audit: every measure for the groups of some protected columns."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,11 @@ from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
 from fairops.values import Result
 
-_ALWAYS_SHOWN = ("group", "count", "share", "small", "excluded", "withheld")
+_SOUNDS_LIKE_NO_ANSWER = re.compile(
+    r"(?i)declin|refus|prefer not|rather not|(wish|want|not) to|un(known|disclosed|specified|reported)|missing|^n/a$|"
+    r"\bno (answer|response)|\bnot[ _](avail|applic|provid|specif|disclos|report|stat|known|given|record|collect)"
+)
+_ALWAYS_SHOWN = ("group", "count", "share", "small", "excluded", "withheld", "left_out")
 # How the names of each kind of figure start.
 _NAMES = {
     "decisions": ("",),
@@ -50,6 +55,7 @@ def table_of(breakdown: Breakdown, scale: Scale | None, basis: Basis, ratios: Ra
         row = {"group": group} | rates_of(sample.decisions, sample.design_effect, basis)
         row |= {"share": breakdown.sizes[index] / breakdown.people, "small": small}
         row |= {"excluded": small and ratios.exclude_small, "withheld": withheld} | _of_score(sample, scale, basis)
+        row["left_out"] = headcount(breakdown.left_out[index])
         rows.append(_blank_withheld(row, withheld))
     wanted = {column: ratios.reference.get(column) for column in breakdown.by}
     named = next((index for index, group in enumerate(breakdown.groups) if group == wanted), None)
@@ -109,13 +115,19 @@ def _add_impacts(
     candidates = [
         index
         for index, row in enumerate(rows)
-        if can_be_reference(shares[index], everyone) and not row["group"].items() & ratios.not_stated.items()
+        if can_be_reference(shares[index], everyone) and _names_a_group(row["group"], ratios)
     ]
     named = named if named is not None and shares[named].independent_people >= LEAST_CELL else None
-    found, base = impacts(shares, [row["excluded"] for row in rows], candidates, named)
+    withheld = sum(row[part] is None and not row["excluded"] for row in rows)
+    found, base = impacts(shares, [row["excluded"] for row in rows], candidates, named, withheld)
     for row, impact in zip(rows, found, strict=True):
         row.update({prefix + name: value for name, value in impact.items()})
     return None if base is None else rows[base]["group"]
+
+
+def _names_a_group(group: Group, ratios: Ratios) -> bool:
+    """No list of answers is complete, and a false match only costs a group its place as the default reference."""
+    return not (group.items() & ratios.not_stated.items() or any(map(_SOUNDS_LIKE_NO_ANSWER.search, group.values())))
 
 
 def _auc_gap(rows: Sequence[Result], samples: Sequence[Sample]) -> Result:

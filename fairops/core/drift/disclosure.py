@@ -48,6 +48,10 @@ def _small_groups(cohorts: Cohorts, nights: int, by_label: bool) -> list[Group]:
     people = cohorts.decisions[:nights].sum(axis=3) / cohorts.clustering[0][None, :, None]  # by night, group and label
     cells = people[..., [UNFAVORABLE, FAVORABLE]] if by_label else people.sum(axis=2, keepdims=True)
     is_small = ((cells > 0) & (cells < LEAST_CELL)).any(axis=(0, 2))
+    if cohorts.baseline.scores:  # a check also says where the reference's scores lie
+        before = cohorts.baseline.people.sum(axis=1)
+        before = before[:, [UNFAVORABLE, FAVORABLE]] if by_label else before.sum(axis=1, keepdims=True)
+        is_small |= ((before > 0) & (before < LEAST_CELL)).any(axis=1)
     return [group for group, small in zip(cohorts.baseline.groups, is_small, strict=True) if small]
 
 
@@ -56,6 +60,6 @@ def _withheld(check: Check) -> Check:
     found = "has moved beyond what chance explains" if check.verdict == "alert" or check.finding else "was checked"
     summary = (
         f"{about}: {check.kind.replace('_', ' ')} {found}, among {check.people:,.0f} people. Its figures rest on "
-        f"nights with fewer than {LEAST_CELL} people, so only `fairops monitor --replay` shows them."
+        f"fewer than {LEAST_CELL} people of a night or of the fit, so only `fairops monitor --replay` shows them."
     )
     return check.but(value=None, margin=None, summary=summary, details={})

@@ -1,0 +1,149 @@
+"""How often each stated bound, interval and test is wrong, on samples from populations that are known exactly.
+
+Every group is drawn from the same population, so each true gap is 0 and each true impact ratio is 1.
+"""
+
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+import fairops
+from benchmarks.harness import header, row
+
+CONFIG = """name = "claims"
+[scores]
+source = "rows.parquet"
+id = "id"
+score = "score"
+groups = ["group"]
+{weight}
+[outcomes]
+label = "label"
+observed_for = "everyone"
+"""
+LABELS = {"selection_rate": [0, 1], "tpr": [1], "fpr": [0]}
+
+
+@dataclass(frozen=True)
+class Case:
+    sizes: tuple[int, ...] = (1500, 600, 300)
+    levels: int = 200
+    favorable: float = 0.6
+    accepted: float = 0.5  # the share that the audited cut-off accepts
+    weighted: bool = False
+    recurring: bool = False
+
+    @cached_property
+    def population(self) -> pl.DataFrame:
+        """Each score and label, with its share of the people."""
+        score, label = (axis.ravel() for axis in np.mgrid[: self.levels, :2])
+        density = np.exp(-((((score + 0.5) / self.levels * 7 - 3 - label) ** 2) / 2))
+        share = density / np.bincount(label, density)[label] * np.where(label, self.favorable, 1 - self.favorable)
+        return pl.DataFrame({"score": score.astype(float), "label": label, "share": share})
+
+    @cached_property
+    def threshold(self) -> float:
+        return self.population.filter(pl.col("share").cum_sum() >= 1 - self.accepted)["score"][0]
+
+    @cached_property
+    def auc(self) -> float:
+        bad, good = (self.population.filter(label=label)["share"].to_numpy() for label in (0, 1))
+        return float(good @ (np.cumsum(bad) - bad / 2) / good.sum() / bad.sum())
+
+    def rate(self, odds: np.ndarray, kind: str) -> float:
+        share = self.population["share"].to_numpy() * self.population["label"].is_in(LABELS[kind]).to_numpy()
+        return float(share @ odds / share.sum())
+
+    def sample(self, random: np.random.Generator) -> pl.DataFrame:
+        people, cells = sum(self.sizes), self.population
+        # A survey that takes favorable outcomes a tenth as often, and high scores a third as often.
+        chance = np.where(cells["label"], 0.1, 1) * np.where(cells["score"] >= self.threshold, 1 / 3, 1)
+        chance = chance if self.weighted else np.ones(len(cells))
+        seen = cells["share"].to_numpy() * chance
+        drawn = random.choice(len(cells), people, p=seen / seen.sum())
+        weight = (random.lognormal(0, 1, people) if self.weighted else 1) / chance[drawn]
+        groups = np.repeat([f"g{index}" for index in range(len(self.sizes))], self.sizes)
+        rows = cells[drawn].select("score", "label", id=np.arange(people), group=pl.Series(groups), weight=weight)
+        return rows[np.repeat(np.arange(people), random.zipf(2, people).clip(max=60))] if self.recurring else rows
+
+
+CASES = {
+    "plain": Case(),
+    "sampling weights": Case(weighted=True),
+    "1 to 60 rows a person": Case(recurring=True),
+    "both": Case(weighted=True, recurring=True),
+    "groups of 40 and 15": Case(sizes=(1500, 40, 15)),
+    "four tied scores": Case(levels=4),
+    "1% accepted": Case(accepted=0.01),
+    "99% accepted, 95% favorable": Case(accepted=0.99, favorable=0.95),
+}
+
+
+def misses(interval: list[float | None], truth: float) -> bool:
+    low, high = interval
+    return truth < low - 1e-9 or (high is not None and truth > high + 1e-9)
+
+
+def errors_of_a_fit(case: Case, rows: pl.DataFrame) -> dict[str, list[bool]]:
+    weight = "weight" if case.weighted else None
+    try:
+        predictor = fairops.fit(rows, score="score", label="label", groups="group", weight=weight, person="id")
+    except fairops.Refused:  # a tiny group can lack a label, and then nothing is claimed
+        return {}
+    rates = defaultdict(list)
+    for group in rows["group"].unique():
+        everyone = case.population.with_row_index("id").with_columns(group=pl.lit(group))
+        odds = predictor.decide(everyone, id="id", salt="claims", allow_trivial=True)["probability"].to_numpy()
+        for kind in ("tpr", "fpr"):
+            rates[kind].append(case.rate(odds, kind))
+    bounds = predictor.describe()["gap_bounds"]
+    return {"fit's bound": [any(np.ptp(true) > bounds[kind] for kind, true in rates.items())]}
+
+
+def errors_of_an_audit(case: Case, rows: pl.DataFrame, folder: Path) -> dict[str, list[bool]]:
+    rows.write_parquet(folder / "rows.parquet")
+    (folder / "fairops.toml").write_text(CONFIG.format(weight='weight = "weight"' * case.weighted))
+    [table] = fairops.Project(folder / "fairops.toml").audit(threshold=case.threshold)["tables"]
+    odds = (case.population["score"] >= case.threshold).to_numpy()
+
+    def missed(name: str, truth: float) -> list[bool]:
+        return [misses(each[name], truth) for each in table["rows"] if each[name]]
+
+    return {
+        "a rate": [miss for kind in LABELS for miss in missed(f"{kind}_interval", case.rate(odds, kind))],
+        "a gap": [misses(gap["interval"], 0) for gap in table["gaps"].values() if gap["interval"]],
+        "any ratio": [any(missed("impact_ratio_interval", 1))],
+        "an AUC": missed("auc_interval", case.auc),
+        "a calibration": missed("calibration_interval", 0),
+        "any distance": [any(each["interval"] and each["interval"][0] for each in table["score_distances"].values())],
+        "any test": [any(each["significant"] for each in table["rows"])],
+    }
+
+
+def errors(case: Case, samples: int, seed: int = 0) -> dict[str, list[bool]]:
+    """Return, for each kind of claim, whether each one that was made was wrong."""
+    random, found = np.random.default_rng(seed), defaultdict(list)
+    for _ in range(samples):
+        rows = case.sample(random)
+        with TemporaryDirectory() as folder:
+            for claim, wrong in (errors_of_a_fit(case, rows) | errors_of_an_audit(case, rows, Path(folder))).items():
+                found[claim] += wrong
+    return found
+
+
+def main(samples: int) -> None:
+    for index, (name, case) in enumerate(CASES.items()):
+        found = errors(case, samples)
+        if not index:
+            header("sample", *(claims := list(found)))
+        row(name, *(f"{np.mean(found[claim]):.1%}" for claim in claims))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)

@@ -1,0 +1,16 @@
+"""The quick version of benchmarks/claims.py: no stated bound, interval or test is wrong much above 5% of the time."""
+
+import pytest
+from scipy import stats
+
+from benchmarks.claims import CASES, errors
+
+pytestmark = pytest.mark.integration
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_claim_holds_at_its_level(name):
+    found = errors(CASES[name], samples=15, seed=1)
+    assert len(found) == 8
+    for claim, wrong in found.items():
+        assert stats.binomtest(int(sum(wrong)), len(wrong), 0.05, alternative="greater").pvalue > 0.002, claim
