@@ -121,10 +121,37 @@ def test_a_rejection_promotes_nothing(world, approved):
     airflow = world.airflow
     run = airflow.trigger("fairops_credit_fit", settings={"tolerance": 0.05})
     airflow.reaches(run, "approve", "awaiting_input")
-    airflow.answer(run, "Reject")
+    airflow.answer(run, "Reject", reason="Too loose")
     state, tasks = airflow.ended(run)
     assert (state, tasks["approve"], tasks["promote"]) == ("success", "success", "skipped")
     assert Project(world.credit.config).show(2)["settings"]["tolerance"] == 0.05
+    assert [promotion[0] for promotion in promotions(world.credit)] == [1]
+    [rejection] = Project(world.credit.config).versions()["rejections"]
+    assert (rejection["version"], rejection["by"], rejection["reason"]) == (2, "admin", "Too loose")
+
+
+def test_an_approval_of_one_version_promotes_no_other(world, approved):
+    airflow = world.airflow
+    run = airflow.trigger("fairops_credit_fit", last="2024-12-31", settings={"tolerance": 0.07})
+    airflow.reaches(run, "approve", "awaiting_input")
+    shown = airflow.returned(run, "report")["version"]
+    more = world.credit.write("scores/more.parquet", people(500, seed=9, first_id=900_000))
+    for task in ("aggregate", "fit", "report"):
+        body = {"dag_run_id": run["dag_run_id"], "task_ids": [task], "dry_run": False, "only_failed": False}
+        airflow.call("POST", "/dags/fairops_credit_fit/clearTaskInstances", body)
+        airflow.reaches(run, task, "success")
+    more.unlink()
+    assert airflow.returned(run, "report")["version"] == shown + 1
+    assert f"version {shown} " in airflow.of_task(run, "approve", "/-1/hitlDetails")["subject"]
+    airflow.answer(run, "Approve", reason="As shown")
+
+    def asked_anew():
+        return f"version {shown + 1} " in airflow.of_task(run, "approve", "/-1/hitlDetails")["subject"]
+
+    airflow.until("the new question", asked_anew)
+    airflow.reaches(run, "approve", "awaiting_input")
+    airflow.answer(run, "Reject", reason=None)
+    assert airflow.ended(run)[0] == "success"
     assert [promotion[0] for promotion in promotions(world.credit)] == [1]
 
 

@@ -293,6 +293,18 @@ def test_exact_names_and_where_mean_the_same(engines, clean):
     assert result(engines[1].site.configure(scores={"where": where})) == clean
 
 
+def test_an_erased_person_stays_out_and_small_cells_are_left_out(engines):
+    engine = engines[1]
+    engine.place("scores", FRAME.with_columns(group=pl.when(pl.col("id") == 0).then(pl.lit("Lone")).otherwise("group")))
+    site = engine.site.configure(fit={"criterion": "max_profit", "group_blind": True})
+    before = result(site)[1]
+    site.ok("erase", 160, "--reason", "on request")
+    del before["160"]
+    assert decisions(site.ok("apply", "--date", LAST_NIGHT)["batches"][0]) == before
+    audit = site.ok("audit", "--threshold", 0.5)
+    assert audit["subject"]["rows"] == 199 and audit["restricted_folder"]
+
+
 def test_late_rows_are_found(engines):
     engine = engines[1]
     engine.place("scores", FRAME)

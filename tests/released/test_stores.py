@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -48,3 +49,24 @@ def test_the_next_night_follows_on(released):
     assert released.ok("audit", "--from", day(1))["tables"]
     assert released.ok("verify")["ok"]
     assert pl.read_parquet(released.store / "feed")["date"].n_unique() == 3
+
+
+def test_it_adopts_its_owner(released):
+    before = released.published()
+    assert released.configure(name="another").refused("promote", 1)["code"] == "other_project"
+    assert released.published() == before
+
+
+def test_migrating_keeps_every_decision_and_verdict(released):
+    def contents():
+        feed, checks = (pl.read_parquet(released.store / area) for area in ("feed", "monitor/checks"))
+        return sorted(feed["date", "id", "decision"].rows()), sorted(checks["date", "kind", "verdict"].rows())
+
+    before, person = contents(), pl.read_parquet(released.store / "feed")["id"][0]
+    assert released.run("apply", "--date", day(9)).status == 75
+    assert contents() == before and released.ok("verify")["ok"]
+    assert all(len(pd.read_parquet(released.store / area)) for area in ("feed", "monitor/checks"))
+    released.ok("erase", person, "--reason", "on request")
+    assert contents()[0] == [row for row in before[0] if row[1] != person]
+    released.ok("purge", "--before", day(2))
+    assert released.ok("verify")["ok"]

@@ -95,6 +95,7 @@ def is_large(sizes: Floats) -> Mask:
 def _protect(rows: Floats, sizes: Floats, cost: Floats, hidden: Mask, dropped: Mask) -> tuple[Mask, Mask]:
     """Return the cells and the rows to withhold, which include those that are given."""
     small = ~is_large(sizes)
+    rows = rows * (cost > 0)  # a cell of nobody is known to add nothing, so withholding it would protect no one
     hidden, dropped = hidden | small, dropped | ~is_large(rows @ sizes)
     while exposures := _exposures(rows * ~dropped[:, None], sizes, small, hidden):
         for of_cells, of_rows in exposures:

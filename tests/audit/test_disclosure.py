@@ -1,0 +1,78 @@
+"""The folder that is handed on gives no small group's figures, not even by subtraction."""
+
+import json
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.audit.support import rows_of, said, selections, sheet
+from tests.support import day, people
+
+
+def public(result):
+    return json.loads((Path(result["folder"]) / "tables.json").read_text())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_sum_or_difference_of_published_figures_is_one_small_cell(site, seed):
+    random = np.random.default_rng(seed)
+    cells = list(product(["a", "b", "c", None], ["F", "M", None]))
+    sizes = random.choice([1, 3, 8, 14, 60, 400], len(cells))
+    counts = [(*cell, random.integers(size + 1), size) for cell, size in zip(cells, sizes, strict=True)]
+    result = selections(site, counts, groups=("race", "sex")).ok("audit")
+    shown = [row for table in public(result)["tables"] for row in table["rows"] if row["selected"] is not None]
+    lines = sheet(result, "counts/decisions.csv")
+    counted = {(line["group.race"] or None, line["group.sex"] or None): line["decision"] for line in lines}
+    known = [[cell == each for cell in cells] for each, decision in counted.items() if decision != "withheld"]
+    for row in shown:
+        inside = [cell in counted and row["group"].items() <= {("race", cell[0]), ("sex", cell[1])} for cell in cells]
+        assert row["selected"] == sum(each[2] for each, own in zip(counts, inside, strict=True) if own)
+        known.append(inside)
+    known = np.array(known, dtype=float)
+    for alone in np.eye(len(cells))[sizes < 10]:
+        assert np.linalg.matrix_rank(np.vstack([known, alone])) > np.linalg.matrix_rank(known)
+    listed = {tuple(row["group"].values()): row["count"] for row in public(result)["tables"][-1]["rows"]}
+    assert listed == {cell: size for cell, size in zip(cells, sizes, strict=True) if None not in cell}
+
+
+def test_one_blank_does_not_hide_a_large_group_that_fails(site):
+    counts = [("Black", "F", 40, 150), ("Black", "M", 40, 150), ("Black", None, 1, 1)]
+    result = selections(site, [*counts, ("White", "F", 450, 900), ("White", "M", 450, 900)], ("race", "sex")).ok(
+        "audit"
+    )
+    black = rows_of(public(result), "race")["Black"]
+    assert (black["selected"], black["count"], black["left_out"]) == (80, 300, 1)
+    assert "Black" in public(result)["findings"][0]["text"] and public(result)["findings"][0]["level"] == "attention"
+    assert rows_of(result, "race")["Black"]["selected"] == 81
+
+
+def test_a_lone_person_is_listed_and_their_side_of_the_median_is_not_told(site):
+    frame = people(401).with_columns(group=pl.when(pl.col("id") == 0).then(pl.lit("Alone")).otherwise("group"))
+    site.write("scores/a.parquet", frame)
+    rows = rows_of(public(site.ok("audit", "--threshold", 0.5)))
+    alone = rows.pop("Alone")
+    assert (alone["count"], alone["selected"], alone["favorable"], alone["above_median"]) == (1, None, None, None)
+    assert sum(row["above_median"] for row in rows.values()) == 200
+
+
+def test_local_law_144_gives_small_categories_on_request_and_says_so(site):
+    selections(site, [("a", 1, 3), ("b", 100, 300), ("c", 150, 300)])
+    name = "tables/local_law_144_selection_rates.csv"
+    assert sheet(site.ok("audit"), name)[0]["selected"] == ""
+    asked = sheet(site.ok("audit", "--publish-small-categories"), name)[0]
+    assert asked["selected"] == "1" and "one person" in asked["notice"]
+
+
+def test_no_month_is_one_person_scored_again_and_again(site):
+    site.configure(fit={"criterion": "max_profit"}).go_live()
+    site.night(-3, rows=3000)
+    again = pl.concat(people(1, on=day(offset)).with_columns(group=pl.lit("Birch")) for offset in range(14))
+    site.write("scores/again.parquet", again)
+    site.apply(-3)
+    site.ok("apply", "--from", day(0), "--to", day(13))
+    result = site.ok("audit")
+    assert {row["month"] for row in sheet(result, "counts/decisions.csv") if row["group.group"] == "Birch"} == {""}
+    assert "once for each of their rows" in said(result)
