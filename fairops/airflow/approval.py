@@ -29,7 +29,7 @@ def ask_approval(project: Deployment, proposal: Result) -> Result:
         params=_form(version),
         assigned_users=[{"id": id, "name": name} for id, name in project.options.approvers.items()] or None,
         timeout=project.options.approval_deadline,
-        # If the fit is run again while this waits, the answer is for another question, and this one is asked anew.
+        # If the fit is run again meanwhile, Airflow fails this try for its unread answer, and the next asks anew.
         key=f"version {number} after {proposal['promotions_seen']} promotions",
     )
     if answer["timedout"] or answer["responded_by_user"] is None:

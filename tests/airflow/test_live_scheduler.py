@@ -146,10 +146,11 @@ def test_an_approval_of_one_version_promotes_no_other(world, approved):
     airflow.answer(run, "Approve", reason="As shown")
 
     def asked_anew():
-        return f"version {shown + 1} " in airflow.of_task(run, "approve", "/-1/hitlDetails")["subject"]
+        task = airflow.of_task(run, "approve")
+        return (task["try_number"], task["state"]) == (2, "awaiting_input")
 
     airflow.until("the new question", asked_anew)
-    airflow.reaches(run, "approve", "awaiting_input")
+    assert f"version {shown + 1} " in airflow.of_task(run, "approve", "/-1/hitlDetails")["subject"]
     airflow.answer(run, "Reject", reason=None)
     assert airflow.ended(run)[0] == "success"
     assert [promotion[0] for promotion in promotions(world.credit)] == [1]
