@@ -178,6 +178,12 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
             'A private fit needs fit.score_bins, no scores.weight, and observed_for = "everyone".',
             "Declare the bins' edges without looking at the data, and give each person one row.",
         )
+    if _people_recur(context, rows):
+        raise Refused(
+            "recurring_id",
+            f"{rows.name} has several rows of one person, and epsilon only covers one.",
+            "Narrow the dates, or keep one row of each person with where or a query.",
+        )
     grouping = declared_grouping(
         config.groups.declared, scores.groups, config.groups.missing, config.groups.merge, config.no_group_answers
     )

@@ -42,10 +42,13 @@ def publishable(whole: Measured, subject: Subject, measure_again: Callable[[Subj
         return measured
 
     def marked(breakdown: Breakdown, before: Breakdown) -> Breakdown:
-        left_out = [sum(whole.samples[cell].people for cell in cells if cell in gone) for cells in before.members]
-        return replace(
-            before, samples=breakdown.samples, withheld=[*map(withheld.of, before.members)], left_out=left_out
-        )
+        kinds = [withheld.of(cells) for cells in before.members]
+        # A row with no figures is listed with its whole size.
+        left_out = [
+            0.0 if "decisions" in own else sum(whole.samples[cell].people for cell in cells if cell in gone)
+            for cells, own in zip(before.members, kinds, strict=True)
+        ]
+        return replace(before, samples=breakdown.samples, withheld=kinds, left_out=left_out)
 
     everyone = sum((measured.samples[cell].bands for cell in shown), 0 * measured.samples[0].bands)
     people = sum(sample.bands.sum() / sample.design_effect for sample in measured.samples)

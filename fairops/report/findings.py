@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.core.audit.rates import FRACTIONS
 from fairops.core.criteria import RATES
 from fairops.errors import listed
@@ -19,7 +20,6 @@ _NO_LABELS = {
     "accepted_only": "Outcomes are seen for accepted people only",
     "selective": 'Who has an outcome depends on the score or the decision, although observed_for is "everyone"',
 }
-_ENOUGH_TO_NAME = 2 * LEAST_CELL
 _ORDER = ("attention", "unmeasured", "info")
 
 
@@ -30,11 +30,12 @@ def audit_findings(audit: Result, full: Result | None = None) -> list[Result]:
     """
     subject = audit["subject"]
     found = list(_on_a_backward_score(subject))
-    for table in sorted(audit["tables"], key=lambda table: min(map(_harm, _compared(table)), default=(4, 0.0))):
-        found += _on_impact(table)
-    for table, in_full in zip(audit["tables"], full["tables"], strict=True) if full else ():
-        found += _on_what_is_withheld(table, in_full)
-    found += [*_on_the_people(subject), *_on_promises(audit["promises"])]
+    pairs = zip(audit["tables"], (full or audit)["tables"], strict=True)
+    for table, in_full in sorted(pairs, key=lambda pair: min(map(_harm, _compared(pair[0])), default=(4, 0.0))):
+        doubts = [*_on_what_is_withheld(table, in_full), *_on_who_is_left_out(table)]
+        # What is shown must not pass for a clean result.
+        found += [each for each in _on_impact(table) if not (doubts and each["level"] == "info")] + doubts
+    found += [*_on_the_people(subject), *_on_promises(audit["promises"], (full or audit)["promises"])]
     for table in audit["tables"]:
         found += [*_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
         found += _on_the_score(table)
@@ -42,19 +43,44 @@ def audit_findings(audit: Result, full: Result | None = None) -> list[Result]:
 
 
 def _on_what_is_withheld(table: Result, in_full: Result) -> Iterator[Result]:
-    """Withholding must not pass for a clean result. Of a small group, even this much would tell too much."""
+    by = f"By {words.columns(table['by'])}"
+    moved = any(row["group"] == in_full["reference"] and row["selected"] is None for row in table["rows"])
     failing = [
         words.name(row["group"])
         for row, whole in zip(table["rows"], in_full["rows"], strict=True)
-        if row["selected"] is None and whole["count"] >= _ENOUGH_TO_NAME * whole["design_effect"]
-        if whole["below_four_fifths"] and whole["significant"]
+        if whole["below_four_fifths"] and whole["significant"] and _is_large(whole)
+        if row["selected"] is None or (moved and not row["below_four_fifths"])
     ]
     if failing:
         yield finding(
             "attention",
-            f"By {words.columns(table['by'])}, the impact ratio is under four fifths, and the rate significantly "
-            f"lower, for {listed(failing)}. The figures are withheld to protect a smaller group.",
+            f"{by}, the impact ratio is under four fifths, and the rate significantly lower, for {listed(failing)}. "
+            "The figures that show it are withheld, to protect a smaller group.",
         )
+    if moved and table["reference"]:
+        yield finding("unmeasured", f"{by}, the reference group is withheld, so the ratios here are against another.")
+
+
+def _on_who_is_left_out(table: Result) -> Iterator[Result]:
+    """It goes by the worst that their decisions could be, and so says nothing of what they are."""
+    base = next((row for row in table["rows"] if row["group"] == table["reference"]), None)
+    highest = (base["selected"] + base["left_out"]) / (base["count"] + base["left_out"]) if base else 0
+    doubtful = [
+        words.name(row["group"])
+        for row in _compared(table)
+        if (row["left_out"] or (base and base["left_out"])) and not row["below_four_fifths"]
+        if row["selected"] / (row["count"] + row["left_out"]) < FOUR_FIFTHS * highest
+    ]
+    if doubtful:
+        yield finding(
+            "attention",
+            f"By {words.columns(table['by'])}, the people who are left out could put the impact ratio under four "
+            f"fifths for {listed(doubtful)}. The full edition says whether they do.",
+        )
+
+
+def _is_large(row: Result) -> bool:
+    return bool(row["count"] >= LEAST_CELL * row["design_effect"])
 
 
 def _on_a_backward_score(subject: Result) -> Iterator[Result]:
@@ -175,7 +201,8 @@ def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
     for rate, who in _WHO.items() if usable else ():
         gap, word = table["gaps"][rate], words.RATE_WORDS[rate]
         if gap["value"] is None:
-            yield finding("unmeasured", f"{by}, the {word} gap cannot be measured: under two groups have a {word}.")
+            shown = " that can be shown" * any({"decisions", "outcomes"} & {*row["withheld"]} for row in table["rows"])
+            yield finding("unmeasured", f"{by}, there is no {word} gap: under two groups have a {word}{shown}.")
             continue
         low, high = (next(row for row in table["rows"] if row["group"] == gap[end]) for end in ("lowest", "highest"))
         lacking = sum(row[rate] is None for row in table["rows"])
@@ -200,12 +227,22 @@ def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
         yield finding(
             "unmeasured",
             f"{words.capital(words.columns(table['by']))} is unknown for {words.people(table['unknown'])} people "
-            f"({words.percent(table['unknown'] / subject['people'])}), who are in no row of its tables.",
+            f"({words.percent(table['unknown'] / (subject['people'] + subject['left_out']))}), who are in no row of its tables.",
         )
 
 
-def _on_promises(promises: Result | None) -> Iterator[Result]:
+def _on_promises(promises: Result | None, in_full: Result | None) -> Iterator[Result]:
+    wholes = {whole["version"]: whole["rows"] for whole in in_full["by_version"]} if in_full else {}
     for period in promises["by_version"][-6:] if promises else []:
+        shown = [row["group"] for row in period["rows"]]
+        hidden = [row for row in wholes[period["version"]] if row["group"] not in shown]
+        if failing := [row for row in hidden if _is_large(row) and any(row[f"{rate}_departs"] for rate in RATES)]:
+            yield finding(
+                "attention",
+                f"Under version {period['version']}, a rate is further from its promise than chance explains for "
+                f"{listed(words.name(row['group']) for row in failing)}. "
+                "The figures are withheld, to protect a few people.",
+            )
         departed = [
             f"the {words.RATE_WORDS[rate]} of {words.name(row['group'])} is {words.percent(row[rate])} "
             f"(promised: {words.percent(row[f'promised_{rate}'])})"
@@ -218,8 +255,9 @@ def _on_promises(promises: Result | None) -> Iterator[Result]:
             yield finding("unmeasured", f"Under version {period['version']}, {message}.")
             continue
         what = listed(departed, 3) if departed else "no measured rate is further from its promise than chance explains"
+        what = f"among the groups that are shown, {what}" if hidden else what
         yield finding(
             "attention" if departed else "info",
             f"Under version {period['version']}, {what}. "
-            f"Chance decided for {words.percent(period['randomized_share'])} of people.",
+            f"Chance decided for {words.percent(period['randomized_share'])} of {'them' if hidden else 'people'}.",
         )

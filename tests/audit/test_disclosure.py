@@ -76,3 +76,34 @@ def test_no_month_is_one_person_scored_again_and_again(site):
     result = site.ok("audit")
     assert {row["month"] for row in sheet(result, "counts/decisions.csv") if row["group.group"] == "Birch"} == {""}
     assert "once for each of their rows" in said(result)
+
+
+def test_leaving_people_out_does_not_turn_a_failure_into_a_pass(site):
+    counts = [(race, sex, selected, 200) for race, selected in (("a", 100), ("b", 81)) for sex in "FM"]
+    shown = public(selections(site, [*counts, ("b", None, 0, 9)], ("race", "sex")).ok("audit"))
+    assert "could put the impact ratio under four fifths for b" in shown["findings"][0]["text"]
+    assert "By race, no impact ratio" not in said(shown) and "unknown for 9 people (1.1%)" in said(shown)
+
+
+def test_a_withheld_reference_does_not_clear_the_others(site):
+    counts = [("a", "F", 38, 40), ("a", "M", 38, 40), ("c", "F", 2, 6), ("c", "M", 3, 7)]
+    counts += [("b", "F", 30, 60), ("b", "M", 30, 60)]
+    text = said(public(selections(site, counts, ("race", "sex")).ok("audit")))
+    assert "significantly lower, for b / F" in text and "By race and sex, no impact ratio" not in text
+
+
+def test_a_broken_promise_is_named_although_its_figures_are_withheld(site):
+    site.configure(fit={"criterion": "max_profit"}).go_live(6000)
+    frame = people(3000, on=day(0), shift={"Birch": -1})
+    few_declined = (pl.col("group") != "Birch") | (pl.col("label") == 1) | (pl.col("id") < 30)
+    site.write("scores/night.parquet", frame.filter(few_declined))
+    site.apply(0)
+    text = said(public(site.ok("audit")))
+    assert "than chance explains for Birch. The figures are withheld" in text
+    assert "among the groups that are shown, no measured rate" in text
+
+
+def test_two_small_cells_that_protect_each_other_cost_no_margin(site):
+    counts = [("a", "F", 60, 100), ("a", "M", 60, 100), ("b", "F", 0, 6), ("b", "M", 0, 5)]
+    by_race, by_sex, _ = public(selections(site, counts, ("race", "sex")).ok("audit"))["tables"]
+    assert [row["selected"] for table in (by_race, by_sex) for row in table["rows"]] == [120, 0, 60, 60]

@@ -182,3 +182,14 @@ def test_answers_of_aws_that_moto_never_gives(s3_server, monkeypatch, status, an
         with pytest.raises(error, match=words):
             Bucket("s3://bucket/store").create("restricted/salt", b"secret")
         server.shutdown()
+
+
+def test_rows_go_up_in_one_piece_and_an_erasure_reaches_them(remote):
+    remote.night(0, rows=700_000)
+    batch = remote.apply(0)
+    [(record, tag)] = [each for each in remote.objects("restricted/records").items() if each[0].endswith(".parquet")]
+    assert remote.client.head_object(Bucket=remote.bucket, Key=record)["ContentLength"] > 5 << 20
+    assert "-" not in tag, "the parts of an upload that is cut short would escape a purge"
+    remote.ok("erase", 10_000_007, "--reason", "on request")
+    assert record not in remote.objects("restricted/records") and "10000007" not in remote.feed(batch)
+    assert remote.ok("verify")["ok"]

@@ -64,3 +64,8 @@ def test_labels_are_checked_on_the_noisy_counts(private, above, code):
         "scores/history.parquet", people(20_000).with_columns(label=pl.when(pl.col("score") > above).then("label"))
     )
     assert private.refused("fit")["code"] == code
+
+
+def test_a_person_with_several_rows_would_have_less_privacy_than_stated(private):
+    private.write("scores/again.parquet", people(5))
+    assert private.refused("fit")["code"] == "recurring_id"

@@ -324,3 +324,14 @@ def test_an_archive_is_held_to_the_rules_of_a_folder(site, clean, other, code):
         archive.writestr("./a.csv", CSV)
         archive.writestr(other, CSV)
     assert site.refused("fit")["code"] == code if code else result(site) == clean
+
+
+@pytest.mark.parametrize(("title", "heading"), [('"Report\nQ1"\n', "note"), ("", "Notes\n(may be\nempty)")])
+def test_a_line_break_in_a_title_or_a_heading_costs_no_row(site, clean, title, heading):
+    site.write("scores/a.csv", title + FRAME.with_columns(pl.lit("x").alias(heading)).write_csv())
+    assert result(site) == clean
+
+
+def test_a_quote_that_the_header_leaves_open(site):
+    site.write("scores/a.csv", with_stray_quotes(",").replace(",note", ',"note', 1))
+    assert "opens in its header" in site.refused("fit")["message"]

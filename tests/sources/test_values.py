@@ -186,3 +186,9 @@ def test_a_group_that_is_a_flag_in_one_file_and_a_number_in_another(site):
     site.write("scores/a.parquet", flags.head(100))
     site.write("scores/b.parquet", flags.tail(100).cast({"group": pl.Int8}))
     assert "true or false in some files" in site.refused("fit")["message"]
+
+
+def test_long_numbers_are_never_compared_as_floats(site):
+    site.write("scores/a.csv", FRAME.with_columns(account=pl.col("id") + 10**17))
+    assert site.configure(scores={"where": f"account <> {10**17 + 5}"}).refused("fit")["code"] == "ambiguous_value"
+    assert site.configure(scores={"where": f"account <> '{10**17 + 5}'"}).ok("fit")["data"]["rows"] == 199

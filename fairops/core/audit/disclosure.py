@@ -98,11 +98,14 @@ def _protect(rows: Floats, sizes: Floats, cost: Floats, hidden: Mask, dropped: M
     rows = rows * (cost > 0)  # a cell of nobody is known to add nothing, so withholding it would protect no one
     hidden, dropped = hidden | small, dropped | ~is_large(rows @ sizes)
     while exposures := _exposures(rows * ~dropped[:, None], sizes, small, hidden):
-        for of_cells, of_rows in exposures:
-            if len(others := np.flatnonzero((np.abs(of_cells) > _ZERO) & ~hidden)):
+        before = hidden.copy()
+        for of_cells, _ in exposures:
+            if len(others := np.flatnonzero((np.abs(of_cells) > _ZERO) & ~before)):
                 hidden[others[np.argmin(cost[others])]] = True
-            elif len(used := np.flatnonzero((np.abs(of_rows) > _ZERO) & ~dropped)):
-                dropped[used[np.argmin(rows[used] @ cost)]] = True
+        # A row says more than a cell, so one only goes when no cell will do.
+        if np.array_equal(hidden, before):
+            used = np.flatnonzero((np.abs(exposures[0][1]) > _ZERO) & ~dropped)
+            dropped[used[np.argmin(rows[used] @ cost)]] = True
     return hidden, dropped
 
 

@@ -131,7 +131,11 @@ class Columns:
         if len(stored) == 1 and stored[0].kind != "text":
             return stored[0].sql
         if use == "number":
-            return self.number(name, strict=True)
+            number = self.number(name, strict=True)
+            if found := self.find_faulty(f"abs({number}) >= {2**53}"):
+                message = f"{self.source}: {found[0]:,} values of {name} are too long to be compared as numbers."
+                raise Refused("ambiguous_value", message, "Compare them as text, with the number in single quotes.")
+            return number
         if use == "time" or (use == "unknown" and not all(each.typed and each.kind == "text" for each in stored)):
             role = "a time of day" if use == "time" else "another column, and may hold numbers, dates or words"
             message = f"{self.source}: {name} is stored as text, and is compared with {role}."

@@ -54,6 +54,9 @@ def stage_csv(
         if "\0" in "".join(head):  # UTF-16 with no BOM is valid UTF-8
             raise UnicodeError
         layout = _layout(connection, head, name, request, target.with_suffix(".head"))
+    # DuckDB would count a quoted line break among the lines that it skips as none, and skip a row too many.
+    with text.open("r+b") as file:
+        file.write("".join(head[: layout.lines_before_rows]).replace('"', " ").encode())
     positions = _wanted_positions(layout, request)
 
     def copy(source: Path, escape: str) -> None:
@@ -121,6 +124,9 @@ def _layout(
     separator = _HIVE_SEPARATOR if _HIVE_SEPARATOR in head[start] else connection.sql(sniff).fetchall()[0][0]
     reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
     layout = Layout(separator, header := next(reader), start + reader.line_num)
+    if any("\n" in cell and cell.count(separator) >= len(header) - 1 > 0 for cell in header):
+        message = f"{name} is not well-formed CSV: a quote opens in its header and takes in the rows below."
+        raise Refused("bad_file", message, "Close that quote, or remove it.")
     if wanted and not likeness(start)[0]:
         rows = [row for row in reader if any(row)]
         recurs = any(cell and cell == own for row in rows for cell, own in zip(row, header, strict=False))
