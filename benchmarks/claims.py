@@ -3,6 +3,7 @@
 Every group is drawn from the same population, so each true gap is 0 and each true impact ratio is 1.
 """
 
+import datetime as dt
 import sys
 from collections import defaultdict
 from dataclasses import dataclass
@@ -22,11 +23,12 @@ source = "rows.parquet"
 id = "id"
 score = "score"
 groups = ["group"]
-{weight}
+{more}
 [outcomes]
 label = "label"
 observed_for = "everyone"
 """
+FITTED, NIGHT = dt.date(2025, 1, 1), dt.date(2025, 3, 3)
 LABELS = {"selection_rate": [0, 1], "tpr": [1], "fpr": [0]}
 
 
@@ -108,7 +110,7 @@ def errors_of_a_fit(case: Case, rows: pl.DataFrame) -> dict[str, list[bool]]:
 
 def errors_of_an_audit(case: Case, rows: pl.DataFrame, folder: Path) -> dict[str, list[bool]]:
     rows.write_parquet(folder / "rows.parquet")
-    (folder / "fairops.toml").write_text(CONFIG.format(weight='weight = "weight"' * case.weighted))
+    (folder / "fairops.toml").write_text(CONFIG.format(more='weight = "weight"' * case.weighted))
     [table] = fairops.Project(folder / "fairops.toml").audit(threshold=case.threshold)["tables"]
     odds = (case.population["score"] >= case.threshold).to_numpy()
 
@@ -126,14 +128,37 @@ def errors_of_an_audit(case: Case, rows: pl.DataFrame, folder: Path) -> dict[str
     }
 
 
+def errors_of_a_night(case: Case, rows: pl.DataFrame, night: pl.DataFrame, folder: Path) -> dict[str, list[bool]]:
+    """Nothing has drifted, so every alert is false, and so is every departure from a promise."""
+    both = pl.concat(
+        [rows.with_columns(day=pl.lit(FITTED)), night.with_columns(pl.col("id") + 10**6, day=pl.lit(NIGHT))]
+    )
+    both.rename({"id": "person"}).with_row_index("id").write_parquet(folder / "rows.parquet")
+    settings = 'date = "day"\nperson = "person"\n' + 'weight = "weight"' * case.weighted
+    (folder / "fairops.toml").write_text(CONFIG.format(more=settings))
+    project = fairops.Project(folder / "fairops.toml")
+    try:
+        project.promote(project.fit(last=FITTED)["version"], allow_trivial=True)
+    except fairops.Refused:
+        return {}
+    project.apply(NIGHT)
+    [promised] = project.audit()["promises"]["by_version"]
+    return {
+        "any departure": [any(each[f"{kind}_departs"] for each in promised["rows"] for kind in LABELS)],
+        "any alert": [project.monitor(NIGHT)["alert"]],
+    }
+
+
 def errors(case: Case, samples: int, seed: int = 0) -> dict[str, list[bool]]:
     """Return, for each kind of claim, whether each one that was made was wrong."""
-    random, found = np.random.default_rng(seed), defaultdict(list)
+    random, nights, found = np.random.default_rng(seed), np.random.default_rng([seed, 1]), defaultdict(list)
     for _ in range(samples):
         rows = case.sample(random)
         with TemporaryDirectory() as folder:
-            for claim, wrong in (errors_of_a_fit(case, rows) | errors_of_an_audit(case, rows, Path(folder))).items():
-                found[claim] += wrong
+            made = errors_of_a_fit(case, rows) | errors_of_an_audit(case, rows, Path(folder))
+            made |= errors_of_a_night(case, rows, case.sample(nights), Path(folder))
+        for claim, wrong in made.items():
+            found[claim] += wrong
     return found
 
 

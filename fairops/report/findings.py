@@ -224,10 +224,11 @@ def _accepted(row: Result, rate: str) -> str:
 
 def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
     if table["unknown"] and len(table["by"]) == 1:
+        everyone = subject["people"] + subject["left_out"]
         yield finding(
             "unmeasured",
             f"{words.capital(words.columns(table['by']))} is unknown for {words.people(table['unknown'])} people "
-            f"({words.percent(table['unknown'] / (subject['people'] + subject['left_out']))}), who are in no row of its tables.",
+            f"({words.percent(table['unknown'] / everyone)}), who are in no row of its tables.",
         )
 
 
@@ -237,11 +238,11 @@ def _on_promises(promises: Result | None, in_full: Result | None) -> Iterator[Re
         shown = [row["group"] for row in period["rows"]]
         hidden = [row for row in wholes[period["version"]] if row["group"] not in shown]
         if failing := [row for row in hidden if _is_large(row) and any(row[f"{rate}_departs"] for rate in RATES)]:
+            names = listed(words.name(row["group"]) for row in failing)
             yield finding(
                 "attention",
                 f"Under version {period['version']}, a rate is further from its promise than chance explains for "
-                f"{listed(words.name(row['group']) for row in failing)}. "
-                "The figures are withheld, to protect a few people.",
+                f"{names}. The figures are withheld, to protect a few people.",
             )
         departed = [
             f"the {words.RATE_WORDS[rate]} of {words.name(row['group'])} is {words.percent(row[rate])} "

@@ -70,7 +70,7 @@ def choose_left_out(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) 
         in_every_table &= {cell for cells in each.members for cell in cells}
         for cells, size in zip(each.members, each.sizes, strict=True):
             few = small.intersection(cells)
-            if len(few) < len(cells) and sum(samples[cell].people for cell in few) > _SLIGHT_PART * size:
+            if size >= LEAST_CELL and sum(samples[cell].people for cell in few) > _SLIGHT_PART * size:
                 weighty |= few
     return sorted(small - (weighty & in_every_table))
 
