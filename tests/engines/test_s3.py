@@ -137,9 +137,9 @@ def test_a_refused_index_or_a_lost_answer_never_costs_the_record(remote, monkeyp
     def refuse(*arguments):
         raise Refused("no_access", "The policy forbids it.", "Change it.")
 
-    create = Bucket.create
+    create, write = Bucket.create, Bucket.write
     monkeypatch.setattr(log, "_INDEX_EVERY", 1)
-    monkeypatch.setattr(Bucket, "write", refuse)
+    monkeypatch.setattr(Bucket, "write", lambda self, key, data: (refuse if "index" in key else write)(self, key, data))
     remote.night(0)
     assert remote.apply(0)["status"] == "published"
     remote.night(1)
