@@ -31,7 +31,7 @@ unit: install
 	$(BIN)/pytest -q -n auto -m "not integration"
 
 integration: install
-	$(BIN)/pytest -q -m integration
+	$(BIN)/pytest -q -n 2 --dist loadfile -m integration
 
 bench: install
 	$(BIN)/python -m benchmarks.against_peers

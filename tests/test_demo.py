@@ -23,6 +23,7 @@ def assert_found_the_planted_drift(result):
     assert "<html" in Path(result["report"]).read_text()
 
 
+@pytest.mark.integration
 def test_the_story_without_airflow_leaves_a_sound_project(tmp_path):
     lines = []
     result = run_demo(tmp_path / "demo", False, lines.append)

@@ -2,10 +2,13 @@ import re
 
 import apprise
 import polars as pl
+import pytest
 
 from fairops.alerts.send import send
 from tests.monitoring.nights import DRIFT, checks, monitor, run_night
 from tests.support import day
+
+pytestmark = pytest.mark.integration  # they start mail and web servers
 
 
 def test_one_message_when_it_opens_and_one_when_it_resolves(watched, webhook):
