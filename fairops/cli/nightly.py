@@ -141,7 +141,7 @@ def purge(
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
-    """Erase for good all that describes the people of old dates. Digests and totals stay."""
+    """Erase for good all that describes the people of old dates. Digests and sizes stay."""
     run(
         config,
         as_json,

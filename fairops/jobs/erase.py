@@ -9,7 +9,7 @@ import polars as pl
 
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.context import Confirm, Context, who
-from fairops.jobs.retention import delete_removed, find_traces, smooth_counts
+from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.sqltext import literal
 from fairops.store.entries import Erased, Published, Stored, Totals
 from fairops.store.erasure import erasure_key, token_of
@@ -103,7 +103,7 @@ def erase(
 
     entry = store.log.append(entry_for)
     unused = [stored.key for stored in made if not (entry and stored in entry.replaced.values())]
-    for key in (*unused, *find_traces(context, state, lambda first, last: True, has_their_nights).reports):
+    for key in (*unused, *find_full_editions(context, lambda first, last: True)):
         store.files.delete(key)
     # After a crash the same command comes here with no dates, so it looks at them all.
     for night in store.log.state().kept():

@@ -1,11 +1,11 @@
-"""Purge: erase everything that describes the people of old dates. Digests and totals stay in the log."""
+"""Purge: erase everything that describes the people of old dates. Digests and sizes stay in the log."""
 
 import datetime as dt
 from collections.abc import Sequence
 
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, who
-from fairops.jobs.retention import delete_removed, find_traces, smooth_counts
+from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.store.entries import Published, Purged, Stored
 from fairops.store.migration import migrate
 from fairops.store.state import State
@@ -66,9 +66,10 @@ def purge(
     # Logged first: after a crash the rows are unreachable, and the same command finishes erasing them.
     entry = store.log.append(entry_for)
     unused = [stored.key for stored in made if not (entry and stored in entry.replaced.values())]
-    for key in (*unused, *traces.reports):
+    editions = find_full_editions(context, is_old)
+    for key in (*unused, *editions):
         store.files.delete(key)
-    return result | {"files": delete_removed(context) + len(traces.reports)}
+    return result | {"files": delete_removed(context) + len(editions)}
 
 
 def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:

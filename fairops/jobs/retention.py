@@ -21,11 +21,10 @@ MayInclude = Callable[[dt.date | None, dt.date | None], bool]
 
 @dataclass
 class Traces:
-    """Files other than records and feeds that describe the people to remove."""
+    """Stored counts that describe the people to remove."""
 
     versions: list[int] = field(default_factory=list)  # whose counts are to be smoothed
     counts: list[str] = field(default_factory=list)  # of monitoring runs, and of fits that never finished
-    reports: list[str] = field(default_factory=list)  # the full editions of audits and pages
 
 
 def find_traces(context: Context, state: State, in_history: MayInclude, in_nights: MayInclude) -> Traces:
@@ -43,8 +42,12 @@ def find_traces(context: Context, state: State, in_history: MayInclude, in_night
     runs = _runs_describing(context, state, versions, in_history, in_nights)
     # A run that was killed before its entry. One that is under way loses only the means to replay it.
     strays = [key for key in store.files.keys(f"{RESTRICTED}/monitor") if key not in named]
-    reports = [*store.files.keys(f"{RESTRICTED}/reports"), *_full_audits(context, in_history)]
-    return Traces(versions, [*unfinished, *runs, *strays], reports)
+    return Traces(versions, [*unfinished, *runs, *strays])
+
+
+def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
+    """Return the files of the pages and audits under restricted/ that may describe the people to remove."""
+    return [*context.store.files.keys(f"{RESTRICTED}/reports"), *_full_audits(context, may_include)]
 
 
 def smooth_counts(context: Context, state: State, versions: Collection[int]) -> dict[str, Stored]:

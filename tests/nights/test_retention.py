@@ -142,3 +142,11 @@ def test_a_tiny_group_of_the_fit_stays_under_restricted(site):
     assert not [*site.store.glob("versions/*"), *site.store.glob("reports/*")]
     checks = pl.read_parquet(site.store / "monitor/checks").filter(pl.col("group").str.contains("Few"))
     assert set(checks.filter(pl.col("kind").str.ends_with("drift"))["details"]) == {"{}"}
+
+
+@pytest.mark.parametrize("command", [("purge", "--before", day(1)), ("erase", PERSON)])
+def test_full_editions_of_audits_go_too(nights, command):
+    nights.write("scores/lone.parquet", people(1, first_id=9000).with_columns(group=pl.lit("Lone")))
+    assert nights.ok("audit", "--threshold", 0.5)["restricted_folder"]
+    nights.ok(*command, "--reason", "asked")
+    assert not list(nights.store.glob("restricted/audits/*/*")) and list(nights.store.glob("audits/*/report.html"))
