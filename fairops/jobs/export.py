@@ -18,7 +18,7 @@ _TABLE = "fairops_exported_table"
 
 
 def export(context: Context, number: int, dialect: str, table: str, allow_trivial: bool = False) -> Result:
-    """A row that `apply` would hold, or refuse for its model, has a NULL decision."""
+    """A row that `apply` would hold, or refuse for its model or its id, has a NULL decision."""
     if (target := _DIALECTS.get(dialect.lower())) is None:
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
     version, scores = context.store.own_version(number), context.config.scores
@@ -59,6 +59,7 @@ def _placed(context: Context, version: Version, key: str) -> str:
         "export",
         table=_TABLE,
         id=identifier(key),
+        id_text=unseen.key(key),
         person=unseen.key(scores.person or key),
         number=number,
         folded="".join(folded),

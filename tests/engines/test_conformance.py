@@ -224,6 +224,14 @@ def test_an_export_decides_every_row_as_apply_does(name, case, site, request):
     assert sorted(exported) == applied.select("id", "probability", "decision").rows()
 
 
+@pytest.mark.parametrize("name", ["duckdb", "postgres", "spark"])
+def test_an_export_decides_no_row_whose_id_repeats(name, live, request):
+    engine = engine_for(name, request, live)
+    dialect, table = engine.table(people(5).with_columns(id=pl.Series([1, 2, 2, 3, None])))
+    exported = engine.select(live.configure(spark=None).run("export", 1, "--dialect", dialect, "--table", table).out)
+    assert (len(exported), sorted(key for key, _, decision in exported if decision is not None)) == (5, [1, 3])
+
+
 @pytest.mark.parametrize("table", ["t; DROP TABLE t", "(SELECT 1)", "read_csv('x')", ""])
 def test_an_export_takes_only_a_tables_name(live, table):
     assert live.refused("export", 1, "--dialect", "duckdb", "--table", table)["code"] == "bad_arguments"
