@@ -98,14 +98,63 @@ def errors_of_a_fit(case: Case, rows: pl.DataFrame) -> dict[str, list[bool]]:
         predictor = fairops.fit(rows, score="score", label="label", groups="group", weight=weight, person="id")
     except fairops.Refused:  # a tiny group can lack a label, and then nothing is claimed
         return {}
-    rates = defaultdict(list)
-    for group in rows["group"].unique():
-        everyone = case.population.with_row_index("id").with_columns(group=pl.lit(group))
-        odds = predictor.decide(everyone, id="id", salt="claims", allow_trivial=True)["probability"].to_numpy()
+    return {"fit's bound": [true_gap_exceeds_bound(case, predictor.describe())]}
+
+
+def true_gap_exceeds_bound(case: Case, version: dict) -> bool:
+    scores, rates = case.population["score"].to_numpy(), defaultdict(list)
+    for group in version["groups"]:
+        odds = np.full(len(scores), group["otherwise"])
+        for step in reversed(group["steps"]):
+            odds[scores >= step["threshold"]] = step["probability"]
         for kind in ("tpr", "fpr"):
             rates[kind].append(case.rate(odds, kind))
-    bounds = predictor.describe()["gap_bounds"]
-    return {"fit's bound": [any(np.ptp(true) > bounds[kind] for kind, true in rates.items())]}
+    return any(np.ptp(true) > version["gap_bounds"][kind] for kind, true in rates.items())
+
+
+def errors_of_a_private_fit(case: Case, rows: pl.DataFrame, folder: Path) -> list[bool]:
+    """Such a fit takes no weights and one row a person. Its noise is not seeded."""
+    rows.write_parquet(folder / "rows.parquet")
+    bins = np.unique(np.linspace(0, case.levels, 10, endpoint=False).round()[1:]).tolist()
+    private = (
+        f"[groups]\ndeclared = {{ group = {sorted(set(rows['group']))} }}\n[fit]\nepsilon = 1\nscore_bins = {bins}"
+    )
+    (folder / "fairops.toml").write_text(CONFIG.format(more=private))
+    try:
+        return [true_gap_exceeds_bound(case, fairops.Project(folder / "fairops.toml").fit())]
+    except fairops.Refused:
+        return []
+
+
+def errors_of_an_accepted_only_fit(case: Case, rows: pl.DataFrame, night: pl.DataFrame, folder: Path) -> list[bool]:
+    """A rule that explores one time in ten decides a night, and a refit sees the outcomes of those it accepted."""
+    both = as_two_dates(rows, night)
+    config = write_dated_project(case, both, folder)
+    project = fairops.Project(config)
+    try:
+        project.promote(project.fit(last=FITTED, explore_share=0.1)["version"], allow_trivial=True)
+        feed = pl.read_parquet(project.apply(NIGHT)["batches"][0]["decisions"])
+        accepted = feed.filter("decision")["id"].cast(pl.UInt32).implode()
+        seen = both.with_columns(label=pl.when(pl.col("id").is_in(accepted)).then("label"))
+        seen.write_parquet(folder / "rows.parquet")
+        config.write_text(config.read_text().replace("everyone", "accepted"))
+        return [true_gap_exceeds_bound(case, fairops.Project(config).fit(first=NIGHT))]
+    except fairops.Refused:
+        return []
+
+
+def as_two_dates(rows: pl.DataFrame, night: pl.DataFrame) -> pl.DataFrame:
+    both = pl.concat(
+        [rows.with_columns(day=pl.lit(FITTED)), night.with_columns(pl.col("id") + 10**6, day=pl.lit(NIGHT))]
+    )
+    return both.rename({"id": "person"}).with_row_index("id")
+
+
+def write_dated_project(case: Case, rows: pl.DataFrame, folder: Path) -> Path:
+    rows.write_parquet(folder / "rows.parquet")
+    settings = 'date = "day"\nperson = "person"\n' + ('weight = "weight"' if case.weighted else "")
+    (folder / "fairops.toml").write_text(CONFIG.format(more=settings))
+    return folder / "fairops.toml"
 
 
 def errors_of_an_audit(case: Case, rows: pl.DataFrame, folder: Path) -> dict[str, list[bool]]:
@@ -130,13 +179,7 @@ def errors_of_an_audit(case: Case, rows: pl.DataFrame, folder: Path) -> dict[str
 
 def errors_of_a_night(case: Case, rows: pl.DataFrame, night: pl.DataFrame, folder: Path) -> dict[str, list[bool]]:
     """Nothing has drifted, so every alert is false, and so is every departure from a promise."""
-    both = pl.concat(
-        [rows.with_columns(day=pl.lit(FITTED)), night.with_columns(pl.col("id") + 10**6, day=pl.lit(NIGHT))]
-    )
-    both.rename({"id": "person"}).with_row_index("id").write_parquet(folder / "rows.parquet")
-    settings = 'date = "day"\nperson = "person"\n' + 'weight = "weight"' * case.weighted
-    (folder / "fairops.toml").write_text(CONFIG.format(more=settings))
-    project = fairops.Project(folder / "fairops.toml")
+    project = fairops.Project(write_dated_project(case, as_two_dates(rows, night), folder))
     try:
         project.promote(project.fit(last=FITTED)["version"], allow_trivial=True)
     except fairops.Refused:
@@ -152,11 +195,17 @@ def errors_of_a_night(case: Case, rows: pl.DataFrame, night: pl.DataFrame, folde
 def errors(case: Case, samples: int, seed: int = 0) -> dict[str, list[bool]]:
     """Return, for each kind of claim, whether each one that was made was wrong."""
     random, nights, found = np.random.default_rng(seed), np.random.default_rng([seed, 1]), defaultdict(list)
+    refits = np.random.default_rng([seed, 2])
     for _ in range(samples):
         rows = case.sample(random)
         with TemporaryDirectory() as folder:
             made = errors_of_a_fit(case, rows) | errors_of_an_audit(case, rows, Path(folder))
             made |= errors_of_a_night(case, rows, case.sample(nights), Path(folder))
+        with TemporaryDirectory() as folder:
+            made["accepted only"] = errors_of_an_accepted_only_fit(case, rows, case.sample(refits), Path(folder))
+        if not (case.weighted or case.recurring):
+            with TemporaryDirectory() as folder:
+                made["private"] = errors_of_a_private_fit(case, rows, Path(folder))
         for claim, wrong in made.items():
             found[claim] += wrong
     return found
@@ -167,7 +216,7 @@ def main(samples: int) -> None:
         found = errors(case, samples)
         if not index:
             header("sample", *(claims := list(found)))
-        row(name, *(f"{np.mean(found[claim]):.1%}" for claim in claims))
+        row(name, *(f"{np.mean(found[claim]):.1%}" if found[claim] else "refused" for claim in claims))
 
 
 if __name__ == "__main__":

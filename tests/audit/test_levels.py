@@ -10,7 +10,8 @@ pytestmark = pytest.mark.integration
 
 @pytest.mark.parametrize("name", CASES)
 def test_each_claim_holds_at_its_level(name):
-    found = errors(CASES[name], samples=12, seed=1)
-    assert len(found) == 10
+    case = CASES[name]
+    found = errors(case, samples=12, seed=1)
+    assert len(found) == (11 if case.weighted or case.recurring else 12)
     for claim, wrong in found.items():
         assert stats.binomtest(int(sum(wrong)), len(wrong), 0.05, alternative="greater").pvalue > 0.002, claim
