@@ -58,3 +58,8 @@ def listed(words: Iterable[object], most: int = 8) -> str:
     shown = [str(word) for word in words]
     more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def counted(number: int, thing: str, things: str | None = None) -> str:
+    """Return a number with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{number:,} {thing if number == 1 else things or f'{thing}s'}"

@@ -18,6 +18,7 @@ def audit(result: Result) -> None:
     say_notes(result["notes"])
     if result["restricted_folder"]:
         say(f"Figures on fewer than {result['least_cell']} people are withheld from the folder and its report.")
+        say("Local Law 144 asks for every category's figures: for its two files, pass --publish-small-categories.")
         say(f"In full, and not to be handed on: {result['restricted_folder']}")
     say(f"Folder: {result['folder']}")
     report(result)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from fairops.errors import FairopsError, Refused
+from fairops.errors import FairopsError, Refused, counted
 from fairops.jobs.context import Confirm, Context, who
 from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.sqltext import literal
@@ -41,7 +41,7 @@ def erase(
         raise Refused("bad_arguments", message, "Nothing was erased. Refer to the request instead, as by its ticket.")
     token = token_of(erasure_key(store), person) if state.entries else None
     was_erased = any(erasure.token == token for erasure in state.erasures)
-    theirs = _their_rows(context, state, person)
+    entries_seen, theirs = len(state.entries), _their_rows(context, state, person)
     if token is None or not (theirs or was_erased or allow_unknown or _is_in_the_source(context, person)):
         raise Refused(
             "unknown_id",
@@ -69,9 +69,9 @@ def erase(
         ],
     }
     result["plan"] = (
-        f"This erases for good that person's {result['rows']:,} rows in {len(dates):,} dates, with their decisions in "
-        f"the feed; the exact counts of {len(traces.versions):,} fits and of {len(traces.counts):,} monitoring runs; "
-        "and the full editions of audits and pages."
+        f"This erases for good that person's {counted(result['rows'], 'row')} on {counted(len(dates), 'date')}, with "
+        f"their decisions in the feed; the exact counts of {counted(len(traces.versions), 'fit')} and of "
+        f"{counted(len(traces.counts), 'monitoring run')}; and the full editions of audits and pages."
     )
     if dry_run:
         return result
@@ -81,7 +81,7 @@ def erase(
     made: list[Stored] = []
 
     def entry_for(state: State) -> Erased | None:
-        found = _their_rows(context, state, person)
+        found = theirs if len(state.entries) == entries_seen else _their_rows(context, state, person)
         if not (found or is_new):
             return None
         dates[:] = sorted({entry.date for entry, _ in found})

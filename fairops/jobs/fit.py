@@ -1,7 +1,6 @@
 """Fit: counts into a stored version. It never promotes."""
 
 import datetime as dt
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +15,7 @@ from fairops.jobs.context import Context
 from fairops.jobs.notes import notes_on
 from fairops.jobs.versions import describe
 from fairops.store.entries import Fitted, Stored
-from fairops.store.files import RESTRICTED, unique
+from fairops.store.files import unique
 from fairops.store.state import State
 from fairops.store.version import Meaning, Version
 from fairops.values import Result, digest_of
@@ -38,19 +37,19 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
         # The source may still hold people whom the store has purged.
         first, purged_before = counted.data.first_date, store.log.state().history_purged_before
         if smoothed := bool(first and first < purged_before and not counted.data.epsilon):
-            counts = stash(context, Aggregate(smooth(counted.counts), counted.data))
+            kept = Aggregate(smooth(counted.counts), counted.data)
+            counts = stash(context, kept)
+            draft = with_evidence_from(kept, draft) if counted.counts.has_small_group else draft
         else:
             counts = stashed or stash(context, counted)
-        # A tiny group's thresholds are its members' scores, and its rates their outcomes.
-        folder = f"{RESTRICTED}/versions" if counted.counts.has_small_group else "versions"
         attempts: list[Stored] = []
 
         def entry_for(state: State) -> Fitted | None:
             if _with_identity(state, identity):
                 return None
             number = len(state.versions) + 1
-            text = json.dumps(draft.but(version=number).as_dict(), indent=1, ensure_ascii=False)
-            attempts.append(store.keep_bytes(f"{folder}/{number:04}-{unique()}.json", text.encode()))
+            # A tiny group's thresholds are its members' scores, and its rates their outcomes.
+            attempts.append(store.keep_version(draft.but(version=number), restricted=counted.counts.has_small_group))
             return Fitted(version=number, identity=identity, file=attempts[-1], counts=counts, smoothed=smoothed)
 
         entry = store.log.append(entry_for)
@@ -80,6 +79,18 @@ def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Vers
         predictor=derivation.predictor,
         evidence=evidence,
     )
+
+
+def with_evidence_from(smoothed: Aggregate, version: Version) -> Version:
+    """Return the version with its rule as it is, and the rule's figures measured again on smoothed counts.
+
+    All are measured again, since the totals less the larger groups' figures would give a tiny group's.
+    """
+    derivation = Derivation(smoothed.counts, version.settings, smoothed.seen_only)
+    derivation.predictor = version.predictor
+    evidence = evidence_for(derivation).but(trivial=version.evidence.trivial)
+    notes = [*notes_on(derivation, evidence, version.data), "Its figures are approximate: its counts were smoothed."]
+    return version.but(evidence=evidence, notes=notes)
 
 
 def _identity(draft: Version) -> str:

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from fairops.errors import Refused
+from fairops.errors import Refused, counted
 from fairops.jobs.context import Confirm, Context, who
 from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.store.entries import Published, Purged, Stored
@@ -87,7 +87,8 @@ def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
 def _plan(result: Result, runs: int) -> str:
     dates = f", {result['first_date']} to {result['last_date']}" if result["batches"] else ""
     return (
-        f"This erases for good the {result['rows']:,} rows of {result['batches']:,} batches{dates}, with their feed, "
-        f"earlier revisions and shadows; the exact counts of {len(result['smoothed_versions']):,} fits and of "
-        f"{runs:,} monitoring runs; and the full editions of audits and pages that may describe those people."
+        f"This erases for good the {counted(result['rows'], 'row')} of {counted(result['batches'], 'batch', 'batches')}"
+        f"{dates}, with their feed, earlier revisions and shadows; the exact counts of "
+        f"{counted(len(result['smoothed_versions']), 'fit')} and of {counted(runs, 'monitoring run')}; "
+        "and the full editions of audits and pages that may describe those people."
     )

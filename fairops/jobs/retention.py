@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from fairops.core.smoothing import smooth
 from fairops.jobs.aggregate import Aggregate, stash, unstash
 from fairops.jobs.context import Context
+from fairops.jobs.fit import with_evidence_from
 from fairops.store import monitoring
 from fairops.store.counts_file import read_counts
 from fairops.store.entries import Monitored, Stored
@@ -51,12 +52,16 @@ def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
 
 
 def smooth_counts(context: Context, state: State, versions: Collection[int]) -> dict[str, Stored]:
-    """Store smoothed counts for these versions, and return them by the key of the exact ones."""
+    """Store smoothed counts for these versions, and return the new files by the keys of those that they replace."""
     replaced = {}
     for number in versions:
         context.progress(f"Smoothing the counts of version {number}")
         exact = unstash(context, stored := state.fitted(number).counts)
-        replaced[stored.key] = stash(context, Aggregate(smooth(exact.counts), exact.data))
+        smoothed = Aggregate(smooth(exact.counts), exact.data)
+        replaced[stored.key] = stash(context, smoothed)
+        if exact.counts.has_small_group:
+            version = with_evidence_from(smoothed, context.store.version(number))
+            replaced[state.fitted(number).file.key] = context.store.keep_version(version, restricted=True)
     return replaced
 
 

@@ -12,11 +12,12 @@ from fairops.config.settings import Config
 from fairops.errors import Refused
 from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
-from fairops.store.files import FEED, RESTRICTED, Files, Folder, sha256_of
+from fairops.store.files import FEED, RESTRICTED, Files, Folder, sha256_of, unique
 from fairops.store.log import Log, damaged, other_project, refuse_newer_format
 from fairops.store.version import Version
 
 _PERSONAL = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
+_OF_COUNTS = (f"{RESTRICTED}/counts", f"{RESTRICTED}/monitor", f"{RESTRICTED}/versions", "monitor/runs", "versions")
 
 
 class Store:
@@ -66,7 +67,7 @@ class Store:
             found = re.search(r"/date=([\d-]{10})/", key)
             return key.startswith(_PERSONAL) and found is not None and found[1] < str(state.purged_before)
 
-        areas = (*_PERSONAL, f"{RESTRICTED}/counts", f"{RESTRICTED}/monitor", "monitor/runs")
+        areas = (*_PERSONAL, *_OF_COUNTS)
         return [key for area in areas for key in self.files.keys(area) if key in state.removed or is_purged(key)]
 
     def version(self, number: int) -> Version:
@@ -90,6 +91,11 @@ class Store:
     def keep_bytes(self, key: str, data: bytes) -> Stored:
         self.files.write(key, data)
         return Stored(key=key, sha256=sha256(data).hexdigest())
+
+    def keep_version(self, version: Version, restricted: bool) -> Stored:
+        folder = f"{RESTRICTED}/versions" if restricted else "versions"
+        text = json.dumps(version.as_dict(), indent=1, ensure_ascii=False)
+        return self.keep_bytes(f"{folder}/{version.version:04}-{unique()}.json", text.encode())
 
     def path(self, stored: Stored) -> Path:
         if (path := self.files.fetch(stored.key)) is None:

@@ -150,3 +150,18 @@ def test_full_editions_of_audits_go_too(nights, command):
     assert nights.ok("audit", "--threshold", 0.5)["restricted_folder"]
     nights.ok(*command, "--reason", "asked")
     assert not list(nights.store.glob("restricted/audits/*/*")) and list(nights.store.glob("audits/*/report.html"))
+
+
+@pytest.mark.parametrize("criterion", ["max_profit", "equalized_odds"])
+def test_a_purge_takes_a_tiny_groups_outcomes_out_of_its_version(site, criterion):
+    few = people(6, first_id=9000).sort("score").with_columns(group=pl.lit("Few"), label=pl.Series([0, 1, 0, 1, 1, 1]))
+    site.configure(fit={"criterion": criterion}).write("scores/few.parquet", few)
+    before = site.go_live()
+    assert before["groups"][-1]["auc"] == 7 / 8
+    site.night(0)
+    site.apply(0)
+    site.ok("purge", "--before", day(0))
+    for after in (site.ok("show", 1), site.ok("fit", "--to", day(-1), "--false-positive-cost", 1.0001)):
+        assert after["groups"][-1]["auc"] == pytest.approx(0.5)
+    assert site.ok("show", 1)["groups"][-1]["steps"] == before["groups"][-1]["steps"]
+    assert len(list(site.store.glob("restricted/versions/0001*"))) == 1 and site.ok("verify")["ok"]
