@@ -68,6 +68,10 @@ EXPORTS = {
         "_SUCCESS": b"",
     },
     "MySQL INTO OUTFILE": {"t.txt": export("\t", '"no" \\\\ then\\\tleft\\\n', r"\N", "{local:%F %T}", ("1", "0"))},
+    "mysqldump --tab": {
+        "t.sql": b"CREATE TABLE `t` (`id` int);\n",
+        "t.txt": export("\t", "typed into\r\\\na form", r"\N", "{local:%F %T}", ("1", "0")),
+    },
     "mysql --batch": {
         "t.tsv": HEADER.replace(b",", b"\t") + export("\t", r'"no" then\tleft', "NULL", "{local:%F %T}", ("1", "0"))
     },
@@ -85,6 +89,58 @@ def test_a_default_export(site, clean, warehouse):
         assert "Alder" not in str(error) and "Birch" not in str(error)
         site.configure(scores={"columns": NAMES})
     assert result(site) == clean
+
+
+@pytest.mark.parametrize("warehouse", ["Snowflake", "Redshift", "Athena's text", "Spark", "MySQL INTO OUTFILE"])
+def test_init_leads_through_an_export_with_no_header(site, clean, warehouse, monkeypatch):
+    site.config.unlink()
+    monkeypatch.chdir(site.folder)
+    for name, content in EXPORTS[warehouse].items():
+        site.write(f"scores/{name}", content)
+    error = site.refused("init", "scores")
+    assert (error["code"], "--columns and commas" in error["remedy"]) == ("no_header", True)
+    assert "have 7 cells" in site.refused("init", "scores", "--columns", ",".join(FRAME.columns))["message"]
+    assert site.ok("init", "scores", "--columns", ",".join(NAMES), "--favorable", 1)["problems"] == []
+    assert site.ok("fit")["counts_digest"] == clean[0]
+
+
+def escaped(separator, line_feed, tab):
+    return str.maketrans({"\\": "\\\\", "\n": line_feed, "\t": tab} | ({",": "\\,"} if separator == "," else {}))
+
+
+# The separator, what stands for awkward characters, NULL, and whether there is a header. MySQL 9.6 writes these.
+ESCAPING = {
+    "MySQL INTO OUTFILE": ("\t", escaped("\t", "\\\n", "\\\t"), r"\N", False),
+    "mysql --batch": ("\t", escaped("\t", r"\n", r"\t"), "NULL", True),
+    "Snowflake with a header": (",", escaped(",", "\\\n", "\t"), r"\\N", True),
+    "Redshift": ("|", {10: " ", 13: " "}, "", False),
+}
+
+
+@pytest.mark.parametrize("note", ["plain", '"Big" Tom,\tC:\\ typed\r\ninto a form'])
+@pytest.mark.parametrize("warehouse", ESCAPING)
+def test_ids_and_groups_keep_their_text_whatever_other_cells_hold(site, clean, warehouse, note):
+    separator, escapes, null, has_header = ESCAPING[warehouse]
+    frame = changed(id=pl.format("CORP\\n{}", "id"), group=pl.col("group") + "\t", note=pl.lit(note))
+
+    def write(frame):
+        rows = [frame.columns] * has_header + frame.rows()
+        cells = ([null if cell is None else str(cell).translate(escapes) for cell in row] for row in rows)
+        site.write("scores/a.txt", "".join(separator.join(row) + "\n" for row in cells))
+
+    write(frame)
+    digest, decided = result(site.configure(scores={"columns": None if has_header else frame.columns}))
+    assert (digest, set(decided)) == (clean[0], set(frame["id"][150:]))
+    write(frame.with_columns(frame["id"].scatter(199, None)))
+    assert site.refused("apply", "--date", NIGHT)["code"] == "missing_id"
+
+
+def test_backslashes_that_no_warehouse_would_write_are_text(site):
+    frame = changed(
+        id=pl.format("CORP\\{}{}", pl.when(pl.col("id") > 0).then(pl.lit("t")).otherwise(pl.lit("b")), "id")
+    )
+    site.write("scores/a.tsv", frame.write_csv(separator="\t"))
+    assert set(result(site)[1]) == set(frame["id"][150:])
 
 
 def test_snowflakes_parquet_has_no_names_either(site, clean):
@@ -132,6 +188,17 @@ PACKED = {
 @pytest.mark.parametrize("name", PACKED)
 def test_contents_say_what_a_file_is(site, clean, name):
     site.write(f"scores/{name}", PACKED[name])
+    assert result(site) == clean
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_folders_in_an_archive_give_columns(site, clean, kind):
+    for (label,), outer in FRAME.partition_by("label", as_dict=True, include_key=False).items():
+        parts = outer.partition_by("day", as_dict=True, include_key=False)
+        members = {
+            f"out/day={on}/a.{kind}": site.write(f"a.{kind}", part).read_bytes() for (on,), part in parts.items()
+        }
+        site.write(f"scores/label={label}/a.zip", zipped(**members))
     assert result(site) == clean
 
 

@@ -56,6 +56,8 @@ def init(path: Path, flags: Flags, progress: Progress | None = None) -> Result:
         config = validated(Config, {"name": draft.name} | {name: keys for name, keys in sections.items() if keys})
     except FairopsError as error:
         error.message, error.remedy = _with_flags(error.message), _with_flags(error.remedy)
+        if error.code == "no_header":
+            error.remedy = error.remedy.replace("--columns", "--columns and commas between them, as in id,race,score")
         raise
     path.write_text(_toml(draft.name, sections), encoding="utf-8")
     return {

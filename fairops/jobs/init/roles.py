@@ -63,7 +63,7 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
     if needed := needed + ([] if groups else ["--group"]):
         names = columns.table.names
         if not groups and columns.table.read.format in ("csv", "workbook") and _starts_with_a_row(columns):
-            raise no_header(columns.source, len(names), columns.request)
+            raise no_header(columns.source, columns.request)
         raise Refused(
             "missing_column",
             f"The column names of {columns.source} do not say enough. They are {listed(names, 30)}.",

@@ -3,11 +3,12 @@
 import csv
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from statistics import mode
 
 import duckdb
 import polars as pl
@@ -24,6 +25,7 @@ _HEAD_LINES = 100
 _NULLS = ("", r"\N", r"\\N")  # MySQL and Hive write the second, and Snowflake may escape its backslash
 _HIVE_SEPARATOR = "\x01"  # also Athena's. The sniffer does not try it.
 _SEPARATORS = (_HIVE_SEPARATOR, "\t", "|", ";", ",")
+_ESCAPED = re.compile(r"\\([^N])")  # \N is a NULL also in files that escape nothing
 _ONLY_SPACES = re.compile(r"^ +$", re.MULTILINE)  # DuckDB passes over an empty line, but takes this for a short row
 _STRAY_QUOTES = "a quote opens in one row and closes in a later one"
 _NUMBER_OR_DATE = re.compile(r"[+-]?[\d.,/: -]*\d%?")
@@ -34,6 +36,8 @@ class Layout:
     separator: str
     names: Sequence[str]
     lines_before_rows: int
+    # Where every backslash in the file is a warehouse's escape: what each stands for.
+    escapes: Mapping[str, str] = field(default_factory=dict)
 
 
 class Malformed(Refused):
@@ -45,15 +49,21 @@ def stage_csv(
 ) -> Layout | None:
     """Write the wanted columns to `target`, as c0, c1, ... by their position. Return None if the file holds nothing."""
     text = target.with_suffix(".csv")
+    encoding = "utf-8-sig" if not encoding or encoding.lower().replace("-", "") == "utf8" else encoding
     with _plain_errors(name, request):
-        has_quotes = _transcode(path, encoding, text)
+        has_quotes, escaped = _transcode(path, encoding, text)
         with text.open(encoding="utf-8") as lines:
             head = list(islice(lines, _HEAD_LINES))
         if not "".join(head).strip():
             return None
         if "\0" in "".join(head):  # UTF-16 with no BOM is valid UTF-8
             raise UnicodeError
-        layout = _layout(connection, head, name, request, target.with_suffix(".head"))
+        if names := request.settings.columns:
+            with Path(path).open(encoding=encoding, newline="") as lines:
+                layout = Layout(_separator_for(names, list(islice(lines, _HEAD_LINES)), name, request), names, 0)
+        else:
+            layout = _layout(connection, head, name, request, target.with_suffix(".head"))
+    layout = replace(layout, escapes=_escapes(escaped, layout.separator))
     # DuckDB would count a quoted line break among the lines that it skips as none, and skip a row too many.
     with text.open("r+b") as file:
         file.write("".join(head[: layout.lines_before_rows]).replace('"', " ").encode())
@@ -67,14 +77,17 @@ def stage_csv(
     try:
         copy(text, escape='"')
     except Malformed as malformed:
+        if not (request.column_names or request.settings.columns) and looks_like_a_row(layout.names):
+            raise no_header(name, request) from None
         # Nothing in a file says how it escapes. Warehouses that depart from the standard do so with a backslash.
         try:
             copy(text, escape="\\")  # Spark
         except Malformed:
-            if not (request.settings.columns or layout.separator == "\t"):
+            escapes_breaks = layout.escapes and escaped & {layout.separator, "\n"}
+            if not (request.settings.columns or layout.separator == "\t" or escapes_breaks):
                 raise malformed from None
             with _plain_errors(name, request):
-                _requote(text, layout.separator, requoted := target.with_suffix(".requoted"))
+                _requote(path, encoding, layout, requoted := target.with_suffix(".requoted"))
             copy(requoted, escape='"')  # Snowflake, MySQL, Redshift and Athena
     text.unlink()
     _refuse_twins_that_differ(target, layout, name, request)
@@ -85,31 +98,40 @@ def looks_like_a_row(names: Sequence[str]) -> bool:
     return any(_NUMBER_OR_DATE.fullmatch(name.strip()) for name in names)
 
 
-def no_header(name: str, cells: int, request: Request) -> Refused:
+def no_header(name: str, request: Request) -> Refused:
     """The first row is a person, so it is not quoted."""
     return Refused(
         "no_header",
         f"{name} has no header row: its first line holds values, and not the names of columns.",
-        f"Name all its {cells} columns, in their order, with {request.setting('columns')}. Or add a header row.",
+        f"Name all its columns, in their order, with {request.setting('columns')}. Or add a header row.",
     )
 
 
-def _transcode(path: str, encoding: str | None, target: Path) -> bool:
-    """One pass through Python's codecs settles the encoding, the BOM and line endings. Return if it met a quote."""
-    has_quotes = False
-    encoding = "utf-8-sig" if (encoding or "utf8").lower().replace("-", "") == "utf8" else encoding
+def _transcode(path: str, encoding: str, target: Path) -> tuple[bool, set[str]]:
+    """One pass through Python's codecs settles the encoding, the BOM and line endings.
+
+    Return whether it met a quote, and the characters that it met after a backslash.
+    """
+    has_quotes, escaped = False, set[str]()
     with Path(path).open(encoding=encoding) as original, target.open("w", encoding="utf-8", newline="\n") as copy:
         while chunk := original.read(1 << 16) + original.readline():
             copy.write(_ONLY_SPACES.sub("", chunk) if contains(chunk, " \n") or chunk[-1] == " " else chunk)
             has_quotes = has_quotes or '"' in chunk
-    return has_quotes
+            escaped.update(_ESCAPED.findall(chunk) if "\\" in chunk else ())
+    return has_quotes, escaped
+
+
+def _escapes(escaped: set[str], separator: str) -> dict[str, str]:
+    """MySQL and Snowflake double each backslash of a value, so one before any other character rules them out."""
+    meanings = {"\\": "\\"} | ({"t": "\t", "n": "\n", "0": r"\0"} if separator == "\t" else {})
+    if not escaped or escaped - {*meanings, separator, "\n"}:
+        return {}
+    return {f"\\{character}": meaning for character, meaning in meanings.items()}
 
 
 def _layout(
     connection: duckdb.DuckDBPyConnection, head: list[str], name: str, request: Request, scratch: Path
 ) -> Layout:
-    if names := request.settings.columns:
-        return Layout(_separator_for(names, head, name, request), names, 0)
     wanted = set(map(plain_name, request.column_names))
 
     def likeness(line: int) -> tuple[int, int]:
@@ -131,7 +153,7 @@ def _layout(
         rows = [row for row in reader if any(row)]
         recurs = any(cell and cell == own for row in rows for cell, own in zip(row, header, strict=False))
         if recurs or looks_like_a_row(header):
-            raise no_header(name, len(header), request)
+            raise no_header(name, request)
         if not rows:
             message = f"{name} holds one line, which names none of the configured columns."
             raise Refused(
@@ -151,12 +173,13 @@ def _separator_for(names: Sequence[str], head: list[str], name: str, request: Re
     """Return the separator that splits the most lines into one cell for each name."""
 
     def widths(separator: str) -> list[int]:
-        ways = (csv.reader(head, delimiter=separator, escapechar=escape) for escape in ("\\", None))
-        return [len(row) for rows in ways for row in rows if row]
+        ways = [csv.reader(head, delimiter=separator, escapechar=escape) for escape in ("\\", None)]
+        return [len(row) for rows in (*ways, _unquoted_rows(head, separator)) for row in rows if row]
 
     separator = max(_SEPARATORS, key=lambda each: widths(each).count(len(names)))
     if len(names) not in widths(separator):
-        cells = max(widths(each)[0] for each in _SEPARATORS)
+        rows = [row for each in _SEPARATORS for row in csv.reader(head, delimiter=each, escapechar="\\")]
+        cells = mode([len(row) for row in rows if len(row) > 1] or [1])
         message = f"{request.setting('columns')} has {len(names)} names, and the rows of {name} have {cells} cells."
         raise Refused("bad_config", message, "Name every column of the file, in order, also those that are not used.")
     return separator
@@ -178,13 +201,14 @@ def _copy_rows(
     target: Path,
 ) -> None:
     cells = [f"c{index}" for index in range(len(layout.names))]
+    nulls = (*_NULLS, "NULL") if layout.separator == "\t" else _NULLS  # as mysql --batch writes it
     rows = query(
         "read_csv",
         columns=", ".join(cells[position] for position in positions),
         path=literal(glob.escape(str(text))),
         separator=literal(layout.separator),
         escape=literal(escape),
-        nulls=literals(null for null in _NULLS if escape not in null),
+        nulls=literals(null for null in nulls if escape not in null),
         header_line=layout.lines_before_rows,
         cells=", ".join(f"{cell}: 'VARCHAR'" for cell in cells),
         has_text=" OR ".join(f"trim({cell}) <> ''" for cell in cells),
@@ -195,6 +219,8 @@ def _copy_rows(
     )
     # polars writes text faster than DuckDB. A stream that fails keeps its connection, so each has its own.
     stream = pl.scan_arrow_c_stream(connection.cursor().sql(rows))
+    if layout.escapes:
+        stream = stream.select(pl.all().str.replace_many(layout.escapes))
     stream.sink_parquet(target, compression="uncompressed", statistics=False)
 
 
@@ -215,14 +241,27 @@ def _without_bom(cell: str) -> str:
     return f"CASE WHEN starts_with({cell}, '{_BOM}') THEN ltrim({cell}, '{_BOM}') ELSE coalesce({cell}, '') END"
 
 
-def _requote(text: Path, separator: str, target: Path) -> None:
-    """Rewrite text that has no quoting, and perhaps backslashes before separators, as standard CSV."""
-    edge = re.escape(separator)
-    null = re.compile(rf"(?<![^{edge}])\\\\?N(?![^{edge}\n])")
-    with text.open(encoding="utf-8") as lines, target.open("w", encoding="utf-8", newline="") as copy:
-        kept = (null.sub("", line) if "\\" in line else line for line in lines)
-        rows = csv.reader(kept, delimiter=separator, quoting=csv.QUOTE_NONE, escapechar="\\")
-        csv.writer(copy, delimiter=separator, lineterminator="\n").writerows(rows)
+def _requote(path: str, encoding: str, layout: Layout, target: Path) -> None:
+    """Rewrite text that has no quoting as standard CSV."""
+    with (
+        Path(path).open(encoding=encoding, newline="") as lines,
+        target.open("w", encoding="utf-8", newline="") as copy,
+    ):
+        copy.writelines("above the rows\n" for _ in islice(lines, layout.lines_before_rows))
+        writer = csv.writer(copy, delimiter=layout.separator, lineterminator="\n")
+        writer.writerows(_unquoted_rows(lines, layout.separator))
+
+
+def _unquoted_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """A backslash keeps a separator or a line feed in its cell. Other backslashes stay as they are."""
+    other_backslashes = re.compile(rf"\\\\|\\(?![{re.escape(separator)}\n])")
+
+    def escaped(line: str) -> str:
+        line = other_backslashes.sub(r"\g<0>\g<0>", _ONLY_SPACES.sub("", line.replace("\r\n", "\n")))
+        # MySQL leaves a value's carriage return bare, and ends no row with one.
+        return line.replace("\r", "\\\n")
+
+    return csv.reader(map(escaped, lines), delimiter=separator, quoting=csv.QUOTE_NONE, escapechar="\\")
 
 
 def _refuse_twins_that_differ(staged: Path, layout: Layout, name: str, request: Request) -> None:

@@ -16,7 +16,7 @@ from fairops.values import digest_of
 from fairops.warehouse.columns.names import plain_name, positions_of
 from fairops.warehouse.sources.csv import Layout, stage_csv
 from fairops.warehouse.sources.formats import Unpacked, has_data_suffix, unpack
-from fairops.warehouse.sources.listing import File, list_files
+from fairops.warehouse.sources.listing import File, list_files, partitions_of
 from fairops.warehouse.sources.pattern import Pattern, dates_in
 from fairops.warehouse.sources.reader import Reader
 from fairops.warehouse.sources.request import NoRows, Request
@@ -94,7 +94,10 @@ class FileSnapshot:
     def _unpacked(self) -> list[tuple[File, Unpacked]]:
         def fetch(file: File) -> list[tuple[File, Unpacked]]:
             path = self._storage.readable(file.entry, self._reader.scratch)
-            return [(file, each) for each in unpack(path, file.name, self._request, self._reader.scratch)]
+            return [
+                (replace(file, partitions=tuple((dict(file.partitions) | partitions_of(each.member)).items())), each)
+                for each in unpack(path, file.name, self._request, self._reader.scratch)
+            ]
 
         if "://" not in self._pattern.root:
             return [each for file in self.files for each in fetch(file)]
@@ -106,15 +109,15 @@ class FileSnapshot:
         if not self._unpacked:
             raise _empty(request)
         usual = next((file for file in self.files if has_data_suffix(file.name)), None)
-        odd = [file.name for file in self.files if usual and not has_data_suffix(file.name)]
-        odd += [each.name for _, each in self._unpacked if each.format != self._unpacked[0][1].format]
+        odd = {file.name: file for file in self.files if usual and not has_data_suffix(file.name)}
+        odd |= {each.name: file for file, each in self._unpacked if each.format != self._unpacked[0][1].format}
         if odd:
-            suffix = PurePosixPath((usual or self.files[0]).name).suffix or ".parquet"
-            raise Refused(
-                "mixed_files",
-                f"{request.name} holds files of more than one kind, such as {odd[0]}.",
-                f"Move the others away, or narrow {request.setting('source')} with a pattern such as *{suffix}.",
-            )
+            suffix, remedy = PurePosixPath((usual or self.files[0]).name).suffix, "Move the others away"
+            if not any(file.name.endswith(suffix) for file in odd.values()):
+                folders = "**/" if any(len(file.entry.parts) > 1 for file in self.files) else ""
+                remedy += f", or narrow {request.setting('source')} with a pattern such as {folders}*{suffix}"
+            message = f"{request.name} holds files of more than one kind, such as {next(iter(odd))}."
+            raise Refused("mixed_files", message, f"{remedy}.")
         return self._unpacked[0][1].format
 
     def _stage_text(self, request: Request, kind: str) -> list[_Staged]:

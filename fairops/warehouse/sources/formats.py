@@ -10,8 +10,9 @@ import filetype
 
 from fairops.errors import Refused
 from fairops.warehouse.sources.markers import TABLE_FORMATS
+from fairops.warehouse.sources.pattern import is_hidden
 from fairops.warehouse.sources.request import Request
-from fairops.warehouse.sources.storage import Scratch
+from fairops.warehouse.sources.storage import Parts, Scratch
 
 _PARQUET = (".parquet", ".pq", ".parq")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -44,6 +45,7 @@ class Unpacked:
     path: str
     name: str
     format: str  # parquet, csv or workbook
+    member: Parts = ()  # its path inside an archive
 
 
 def has_data_suffix(name: str) -> bool:
@@ -64,7 +66,8 @@ def unpack(path: str, name: str, request: Request, scratch: Scratch) -> Iterator
         return
     for member, copy in _extract(path, name, kind, request, scratch):
         shown = f"{name} ({member})" if member else name
-        yield Unpacked(str(copy), shown, _format_of(str(copy), shown, _suffix(member or Path(name).stem), request))
+        found = _format_of(str(copy), shown, _suffix(member or Path(name).stem), request)
+        yield Unpacked(str(copy), shown, found, PurePosixPath(member or "").parts)
 
 
 def is_sqlite(path: str) -> bool:
@@ -147,7 +150,7 @@ def _data_members(archive: zipfile.ZipFile, name: str, request: Request) -> list
         if any(kind.is_marked_by(parts) is not None for parts in paths.values()):
             message = f"{name} holds {kind.title}, whose files include rows that were deleted or replaced."
             raise Refused("inside_a_table", message, f"Unpack it, and set {request.setting('source')} to its folder.")
-    members = sorted(member for member, parts in paths.items() if not any(part[0] in "_." for part in parts))
+    members = sorted(member for member, parts in paths.items() if not any(map(is_hidden, parts)))
     if any(map(has_data_suffix, members)) and (odd := [each for each in members if not has_data_suffix(each)]):
         message = f"{name} holds files of more than one kind, such as {odd[0]}."
         raise Refused("mixed_files", message, "Pack it again without the others, or unpack it and name the right ones.")
@@ -158,5 +161,6 @@ def _other_format(name: str, title: str) -> Refused:
     return Refused(
         "unsupported_format",
         f"{name} is {title}, which fairops does not read.",
-        "Save it as Parquet or CSV. If it is not meant to be read, narrow the path with a pattern such as *.parquet.",
+        "Save it as Parquet or CSV. If it is not meant to be read, "
+        "end the path with a pattern such as **/*.parquet or **/*.csv.",
     )

@@ -44,6 +44,7 @@ def list_files(storage: Storage, pattern: Pattern, request: Request) -> list[Fil
         files = [entry for entry in entries if not entry.is_folder and entry.parts not in folders]
         folders |= {entry.parts for entry in entries if entry.is_folder}
         matching = [entry for entry in files if _is_wanted(pattern, entry.parts, request)]
+        matching = _without_table_definitions(matching)
         _refuse_tables_below(pattern, entries, matching, request)
         _wait_for_writers(storage, pattern, folders, request)
         _wait_for_parts(pattern, files, matching, request)
@@ -66,11 +67,20 @@ def anything_matches(storage: Storage, pattern: Pattern) -> bool:
     return bool(storage.find(pattern.start)) or storage.is_folder(pattern.start)
 
 
+def partitions_of(path: Parts) -> dict[str, str | None]:
+    """Return the columns that the folders of a file's path give."""
+    folders = [part.split("=", 1) for part in path[:-1] if "=" in part]
+    return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in folders}
+
+
+def _without_table_definitions(entries: Sequence[Entry]) -> list[Entry]:
+    """mysqldump --tab writes t.sql beside the rows in t.txt."""
+    definitions = {f"{entry.path.removesuffix('.txt')}.sql" for entry in entries if entry.path.endswith(".txt")}
+    return [entry for entry in entries if entry.path not in definitions]
+
+
 def _file(pattern: Pattern, entry: Entry) -> File:
-    folders = [part.split("=", 1) for part in (*pattern.fixed, *entry.parts)[:-1] if "=" in part]
-    partitions = {
-        unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in folders
-    }
+    partitions = partitions_of((*pattern.fixed, *entry.parts))
     return File(entry, pattern.name_of(entry.parts), tuple(partitions.items()), pattern.day_of(entry.parts))
 
 

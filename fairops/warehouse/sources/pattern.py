@@ -87,17 +87,17 @@ def _matches(wild: Parts, parts: Parts, as_far_as_it_goes: bool) -> bool:
     if not parts:
         return as_far_as_it_goes or all(part == "**" for part in wild)
     if not wild:
-        return not any(map(_is_hidden, parts))
+        return not any(map(is_hidden, parts))
     if wild[0] == "**":
-        stays = not _is_hidden(parts[0]) and _matches(wild, parts[1:], as_far_as_it_goes)
+        stays = not is_hidden(parts[0]) and _matches(wild, parts[1:], as_far_as_it_goes)
         return stays or _matches(wild[1:], parts, as_far_as_it_goes)
-    if _is_hidden(parts[0]) and parts[0][0] != wild[0][0]:
+    if is_hidden(parts[0]) and parts[0][0] != wild[0][0]:
         return False
     return fnmatchcase(parts[0], wild[0].replace("{date}", _ANY_DATE)) and _matches(
         wild[1:], parts[1:], as_far_as_it_goes
     )
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Spark's rule, under which _date=... is a partition. ~$ marks the lock of an open workbook."""
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
