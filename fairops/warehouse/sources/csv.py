@@ -178,8 +178,8 @@ def _separator_for(names: Sequence[str], head: list[str], name: str, request: Re
 
     separator = max(_SEPARATORS, key=lambda each: widths(each).count(len(names)))
     if len(names) not in widths(separator):
-        rows = [row for each in _SEPARATORS for row in csv.reader(head, delimiter=each, escapechar="\\")]
-        cells = mode([len(row) for row in rows if len(row) > 1] or [1])
+        ways = (csv.reader(head, delimiter=each, escapechar="\\") for each in _SEPARATORS)
+        cells = max(mode(len(row) for row in rows if row) for rows in ways)
         message = f"{request.setting('columns')} has {len(names)} names, and the rows of {name} have {cells} cells."
         raise Refused("bad_config", message, "Name every column of the file, in order, also those that are not used.")
     return separator
