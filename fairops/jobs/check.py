@@ -69,8 +69,8 @@ def _column_probes(context: Context) -> Iterator[Probe]:
             "scores.score": (scores.score, number),
             "scores.weight": (scores.weight, lambda columns, name: columns.weight(name)),
             "scores.model": (scores.model, Columns.text),
-            "scores.prediction": (scores.prediction, partial(Columns.answer, answers=Answers.of_predictions(scores))),
-            "scores.decision": (scores.decision, partial(Columns.answer, answers=Answers.of_decisions(scores))),
+            "scores.prediction": (scores.prediction, partial(_read_answers, Answers.of_predictions(scores))),
+            "scores.decision": (scores.decision, partial(_read_answers, Answers.of_decisions(scores))),
         }
     }
     home = readers.setdefault("groups" if groups.lives_apart else "scores", {})
@@ -79,7 +79,7 @@ def _column_probes(context: Context) -> Iterator[Probe]:
         home["groups.id"] = (groups.id or scores.person or scores.id, Columns.key)
     if outcomes:
         home = readers.setdefault("outcomes" if outcomes.lives_apart else "scores", {})
-        label = partial(Columns.answer, answers=Answers.of_outcomes(outcomes))
+        label = partial(_read_answers, Answers.of_outcomes(outcomes))
         home |= {
             "outcomes.label": (outcomes.label, label),
             "outcomes.known_on": (outcomes.known_on, Columns.day),
@@ -92,6 +92,11 @@ def _column_probes(context: Context) -> Iterator[Probe]:
     for section, settings in readers.items():
         named = {key: (name, read) for key, (name, read) in settings.items() if name}
         yield from _probes_of(context, section, named)
+
+
+def _read_answers(answers: Answers, columns: Columns, name: str) -> None:
+    columns.answer(name, answers)
+    columns.refuse_misspelt(name, answers)
 
 
 def _probes_of(

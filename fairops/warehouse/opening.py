@@ -43,7 +43,6 @@ def open_columns(engine: Engine, request: Request, may_lack: Collection[str] = (
         if columns.table.files_lacking.keys() & names:  # their rows would fail the condition, and vanish
             _refuse_files_that_lack(_checking_its_dates(columns), names)
         columns = where.meeting(columns, condition, setting)
-        _refuse_unless_it_runs(columns, setting)
     else:
         columns = Columns(engine, engine.open(request))
     columns = _checking_its_dates(columns)
@@ -67,14 +66,6 @@ def _refuse_files_that_lack(columns: Columns, names: Collection[str]) -> None:
                 f"{columns.source}: {found[0]:,} rows are in files that have no column {name!r}{found[1]}.",
                 "Add the column to those files, or move them out of the source.",
             )
-
-
-def _refuse_unless_it_runs(columns: Columns, setting: str) -> None:
-    try:
-        columns.engine.query(f"SELECT 1 AS one FROM {columns.sql} AS r LIMIT 1")
-    except Refused as refusal:
-        remedy = f"Correct {setting}. Text goes in single quotes, and CAST(column AS DOUBLE) reads text as numbers."
-        raise Refused("bad_config", f"{setting} does not run. {refusal.message}", remedy) from None
 
 
 def _column_names(config: Config) -> Iterator[str]:

@@ -47,13 +47,17 @@ class Population:
         columns = open_columns(self.engine, request, may_lack=later.values())
         label = _known_label(columns, inline, as_of) if inline else _NO_ANSWER
         rows = self._rows(columns, scores.date, strict=True, label=label, decided=decided)
+        if answered := (scores.decision if decided else None) or (None if scores.decision else scores.prediction):
+            self._refuse_misspelt(columns, answered, Answers.of_decisions(scores))
+        if inline and not as_of:
+            self._refuse_misspelt(columns, inline.label, Answers.of_outcomes(inline))
         if window and not rows.dated:
             raise Refused("bad_config", "--from and --to need a date for each row.", "Set scores.date.")
         rows = self.with_groups(self._without_erased(rows.within(window), None), required=True)
         if inline or not outcomes:
             return rows
         carried = ["id", "day", "score", "weight", "model", "decision", *["person"] * bool(scores.person)]
-        rows = self.with_outcomes(rows, window, as_of, carried)
+        rows = self.with_outcomes(rows, window, as_of, carried, are_history=not as_of)
         return rows if scores.person else rows.but(select=f"SELECT r.*, id AS person FROM {rows.sql} AS r")
 
     def night(self, day: dt.date, needs_groups: bool) -> Rows:
@@ -82,9 +86,18 @@ class Population:
         return replace(request, wanted={f"{request.section}.date": date} if date else {})
 
     def with_outcomes(
-        self, rows: Rows, window: Window, as_of: dt.date | None, carried: Sequence[str], read_once: bool = False
+        self,
+        rows: Rows,
+        window: Window,
+        as_of: dt.date | None,
+        carried: Sequence[str],
+        read_once: bool = False,
+        are_history: bool = False,
     ) -> Rows:
-        """Each row's groups and `carried` columns, with its label as known on `as_of`. No row is added or lost."""
+        """Each row's groups and `carried` columns, with its label as known on `as_of`. No row is added or lost.
+
+        Unless the outcomes `are_history`, they may all be bad, since those arrive first.
+        """
         outcomes, scores = self.config.needs_outcomes(), self.config.scores
         apart = outcomes.lives_apart
         key, date = self._id(), scores.date
@@ -109,6 +122,8 @@ class Population:
         if day and not rows.dated:
             raise Refused("bad_config", "outcomes.date needs a date for each score.", "Set scores.date.")
         label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes)) if columns.has(outcomes.label) else None
+        if are_history:
+            self._refuse_misspelt(columns, outcomes.label, Answers.of_outcomes(outcomes))
         reported = Reported(columns, key, day, _known_on(columns, outcomes), label or _NO_ANSWER)
         return join_outcomes(rows, reported, window, as_of, carried, read_once)
 
@@ -126,6 +141,14 @@ class Population:
                 raise
             return rows
         return join_groups(rows, columns, key, names)
+
+    def _refuse_misspelt(self, columns: Columns, name: str, answers: Answers) -> None:
+        """On some dates nobody may be accepted, so a listed value is also looked for on all the others."""
+        try:
+            columns.refuse_misspelt(name, answers)
+        except Refused:
+            request = replace(columns.request, dates=Window(), path_dates=Window())
+            open_columns(self.engine, request, may_lack=request.column_names).refuse_misspelt(name, answers)
 
     def _open_groups(self, request: Request) -> Columns:
         """A table that is being loaded again is empty for a while, and would leave everyone without a group."""

@@ -301,6 +301,16 @@ def test_exact_names_and_where_mean_the_same(engines, clean):
     assert result(engines[1].site.configure(scores={"where": where})) == clean
 
 
+def test_where_reads_flags_and_dates_alike_and_names_what_it_cannot(engines, clean):
+    ours = FRAME.with_columns(live=True, said=pl.lit("true"), parts=2)
+    others = [ours.with_columns(live=False), ours.with_columns(said=pl.lit("false")), ours.with_columns(parts=0)]
+    engines[1].place("scores", pl.concat([ours, *others]))
+    site = engines[1].site.configure(scores={"where": "live = 1 AND day > 5"})
+    assert "day > 5 do not go together" in site.refused("fit")["message"]
+    where = "live = 1 AND said <> 0 AND day LIKE '2025%' AND 1 / parts > 0"
+    assert result(site.configure(scores={"where": where})) == clean
+
+
 def test_an_erased_person_stays_out_and_small_cells_are_left_out(engines):
     engine = engines[1]
     engine.place("scores", FRAME.with_columns(group=pl.when(pl.col("id") == 0).then(pl.lit("Lone")).otherwise("group")))

@@ -49,6 +49,57 @@ def test_the_shared_decisions_in_words(site):
     assert rates(site) == {race: tuple(rest) for race, *rest in expected.rows()}
 
 
+@pytest.mark.parametrize("flags", [[], ["--from", NIGHT, "--to", NIGHT]])
+@pytest.mark.parametrize(
+    ("values", "lists", "corrected"),
+    [
+        (["Hired", None], {"accepted": "Hird"}, {"accepted": "Hired"}),
+        (["Hired", "Rejected"], {"accepted": "Hird"}, {"accepted": "Hired"}),
+        (["Hired", "Offered"], {"accepted": ["Hird", "Offered"]}, {"accepted": ["Hired", "Offered"]}),
+    ],
+)
+def test_a_misspelt_decision_is_named(site, flags, values, lists, corrected):
+    status = pl.when(pl.col("score") > 0.5).then(pl.lit(values[0])).otherwise(pl.lit(values[1]))
+    site.configure(scores={"decision": "status"} | lists).write("scores/a.csv", FRAME.with_columns(status=status))
+    error = site.refused("audit", *flags)
+    assert "'Hird'" in error["message"] + error["remedy"] and "Did you mean 'Hired'?" in error["remedy"]
+    assert site.ok("check", status=2)["problems"] == [error]
+    accepted = FRAME.select(status.is_in(pl.Series([*values[:1], "Offered"]).implode()).sum()).item()
+    assert sum(selected for selected, _ in rates(site.configure(scores=corrected)).values()) == accepted
+
+
+@pytest.mark.parametrize("apart", [{}, {"source": "scores", "matures_after_days": 0}])
+def test_a_misspelt_label_is_named(site, apart):
+    site.write("scores/a.csv", FRAME.with_columns(label=pl.when(pl.col("label") == 1).then(pl.lit("paid"))))
+    error = site.configure(outcomes={"favorable": "payd"} | apart).refused("audit", "--threshold", 0.5)
+    assert error["message"] == "scores: label never holds 'payd' (outcomes.favorable), and no list has 'paid'."
+    assert error["remedy"].startswith("Did you mean 'paid'?")
+
+
+def test_a_table_in_which_nobody_is_accepted_says_so_in_its_lists(site):
+    site.write("scores/a.csv", FRAME.with_columns(status=pl.lit("Rejected")))
+    error = site.configure(scores={"decision": "status", "accepted": "Hired"}).refused("audit")
+    assert error["remedy"].endswith("If it is right, list 'Rejected' in scores.declined.")
+    assert set(rates(site.configure(scores={"declined": "Rejected"})).values()) == {(0, 0.0)}
+
+
+def test_a_night_may_accept_nobody_and_have_only_bad_outcomes(site):
+    history = FRAME.head(150).with_columns(advice=in_words(pl.col("score") > 0.5, ["Hired"], ["Fired"]))
+    site.write(
+        "scores/2025-02-20.csv", history.with_columns(label=in_words(pl.col("label") == 1, ["paid"], ["unpaid"]))
+    )
+    site.write(f"scores/{NIGHT}.csv", FRAME.tail(50).with_columns(advice=pl.lit("Fired"), label=pl.lit("unpaid")))
+    scores = {"source": "scores/{date}.csv", "score": None, "prediction": "advice", "accepted": "Hired"}
+    assert len(result(site.configure(scores=scores, outcomes={"favorable": "paid"}))[1]) == 50
+    assert site.run("monitor", "--date", NIGHT, "--json").json["nights"]
+    site.configure(store="other", scores={"decision": "advice", "prediction": None})
+    assert site.ok("audit", "--from", NIGHT, "--to", NIGHT)["subject"]["rows"] == 50
+    site.configure(monitor={"reference_from": "2025-02-20", "reference_to": "2025-02-20"})
+    site.write("outcomes.csv", FRAME.select("id", label=pl.lit("unpaid")))
+    site.configure(outcomes={"source": "outcomes.csv", "matures_after_days": 0})
+    assert site.run("monitor", "--date", NIGHT, "--json").json["nights"]
+
+
 def test_outcomes_with_several_words_each(site, clean):
     label = in_words(pl.col("label") == 1, ["paid", "Prepaid"], ["late", "charged off"])
     site.configure(outcomes={"favorable": ["paid", "prepaid"]}).write("scores/a.csv", FRAME.with_columns(label=label))
@@ -120,6 +171,9 @@ THEIRS = {"Product Line": pl.lit("card"), "amount": pl.lit(900), "opened": pl.li
         "amount / 2 BETWEEN 500 AND 1e6",
         "opened > '2025-03-03' AND year(opened) = 2025",
         "live",
+        "live = 1",
+        "opened LIKE '2025-03%' AND length(amount) = 5",
+        "amount / (amount - 900) > 1",
         "amount > '1000'",
         "amount IN ('10000', '7')",
         "CAST(amount AS DOUBLE) > id + 1000",
@@ -162,6 +216,25 @@ def test_batches_take_the_scores_where_unless_they_have_their_own(site):
 )
 def test_a_bad_where_is_named(live, condition, named):
     assert named in live.configure(scores={"where": condition}).refused("fit")["message"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "named"),
+    [
+        (
+            "day > 5 AND \"group\" > 'A' AND score <> 'x'",
+            "day > 5 do not go together, or grow too large (day is of type date)",
+        ),
+        (
+            "id >= 0 AND id * 100000000000000000 >= id",
+            "id * 100000000000000000 >= id do not go together, or grow too large",
+        ),
+    ],
+)
+def test_a_where_that_the_engine_rejects_is_named_by_its_part(site, condition, named):
+    site.write("scores/a.parquet", FRAME)
+    error = site.configure(scores={"where": condition}).refused("fit")
+    assert (error["code"], named in error["message"], "Error" in error["message"]) == ("bad_config", True, False)
 
 
 @pytest.mark.parametrize("condition", ["id <= label", "day >= '2025-03-04 12:00:00'"])

@@ -40,6 +40,7 @@ def is_good(text: str) -> bool | None:
 def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answers:
     """Return the given lists, or lists that the column's name or its words settle."""
     if given.yes:
+        columns.refuse_misspelt(name, given)
         return given
     spelled = {spellings.answer(value): str(value).strip() for value in sorted(columns.values(name), key=str)}
     words = {word: value for word, value in spelled.items() if word not in given.neither_words}

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
 from fairops.config.settings import Cell, Outcomes, Scores, as_list
-from fairops.core.groups import fold
-from fairops.errors import Refused, listed
+from fairops.core.groups import fold, tidy
+from fairops.errors import Refused, did_you_mean, listed
 from fairops.warehouse.columns import spellings
+
+_NEARLY_THE_SAME = 0.8  # as difflib measures it: Aproved and Approved, but not prepaid and unpaid
 
 
 @dataclass(frozen=True)
@@ -61,15 +64,45 @@ class Answers:
         if others - self.no_words if self.no_words else len(others) > 1:
             named = sorted({fold(value) for value, word in words.items() if word not in self.neither_words})
             unlisted = sorted({fold(value) for value, word in words.items() if word in others - self.no_words})
+            spelled = [tidy(value) for value, word in words.items() if word in others - self.no_words]
+            hints = [
+                f"{tidy(cell)!r} in {setting} matches nothing. {hint}"
+                for setting, cell in self._unmatched(words)
+                if (hint := did_you_mean(tidy(cell), sorted(spelled)))
+            ]
             raise Refused(
                 "bad_label",
                 f"{column} holds {listed(map(repr, named))}, and the settings do not say "
                 f"what {listed(map(repr, unlisted))} {'means' if len(unlisted) == 1 else 'mean'}.",
-                f"Put each value in one of three lists: {self.yes_setting}, {self.no_setting}, "
+                f"{''.join(hints[:1])}Put each value in one of three lists: {self.yes_setting}, {self.no_setting}, "
                 f"or {self.neither_setting} for those that {self.neither_means}.",
             )
         yes = [value for value, word in words.items() if word in self.yes_words]
         return yes, [value for value, word in words.items() if word in others]
+
+    def refuse_misspelt(self, values: Sequence[Cell], column: str) -> None:
+        """Refuse lists that make a value mean no, perhaps only because they misspell it.
+
+        `values` are those of a whole history. In one night, everyone may well be declined.
+        """
+        others = sorted(map(tidy, self.split(values, column)[1]))
+        if self.no_words or not others:
+            return
+        nobody_is_yes = self.yes_words.isdisjoint(map(spellings.answer, values))
+        for setting, cell in self._unmatched(values):
+            if nobody_is_yes or get_close_matches(fold(cell), [fold(others[0])], cutoff=_NEARLY_THE_SAME):
+                raise Refused(
+                    "bad_label",
+                    f"{column} never holds {tidy(cell)!r} ({setting}), and no list has {others[0]!r}.",
+                    f"{did_you_mean(tidy(cell), others)}Correct {setting}. "
+                    f"If it is right, list {others[0]!r} in {self.no_setting}.",
+                )
+
+    def _unmatched(self, values: Iterable[Cell]) -> list[tuple[str, Cell]]:
+        """Return each listed value that is not among these, with its setting."""
+        found = set(map(spellings.answer, values))
+        lists = {self.yes_setting: self.yes, self.no_setting: self.no, self.neither_setting: self.neither}
+        return [(key, cell) for key, cells in lists.items() for cell in cells if spellings.answer(cell) not in found]
 
     @property
     def _listed_as_no(self) -> set[str]:

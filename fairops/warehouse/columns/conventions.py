@@ -59,9 +59,33 @@ def read_by_file(engine: Engine, table: Table, rows: str, conventions: Conventio
             message = f"{source}: {name} can be read in two ways, as with {differs!r}."
             raise Refused("ambiguous_value", message, conventions.ambiguity_remedy)
         if unread[best] and (strict or differs is not None):
+            own_rows = f"(SELECT * FROM {rows} AS r WHERE {FILE} = {file})"
+            if pair := _two_ways(engine, own_rows, conventions, readings[best]):
+                message = f"{source}: {name} is written in two ways, as in {pair[0][:40]!r} and {pair[1][:40]!r}."
+                missing = request.setting("missing_values")
+                remedy = (
+                    f"Write all of a file's {conventions.things} in one way. "
+                    f"If one of these stands for no value, list it in {missing}."
+                )
+                raise Refused("bad_value", message, remedy)
             message = f"{source}: {unread[best]:,} values of {name} are not {conventions.things}"
             raise Refused("bad_value", f"{message}, such as {examples[best][:40]!r}.", conventions.unread_remedy)
         files_by_reading[readings[best]].append(file)
     usual, *others = sorted(files_by_reading, key=lambda each: -len(files_by_reading[each])) or readings[:1]
     cases = [f"WHEN {FILE} IN ({literals(files_by_reading[reading])}) THEN {reading}" for reading in others]
     return f"CASE {' '.join(cases)} ELSE {usual} END" if cases else usual
+
+
+def _two_ways(engine: Engine, rows: str, conventions: Conventions, usual: str) -> tuple[str, str] | None:
+    """Return a value that only the usual reading can read, and one that only another can."""
+
+    def only(reading: str, other: str) -> str:
+        return f"min({conventions.text}) FILTER (({reading}) IS NOT NULL AND ({other}) IS NULL)"
+
+    for rival in conventions.readings:
+        own, other = engine.query(f"SELECT {only(usual, rival)} AS a, {only(rival, usual)} AS b FROM {rows} AS r").row(
+            0
+        )
+        if own and other:
+            return own, other
+    return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Literal
 
 from fairops.core.groups import fold
@@ -9,15 +10,15 @@ from fairops.errors import Refused
 from fairops.limits import MAX_WEIGHT
 from fairops.sqltext import literal, literals, query
 from fairops.warehouse.columns import spellings
-from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.conventions import Conventions, read_by_file
 from fairops.warehouse.engines.engine import Engine, offenders, row_count
 from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, Kind, Table
 
-# What a condition does with a column. A code is a whole number in quotes, which 1.0 also matches.
-Use = Literal["number", "date", "time", "truth", "text", "code", "unknown"]
+# What a condition does with a column. A code is a whole number in quotes, which 1.0 also matches. A flag is 1 or 0,
+# which true and false also match. Letters are what LIKE and the functions of text look at.
+Use = Literal["number", "flag", "date", "time", "truth", "text", "letters", "code", "unknown"]
 _MOST_ANSWERS = 1_000
-_PLAIN_CONDITION = Answers("true", "false", "empty", "are neither")
 
 
 class Columns:
@@ -31,6 +32,7 @@ class Columns:
         self.sql = table.sql  # the rows that exist for this project, fit to follow FROM
         self._checked = table.sql  # those of them whose faults matter to this job
         self._days: dict[str | None, str | None] = {}
+        self._values: dict[str, list[str | int | bool]] = {}
 
     def keeping(self, condition: str) -> "Columns":
         """Return the same columns with only the rows that meet a condition."""
@@ -112,14 +114,20 @@ class Columns:
         cases = [f"WHEN {column} IN ({literals(raws)}) THEN {result}" for result, raws in ((1, yes), (0, no)) if raws]
         return f"CASE {' '.join(cases)} END" if cases else "CAST(NULL AS INTEGER)"
 
+    def refuse_misspelt(self, name: str, answers: Answers) -> None:
+        if answers.yes and not answers.no:
+            answers.refuse_misspelt(self.values(name), f"{self.source}: {name}")
+
     def values(self, name: str) -> list[str | int | bool]:
         """Return the distinct values of a column that should have only a few."""
+        if name in self._values:
+            return self._values[name]
         column = self._answer_text(self._stored(name, "text", "whole", "float", "decimal", "boolean"))
         found = self.engine.query(query("values", rows=self.sql, column=column, most=_MOST_ANSWERS))
         if len(found) == _MOST_ANSWERS:
             message = f"{self.source}: {name} has {_MOST_ANSWERS:,} values or more, where a few are expected."
             raise Refused("bad_label", message, "Name a column of decisions or outcomes, such as 1 and 0.")
-        return found["value"].drop_nulls().to_list()
+        return self._values.setdefault(name, found["value"].drop_nulls().to_list())
 
     def in_condition(self, name: str, use: Use) -> str:
         """A column of `where`. Text takes the type of what it is compared with."""
@@ -127,11 +135,21 @@ class Columns:
         if use == "date":
             return str(self.day(name))
         if use == "truth":
-            return f"{self.answer(name, _PLAIN_CONDITION)} = 1"
-        if len(stored) == 1 and stored[0].kind != "text":
+            return f"{self._truth(name)} = 1"
+        if use == "flag":
+            stored = [_with_truths_as_numbers(each) for each in stored]
+        # Engines write times and fractions in ways of their own.
+        if use == "letters" and (others := {each.kind for each in stored} - {"text", "whole", "date"}):
+            raise Refused(
+                "bad_column_type",
+                f"{self.source}: {name} has a type ({min(others)}) that cannot be treated as text.",
+                "Compare it with a value, as in amount >= 0.5, day >= '2025-01-01' or year(day) = 2025.",
+            )
+        if len(stored) == 1 and stored[0].kind != "text" and use != "letters":
             return stored[0].sql
-        if use == "number":
-            number = self.number(name, strict=True)
+        if use in ("number", "flag"):
+            numbers = self._usable(name, stored, "text", "whole", "float", "decimal")
+            number = _first_of([self._number(name, each, strict=True) for each in numbers])
             if found := self.find_faulty(f"abs({number}) >= {2**53}"):
                 message = f"{self.source}: {found[0]:,} values of {name} are too long to be compared as numbers."
                 raise Refused("ambiguous_value", message, "Compare them as text, with the number in single quotes.")
@@ -152,14 +170,26 @@ class Columns:
         return offenders(self.engine, f"({places})", self.table.places)
 
     def _stored(self, name: str, *usable: Kind) -> Sequence[Column]:
-        for each in self.table.columns[name]:
+        return self._usable(name, self.table.columns[name], *usable)
+
+    def _usable(self, name: str, stored: Sequence[Column], *usable: Kind) -> Sequence[Column]:
+        for each in stored:
             if each.kind not in usable:
                 raise Refused(
                     "bad_column_type",
                     f"{self.source}: {name} has a type ({each.type}) that cannot serve here.",
                     f"Name another column, or store it as one of: {', '.join(usable)}.",
                 )
-        return self.table.columns[name]
+        return stored
+
+    def _truth(self, name: str) -> str:
+        try:
+            return self.answer(name, DECISIONS)
+        except Refused as refusal:
+            if refusal.code != "bad_label":
+                raise
+            message = f"{self.source}: {name} holds other values than true and false."
+            raise Refused("bad_value", message, "Compare it with a value, as in product = 'auto'.") from None
 
     def _answer_text(self, stored: Sequence[Column]) -> str:
         if len(stored) == 1 and stored[0].kind in ("whole", "boolean"):
@@ -256,6 +286,16 @@ def rounded_ids(source: str, name: str, count: int, first: str) -> Refused:
 
 def _first_of(values: Sequence[str]) -> str:
     return values[0] if len(values) == 1 else f"coalesce({', '.join(values)})"
+
+
+def _with_truths_as_numbers(column: Column) -> Column:
+    if column.kind == "boolean":
+        return replace(column, sql=f"CAST({column.sql} AS INTEGER)", type="integer", kind="whole")
+    if column.kind != "text":
+        return column
+    word = f"lower({spellings.trimmed(text := _as_text(column))})"
+    cases = [f"WHEN {word} IN ({literals(spellings.answers_meaning(digit))}) THEN '{digit}'" for digit in "10"]
+    return replace(column, sql=f"CASE {' '.join(cases)} ELSE {text} END")
 
 
 def _as_text(column: Column) -> str:

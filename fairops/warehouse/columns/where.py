@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import sqlglot
 from sqlglot import exp
 
-from fairops.errors import Refused
+from fairops.errors import Refused, listed
 from fairops.warehouse.columns.meaning import Columns, Use
 
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
@@ -33,8 +33,33 @@ def meeting(columns: Columns, condition: str, setting: str) -> Columns:
         tree = exp.Paren(this=part.copy())
         for column, use in [(column, _use_of(column)) for column in tree.find_all(exp.Column)]:
             column.replace(exp.Var(this=f"({_read(columns, column.name, use, setting)})"))
-        columns = columns.keeping(tree.sql("duckdb", comments=False))
+        # Dividing by zero is an error in some engines, and infinite in others.
+        for division in list(tree.find_all(exp.Div, exp.Mod)):
+            division.set("expression", exp.Nullif(this=division.right, expression=exp.Literal.number(0)))
+        kept = columns.keeping(tree.sql("duckdb", comments=False))
+        _refuse_unless_it_runs(part, columns, kept, setting)
+        columns = kept
     return columns
+
+
+def _refuse_unless_it_runs(part: exp.Expr, before: Columns, kept: Columns, setting: str) -> None:
+    # Types that do not go together fail at the first row. An overflow may come at any.
+    can_overflow = part.find(exp.Add, exp.Sub, exp.Mul)
+    try:
+        kept.count_where("TRUE") if can_overflow else kept.engine.query(f"SELECT 1 AS one FROM {kept.sql} AS r LIMIT 1")
+    except Refused:
+        stored = {each.name: before.table.columns[each.name] for each in part.find_all(exp.Column)}
+        # A damaged source is no fault of the condition's, and fails here too.
+        for column in (column for columns in stored.values() for column in columns):
+            before.count_where(f"CAST({column.sql} AS VARCHAR) = ''")
+        types = [f"{name} is of type {columns[0].type}" for name, columns in stored.items()]
+        raise Refused(
+            "bad_config",
+            f"{setting} does not run: the values in {part.sql('duckdb', comments=False)[:100]} do not go together, "
+            f"or grow too large{f' ({listed(types)})' if types else ''}.",
+            "Compare numbers with numbers, text with text in single quotes, and dates with dates such as '2025-03-04'. "
+            "CAST(column AS DOUBLE), AS DATE or AS TEXT changes a column's type.",
+        ) from None
 
 
 def _read(columns: Columns, name: str, use: Use, setting: str) -> str:
@@ -98,13 +123,15 @@ def _use_of(node: exp.Expr) -> Use:
     if isinstance(parent, _DATE_PARTS):
         return "date"
     if isinstance(parent, _OF_TEXT):
-        return "text"
+        return "letters"
     if isinstance(parent, exp.Cast | exp.Add | exp.Sub) and (use := _type_of(parent)):
         return use
     if isinstance(parent, _ARITHMETIC):
         return "number"
     if isinstance(parent, exp.Is) and isinstance(beside[0], exp.Null):
         return "text"
+    if isinstance(parent, exp.EQ | exp.NEQ | exp.In) and all(other.sql() in ("0", "1") for other in beside):
+        return "flag"
     texts = [other.name for other in beside if other.is_string]
     if texts and isinstance(parent, _ORDERINGS) and all(re.fullmatch(r"-?\d+(\.\d+)?", text) for text in texts):
         return "number"

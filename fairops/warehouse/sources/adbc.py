@@ -36,7 +36,8 @@ class QuerySnapshot:
             asked = [*request.column_names, *request.wanted_later]
             columns = map(self._quoted, wanted_columns(self._names, asked, request.every_column))
             columns = map(_sqlite_text, columns) if self._driver == "sqlite" else columns
-            cursor.execute(f"SELECT {', '.join(columns)} FROM {rows} r WHERE {condition}")
+            with self._blaming_the_condition(request):
+                cursor.execute(f"SELECT {', '.join(columns)} FROM {rows} r WHERE {condition}")
             batches = cursor.fetch_record_batch()
             stream = plain_rows(batches.schema, batches)
             if self._driver == "sqlite":
@@ -86,6 +87,19 @@ class QuerySnapshot:
                 )
                 failure = Refused("bad_source", f"The driver could not connect to {request.name}.", remedy)
             raise failure from None
+
+    @contextmanager
+    def _blaming_the_condition(self, request: Request) -> Iterator[None]:
+        """The table or query has just run without it."""
+        try:
+            with self._plain_errors(request):
+                yield
+        except Refused as refusal:
+            if not (request.settings.where and refusal.code == "bad_source"):
+                raise
+            setting = request.setting("where")
+            remedy = f"Correct {setting}. With a driver, it is in the warehouse's own SQL."
+            raise Refused("bad_config", f"{setting} does not run. {refusal.message}", remedy) from None
 
     @contextmanager
     def _plain_errors(self, request: Request) -> Iterator[None]:
