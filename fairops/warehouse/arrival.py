@@ -26,7 +26,10 @@ def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Ro
     tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
     if not row_count(population.engine, tonight.sql):
         where = f" where {condition}" if (condition := rows.read[0].where) else ""
-        raise _not_yet(day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}{where}.")
+        waiting = _not_yet(day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}{where}.")
+        if population.config.batches_have_own_place and row_count(population.engine, rows.sql):
+            waiting.remedy += f" If these are its rows, correct {population.config.batch_date}, or check timezone."
+        raise waiting
     if rows.dated:
         # Such rows would belong to no batch, and never be decided.
         other = f"OR day <> {literal(day)}" if population.config.batches_have_own_place else ""

@@ -70,6 +70,37 @@ def test_a_missing_bucket_is_refused_at_once(remote):
     assert remote.configure(store=missing).refused("versions")["code"] == "no_access"
 
 
+def test_a_corrected_bucket_gives_the_clean_result(remote, clean):
+    remote.write("scores/a.parquet", FRAME)
+    missing = f"{remote.url.partition('://')[0]}://no-such-bucket/scores"
+    assert "Check the bucket" in remote.configure(scores={"source": missing}).refused("fit")["remedy"]
+    assert remote.configure(scores={"source": f"{remote.url}/scores"}).ok("fit")["counts_digest"] == clean[0]
+
+
+@pytest.mark.parametrize("remote", ["azure"], indirect=True)
+def test_azure_asks_for_its_account(remote, clean, monkeypatch):
+    remote.write("scores/a.parquet", FRAME)
+    with monkeypatch.context() as patch:
+        patch.delenv("AZURE_STORAGE_ACCOUNT_NAME")
+        assert "AZURE_STORAGE_ACCOUNT_NAME" in remote.refused("fit")["remedy"]
+    assert remote.ok("fit")["counts_digest"] == clean[0]
+
+
+@pytest.mark.parametrize("remote", ["s3"], indirect=True)
+@pytest.mark.parametrize("way", ["Rename that object", "narrow the path"])
+def test_the_remedies_for_a_key_that_cannot_be_read(remote, s3_server, clean, way):
+    remote.write("scores/rows/a.parquet", FRAME)
+    odd = {"Bucket": remote.url.removeprefix("s3://"), "Key": "scores//notes.txt"}
+    (client := s3_server.client()).put_object(**odd, Body=b"x")
+    assert way in remote.refused("fit")["remedy"]
+    if way == "narrow the path":
+        remote.configure(scores={"source": f"{remote.url}/scores/rows"})
+    else:
+        client.copy_object(Bucket=odd["Bucket"], Key="notes.txt", CopySource=odd)
+        client.delete_object(**odd)
+    assert remote.ok("fit")["counts_digest"] == clean[0]
+
+
 def test_a_batch_that_is_unfinished_or_replaced_waits(remote, monkeypatch):
     remote.go_live()
     remote.night(0)

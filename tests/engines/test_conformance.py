@@ -366,6 +366,38 @@ def test_spark_lists_a_url_through_its_connector(spark, site, clean, monkeypatch
     assert site.refused("apply", "--date", day(2), status=75)["code"] == "source_changed"
 
 
+@pytest.mark.parametrize("way", ["Save it as Parquet", "remove [spark]"])
+def test_the_remedies_for_csv_on_spark(spark, site, clean, way):
+    path = site.configure(spark=SPARK).write("scores/a.csv", FRAME)
+    assert way in site.refused("fit")["remedy"]
+    if way == "remove [spark]":
+        site.configure(spark=None)
+    else:
+        path.unlink()
+        site.write("scores/a.parquet", FRAME)
+    assert site.ok("fit")["counts_digest"] == clean[0]
+
+
+@pytest.mark.parametrize(
+    ("way", "change"), [("Remove [spark]", {"spark": None}), ('to "postgresql"', {"scores": {"driver": "postgresql"}})]
+)
+def test_the_remedies_for_postgres_on_spark(spark, postgres, site, clean, way, change):
+    Server(site.configure(spark=SPARK), postgres).place("scores", FRAME)
+    assert way in site.refused("fit")["remedy"]
+    assert site.configure(**change).ok("fit")["counts_digest"] == clean[0]
+
+
+def test_the_sink_of_a_stream_is_read_through_sparks_catalog(spark, site, clean):
+    rows = site.write("in/a.parquet", FRAME).parent
+    stream = spark.readStream.schema(spark.read.parquet(str(rows)).schema).parquet(str(rows)).writeStream
+    stream = stream.trigger(availableNow=True).option("checkpointLocation", str(site.folder / "checkpoint"))
+    stream.start(str(sink := site.folder / "scores")).awaitTermination()
+    site.write("scores/part-of-a-failed-task.parquet", tables.EXTRA)
+    assert 'source = "spark" and a query' in site.refused("fit")["remedy"]
+    site.configure(spark=SPARK, scores={"source": "spark", "query": f"SELECT * FROM parquet.`{sink}`"})
+    assert site.ok("fit")["counts_digest"] == clean[0]
+
+
 def test_a_query_of_sparks_catalog_runs_once(spark, live):
     path = live.write("night.parquet", people(2000, on=day(0)))
     sampled = (

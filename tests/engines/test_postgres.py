@@ -168,6 +168,36 @@ def test_a_dropped_tls_connection_is_a_reason_to_try_later(small, postgres, monk
     assert error["code"] == "server_down"
 
 
+def test_a_corrected_url_login_or_table_gives_the_clean_result(small, postgres, clean):
+    faults = {
+        "Correct it.": {"source": postgres.url.replace(PASSWORD, "%zz")},
+        "Check the user, password and database.": {"source": f"{postgres.url}x"},
+        "Check the source and its settings.": {"source": postgres.url, "table": "nowhere"},
+    }
+    for remedy, fault in faults.items():
+        assert small.configure(scores=fault).refused("fit")["remedy"] == remedy
+    assert result(small.configure(scores={"table": "small"})) == clean
+
+
+def test_a_statement_that_is_given_more_time(small, postgres, clean):
+    url, slow = f"{postgres.url}?options=-c%20statement_timeout%3D", "SELECT small.* FROM small, pg_sleep(0.2)"
+    error = small.configure(scores={"source": f"{url}100", "table": None, "query": slow}).refused("fit", status=75)
+    assert "more time" in error["remedy"]
+    assert small.configure(scores={"source": f"{url}60000"}).ok("fit")["counts_digest"] == clean[0]
+
+
+@pytest.mark.parametrize("way", ["in the source", "with a CAST"])
+def test_dates_in_words_are_given_their_type(small, postgres, clean, way):
+    postgres.load("small", FRAME.with_columns(pl.col("day").dt.strftime("%d %b %Y")))
+    assert way in small.refused("fit")["remedy"]
+    if way == "in the source":
+        postgres.sql("ALTER TABLE small ALTER day TYPE date USING CAST(day AS date)")
+    else:
+        query = 'SELECT id, "group", score, CAST(day AS date), label FROM small'
+        small.configure(scores={"table": None, "query": query})
+    assert result(small) == clean
+
+
 def test_a_latin1_database(small, postgres, clean):
     postgres.sql("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
     url = f"{postgres.url.removesuffix('postgres')}latin"

@@ -108,7 +108,7 @@ def escaped(separator, line_feed, tab):
     return str.maketrans({"\\": "\\\\", "\n": line_feed, "\t": tab} | ({",": "\\,"} if separator == "," else {}))
 
 
-# The separator, what stands for awkward characters, NULL, and whether there is a header. MySQL 9.6 writes these.
+# The separator, what stands for awkward characters, NULL, and whether there is a header.
 ESCAPING = {
     "MySQL INTO OUTFILE": ("\t", escaped("\t", "\\\n", "\\\t"), r"\N", False),
     "mysql --batch": ("\t", escaped("\t", r"\n", r"\t"), "NULL", True),
@@ -262,6 +262,11 @@ def changed(**columns):
 def test_percentages(site, clean):
     site.write("scores/a.csv", changed(score=pl.format("{}%", (pl.col("score") * 100).round(2))))
     assert result(site) == clean
+
+
+def test_percentages_beside_fractions_are_named_as_such(site):
+    site.write("scores/a.csv", changed(score=pl.when(pl.col("id") > 0).then(pl.lit("0.5%")).otherwise(pl.lit("0.5"))))
+    assert site.refused("fit")["message"] == "scores/a.csv: score is written in two ways, as in '0.5%' and '0.5'."
 
 
 def test_a_word_for_no_score_and_its_remedy(site):

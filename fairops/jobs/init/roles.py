@@ -64,10 +64,12 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
         names = columns.table.names
         if not groups and columns.table.read.format in ("csv", "workbook") and _starts_with_a_row(columns):
             raise no_header(columns.source, columns.request)
+        # Snowflake numbers the columns of its Parquet files.
+        rename = " Or give them all names, in order, with --columns." if columns.table.read.format == "parquet" else ""
         raise Refused(
             "missing_column",
             f"The column names of {columns.source} do not say enough. They are {listed(names, 30)}.",
-            f"Name the columns with {' and '.join(needed)}.",
+            f"Name the columns with {' and '.join(needed)}.{rename}",
         )
     label = flags.label or guess(_LABEL, lambda name: _distinct(columns, name) <= 10)
     return Roles(key, date, score, prediction, decision, guess(_WEIGHT), groups, label)

@@ -251,6 +251,8 @@ class Columns:
         if given in (None, "%Y-%m-%d", "%Y%m%d") and not self.count_where(f"NOT {spellings.is_iso_day(iso)}"):
             return f"TRY_CAST({iso} AS DATE)"
         setting = self.request.setting("date_format")
+        if given and self.table.reads_spellings:
+            self._refuse_unless_a_date_format(given, setting)
         conventions = Conventions(
             name,
             text,
@@ -263,6 +265,13 @@ class Columns:
             f"If they mean that there is no date, list them in {self.request.setting('missing_values')}.",
         )
         return read_by_file(self.engine, self.table, self.sql, conventions, strict=True)
+
+    def _refuse_unless_a_date_format(self, given: str, setting: str) -> None:
+        try:
+            self.engine.query(f"SELECT try_strptime('', {literal(given)}) IS NULL AS unread")
+        except Refused:
+            remedy = 'Write it with the codes of strptime, such as "%d/%m/%Y" or "%b %d %y %H:%M".'
+            raise Refused("bad_config", f"{setting} has a code that is not known.", remedy) from None
 
     def _text_unless_listed_as_missing(self, column: Column) -> str:
         text = _as_text(column)

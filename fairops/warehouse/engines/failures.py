@@ -44,7 +44,10 @@ def explained(error: BaseException, sources: str) -> FairopsError:
         message = f"The server behind {sources} is down, or broke off."
         return TryLater("server_down", message, "Nothing was published. Run it again once it is back.")
     if re.search("No magic bytes|too small to be a Parquet file", text):
-        remedy = "It was cut short, or is still being written. Have it delivered again, or wait with batches.ready."
+        remedy = (
+            "It was cut short, or is still being written. Have it delivered again, or wait with batches.ready. "
+            "If it is not Parquet, correct its suffix or the source's format."
+        )
         return Refused("bad_source", f"{sources} cannot be read: {cause}", remedy)
     cause = "a value does not fit its column's type" if re.search(_VALUE, text) else cause
     return Refused("bad_source", f"{sources} cannot be read: {cause}", "Check the source and its settings.")

@@ -26,7 +26,9 @@ _QUOTES_WITH_BACKTICKS = ("bigquery", "databricks", "mysql", "spark")
 class QuerySnapshot:
     def __init__(self, reader: Reader, request: Request) -> None:
         self._reader = reader
-        self._driver = str(request.settings.driver).replace("-", "_").removeprefix("adbc_driver_")
+        # A name, a package's name, or a path such as /usr/lib/libadbc_driver_sqlite.so.
+        name = Path(str(request.settings.driver)).name.partition(".")[0]
+        self._driver = name.replace("-", "_").rpartition("adbc_driver_")[2]
         # A table's name, like a query and a condition, is in the warehouse's own dialect.
         rows = expanded(request.settings.table) if request.settings.table else request.database_rows()
         condition = f"({request.settings.where}\n)" if request.settings.where else "1 = 1"
@@ -68,7 +70,7 @@ class QuerySnapshot:
         options = {key: expanded(value) for key, value in request.settings.options.items()}
         # A driver comes as a Python package, or is one that the driver manager finds by its name or path.
         package, driver = f"adbc_driver_{self._driver}", request.settings.driver
-        if package.isidentifier() and find_spec(package):
+        if str(driver).replace("-", "_").isidentifier() and find_spec(package):
             driver = import_module(package)._driver_path()
         try:
             return dbapi.connect(driver=driver, db_kwargs={"uri": uri} | options, autocommit=True)

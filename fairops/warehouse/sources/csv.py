@@ -284,7 +284,8 @@ def _plain_errors(name: str, request: Request) -> Iterator[None]:
         raise Refused(
             "bad_encoding",
             f"{name} is not {request.settings.encoding or 'UTF-8'} text, nor Parquet, nor a workbook.",
-            f'Save it as UTF-8 CSV, or set {setting}, for example to "cp1252" or "utf-16".',
+            f"Save it as UTF-8 CSV, or set {setting}, "
+            'for example to "cp1252", "utf-16", or "utf-16-le" if it has no BOM.',
         ) from None
     except LookupError:
         raise Refused("bad_config", f"{setting} is not a known encoding.", 'Use a name such as "cp1252".') from None

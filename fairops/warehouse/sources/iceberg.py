@@ -81,7 +81,9 @@ class IcebergSnapshot:
         else:
             name = location
         with _plain_errors(request):
-            table = load_catalog(name, **properties).load_table(expanded(request.settings.table or ""))
+            if "." not in (table_name := expanded(request.settings.table or "")):
+                raise exceptions.NoSuchNamespaceError
+            table = load_catalog(name, **properties).load_table(table_name)
         return cls(reader, table, request)
 
     def listing_digest(self, request: Request) -> str:

@@ -81,7 +81,7 @@ class Request:
             raise Refused(
                 "bad_config",
                 f"{self.setting('query')} holds {{date}}, but it is read here for many dates at once.",
-                "Move that query to [batches], and set scores.date.",
+                "Write it so that it gives all dates. A query for one night goes in [batches], with scores.date set.",
             )
         return f"({self._for_night(expanded(self.settings.query)).strip().rstrip(';')}\n)"
 
