@@ -3,11 +3,10 @@
 import datetime as dt
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 import polars as pl
 
-from fairops.errors import FairopsError, Refused, counted
+from fairops.errors import Refused, counted
 from fairops.jobs.context import Confirm, Context, who
 from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.sqltext import literal
@@ -20,7 +19,7 @@ from fairops.store.parquet import scan, sink
 from fairops.store.state import State
 from fairops.values import Result
 from fairops.warehouse.engines.engine import row_count
-from fairops.warehouse.sources.request import Window
+from fairops.warehouse.sources.request import NoRows, Window
 
 
 def erase(
@@ -125,10 +124,15 @@ def _their_rows(context: Context, state: State, person: str) -> list[tuple[Publi
 
 
 def _is_in_the_source(context: Context, person: str) -> bool:
-    with suppress(FairopsError):
+    try:
         rows = context.population.history(Window(), labelled=False)
-        return row_count(context.engine, rows.where(f"CAST(person AS VARCHAR) = {literal(person)}").sql) > 0
-    return False
+    except NoRows:
+        return False
+    except Refused as fault:
+        fault.message = f"No kept record has that person, and the scores' source cannot be searched. {fault.message}"
+        fault.remedy += " Or pass --allow-unknown, if you are sure of the person."
+        raise
+    return row_count(context.engine, rows.where(f"CAST(person AS VARCHAR) = {literal(person)}").sql) > 0
 
 
 def _without(
