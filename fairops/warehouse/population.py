@@ -29,8 +29,18 @@ class Population:
         self.config = config
         self._without_erased = without_erased
 
-    def history(self, window: Window, labelled: bool, as_of: dt.date | None = None, decided: bool = False) -> Rows:
-        """The scores' own source. With `decided`, the decisions made elsewhere come along."""
+    def history(
+        self,
+        window: Window,
+        labelled: bool,
+        as_of: dt.date | None = None,
+        decided: bool = False,
+        still_arriving: bool = False,
+    ) -> Rows:
+        """The scores' own source. With `decided`, the decisions made elsewhere come along.
+
+        Outcomes that are `still_arriving` may all be bad so far, with no value misspelt.
+        """
         scores, outcomes = self.config.scores, self.config.needs_outcomes() if labelled else None
         inline = outcomes if outcomes and not outcomes.lives_apart else None
         # A file can be written before its decisions and outcomes are known.
@@ -49,7 +59,7 @@ class Population:
         rows = self._rows(columns, scores.date, strict=True, label=label, decided=decided)
         if answered := (scores.decision if decided else None) or (None if scores.decision else scores.prediction):
             self._refuse_misspelt(columns, answered, Answers.of_decisions(scores))
-        if inline and not as_of:
+        if inline and not still_arriving:
             self._refuse_misspelt(columns, inline.label, Answers.of_outcomes(inline))
         if window and not rows.dated:
             raise Refused("bad_config", "--from and --to need a date for each row.", "Set scores.date.")
@@ -57,7 +67,7 @@ class Population:
         if inline or not outcomes:
             return rows
         carried = ["id", "day", "score", "weight", "model", "decision", *["person"] * bool(scores.person)]
-        rows = self.with_outcomes(rows, window, as_of, carried, are_history=not as_of)
+        rows = self.with_outcomes(rows, window, as_of, carried, are_history=not still_arriving)
         return rows if scores.person else rows.but(select=f"SELECT r.*, id AS person FROM {rows.sql} AS r")
 
     def night(self, day: dt.date, needs_groups: bool) -> Rows:
