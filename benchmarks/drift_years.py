@@ -1,173 +1,221 @@
-"""False alerts and time to detection, over simulated years, through the product's checks and incidents.
+"""False alerts and time to detection, over many simulated years, through the product's checks and incidents.
 
 Nights are drawn as counts from a known population, which is what SQL would make of its rows. That lets a year
 of a million rows a night run in seconds. benchmarks/drift_files.py runs real files through the real commands.
 """
 
 import argparse
-import datetime as dt
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.optimize import brentq
 
 from benchmarks.harness import header, row
+from benchmarks.worlds import FIT_NIGHTS, HELD_ASIDE, WORLDS, Night, World, name_of, shift_for
 from fairops.config.settings import FitSettings, MonitorSettings
 from fairops.core.counts import Counts, Levels
 from fairops.core.derive import Derivation
-from fairops.core.drift.cohorts import WINDOWS, Cohorts, version_baseline, windows_of
-from fairops.core.drift.night import Observed, checks_of, rules_on
+from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS, Cohorts, acceptance_by_band, version_baseline
+from fairops.core.drift.history import History
+from fairops.core.drift.judge import Rules
+from fairops.core.drift.night import Observed, Stream, checks_of, fresh_nights, open_checks
+from fairops.core.drift.shares import Reference
 from fairops.core.drift.volume import HISTORY
 from fairops.core.evidence import evidence_for
 from fairops.core.groups import Grouping
-from fairops.core.incidents import Incident, advanced
+from fairops.core.incidents import Incident, advance
 from fairops.core.rates import odds_at
-from fairops.jobs.observe import nights_in_window
 
-SCORES = np.linspace(-6, 6, 2001)
-FIRST_NIGHT = dt.date(2025, 1, 1)
-
-
-@dataclass(frozen=True)
-class World:
-    """Given group and label, a score is normal with spread 1. The last group is the one that drifts."""
-
-    groups: int
-    shift: float = 0.0
-    scale: float = 1.0
-    noise: float = 0.0  # the share of the last group's labels that have nothing to do with the score
-
-    @property
-    def shares(self) -> np.ndarray:
-        weights = np.array([0.6, 0.2, 0.14, 0.06]) if self.groups == 4 else 1 / np.arange(3, self.groups + 3)
-        return weights / weights.sum()
-
-    def cells(self) -> np.ndarray:
-        """Probability by group, score level and label."""
-        place = np.linspace(0, 1, self.groups)[:, None, None]
-        favorable = 0.7 - 0.25 * place
-        means = np.array([-0.5, 0.5]) * (1.8 - 0.4 * place) - 0.4 * place
-        ends = np.tile(np.r_[-np.inf, SCORES[1:], np.inf][None, :, None], (self.groups, 1, 1))
-        ends[-1] = (ends[-1] - self.shift) / self.scale
-        cells = np.diff(ndtr(ends - means), axis=1) * np.concatenate([1 - favorable, favorable], axis=2)
-        unrelated = cells[-1].sum(axis=1, keepdims=True) * cells[-1].sum(axis=0)
-        cells[-1] = (1 - self.noise) * cells[-1] + self.noise * unrelated
-        return cells * self.shares[:, None, None]
-
-    def shifted_by(self, distance: float) -> "World":
-        """The world in which the last group's scores have moved by this Kolmogorov distance."""
-        before, shift = self.cells()[-1].sum(axis=1) / self.shares[-1], 2 * float(ndtri(0.5 + distance / 2))
-        for _ in range(8):
-            after = World(self.groups, shift).cells()[-1].sum(axis=1) / self.shares[-1]
-            shift *= distance / np.abs(np.cumsum(after - before)).max()
-        return World(self.groups, shift)
+SCORES = np.linspace(-6, 6, 1201)
+SIZES = (200, 2_000, 20_000, 1_000_000)
+DRIFTING = {"group": name_of(3)}
 
 
-@dataclass
-class Monitor:
-    """One project: a fit, then nights."""
+class Project:
+    """A fit on twelve weeks, and then nights. Outcomes are known at once, so every check runs every night."""
 
-    world: World
-    fit_rows: int
-    random: np.random.Generator
-    nights: list[tuple[dt.date, np.ndarray]] = field(default_factory=list)
-    incidents: dict[str, Incident] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        cells = self.world.cells()
-        drawn = self.random.multinomial(self.fit_rows, cells.ravel()).reshape(cells.shape)
-        levels = (
-            Levels.of(SCORES[seen], each[seen, 1], each[seen, 0]) for each in drawn for seen in [each.any(axis=1)]
-        )
-        names = {(f"g{index:02}",): 1.0 for index in range(self.world.groups)}
+    def __init__(self, history: Iterable[Night], random: np.random.Generator, dated: bool = True) -> None:
+        self.random, self.nights, self.sizes, self.incidents = random, [], {}, {}
+        drawn = {night.day: self._draw(night) for night in history}
+        total = sum(drawn.values())
+        levels = (Levels.of(SCORES[seen], own[seen, 1], own[seen, 0]) for own in total for seen in [own.any(axis=1)])
+        names = {(name_of(index),): 1.0 for index in range(len(total))}
         fit = Derivation(Counts(Grouping.of(names, ["group"]), tuple(levels)), FitSettings())
-        self.baseline = version_baseline(1, fit.counts, evidence_for(fit), fit.settings, 0.0, None, False)
+        held = [0.0] * len(total)
+        self.baseline = version_baseline(1, fit.counts, fit.predictor, evidence_for(fit), fit.settings, 0, held, False)
+        self.reference = Reference(self.baseline)
         self.odds = np.array([odds_at(rule, SCORES, 1.0) for rule in fit.predictor.rules])
+        self.bands = np.eye(len(self.baseline.edges) + 1)[np.searchsorted(self.baseline.edges, SCORES, side="right")].T
+        self.history, self.learned = History(None, {}, held), None
+        if dated:
+            cohorts = Cohorts.of_nights([self._counted(day, people) for day, people in reversed(drawn.items())])
+            acceptance = acceptance_by_band(fit.counts, fit.predictor, self.baseline.edges)
+            sizes = {day: int(people.sum()) for day, people in drawn.items()}
+            self.history = History.of(cohorts, self.reference.shares_under_rule(cohorts, acceptance), sizes)
 
-    def chances(self, world: World) -> np.ndarray:
-        """Probability by group, band, label and decision."""
-        decided = world.cells()[..., None] * np.stack([1 - self.odds, self.odds], axis=-1)[:, :, None, :]
-        table = np.zeros((world.groups, len(self.baseline.edges) + 1, 3, 2))
-        np.add.at(table[:, :, :2], (slice(None), np.searchsorted(self.baseline.edges, SCORES, side="right")), decided)
-        return table / table.sum()
-
-    def run(self, world: World, rows: int, nights: int, same_people: bool = False) -> Iterator[list[Incident]]:
-        """The incidents open after each night."""
-        chances = self.chances(world)
-        people = None
-        for _ in range(nights):
-            day = FIRST_NIGHT + dt.timedelta(len(self.nights))
-            if people is None or not same_people:
-                size = int(rows * self.random.lognormal(0, 0.05))
-                people = self.random.multinomial(size, chances.ravel()).reshape(chances.shape).astype(np.float32)
-            self.nights.append((day, people))
-            yield self._night(day, same_people)
-
-    def _night(self, day: dt.date, same_people: bool) -> list[Incident]:
-        sizes = {each: int(people.sum()) for each, people in self.nights[-HISTORY - 1 :]}
-        window = self.nights[::-1][: nights_in_window([*sizes.values()][::-1][: WINDOWS[-1]])]
-        tables = np.array([people for _, people in window], dtype=float)
-        # What warehouse/clustering.py finds when everyone has a row on each night.
-        clustering = np.outer([n if same_people else 1.0 for n in windows_of(len(window))], np.ones(self.world.groups))
-        nobody = np.zeros(len(window))
-        days = [each for each, _ in window]
-        cohorts = Cohorts(
-            self.baseline, days, tables[..., 0] + tables[..., 1], tables.sum(axis=2), nobody, nobody, nobody, clustering
+    def run(self, night: Night) -> list[Incident]:
+        """Return the incidents that are open after this night, as they would be told."""
+        self.nights.append(self._counted(night.day, self._draw(night)))
+        self.sizes[night.day] = night.rows
+        size, days = max(islice(self.sizes.values(), 7)), list(self.sizes)
+        count = self.history.live_nights_to_learn_from(len(days) - 1, size)
+        if self.learned is None or self.learned[0] != count:
+            live = Cohorts.of_nights(self.nights[:count][::-1]) if count else None
+            self.learned = count, self.history.variation(self.reference, live, size)
+        stream = Stream(
+            Cohorts.of_nights(self.nights[: -LONGEST_WINDOW - 1 : -1]), self.reference, self.learned[1], [], ""
         )
         known = list(self.incidents.values())
-        rules = rules_on(day, list(sizes), known, MonitorSettings().min_change, False, True)
-        checks = checks_of(Observed(cohorts, cohorts, sizes, rules))
-        moved = advanced([each for each in known if not each.resolved], checks, day)
-        self.incidents |= {each.id: each for each in moved}
+        rules = Rules(
+            min_change=MonitorSettings().min_change,
+            seen_only=False,
+            labels_were_arriving=True,
+            open=open_checks(night.day, known),
+            fresh=fresh_nights(night.day, days, known),
+        )
+        sizes = {day: self.sizes[day] for day in days[-HISTORY:]}
+        self.checks = checks_of(Observed(stream, stream, sizes, self.history.rows_by_day, rules))
+        moved = advance(known, self.checks, days)
+        self.news = [each for each in moved if not each.resolved and (not each.announced or each.is_worse_than_told)]
+        self.incidents |= {each.id: each.as_told() if each in self.news else each for each in moved}
         return [each for each in moved if not each.resolved]
 
+    def halving(self, night: Night) -> Night:
+        """Return the night with the last group's scores so much lower that half as many of it are accepted."""
 
-def quiet_years(years: int) -> None:
-    header("fit rows", "groups", "rows a night", "people", "years", "alert nights a year", "incidents a year")
-    cases = [(600_000, groups, rows, False) for groups in (4, 40) for rows in (200, 20_000, 1_000_000)]
-    cases += [(600_000, groups, 20_000, True) for groups in (4, 40)]
-    cases += [(20_000, groups, rows, False) for groups in (4, 40) for rows in (20_000, 1_000_000)]
-    for case, (fit_rows, groups, rows, same_people) in enumerate(cases):
-        count = years if groups == 4 else max(years // 4, 1)
-        monitors = [Monitor(World(groups), fit_rows, np.random.default_rng([case, year])) for year in range(count)]
-        nights = incidents = 0
-        while monitors:
-            monitor = monitors.pop()
-            nights += sum(map(bool, monitor.run(monitor.world, rows, 365, same_people)))
-            incidents += len(monitor.incidents)
-        people = "the same" if same_people else "new"
-        row(f"{fit_rows:,}", groups, f"{rows:,}", people, count, f"{nights / count:.2f}", f"{incidents / count:.2f}")
+        def accepted(shift: float) -> float:
+            return night.shifted(shift).chances(SCORES[1:])[-1].sum(axis=1) @ self.odds[-1]
+
+        return night.shifted(brentq(lambda shift: accepted(shift) - accepted(0) / 2, -5, 0))
+
+    def _draw(self, night: Night) -> np.ndarray:
+        chances = night.chances(SCORES[1:])
+        return self.random.multinomial(night.rows, chances.ravel() / chances.sum()).reshape(chances.shape)
+
+    def _counted(self, day, people: np.ndarray) -> Cohorts:
+        accepted = self.random.binomial(people, self.odds[..., None])
+        groups, nobody = len(people), np.zeros(1)
+        scores, decisions = np.zeros((1, groups, len(self.bands), 3)), np.zeros((1, groups, 3, 2))
+        scores[0, ..., :2] = self.bands @ people
+        decisions[0, :, :2] = np.stack([(people - accepted).sum(axis=1), accepted.sum(axis=1)], axis=-1)
+        by_band, ones = (accepted.sum(axis=2) @ self.bands.T)[None], np.ones((1, len(WINDOWS), groups))
+        return Cohorts(
+            self.baseline, [day], scores, by_band, decisions, nobody, 0 * ones[:, 0], nobody, nobody, ones[:, 0], ones
+        )
 
 
-DRIFTS = {
-    "scores shift by 0.08": World(4).shifted_by(0.08),
-    "scores shift by 0.04": World(4).shifted_by(0.04),
-    "scores stretch by 1.3, same ROC curve": World(4, scale=1.3),
-    "same scores, a third of labels unrelated": World(4, noise=1 / 3),
+def started(world: World, rows: int, seed: list[int], nights: int, dated: bool = True) -> tuple[Project, list[Night]]:
+    random = np.random.default_rng(seed)
+    every = list(world.nights(rows, random, nights))
+    return Project(every[:FIT_NIGHTS], random, dated), every[FIT_NIGHTS:]
+
+
+def alert_nights(world: World, rows: int, seed: list[int], dated: bool = True) -> int:
+    project, nights = started(world, rows, seed, 365, dated)
+    return sum(bool(project.run(night)) for night in nights)
+
+
+def quiet_years(pool: ProcessPoolExecutor, worlds: dict[str, World], years: int, seed: int) -> None:
+    cases = [(rows, True) for rows in SIZES] + [(20_000, False)]
+    header("alert nights a year", *(f"{rows:,} rows" for rows in SIZES), "20,000, fit without dates")
+    for index, (name, world) in enumerate(worlds.items()):
+        runs = [
+            [pool.submit(alert_nights, world, rows, [seed, index, rows, year], dated) for year in range(years)]
+            for rows, dated in cases
+        ]
+        row(name, *(f"{np.mean([run.result() for run in case]):.1f}" for case in runs))
+
+
+Drift = Callable[[Project, Night], Night]
+SMALL, HALF_AS_SMALL = -shift_for(0.08), -shift_for(0.04)
+DRIFTS: dict[str, Drift] = {
+    "scores shift by 0.08": lambda project, night: night.shifted(SMALL),
+    "scores shift by 0.04": lambda project, night: night.shifted(HALF_AS_SMALL),
+    "scores stretch by 1.3": lambda project, night: replace(night, stretch=1.3),
+    "a third of labels unrelated": lambda project, night: replace(night, unrelated=1 / 3),
+    "acceptance halves": Project.halving,
 }
+DETECTED_IN = (
+    "nights do not vary",
+    "day effects of 0.06",
+    "and per group",
+    "and correlation 0.7, per group",
+    "and both, per group",
+)
 
 
-def detection(runs: int, patience: int = 28) -> None:
-    header("drift in the group of 6%", "median night found", "slowest", "runs that named another group")
-    for case, (name, world) in enumerate(DRIFTS.items()):
-        found, wrong = [], 0
-        for run in range(runs):
-            monitor = Monitor(World(4), 600_000, np.random.default_rng([100 + case, run]))
-            list(monitor.run(monitor.world, 20_000, WINDOWS[-1]))
-            named = (
-                {each.group["group"] for each in night if each.group} for night in monitor.run(world, 20_000, patience)
-            )
-            night, groups = next(((n, groups) for n, groups in enumerate(named, 1) if "g03" in groups), (np.inf, set()))
-            found.append(night)
-            wrong += bool(groups - {"g03"})
-        row(name, f"{np.median(found):g}", f"{max(found):g}", f"{wrong} of {runs}")
+def night_found(world: World, drift: str, seed: list[int]) -> float:
+    project, nights = started(world, 20_000, seed, 2 * LONGEST_WINDOW)
+    for night in nights[:LONGEST_WINDOW]:
+        project.run(night)
+    named = (project.run(DRIFTS[drift](project, night)) for night in nights[LONGEST_WINDOW:])
+    return next((n for n, found in enumerate(named, 1) if any(each.group == DRIFTING for each in found)), np.inf)
+
+
+def night_told_of_worse(world: World, seed: list[int]) -> float:
+    """After three weeks of a mild drift, acceptance halves."""
+    project, nights = started(world, 20_000, seed, 35)
+    for night in nights[:21]:
+        project.run(night.shifted(1.3 * SMALL))
+    for count, night in enumerate(nights[21:], 1):
+        project.run(project.halving(night.shifted(1.3 * SMALL)))
+        if any(each.group == DRIFTING and each.severity == "high" for each in project.news):
+            return count
+    return np.inf
+
+
+def detection(pool: ProcessPoolExecutor, runs: int) -> None:
+    def cell(jobs: list) -> str:
+        found = [job.result() for job in jobs]
+        middle, late = np.quantile(found, [0.5, 0.9], method="higher")
+        return " / ".join("never" if np.isinf(each) else f"{each:g}" for each in (middle, late))
+
+    header("night found, median / 9 in 10", *DETECTED_IN)
+    for case, drift in enumerate(DRIFTS):
+        jobs = [
+            [pool.submit(night_found, WORLDS[name], drift, [case, run]) for run in range(runs)] for name in DETECTED_IN
+        ]
+        row(drift, *map(cell, jobs))
+    jobs = [[pool.submit(night_told_of_worse, WORLDS[name], [9, run]) for run in range(runs)] for name in DETECTED_IN]
+    row("it halves inside an open incident", *map(cell, jobs))
+
+
+def slow_drift(world: World, seed: list[int]) -> tuple[int, int, int]:
+    """Every group's scores sink by 0.5 in a year. Return the incidents, those that were ever resolved, and messages."""
+    project, nights = started(world, 20_000, seed, 365)
+    messages = 0
+    for count, night in enumerate(nights):
+        project.run(replace(night, shifts=night.shifts - 0.5 * count / 365))
+        messages += bool(project.news)
+    incidents = project.incidents.values()
+    return len(incidents), sum(bool(each.resolved or each.pauses) for each in incidents), messages
+
+
+def slow_drifts(pool: ProcessPoolExecutor, years: int) -> None:
+    header("four groups drift slowly", "incidents, mean / most", "resolved too soon, mean", "alert messages, mean")
+    for name in DETECTED_IN:
+        found = np.array(list(pool.map(slow_drift, [WORLDS[name]] * years, ([20, year] for year in range(years)))))
+        row(
+            name, f"{found[:, 0].mean():.1f} / {found[:, 0].max()}", *(f"{each:.1f}" for each in found.mean(axis=0)[1:])
+        )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--years", type=int, default=8, help="for each case with 4 groups; a quarter as many with 40")
-    parser.add_argument("--runs", type=int, default=41)
+    parser.add_argument("parts", nargs="*", default=["detection", "slow", "quiet", "aside"])
+    parser.add_argument("--years", type=int, default=6, help="for each world and size")
+    parser.add_argument("--runs", type=int, default=21)
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    detection(arguments.runs)
-    quiet_years(arguments.years)
+    with ProcessPoolExecutor() as pool:
+        if "detection" in arguments.parts:
+            detection(pool, arguments.runs)
+        if "slow" in arguments.parts:
+            slow_drifts(pool, arguments.years)
+        if "quiet" in arguments.parts:
+            quiet_years(pool, WORLDS, arguments.years, arguments.seed)
+        if "aside" in arguments.parts:
+            quiet_years(pool, HELD_ASIDE, arguments.years, arguments.seed)

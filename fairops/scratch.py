@@ -11,8 +11,9 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import gettempdir, mkdtemp
 
+MACHINE = sha256(socket.gethostname().encode()).hexdigest()[:12]
 # A lock is only trusted on the machine that took it, since not every shared filesystem passes locks on.
-_LOCK = f".lock-{sha256(socket.gethostname().encode()).hexdigest()[:12]}"
+_LOCK = f".lock-{MACHINE}"
 _ABANDONED_AFTER = 24 * 3600  # seconds
 
 

@@ -3,6 +3,7 @@
 SELECT
     join_key,
     day,
+    latest_on AS known_on,
     CASE WHEN favorable_on = latest_on THEN 1 WHEN unfavorable_on = latest_on THEN 0 END AS label,
     favorable_on = latest_on AND unfavorable_on = latest_on AS conflict
 FROM (

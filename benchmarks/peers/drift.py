@@ -1,4 +1,4 @@
-"""A peer's default drift check of each group's scores, night by night: drift.py PEER HISTORY DATE..."""
+"""A peer's default drift check of each group's scores, night by night: drift.py PEER DATE..."""
 
 import json
 import sys
@@ -29,18 +29,18 @@ def evidently_alerts(reference, nights):
             yield day
 
 
-def main(peer, history, *days):
-    def by_group(name):
-        rows = pd.read_parquet(Path("scores") / f"{name}.parquet", columns=["group", "score"])
+def main(peer, *days):
+    def by_group(path):
+        rows = pd.read_parquet(path, columns=["group", "score"])
         return {group: part[["score"]].reset_index(drop=True) for group, part in rows.groupby("group")}
 
     nights, alerts = (
-        {day: by_group(day) for day in days},
+        {day: by_group(Path("scores") / f"{day}.parquet") for day in days},
         {"nannyml": nannyml_alerts, "evidently": evidently_alerts}[peer],
     )
     found = {
         group: list(alerts(reference, {day: groups[group] for day, groups in nights.items()}))
-        for group, reference in by_group(history).items()
+        for group, reference in by_group("history").items()
     }
     print(json.dumps(found))
 

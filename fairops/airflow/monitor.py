@@ -7,7 +7,7 @@ from airflow.sdk.exceptions import AirflowFailException
 
 from fairops.airflow.dates import announced_dates, business_date
 from fairops.airflow.deployment import Deployment, date_param, log, this_run
-from fairops.errors import TryLater
+from fairops.errors import FairopsError, TryLater, printable
 from fairops.values import Result
 
 
@@ -23,7 +23,8 @@ def monitor_dag(project: Deployment) -> DAG:
         @task
         def no_open_alert(checked: Any) -> None:
             if checked["alert"]:
-                raise AirflowFailException(f"An alert is open as of {checked['dates'][-1]}. See `fairops status`.")
+                told = "\n".join(checked["messages"]) or f"A check of {checked['dates'][-1]} alerted."
+                raise AirflowFailException(printable(told))
 
         checked = monitor()
         if project.options.fail_on_alert:
@@ -35,17 +36,27 @@ def _monitor(project: Deployment) -> Result:
     from fairops.jobs.monitor import monitor
 
     run = this_run()
+    results, faults = {}, []
     with project.job() as context:
         dates = announced_dates(run) or {business_date(run, context.config.timezone, project.options.lag_days): False}
-        results = [monitor(context, day, None, None, quiet=backfilled) for day, backfilled in dates.items()]
-    newest = results[-1]
+        for day, backfilled in dates.items():
+            try:
+                results[day] = monitor(context, day, None, None, quiet=backfilled)
+            except FairopsError as fault:
+                # No later run hears of these events, so the dates after a faulty one are checked first.
+                log.error("%s: %s", day, fault)
+                faults.append(fault)
+        if faults:
+            raise next((fault for fault in faults if isinstance(fault, TryLater)), faults[0])
+    newest = results[max(results)]
     for incident in newest["incidents"]:
-        log.warning("Incident %(id)s is open. %(summary)s", incident)
+        log.warning("%s", incident["message"])
     if failures := newest["delivery"]["failures"]:
         raise TryLater("undelivered", f"An alert was not delivered. {' '.join(failures)}", "It waits for the next try.")
     return {
         "dates": [str(day) for day in dates],
-        "tables": [result["nights"][0]["table"] for result in results],
+        "tables": [result["nights"][0]["table"] for result in results.values()],
         "alert": newest["alert"],
         "incidents": [incident["id"] for incident in newest["incidents"]],
+        "messages": [incident["message"] for incident in newest["incidents"]],
     }

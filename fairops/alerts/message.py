@@ -1,72 +1,89 @@
-"""What people are told when an incident opens or resolves."""
+"""What people are told when an incident opens, gets worse or resolves."""
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from dataclasses import dataclass
 
-from fairops.core.checks import Check, Kind
+from fairops.core.checks import SEVERITIES, Check, Kind
 from fairops.core.groups import name_of
 from fairops.core.incidents import Incident
-from fairops.errors import listed
+from fairops.core.messages import Level, Message, Notice
+from fairops.values import digest_of
 
-_MOST = 8
-_REFIT = (
-    "Ask the score's owner what changed upstream. If the change is real and lasting, refit on recent data, "
-    "compare with `fairops diff`, and promote."
-)
-NEXT_STEPS: dict[Kind, str] = {
-    "score_drift": _REFIT,
-    "selection_rate": _REFIT,
-    "roc_drift": "Check the outcomes first. If they are right, the thresholds no longer give their rates: refit.",
-    "parity_gap": "Run `fairops audit` on these dates, tell whoever answers for the rule, and refit or roll back.",
-    "group_mix": "Check that the batch is whole and how its groups are filled in. A lasting change needs a refit.",
-    "held_rows": "See held_by_reason in `fairops status`, mend the source, and apply the date again.",
-    "volume": "Check that the batch is whole and not doubled. Late rows join it if you apply the date again.",
-    "label_coverage": "Check the outcomes source, outcomes.matures_after_days and outcomes.observed_for.",
+_MOST = 8  # incidents in one message
+_LONGEST_HEADLINE = 140
+_TOPICS: dict[Kind, str] = {
+    "score_drift": "the change in scores",
+    "selection_rate": "the change in acceptance",
+    "roc_drift": "the change in TPR and FPR",
+    "parity_gap": "the gap between groups",
+    "group_mix": "the change in the mix of groups",
+    "held_rows": "the rise in held rows",
+    "volume": "the odd number of rows",
+    "label_coverage": "the lack of outcomes",
 }
 
-Level = Literal["warning", "success", "info"]
+
+@dataclass(frozen=True)
+class News:
+    opened: Sequence[Incident]
+    worse: Sequence[Incident]
+    resolved: Sequence[Incident]
+    findings: Sequence[Check]
+    late_rows: Mapping[dt.date, int]
+
+    def __bool__(self) -> bool:
+        return any((self.opened, self.worse, self.resolved, self.findings, self.late_rows))
 
 
-def compose(
-    project: str,
-    day: dt.date,
-    opened: Sequence[Incident],
-    resolved: Sequence[Incident],
-    findings: Sequence[Check],
-    late_rows: Mapping[dt.date, int],
-) -> tuple[str, str, Level]:
-    """One message for all that a run has to say: its title, body and level."""
-    lines = [
-        f"OPEN since {each.since} (incident {each.id}{f', version {each.version}' if each.version else ''}). "
-        f"{each.summary}"
-        for each in opened[:_MOST]
+def compose(message_id: str, project: str, day: dt.date, news: News) -> Message:
+    """Return one message for all that a run has to say, with the worst first."""
+    alerts = sorted([*news.opened, *news.worse], key=lambda each: (-SEVERITIES.index(each.severity), -each.impact))
+    prefix, lead = f"fairops-{digest_of(project)[:8]}", f"{project}, {day}"
+    notices = [_alert(prefix, lead, each, is_worse=each in news.worse) for each in alerts]
+    notices += [
+        Notice(
+            key=f"{prefix}-late-{late}",
+            title=f"{lead}: late rows for {late}",
+            body=f"LATE: {rows:,} rows dated {late} arrived after that date was published, and have no decision. "
+            f"Next: run `fairops apply --date {late}`.",
+            level="warning",
+        )
+        for late, rows in news.late_rows.items()
     ]
-    lines += [f"And {len(opened) - _MOST} more: see `fairops status`."] * (len(opened) > _MOST)
-    lines += [f"Next: {step}" for step in dict.fromkeys(NEXT_STEPS[each.kinds[0]] for each in opened)]
-    lines += [
-        f"RESOLVED on {each.resolved} (incident {each.id}, open since {each.since}): {_topic(each)}. Nothing to do."
-        for each in resolved[:_MOST]
-    ]
-    lines += [f"And {len(resolved) - _MOST} more are resolved."] * (len(resolved) > _MOST)
-    lines += [
+    notices += [_resolution(prefix, lead, each) for each in news.resolved]
+    paragraphs = [notice.body for notice in notices[:_MOST]]
+    if len(notices) > _MOST:
+        paragraphs.append(f"And {len(notices) - _MOST} more: see `fairops status`.")
+    paragraphs += [
         f"FINDING, reported once. {check.summary} The gap is real, though within what the reference allowed for. "
         "A fit on more data narrows it."
-        for check in findings
+        for check in news.findings
     ]
-    lines += [
-        f"LATE: {rows:,} rows dated {late} arrived after that date was published, and have no decision. "
-        f"Next: run `fairops apply --date {late}`."
-        for late, rows in late_rows.items()
-    ]
-    if opened:
-        return f"{project}, {day}: alert on {listed(map(_topic, opened), 3)}", "\n\n".join(lines), "warning"
-    if late_rows:
-        return f"{project}, {day}: late rows for {listed(late_rows, 3)}", "\n\n".join(lines), "warning"
-    if resolved:
-        return f"{project}, {day}: resolved {listed(map(_topic, resolved), 3)}", "\n\n".join(lines), "success"
-    return f"{project}, {day}: a gap between groups", "\n\n".join(lines), "info"
+    title = notices[0].title if notices else f"{lead}: a gap between groups"
+    # Only a pager tells a failure from a warning.
+    level: Level = "info" if not notices else "success" if notices[0].level == "success" else "warning"
+    if len(notices) > 1:
+        title += f" (and {len(notices) - 1} more)"
+    return Message(id=message_id, title=title, body="\n\n".join(paragraphs), level=level, notices=notices)
 
 
-def _topic(incident: Incident) -> str:
-    return incident.kinds[0] + (f" in {name_of(incident.group)}" if incident.group else "")
+def _alert(prefix: str, lead: str, incident: Incident, is_worse: bool) -> Notice:
+    headline = incident.summary.partition(", among ")[0][:_LONGEST_HEADLINE]
+    return Notice(
+        key=f"{prefix}-{incident.id}",
+        title=f"{lead}: {'worse' if is_worse else 'alert'}, {incident.severity} severity. {headline}",
+        body=f"WORSE. {incident.message}" if is_worse else incident.message,
+        level="failure" if incident.severity == "high" else "warning",
+    )
+
+
+def _resolution(prefix: str, lead: str, incident: Incident) -> Notice:
+    topic = _TOPICS[incident.kinds[0]] + (f" for {name_of(incident.group)}" if incident.group else "")
+    return Notice(
+        key=f"{prefix}-{incident.id}",
+        title=f"{lead}: resolved, {topic}",
+        body=f"RESOLVED on {incident.resolved} (incident {incident.id}, since {incident.since}): {topic}. "
+        f"{incident.ending or 'Nothing to do.'}",
+        level="success",
+    )

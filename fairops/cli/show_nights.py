@@ -81,7 +81,8 @@ def monitoring(result: Result) -> None:
     say(*(f"ALERT {check['kind']}. {check['summary']}" for check in checks if check["verdict"] == "alert"))
     say(*(f"Finding: {check['summary']}" for check in checks if check["finding"]))
     say_notes(dict.fromkeys(check["summary"].rpartition(": ")[2] for check in checks if check["value"] is None))
-    say(*(f"Incident {each['id']} is open, with evidence since {each['since']}." for each in result["incidents"]))
+    say_notes(result["notes"])
+    say(*(f"OPEN. {each['message']}" for each in result["incidents"]))
     _say_late_rows(result)
 
 
@@ -103,7 +104,7 @@ def status(result: Result) -> None:
         say(f"Withdrawn: {listed(reversed(result['withdrawn_nights']))}.")
     _say_late_rows(result)
     say(f"Last monitored: {result['last_monitored'] or 'never'}. Open incidents: {len(result['incidents'])}.")
-    say(*(f"  {each['id']}, since {each['since']}. {each['summary']}" for each in result["incidents"]))
+    say(*(f"  {each['message']}" for each in result["incidents"]))
     if result["undelivered_messages"]:
         say(f"Undelivered messages: {result['undelivered_messages']}. Try `fairops check --notify`.")
     say_notes(result["notes"])

@@ -1,6 +1,8 @@
 """The sections of fairops.toml. docs/configuration.md describes every key."""
 
 import datetime as dt
+from functools import cache
+from importlib.resources import files
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -45,6 +47,13 @@ def _cells(given: object) -> object:
     if given is not None and (not values or not all(isinstance(value, Cell) for value in values)):
         raise ValueError('must be a value or a list of values, such as "paid" or ["paid", "prepaid"]')
     return given
+
+
+@cache
+def _countries_by_zone() -> dict[str, str]:
+    lines = files("tzdata").joinpath("zoneinfo/zone.tab").read_text(encoding="utf-8").splitlines()
+    rows = (line.split("\t") for line in lines if not line.startswith("#"))
+    return {row[2]: row[0] for row in rows}
 
 
 def as_list(cells: Cell | list[Cell] | None) -> list[Cell]:
@@ -195,6 +204,22 @@ class MonitorSettings(Value):
     notify: list[str] = Field(default_factory=list)
     reference_from: dt.date | None = None
     reference_to: dt.date | None = None
+    holidays: str | Literal[False] | None = None  # None: those of the time zone's country
+
+    @field_validator("holidays")
+    @classmethod
+    def _is_country(cls, name: str | Literal[False] | None) -> str | Literal[False] | None:
+        if name:
+            from holidays import country_holidays
+
+            code, _, subdivision = name.upper().partition("-")
+            try:
+                country_holidays(code, subdiv=subdivision or None)
+            except NotImplementedError:
+                raise ValueError(
+                    'must be an ISO code of a country, such as "US", or of a part, such as "DE-BY"'
+                ) from None
+        return name and name.upper()
 
 
 class SparkSettings(Value):
@@ -266,6 +291,12 @@ class Config(Value):
     def seen_only(self) -> bool:
         """Whether only accepted people get an outcome."""
         return self.outcomes is not None and self.outcomes.observed_for == "accepted"
+
+    @property
+    def holiday_country(self) -> str | None:
+        if self.monitor.holidays is not None:
+            return self.monitor.holidays or None
+        return _countries_by_zone().get(self.timezone)
 
     def today(self) -> dt.date:
         return dt.datetime.now(ZoneInfo(self.timezone)).date()

@@ -20,14 +20,26 @@ Kind = Literal[
     "label_coverage",
 ]
 Verdict = Literal["ok", "alert", "insufficient_evidence"]
-
+Severity = Literal["low", "medium", "high"]
+SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 # One shift in a group's scores moves all three, so they share an incident.
-_OF_ONE_GROUP: tuple[Kind, ...] = ("score_drift", "selection_rate", "roc_drift")
+OF_ONE_GROUP: tuple[Kind, ...] = ("score_drift", "selection_rate", "roc_drift")
+GONE = "the group is no longer in the batches."
+_HIGH_IMPACT = 0.25
 
 
 def subject_of(kind: Kind, group: Group | None) -> str:
     """What an incident is about."""
-    return f"drift {list(key_of(group))}" if kind in _OF_ONE_GROUP and group else kind
+    return f"drift {list(key_of(group))}" if kind in OF_ONE_GROUP and group else kind
+
+
+def check_name(kind: Kind, group: Group | None, rate: Rate | None = None) -> str:
+    """Return a name that is the same for one check on every night."""
+    return f"{kind} {rate or list(key_of(group or {}))}"
+
+
+def severity_of(impact: float) -> Severity:
+    return "high" if impact >= _HIGH_IMPACT else "medium" if impact else "low"
 
 
 class Check(Value):
@@ -35,8 +47,9 @@ class Check(Value):
     group: Group | None
     rate: Rate | None = None  # which gap
     verdict: Verdict
+    severity: Severity | None = None  # of an alert
     value: float | None  # how far it moved; for parity_gap, the gap
-    margin: float | None  # how far chance alone could move it, at this night's share of the error budget
+    margin: float | None  # how far ordinary nights could move it
     people: float
     reference_people: float
     version: int | None
@@ -50,3 +63,13 @@ class Check(Value):
     @property
     def subject(self) -> str:
         return subject_of(self.kind, self.group)
+
+    @property
+    def name(self) -> str:
+        return check_name(self.kind, self.group, self.rate)
+
+    @property
+    def impact(self) -> float:
+        """Of the people who would usually get one decision, the share who now get another or none."""
+        impact = self.details.get("impact")
+        return impact if isinstance(impact, float) else 0.0

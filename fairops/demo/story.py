@@ -96,7 +96,7 @@ def _alert(lender: Lender, project: Project, tell: Say) -> list[Result]:
     incidents: list[Result] = project.status(as_of=lender.nights[-1])["incidents"]
     tell("\n5. The alert." if incidents else "\n5. No alert is open.")
     for incident in incidents:
-        text = f"Opened on {incident['opened']}. {incident['summary']}"
+        text = f"Opened on {incident['opened']}. {incident['message']}"
         tell(fill(text, _WIDTH, initial_indent="   ", subsequent_indent="   "))
     return incidents
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
+from fairops.core.drift.cohorts import Cohorts, bands_of
+from fairops.core.drift.history import LEAST_NIGHTS, MOST_NIGHTS
 from fairops.core.independence import design_effect
 from fairops.core.plausibility import coverage_spread, refuse_backward_score, selective_labels
 from fairops.core.privacy import declared_grouping, with_noise, with_plausible_labels
@@ -16,6 +18,7 @@ from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.version import Provenance
+from fairops.warehouse.cohorts import count_cohorts
 from fairops.warehouse.counting import Counted, count, count_in_bins, grouping_under
 from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.independence import BY_LABEL, cluster_sums
@@ -24,18 +27,32 @@ from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
 from fairops.warehouse.survey import Calendar, calendar, label_coverage
 
+_ANY_DAY = dt.date(2000, 1, 1)
+
+
+@dataclass(frozen=True)
+class CountedNights:
+    """A fit's rows by date, in the bands that monitoring uses. Nobody is decided yet."""
+
+    cohorts: Cohorts
+    rows_by_day: dict[dt.date, int]
+
 
 @dataclass(frozen=True)
 class Aggregate:
     counts: Counts
     data: Provenance
+    nights: CountedNights | None = None
 
     @property
     def seen_only(self) -> bool:
         return self.data.observed_for == "accepted"
 
 
-def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt.date | None = None) -> Aggregate:
+def aggregate(
+    context: Context, settings: FitSettings, window: Window, as_of: dt.date | None = None, by_night: bool = False
+) -> Aggregate:
+    """With `by_night`, the rows are also counted by date, for monitoring to learn from."""
     config, outcomes = context.config, context.config.needs_outcomes()
     if not (config.scores.score or config.scores.prediction):
         raise Refused("bad_config", "A fit needs a score.", "Set scores.score or scores.prediction.")
@@ -54,6 +71,7 @@ def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt
         **outcomes.model_dump(include={"label", "favorable", "observed_for"}),
     )
     context.progress("Counting")
+    nights = None
     if settings.epsilon:
         counts = _private_counts(context, final, settings, settings.epsilon)
         data = data.but(epsilon=settings.epsilon, first_date=window.first, last_date=window.last)
@@ -61,9 +79,10 @@ def aggregate(context: Context, settings: FitSettings, window: Window, as_of: dt
     else:
         dates = calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
         counts, data = _exact_counts(context, final, data.but(read=rows.read), dates, settings)
+        nights = _count_nights(context, final, counts, data, dates) if by_night else None
     context.confirm_sources_unchanged()
     refuse_backward_score(counts)
-    return Aggregate(counts, data)
+    return Aggregate(counts, data, nights)
 
 
 def stash(context: Context, counted: Aggregate) -> Stored:
@@ -108,6 +127,24 @@ def _exact_counts(
     ):
         raise selective_labels(spread)
     return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=clustered.tolist())
+
+
+def _count_nights(
+    context: Context, rows: Rows, counts: Counts, data: Provenance, dates: Calendar | None
+) -> CountedNights | None:
+    bands, sizes = bands_of(counts), dates.rows_by_day if dates else {}
+    days = [day for day in reversed(sizes) if data.last_date and day <= data.last_date]
+    days = days[: min(MOST_NIGHTS, bands.most_nights)]
+    if len(days) >= LEAST_NIGHTS:
+        rows = rows.where(f"day >= {literal(days[-1])}").setting(decision=0)
+    elif data.left_out.get("unusable_score"):
+        # All that there is to learn is whose scores are unusable.
+        days, rows = [_ANY_DAY], rows.setting(day=_ANY_DAY, decision=0)
+    else:
+        return None
+    cohorts = count_cohorts(context.engine, rows, days, bands, counts.grouping, labelled=True)
+    weights_alone = design_effect(cluster_sums(context.engine, rows, counts.grouping, BY_LABEL, recurring=False))
+    return CountedNights(replace(cohorts, effects=cohorts.effects * weights_alone), sizes)
 
 
 def _first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:

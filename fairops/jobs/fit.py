@@ -12,10 +12,12 @@ from fairops.core.evidence import evidence_for
 from fairops.core.smoothing import smooth
 from fairops.jobs.aggregate import Aggregate, aggregate, stash
 from fairops.jobs.context import Context
+from fairops.jobs.fit_nights import history_of
 from fairops.jobs.notes import notes_on
 from fairops.jobs.versions import describe
 from fairops.store.entries import Fitted, Stored
-from fairops.store.files import unique
+from fairops.store.files import RESTRICTED, unique
+from fairops.store.monitoring import history_table
 from fairops.store.state import State
 from fairops.store.version import Meaning, Version
 from fairops.values import Result, digest_of
@@ -24,7 +26,7 @@ from fairops.warehouse.sources.request import Window
 
 def fit(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
     settings = overridden(context.config.fit, flags)
-    return fit_counts(context, aggregate(context, settings, window, as_of), settings)
+    return fit_counts(context, aggregate(context, settings, window, as_of, by_night=True), settings)
 
 
 def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stashed: Stored | None = None) -> Result:
@@ -34,6 +36,10 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
     identity = _identity(draft)
     known = _with_identity(store.log.state(), identity)
     if known is None:
+        history = None
+        if counted.nights:
+            table = history_table(history_of(draft, counted, counted.nights))
+            history = store.keep_bytes(f"{RESTRICTED}/history/{unique()}.parquet", table)
         # The source may still hold people whom the store has purged.
         first, purged_before = counted.data.first_date, store.log.state().history_purged_before
         if smoothed := bool(first and first < purged_before and not counted.data.epsilon):
@@ -50,10 +56,13 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
             number = len(state.versions) + 1
             # A tiny group's thresholds are its members' scores, and its rates their outcomes.
             attempts.append(store.keep_version(draft.but(version=number), restricted=counted.counts.has_small_group))
-            return Fitted(version=number, identity=identity, file=attempts[-1], counts=counts, smoothed=smoothed)
+            return Fitted(
+                version=number, identity=identity, file=attempts[-1], counts=counts, history=history, smoothed=smoothed
+            )
 
         entry = store.log.append(entry_for)
-        for lost in attempts[:-1] if entry else [*attempts, *([] if counts == stashed else [counts])]:
+        unused = attempts[:-1] if entry else [*attempts, history, None if counts == stashed else counts]
+        for lost in filter(None, unused):
             store.files.delete(lost.key)
         if entry:
             return describe(context, entry.version) | {"new": True}

@@ -1,190 +1,222 @@
-"""Gathering what one date's checks need: from published records, or from decisions made elsewhere."""
+"""Gathering what one date's checks need. Each night is counted once, and its counts are reused."""
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 
-from fairops.core.drift.cohorts import (
-    WINDOWS,
-    Baseline,
-    Cohorts,
-    band_edges,
-    version_baseline,
-    window_baseline,
-)
-from fairops.core.groups import Grouping, fold
-from fairops.errors import FairopsError, Refused, TryLater
-from fairops.jobs.aggregate import unstash
+import numpy as np
+
+from fairops.core.counts import Floats
+from fairops.core.drift.cohorts import LONGEST_WINDOW, Cohorts
+from fairops.core.drift.history import History, is_still_learning
+from fairops.core.drift.night import Observed, Stream
+from fairops.core.drift.shares import Reference
+from fairops.core.drift.variation import Variation
+from fairops.core.groups import Grouping
+from fairops.errors import FairopsError
 from fairops.jobs.context import Context
-from fairops.warehouse.cohorts import count_cohorts, rows_by_day
-from fairops.warehouse.columns.answers import Answers
-from fairops.warehouse.counting import count, grouping_under
-from fairops.warehouse.records import people_can_recur
+from fairops.values import digest_of
+from fairops.warehouse.cohorts import count_cohorts, effects_by_night, recurrence
 from fairops.warehouse.rows import Rows
-from fairops.warehouse.sources.request import NoRows, Window
+from fairops.warehouse.sources.request import Window
 
-# Windows stop growing at this many rows: they hold evidence enough, and a night's cost stays bounded.
-_WINDOW_ROWS = 4_000_000
+# No statement reads more rows than this, unless a night or two have more. It is also how many of the newest rows are
+# counted again at each run where their source can change, as outcomes do.
+_ROWS_AT_ONCE = 4_000_000
 
 
-def nights_in_window(sizes: Sequence[int]) -> int:
-    """How many of these batches, newest first, the longest window takes."""
-    return max(sum(total <= _WINDOW_ROWS for total in accumulate(sizes)), 1)
+@dataclass(frozen=True)
+class Watched:
+    """A version, or a reference window: what nights are judged against."""
+
+    reference: Reference
+    grouping: Grouping
+    history: History
+    bands: str  # a digest of its groups and bands
+    digest: str  # of all the rest
+
+
+@dataclass(frozen=True)
+class _Night:
+    cohorts: Cohorts
+    source: str
+    valid: Window  # the dates as of which these are its counts
 
 
 class Observer(ABC):
-    """Counts cohorts for any date. `rows_by_day` holds every date that can be monitored."""
+    """`rows_by_day` holds every date that can be monitored, in order. `last` is the last that this job will check."""
 
-    rows_by_day: dict[dt.date, int]
-
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, rows_by_day: dict[dt.date, int], last: dt.date) -> None:
         self.context = context
+        self.rows_by_day = rows_by_day
+        self.days = list(rows_by_day)
         self.outcomes_fault: FairopsError | None = None
+        self.is_learning = False  # whether the last recent nights were judged before their variation was known
+        self._last: dt.date | None = last
+        self._counted: dict[tuple[bool, dt.date], _Night] = {}  # by whether it has labels, and its date
+        self._stored: dict[str, Cohorts] = {}  # by source
+        self._recurrence: dict[str, Floats] = {}  # by the source of the night without labels
+        self._variations: dict[str, Variation] = {}
 
-    def recent(self, day: dt.date) -> Cohorts:
-        return self._count(self._days_up_to(day), day, labelled=False)
+    def reuse(self, earlier: Observed) -> None:
+        """Take over the nights that an earlier run counted, and what it had learned."""
+        for stream in filter(None, (earlier.recent, earlier.matured)):
+            self._variations[stream.learned] = stream.variation
+            for index, source in enumerate(stream.sources):
+                self._stored[source] = stream.cohorts.night(index)
+                self._recurrence[source.partition(" ")[0]] = stream.cohorts.recurrence[index]
 
-    def matured(self, day: dt.date) -> Cohorts | None:
+    def recent(self, day: dt.date) -> Stream:
+        return self._stream(day, day, labelled=False)
+
+    def matured(self, day: dt.date) -> Stream | None:
         """The newest batches whose outcomes are final by that date. Faulty outcomes stop no other check."""
         outcomes = self.context.config.outcomes
-        days = self._days_up_to(day - dt.timedelta(outcomes.matures_after_days)) if outcomes else []
+        if not (outcomes and (final := bisect_right(self.days, day - dt.timedelta(outcomes.matures_after_days)))):
+            return None
         try:
-            return self._count(days, day, labelled=True) if days else None
+            return self._stream(self.days[final - 1], day, labelled=True)
         except FairopsError as fault:
+            if self._last not in (None, day):
+                # The fault may lie in a later date's outcomes, which were being counted ahead.
+                self._last = None
+                return self.matured(day)
             self.outcomes_fault = fault
             return None
-
-    def _days_up_to(self, newest: dt.date) -> list[dt.date]:
-        days = [each for each in reversed(self.rows_by_day) if each <= newest][: WINDOWS[-1]]
-        return days[: nights_in_window([self.rows_by_day[each] for each in days])]
 
     @abstractmethod
     def absent(self, day: dt.date) -> Exception:
         """Why a date that is not in `rows_by_day` cannot be monitored."""
 
     @abstractmethod
-    def _count(self, days: list[dt.date], as_of: dt.date, labelled: bool) -> Cohorts: ...
+    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> Watched:
+        """Return what that date's batch is judged against."""
 
+    @abstractmethod
+    def version_of(self, day: dt.date) -> int | None: ...
 
-class PublishedNights(Observer):
-    def __init__(self, context: Context, shadow: int | None) -> None:
-        super().__init__(context)
-        self._shadow = shadow
-        self._batches = {entry.date: entry for entry in context.store.log.state().kept(shadow)}
-        self._baselines: dict[int, Baseline] = {}
-        self.rows_by_day = {day: entry.rows for day, entry in self._batches.items()}
+    @abstractmethod
+    def identify(self, day: dt.date) -> tuple[str, bool]:
+        """Return a name for the date's rows, and whether rows of one name are always the same."""
 
-    def absent(self, day: dt.date) -> Exception:
-        if day < self.context.store.log.state().purged_before:
-            return Refused("purged", f"The rows of {day} were purged.", "Its stored checks remain: use --replay.")
-        shadow = f" --shadow {self._shadow}" if self._shadow else ""
-        return TryLater(
-            "not_published",
-            f"{day} has no published batch.",
-            f"Run `fairops apply --date {day}{shadow}` first.",
+    @abstractmethod
+    def rows_of(self, days: Sequence[dt.date]) -> Rows: ...
+
+    @abstractmethod
+    def with_labels(
+        self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool
+    ) -> tuple[Rows | None, dict[dt.date, dt.date]]:
+        """Return the rows with their labels, or None if there are none, and when each night's last became known."""
+
+    def _stream(self, newest: dt.date, as_of: dt.date, labelled: bool) -> Stream:
+        watched, days = self.watched(newest, as_of, labelled), self._window(newest)
+        nights = self._nights(watched, days, as_of, labelled)
+        variation, learned = self._variation(watched, newest, as_of, labelled)
+        self._counted = {key: night for key, night in self._counted.items() if key[0] != labelled or key[1] >= days[-1]}
+        cohorts = replace(Cohorts.of_nights([each.cohorts for each in nights]), baseline=watched.reference.baseline)
+        return Stream(cohorts, watched.reference, variation, [each.source for each in nights], learned)
+
+    def _window(self, newest: dt.date) -> list[dt.date]:
+        """Return the last batches of one version, newest first."""
+        end, version = bisect_right(self.days, newest), self.version_of(newest)
+        days = reversed(self.days[max(end - LONGEST_WINDOW, 0) : end])
+        return list(takewhile(lambda day: self.version_of(day) == version, days))
+
+    def _variation(self, watched: Watched, newest: dt.date, as_of: dt.date, labelled: bool) -> tuple[Variation, str]:
+        own = [
+            day
+            for day in self.days[: bisect_right(self.days, newest)]
+            if self.version_of(day) == self.version_of(newest)
+        ]
+        size = max(self.rows_by_day[day] for day in own[:7])
+        count = watched.history.live_nights_to_learn_from(len(own) - 1, size)
+        if not labelled:
+            self.is_learning = is_still_learning(count)
+        days = own[: min(count or 0, watched.reference.baseline.most_nights)][::-1]
+        sources = [self._source(watched, day, labelled) for day in days]
+        learned = digest_of(watched.digest, sources, size if count is not None else None)[:16]
+        if learned not in self._variations:
+            nights = [each.cohorts for each in self._nights(watched, days, as_of, labelled)]
+            live = Cohorts.of_nights(nights) if nights else None
+            self._variations[learned] = watched.history.variation(watched.reference, live, size)
+        return self._variations[learned], learned
+
+    def _source(self, watched: Watched, day: dt.date, labelled: bool) -> str:
+        config = self.context.config
+        rows = digest_of(watched.bands, self.identify(day)[0], config.scores.weight_is)[:16]
+        return f"{rows} {digest_of(config.needs_outcomes().as_dict())[:8]}" if labelled else rows
+
+    def _nights(self, watched: Watched, days: list[dt.date], as_of: dt.date, labelled: bool) -> list[_Night]:
+        newest = days[: self._fitting(days)]
+        for day in days:
+            source, night = self._source(watched, day, labelled), self._counted.get((labelled, day))
+            if night and (night.source != source or (night.valid.last or as_of) < as_of):
+                del self._counted[labelled, day]
+            can_change = labelled or not self.identify(day)[1]
+            if source in self._stored and not (can_change and day in newest):
+                self._counted.setdefault((labelled, day), _Night(self._stored[source], source, Window()))
+        if missing := [day for day in reversed(days) if (labelled, day) not in self._counted]:
+            ahead = self._ahead(watched, missing, labelled)
+            for day, night in self._count(watched, [*missing, *ahead], self._last or as_of, labelled):
+                self._counted[labelled, day] = night
+        nights = {day: self._counted[labelled, day] for day in days}
+        # Counted ahead, these have outcomes that were not known yet on this date.
+        too_new = [day for day in reversed(days) if as_of not in nights[day].valid]
+        return list((nights | dict(self._count(watched, too_new, as_of, labelled))).values())
+
+    def _ahead(self, watched: Watched, days: list[dt.date], labelled: bool) -> list[dt.date]:
+        """Return later nights that this job will need, as far as they can be counted in the same statement."""
+        if self._last is None:
+            return []
+        waits = self.context.config.needs_outcomes().matures_after_days if labelled else 0
+        later = self.days[bisect_right(self.days, days[-1]) : bisect_right(self.days, self._last - dt.timedelta(waits))]
+        version = self.version_of(days[-1])
+        later = list(
+            takewhile(lambda day: self.version_of(day) == version and (labelled, day) not in self._counted, later)
         )
+        room = min(self._fitting([*days, *later]), watched.reference.baseline.most_nights) - len(days)
+        return later[: max(room, 0)]
 
-    def _count(self, days: list[dt.date], as_of: dt.date, labelled: bool) -> Cohorts:
-        context, number = self.context, self._batches[days[0]].version
-        days = list(takewhile(lambda day: self._batches[day].version == number, days))
-        predictor, config = context.store.version(number).predictor, context.config
-        rows = context.recorded([self._batches[day] for day in days], predictor.grouping.columns)
-        if predictor.group_blind and predictor.grouping.columns == config.scores.groups:
-            # Such a rule can decide before anyone's protected values are known.
-            rows = context.population.with_groups(rows, required=False)
-        recurring = people_can_recur(context.engine, rows, len(days)) and context.engine.repeats(rows.sql, "person") > 0
-        if labelled:
-            self._refuse_other_outcome(number)
-            clustered = recurring or rows.weighted
-            carried = ["day", "score", "weight", "decision", *["person"] * clustered]
-            try:
-                rows = context.population.with_outcomes(rows, Window(days[-1], days[0]), as_of, carried, not clustered)
-            except NoRows:
-                labelled = False  # every label is missing, which the coverage check reports
-        return count_cohorts(
-            context.engine, rows, days, self._baseline(number), predictor.grouping, labelled, recurring
-        )
+    def _fitting(self, days: Sequence[dt.date], least: int = 1) -> int:
+        """Return how many of the first of these nights one statement may read."""
+        return max(sum(total <= _ROWS_AT_ONCE for total in accumulate(self.rows_by_day[day] for day in days)), least)
 
-    def _baseline(self, number: int) -> Baseline:
-        if number not in self._baselines:
-            version = self.context.store.version(number)
-            fitted = unstash(self.context, self.context.store.log.state().fitted(number).counts)
-            rows, left_out = version.data.rows, version.data.left_out
-            held = left_out.get("unusable_score", 0) + left_out.get("missing_group", 0)
-            share = held / (held + (rows or 1))
-            self._baselines[number] = version_baseline(
-                number,
-                fitted.counts,
-                version.evidence,
-                version.settings,
-                share,
-                version.data.clustering,
-                fitted.seen_only,
+    def _count(
+        self, watched: Watched, days: list[dt.date], as_of: dt.date, labelled: bool
+    ) -> Iterator[tuple[dt.date, _Night]]:
+        """`days` run oldest first."""
+        engine, outcomes = self.context.engine, self.context.config.outcomes
+        while days:
+            part, days = days[: self._fitting(days)], days[self._fitting(days) :]
+            rows, recurring = self.rows_of(part), self._people_recur(part)
+            with_labels, known = (
+                self.with_labels(rows, part, as_of, recurring or rows.weighted) if labelled else (None, {})
             )
-        return self._baselines[number]
-
-    def _refuse_other_outcome(self, number: int) -> None:
-        fitted, outcomes = self.context.store.version(number).data, self.context.config.needs_outcomes()
-        then, now = Answers.of_outcomes(outcomes.but(favorable=fitted.favorable)), Answers.of_outcomes(outcomes)
-        # A new word for a good outcome may join the list, as when loans start to be prepaid.
-        if fold(fitted.label) == fold(outcomes.label) and not then.yes_words <= now.yes_words:
-            raise Refused(
-                "meaning_changed",
-                f"Version {number} was fitted with outcomes.favorable = {fitted.favorable!r}, "
-                f"but the configuration says {outcomes.favorable!r}.",
-                "Restore the setting.",
+            # Without any outcomes every label is missing, which the coverage check reports.
+            rows, has_labels = with_labels or rows, with_labels is not None
+            cohorts = replace(
+                count_cohorts(engine, rows, part, watched.reference.baseline, watched.grouping, has_labels),
+                effects=effects_by_night(engine, rows, part, watched.grouping, has_labels, recurring),
             )
+            if recurring:
+                cohorts = replace(cohorts, recurrence=np.array([self._recurrence_of(watched, day) for day in part]))
+            changes = labelled and outcomes is not None and outcomes.known_on is not None
+            for index, day in enumerate(part):
+                valid = Window(known.get(day), as_of) if changes else Window()
+                yield day, _Night(cohorts.night(index), self._source(watched, day, labelled), valid)
 
+    def _people_recur(self, days: list[dt.date]) -> bool:
+        """Return whether anyone has several rows in these nights and those just before them."""
+        before = self._window(days[0])
+        between = self.days[bisect_left(self.days, days[0]) + 1 : bisect_right(self.days, days[-1])]
+        rows = self.rows_of([*reversed(before[: self._fitting(before, least=2)]), *between])
+        return self.context.engine.repeats(rows.sql, "person") > 0
 
-class OwnDecisions(Observer):
-    """The `decision` column after the reference window, against that window."""
-
-    def __init__(self, context: Context, last: dt.date) -> None:
-        super().__init__(context)
-        settings = context.config.monitor
-        if not (settings.reference_from and settings.reference_to):
-            raise Refused(
-                "bad_config",
-                "Monitoring scores.decision needs a reference window to compare with.",
-                "Set monitor.reference_from and monitor.reference_to to dates that you regard as normal.",
-            )
-        self._reference = Window(settings.reference_from, settings.reference_to)
-        self._start = settings.reference_to + dt.timedelta(days=1)
-        if last < self._start:
-            raise self.absent(last)
-        self.rows_by_day = rows_by_day(context.engine, self._rows(Window(self._start, last)))
-
-    def absent(self, day: dt.date) -> Exception:
-        if day < self._start:
-            return Refused("bad_dates", f"{day} is not after the reference window.", f"Start at {self._start}.")
-        return TryLater("batch_not_ready", f"The scores have no rows of {day}.", "Run it again once they are there.")
-
-    def _rows(self, window: Window, as_of: dt.date | None = None) -> Rows:
-        """With labels as they were known on `as_of`, if it is given."""
-        return self.context.population.history(window, labelled=as_of is not None, as_of=as_of, decided=True)
-
-    def _count(self, days: list[dt.date], as_of: dt.date, labelled: bool) -> Cohorts:
-        engine, known = self.context.engine, as_of if labelled else None
-        baseline, grouping = self._baseline(known)
-        rows = self._rows(Window(days[-1], days[0]), known)
-        return count_cohorts(engine, rows, days, baseline, grouping, labelled, engine.repeats(rows.sql, "person") > 0)
-
-    def _baseline(self, as_of: dt.date | None) -> tuple[Baseline, Grouping]:
-        config, engine = self.context.config, self.context.engine
-        rows = self._rows(self._reference, as_of)
-        scored = bool(config.scores.score or config.scores.prediction)
-        counted = rows if scored else rows.setting(score=0.0)
-        counts = count(engine, counted, grouping_under(config)).counts
-        if not counts.levels:
-            raise Refused(
-                "no_rows",
-                "The reference window has no usable rows.",
-                "Check monitor.reference_from and reference_to.",
-            )
-        counts = counts.oriented(config.scores.higher_is_better).pooled_under(config.groups.pool_under, labelled=False)
-        shape = Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=band_edges(counts) if scored else [])
-        recurring = engine.repeats(rows.sql, "person") > 0
-        as_one_night = rows.setting(day=self._start)
-        reference = count_cohorts(engine, as_one_night, [self._start], shape, counts.grouping, True, recurring)
-        return window_baseline(reference, config.seen_only), counts.grouping
+    def _recurrence_of(self, watched: Watched, day: dt.date) -> Floats:
+        if (source := self._source(watched, day, labelled=False)) not in self._recurrence:
+            days = (window := self._window(day))[: self._fitting(window, least=2)]
+            self._recurrence[source] = recurrence(self.context.engine, self.rows_of(days[::-1]), days, watched.grouping)
+        return self._recurrence[source]

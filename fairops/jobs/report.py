@@ -69,7 +69,7 @@ def _on_monitoring(context: Context, shadow: int | None) -> Result:
     history = History(
         {run.date: monitoring.read_checks(store.path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
         [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
-        None if runs[-1].counts.key in state.removed else monitoring.read_observed(store.path(runs[-1].counts)).matured,
+        None if runs[-1].counts.key in state.removed else monitoring.read_run(store.path(runs[-1].counts)).matured,
     )
     notes = [f"Only the last {_MOST_NIGHTS} nights are drawn."] * (len(runs) > _MOST_NIGHTS)
     notes += ["A shadow's alerts open no incident."] * bool(shadow)

@@ -40,7 +40,7 @@ def status(context: Context, as_of: dt.date | None = None) -> Result:
         "withdrawn_nights": [str(day) for day in sorted(state.withdrawals)],
         "late_rows": describe_late_rows(state),
         "last_monitored": str(max(state.runs[None])) if state.runs[None] else None,
-        "incidents": [incident.as_dict() for incident in state.open_incidents],
+        "incidents": [incident.describe() for incident in state.open_incidents],
         "undelivered_messages": len(state.queued),
     }
 

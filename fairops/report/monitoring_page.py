@@ -63,7 +63,7 @@ def monitoring_page(title: str, history: History, notes: Sequence[str]) -> str:
 def _findings(history: History) -> Iterator[Result]:
     checks, still_open = history.nights[history.last], [each for each in history.incidents if not each.resolved]
     for incident in still_open[:_MOST_OPEN]:
-        yield finding("attention", f"Open since {incident.opened}. {words.shortened(incident.summary, 600)}")
+        yield finding("attention", f"Open since {incident.since}. {words.shortened(incident.message, 1200)}")
     for check in checks:
         if check.finding:
             yield finding("attention", f"A real gap, within the version's bound. {words.shortened(check.summary, 600)}")

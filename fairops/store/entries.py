@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from fairops.core.incidents import Incident
+from fairops.core.messages import Message
 from fairops.provenance import SourceRead
 from fairops.values import Value
 
@@ -27,6 +28,7 @@ class Fitted(Entry):
     identity: str
     file: Stored
     counts: Stored
+    history: Stored | None = None  # its nights as shares, from which monitoring learns how nights vary
     smoothed: bool = False  # from the start, as the counts include dates that were purged
 
 
@@ -78,13 +80,6 @@ class LateRowsFound(Entry):
     rows: dict[dt.date, int]
 
 
-class Message(Value):
-    id: str
-    title: str
-    body: str
-    level: Literal["warning", "success", "info"]
-
-
 class Monitored(Entry):
     kind: Literal["monitor"] = "monitor"
     date: dt.date
@@ -96,6 +91,14 @@ class Monitored(Entry):
     incidents: list[Incident]  # those that this run opened, kept open or resolved
     findings: list[str]  # gaps within the version's bound, and dates with late rows, each reported once
     message: Message | None  # queued for delivery
+
+
+class Sending(Entry):
+    """A job's claim to the queued messages, so that no other job sends them too."""
+
+    kind: Literal["send"] = "send"
+    machine: str  # a digest of its name
+    process: int | None  # None gives the claim up
 
 
 class Delivered(Entry):
@@ -160,6 +163,6 @@ class Migrated(Rewritten):
 
 
 AnyEntry = (
-    Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | LateRowsFound | Monitored | Delivered
+    Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | LateRowsFound | Monitored | Sending | Delivered
     | Purged | Erased | Renamed | Migrated
 )  # fmt: skip

@@ -22,8 +22,12 @@ def migrate(store: Store) -> None:
     for run in [entry for entry in state.entries if isinstance(entry, Monitored)]:
         if run.checks.key not in replaced:
             checks = monitoring.read_checks(store.path(run.checks))
-            observed = monitoring.read_observed(store.path(run.counts))
-            table = monitoring.checks_table(publishable_checks(checks, observed))
+            counted = monitoring.read_run(store.path(run.counts))
+            table = monitoring.checks_table(publishable_checks(checks, counted.recent, counted.matured))
+            full = monitoring.with_full_checks(store.path(run.counts), checks)
+            replaced[run.counts.key] = store.keep_bytes(
+                f"{RESTRICTED}/monitor/date={run.date}/{unique()}.parquet", full
+            )
             key = f"{RESTRICTED}/runs/date={run.date}/{unique()}.parquet"
             replaced[run.checks.key] = store.keep_bytes(key, table)
         if state.runs[run.shadow].get(run.date) is run:

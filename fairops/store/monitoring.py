@@ -2,7 +2,8 @@
 
 import datetime as dt
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -11,26 +12,45 @@ import numpy as np
 import polars as pl
 
 from fairops.core.checks import Check
-from fairops.core.drift.cohorts import Baseline, Cohorts
+from fairops.core.counts import Floats
+from fairops.core.drift.cohorts import TABLES, WINDOWS, Baseline, Cohorts
+from fairops.core.drift.history import History
 from fairops.core.drift.judge import Rules
-from fairops.core.drift.night import Observed
+from fairops.core.drift.night import Observed, Stream
+from fairops.core.drift.shares import NightlyShares, Reference
+from fairops.core.drift.variation import Variation
 from fairops.core.incidents import Incident
 from fairops.store.log import FORMAT
 from fairops.store.parquet import about_file, scan
 
 INCIDENTS_KEY = "monitor/incidents.parquet"
-_TABLES = ("scores", "decisions", "held", "strangers", "ungrouped", "clustering")
+_STREAMS = ("recent", "matured")
+_VARIATION = [field.name for field in fields(Variation)]
+_SHARES = ("values", "people", "dispersion")
 _JSON = ("group", "details")
 _TEXT, _DAY, _WHOLE, _NUMBER = pl.String(), pl.Date(), pl.Int32(), pl.Float64()
 _CHECKS: dict[str, pl.DataType] = {
     "kind": _TEXT, "group": _TEXT, "rate": _TEXT, "verdict": _TEXT, "value": _NUMBER,
     "margin": _NUMBER, "people": _NUMBER, "reference_people": _NUMBER, "version": _WHOLE, "first_date": _DAY,
     "last_date": _DAY, "nights": _WHOLE, "summary": _TEXT, "finding": pl.Boolean(), "details": _TEXT,
+    "severity": _TEXT,
 }  # fmt: skip
 _INCIDENTS: dict[str, pl.DataType] = {
     "id": _TEXT, "kinds": pl.List(_TEXT), "group": _TEXT, "version": _WHOLE, "since": _DAY, "opened": _DAY,
-    "resolved": _DAY, "summary": _TEXT,
+    "resolved": _DAY, "summary": _TEXT, "severity": _TEXT,
 }  # fmt: skip
+
+Arrays = Mapping[str, Mapping[str, Floats]]  # by section and name
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """A run of format 1 was judged by another method, so it has counts, but nothing to judge them by again."""
+
+    recent: Cohorts
+    matured: Cohorts | None
+    observed: Observed | None
+    full_checks: list[Check] | None  # of a run of format 1, once it has been migrated
 
 
 def checks_key(day: dt.date, shadow: int | None) -> str:
@@ -47,55 +67,142 @@ def incidents_table(incidents: Sequence[Incident]) -> bytes:
 
 
 def read_checks(path: Path) -> list[Check]:
-    rows = scan(path).select(list(_CHECKS)).collect().iter_rows(named=True)
+    rows = scan(path).select(pl.selectors.by_name(_CHECKS, require_all=False)).collect().iter_rows(named=True)
     return [Check(**row | {name: row[name] and json.loads(row[name]) for name in _JSON}) for row in rows]
 
 
 def observed_table(observed: Observed) -> bytes:
-    """One row for each count that is not zero; `cell` is its place in the flattened table."""
     about: dict[str, Any] = {
         "rules": observed.rules.as_dict(),
-        "rows_by_day": {str(day): rows for day, rows in observed.rows_by_day.items()},
+        "rows_by_day": _with_text_keys(observed.rows_by_day),
+        "reference_rows": _with_text_keys(observed.reference_rows),
     }
-    parts = []
-    for name, cohorts in (("recent", observed.recent), ("matured", observed.matured)):
-        if cohorts:
-            about[name] = {
-                "baseline": cohorts.baseline.as_dict(),
-                "days": [str(day) for day in cohorts.days],
-                "shapes": {table: getattr(cohorts, table).shape for table in _TABLES},
-            }
-            for table in _TABLES:
-                people = getattr(cohorts, table).ravel()
-                cells = pl.DataFrame({"cell": np.flatnonzero(people), "people": people[people != 0]})
-                parts.append(cells.with_columns(cohorts=pl.lit(name), table=pl.lit(table)))
-    return _parquet(pl.concat(parts), about)
+    arrays = {}
+    for name, stream in zip(_STREAMS, (observed.recent, observed.matured), strict=True):
+        if stream:
+            about[name] = _about_cohorts(stream.cohorts) | {"sources": stream.sources, "learned": stream.learned}
+            arrays[name] = _tables_of(stream.cohorts) | {each: getattr(stream.variation, each) for each in _VARIATION}
+    return _arrays_table(arrays, about)
 
 
-def read_observed(path: Path) -> Observed:
-    about = about_file(path)
-    counts = scan(path).collect()
+def read_run(path: Path) -> StoredRun:
+    arrays, about = _read_arrays(path)
+    cohorts = {name: _cohorts(arrays[name], about[name]) for name in arrays}
+    observed = None
+    if "reference_rows" in about:
+        streams = {
+            name: Stream(
+                counted,
+                Reference(counted.baseline),
+                Variation(**{each: arrays[name][each] for each in _VARIATION}),
+                about[name]["sources"],
+                about[name]["learned"],
+            )
+            for name, counted in cohorts.items()
+        }
+        rows = _with_date_keys(about["rows_by_day"]), _with_date_keys(about["reference_rows"])
+        observed = Observed(streams["recent"], streams.get("matured"), *rows, Rules(**about["rules"]))
+    checks = [Check(**each) for each in about["checks"]] if "checks" in about else None
+    return StoredRun(cohorts["recent"], cohorts.get("matured"), observed, checks)
 
-    def cohorts(name: str) -> Cohorts:
-        tables = {table: np.zeros(shape) for table, shape in about[name]["shapes"].items()}
-        for table, people in tables.items():
-            cells = counts.filter(cohorts=name, table=table)
-            people.flat[cells["cell"].to_numpy()] = cells["people"].to_numpy()
-        days = [dt.date.fromisoformat(day) for day in about[name]["days"]]
-        return Cohorts(Baseline(**about[name]["baseline"]), days, **tables)
 
-    return Observed(
-        cohorts("recent"),
-        cohorts("matured") if "matured" in about else None,
-        {dt.date.fromisoformat(day): rows for day, rows in about["rows_by_day"].items()},
-        Rules(**about["rules"]),
-    )
+def with_full_checks(path: Path, checks: Sequence[Check]) -> bytes:
+    """Return the counts of a run of format 1, with the checks that were made of them."""
+    return _parquet(scan(path).collect(), about_file(path) | {"checks": [check.as_dict() for check in checks]})
+
+
+def cohorts_table(cohorts: Cohorts, rows_by_day: Mapping[dt.date, int]) -> bytes:
+    about = {"recent": _about_cohorts(cohorts), "rows_by_day": _with_text_keys(rows_by_day)}
+    return _arrays_table({"recent": _tables_of(cohorts)}, about)
+
+
+def read_cohorts(path: Path) -> tuple[Cohorts, dict[dt.date, int]]:
+    arrays, about = _read_arrays(path)
+    return _cohorts(arrays["recent"], about["recent"]), _with_date_keys(about["rows_by_day"])
+
+
+def history_table(history: History) -> bytes:
+    about: dict[str, Any] = {"rows_by_day": _with_text_keys(history.rows_by_day)}
+    arrays = {"held": {"by_group": np.array(history.held_by_group)}}
+    if history.nights:
+        about["nights"] = {"days": [str(day) for day in history.nights.days]}
+        arrays["nights"] = {name: getattr(history.nights, name) for name in _SHARES}
+    return _arrays_table(arrays, about)
+
+
+def read_history(path: Path) -> History:
+    arrays, about = _read_arrays(path)
+    nights = NightlyShares(_days(about["nights"]), **arrays["nights"]) if "nights" in arrays else None
+    return History(nights, _with_date_keys(about["rows_by_day"]), arrays["held"]["by_group"].tolist())
 
 
 def read_windows(path: Path) -> list[tuple[int | None, list[dt.date]]]:
     """Return the version and the dates of each window that a run counted."""
-    windows = filter(None, map(about_file(path).get, ("recent", "matured")))
-    return [(each["baseline"]["version"], [*map(dt.date.fromisoformat, each["days"])]) for each in windows]
+    windows = filter(None, map(about_file(path).get, _STREAMS))
+    return [(each["baseline"]["version"], _days(each)) for each in windows]
+
+
+def _about_cohorts(cohorts: Cohorts) -> dict[str, Any]:
+    return {"baseline": cohorts.baseline.as_dict(), "days": [str(day) for day in cohorts.days]}
+
+
+def _tables_of(cohorts: Cohorts) -> dict[str, Floats]:
+    return {name: getattr(cohorts, name) for name in TABLES}
+
+
+def _cohorts(arrays: Mapping[str, Floats], about: dict[str, Any]) -> Cohorts:
+    baseline = Baseline(**{name: value for name, value in about["baseline"].items() if name in Baseline.model_fields})
+    nights, groups, bands, _ = arrays["scores"].shape
+    lacking_in_format_1 = {
+        "accepted": np.zeros((nights, groups, bands)),
+        "held_in_group": np.zeros((nights, groups)),
+        "effects": np.tile(arrays.get("clustering", np.ones((1, groups)))[0], (nights, 1)),
+        "recurrence": np.ones((nights, len(WINDOWS), groups)),
+    }
+    return Cohorts(baseline, _days(about), **{name: (lacking_in_format_1 | dict(arrays))[name] for name in TABLES})
+
+
+def _arrays_table(arrays: Arrays, about: dict[str, Any]) -> bytes:
+    """One row for each number that is not zero; `cell` is its place in the flattened array."""
+    names = [(section, name) for section, own in arrays.items() for name in own]
+    flat = [arrays[section][name].ravel() for section, name in names]
+    cells = [np.flatnonzero(each) for each in flat]
+    which = np.repeat(np.arange(len(names), dtype=np.uint32), [len(each) for each in cells])
+    sections, tables = (pl.Series(each, dtype=pl.Enum(sorted(set(each)))) for each in zip(*names, strict=True))
+    people = np.concatenate([numbers[places] for numbers, places in zip(flat, cells, strict=True)])
+    frame = pl.DataFrame(
+        {
+            "cell": np.concatenate(cells).astype(np.uint32),
+            "people": people,
+            "cohorts": sections.gather(which),
+            "table": tables.gather(which),
+        }
+    )
+    shapes = {section: {name: array.shape for name, array in own.items()} for section, own in arrays.items()}
+    return _parquet(
+        frame, about | {section: about.get(section, {}) | {"shapes": shapes[section]} for section in arrays}
+    )
+
+
+def _read_arrays(path: Path) -> tuple[dict[str, dict[str, Floats]], dict[str, Any]]:
+    about = about_file(path)
+    shapes = {section: own["shapes"] for section, own in about.items() if isinstance(own, dict) and "shapes" in own}
+    arrays = {section: {name: np.zeros(shape) for name, shape in own.items()} for section, own in shapes.items()}
+    for (section, name), cells in scan(path).collect().partition_by("cohorts", "table", as_dict=True).items():
+        arrays[str(section)][str(name)].flat[cells["cell"].to_numpy()] = cells["people"].to_numpy()
+    return arrays, about
+
+
+def _days(about: dict[str, Any]) -> list[dt.date]:
+    return [dt.date.fromisoformat(day) for day in about["days"]]
+
+
+def _with_text_keys(rows_by_day: Mapping[dt.date, int]) -> dict[str, int]:
+    return {str(day): rows for day, rows in rows_by_day.items()}
+
+
+def _with_date_keys(rows_by_day: Mapping[str, int]) -> dict[dt.date, int]:
+    return {dt.date.fromisoformat(day): rows for day, rows in rows_by_day.items()}
 
 
 def _frame(rows: list[dict[str, Any]], schema: dict[str, pl.DataType]) -> pl.DataFrame:
@@ -107,5 +214,7 @@ def _frame(rows: list[dict[str, Any]], schema: dict[str, pl.DataType]) -> pl.Dat
 
 def _parquet(frame: pl.DataFrame, about: dict[str, Any]) -> bytes:
     buffer = BytesIO()
-    frame.write_parquet(buffer, metadata={"fairops": json.dumps({"format": FORMAT} | about)})
+    frame.write_parquet(
+        buffer, compression_level=1, statistics=False, metadata={"fairops": json.dumps({"format": FORMAT} | about)}
+    )
     return buffer.getvalue()

@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from fairops.core.incidents import Incident
+from fairops.core.messages import Message
 from fairops.errors import Refused
 from fairops.store.entries import (
     AnyEntry,
@@ -12,7 +13,6 @@ from fairops.store.entries import (
     Erased,
     Fitted,
     LateRowsFound,
-    Message,
     Migrated,
     Monitored,
     Promoted,
@@ -22,6 +22,7 @@ from fairops.store.entries import (
     Renamed,
     Rewritten,
     RolledBack,
+    Sending,
     Stored,
     Withdrawn,
 )
@@ -54,6 +55,7 @@ class State:
         self.findings: set[str] = set()
         self.queued: dict[str, Message] = {}
         self.delivered: dict[str, set[str]] = defaultdict(set)  # targets, by message
+        self.sending: Sending | None = None
         self.late_rows: dict[dt.date, int] = {}  # that are in the source, and not decided yet
         self.purged_before = dt.date.min
         self.history_purged_before = dt.date.min  # also of dates that were never published
@@ -91,6 +93,8 @@ class State:
                 self.incidents |= {incident.id: incident for incident in entry.incidents}
                 self.findings.update(entry.findings)
                 self.queued |= {entry.message.id: entry.message} if entry.message else {}
+            case Sending():
+                self.sending = entry if entry.process else None
             case Delivered():
                 self.delivered[entry.message].update(entry.targets)
                 if entry.complete:
@@ -172,7 +176,7 @@ class State:
         self.runs[None].pop(day, None)
         if all(other < day for other in self.runs[None]):
             earlier = [incident for incident in self.incidents.values() if incident.opened != day]
-            self.incidents = {each.id: each.but(resolved=None) if each.resolved == day else each for each in earlier}
+            self.incidents = {each.id: each.before(day) for each in earlier}
 
     def _rewrite(self, entry: Rewritten) -> None:
         self.removed.update(entry.removed, entry.replaced)

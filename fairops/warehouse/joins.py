@@ -29,7 +29,10 @@ class Reported:
 def join_outcomes(
     rows: Rows, outcomes: Reported, window: Window, as_of: dt.date | None, carried: Sequence[str], read_once: bool
 ) -> Rows:
-    """The groups, the `carried` columns and the label. Unless they are `read_once`, the join is kept."""
+    """The groups, the `carried` columns and the label. Unless they are `read_once`, the join is kept.
+
+    Among `carried`, known_on is the date on which the label was reported.
+    """
     engine, source, day = outcomes.columns.engine, outcomes.columns.source, outcomes.day
     rows = rows.but(read=(*rows.read, outcomes.columns.table.read))
     known_on = f"coalesce({outcomes.known_on or NO_DAY}, DATE '0001-01-01')"
@@ -54,7 +57,7 @@ def join_outcomes(
     if settle := sift or engine.repeats(f"({reported})", "join_key") > 0:
         is_needed = f"join_key IN (SELECT {mine} FROM {rows.sql} AS r)" if sift else "TRUE"
         reported = query("settled_outcomes", reported=f"({reported})", is_needed=is_needed)
-    columns = [f"r.{name}" for name in (*carried, *rows.group_columns)]
+    columns = [f"{'o' if name == 'known_on' else 'r'}.{name}" for name in (*carried, *rows.group_columns)]
     joined = query(
         "join_outcomes",
         rows=rows.sql,

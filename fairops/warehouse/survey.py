@@ -22,6 +22,7 @@ class Calendar:
     models: list[str]
     immature: int
     undated: int
+    rows_by_day: dict[dt.date, int]  # of all dates, final or not
 
 
 def calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar:
@@ -36,6 +37,7 @@ def calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar
         models=sorted(set(map(tidy, final["model"]))),
         immature=int(days["row_count"].sum()) - int(final["row_count"].sum()) - undated,
         undated=undated,
+        rows_by_day=dict(days.drop_nulls("day").group_by("day").agg(pl.col("row_count").sum()).sort("day").rows()),
     )
 
 

@@ -177,6 +177,8 @@ def test_drift_turns_the_run_red_and_is_announced_once_with_the_connections_logi
     assert world.airflow.of_task(alerted, "no_open_alert")["try_number"] == 1
     [message] = [message for message in world.messages if message["type"] == "warning"]
     assert "Birch" in message["message"]
+    told = message["message"].split("\n")[0]
+    assert told.partition(" Next: ")[0] in world.airflow.log(alerted, "no_open_alert")
     assert base64.b64decode(message["authorization"].split()[1]).decode() == f"bot:{PASSWORD}"
 
 

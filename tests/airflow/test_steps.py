@@ -1,6 +1,7 @@
 """The jobs that exist because a DAG's tasks are apart in time and place."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -63,3 +64,18 @@ def test_an_undated_source_is_waited_for_until_it_is_refreshed(live):
         step(live, require_batch, day(1))
     live.write("tonight.parquet", people(100, seed=2).drop("day"))
     step(live, require_batch, day(1))
+
+
+@pytest.mark.integration
+def test_a_refused_date_leaves_no_later_event_unmonitored(live, monkeypatch):
+    from fairops.airflow import monitor as dag  # not at the top: it loads Airflow
+
+    for offset in (0, 1):
+        live.night(offset)
+        live.apply(offset)
+    live.ok("purge", "--before", day(1))
+    events = [SimpleNamespace(extra={"date": str(day(offset))}) for offset in (0, 1)]
+    monkeypatch.setattr(dag, "this_run", lambda: SimpleNamespace(consumed_asset_events=events))
+    with pytest.raises(Refused, match="were purged"):
+        dag._monitor(SimpleNamespace(job=lambda: opened(live.config)))
+    assert live.ok("status")["last_monitored"] == str(day(1))

@@ -21,15 +21,18 @@ def webhook():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.received += [body] * server.up
+            server.received += [body | {"path": self.path}] if server.up else []
+            server.on_request()
             self.send_response(200 if server.up else 503)
             self.end_headers()
+            self.wfile.write(b'{"requestId": "1"}')
 
         def log_message(self, *arguments):
             pass
 
     server = HTTPServer(("127.0.0.1", 0), Handler)
     server.received, server.up, server.url = [], True, f"json://127.0.0.1:{server.server_port}/hunter2"
+    server.on_request = lambda: None
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server
     server.shutdown()

@@ -1,8 +1,15 @@
 """Running nights and picking out their checks."""
 
+import polars as pl
+
 from tests.support import day
 
 DRIFT = {"shift": {"Cedar": 0.8}}
+
+
+def over_weeks(frame):
+    """The same people, spread over the twelve weeks before the first night."""
+    return frame.with_columns(day=pl.lit(day(-84)) + pl.duration(days=pl.int_range(pl.len()) % 84))
 
 
 def run_night(site, offset, rows=3000, change=None, **how):

@@ -1,8 +1,11 @@
+import json
 import re
 
 import apprise
 import polars as pl
 import pytest
+from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
+from apprise.plugins.pagerduty import PAGERDUTY_API_LOOKUP
 
 from fairops.alerts.send import send
 from tests.monitoring.nights import DRIFT, checks, monitor, run_night
@@ -57,7 +60,7 @@ def test_a_failed_delivery_is_visible_and_retried_for_that_target_alone(watched,
     webhook.up = True
     assert run_night(watched, 1, **DRIFT)["delivery"] == {"sent": 1, "waiting": 0, "failures": []}
     assert len(webhook.received) == len(mailbox.received) == 1
-    assert "alert on score_drift in Cedar" in mailbox.received[0]["Subject"]
+    assert "alert, high severity. Cedar: 77.9% were accepted" in " ".join(mailbox.received[0]["Subject"].split())
     stored = b"".join(path.read_bytes() for path in watched.store.rglob("*") if path.is_file())
     assert "hunter2" not in outcome.out + outcome.err
     assert b"hunter2" not in stored
@@ -101,7 +104,7 @@ def test_faulty_outcomes_do_not_hide_a_drift(watched, webhook):
     watched.write(f"scores/{day(0)}.parquet", watched.night(0, 3000, **DRIFT).with_columns(label=pl.col("id") % 3))
     watched.apply(0)
     assert watched.run("monitor", "--date", day(0)).status == 2
-    assert "score_drift in Cedar" in webhook.received[0]["title"]
+    assert "Cedar: 77.9% were accepted where 55.7% is usual" in webhook.received[0]["title"]
 
 
 def test_an_incident_that_cannot_be_measured_ends_with_its_version(watched):
@@ -132,3 +135,81 @@ def test_a_long_message_is_cut_to_what_the_service_takes(webhook, monkeypatch):
     assert 150 < len(cut["message"]) <= 200 and not re.search(r"@\w", cut["message"])
     assert send(f"{webhook.url}?overflow=split", "title", text, "warning") is None
     assert sum(part["message"].count("word") for part in webhook.received[1:]) == 100
+
+
+def test_an_incident_that_gets_much_worse_is_told_again_everywhere_alike(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]}, outcomes={"matures_after_days": 90})
+    for offset, shift in enumerate((-0.5, -0.5, -0.5, -4, -4)):
+        result = run_night(watched, offset, 20_000, shift={"Cedar": shift})
+        assert len(webhook.received) == (1 if offset < 3 else 2)
+        if offset == 3:
+            [incident] = watched.ok("status")["incidents"]
+            assert webhook.received[1]["message"] == f"WORSE. {incident['message']}"
+            assert incident["message"] in watched.run("status").out and [incident] == result["incidents"]
+    assert re.match(r"WORSE. Cedar: 0.\d% were accepted where 55.7% is usual", webhook.received[1]["message"])
+    assert (incident["severity"], incident["since"]) == ("high", str(day(0)))
+
+
+def test_a_new_kind_of_harm_is_told(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]}, outcomes={"matures_after_days": 1})
+    for offset in range(3):
+        run_night(watched, offset, 20_000, shift={"Cedar": -0.8})
+    first, second = (message["message"] for message in webhook.received)
+    assert "Projection" in first and "the TPR is" in second and second.startswith("WORSE.")
+
+
+def test_removing_one_target_loses_no_message_of_another(watched, webhook):
+    working, down = f"{webhook.url}/working", "json://127.0.0.1:${PORT}/down"
+    with pytest.MonkeyPatch.context() as patch:
+        watched.configure(monitor={"notify": [working, down]})
+        assert run_night(watched, 0, **DRIFT)["delivery"]["waiting"] == 1
+        patch.setenv("PORT", str(webhook.server_port))
+        assert monitor(watched.configure(monitor={"notify": [down]}), 0)["delivery"]["waiting"] == 0
+    assert [message["path"] for message in webhook.received] == ["/hunter2/working", "/down"]
+
+
+def test_a_second_monitor_leaves_the_message_to_the_one_that_is_sending(watched, webhook):
+    watched.configure(monitor={"notify": [f"{webhook.url}?rto=60"]}).night(0, 3000, **DRIFT)
+    watched.apply(0)
+    others = []
+    webhook.on_request = lambda: others.append(watched.start("monitor", "--date", day(0)).communicate()[0])
+    assert monitor(watched, 0)["delivery"]["sent"] == 1
+    assert len(webhook.received) == 1 and json.loads(others[0])["delivery"]["sent"] == 0
+
+
+def test_a_message_whose_sender_was_killed_is_sent_by_the_next_run(watched, webhook):
+    watched.configure(monitor={"notify": [webhook.url]}).night(0, 3000, **DRIFT)
+    watched.apply(0)
+    webhook.up, webhook.on_request = False, lambda: sender.kill()
+    (sender := watched.start("monitor", "--date", day(0))).communicate()
+    webhook.up, webhook.on_request = True, lambda: None
+    assert monitor(watched, 0)["delivery"] == {"sent": 1, "waiting": 0, "failures": []}
+
+
+@pytest.fixture
+def paged(watched, webhook, monkeypatch):
+    """Two incidents open on one night, and end on different ones. The services' addresses are the test's server."""
+    for lookup in (PAGERDUTY_API_LOOKUP, OPSGENIE_API_LOOKUP):
+        for region in lookup:
+            monkeypatch.setitem(lookup, region, f"http://127.0.0.1:{webhook.server_port}/alerts")
+
+    def run(target):
+        watched.configure(monitor={"notify": [target]})
+        for offset, shift in enumerate(({"Cedar": -2, "Birch": -1}, {"Birch": -1}, {})):
+            run_night(watched, offset, shift=shift)
+        return webhook.received
+
+    return run
+
+
+def test_pagerduty_gets_each_incident_and_its_resolve(paged):
+    events = paged("pagerduty://integration@apikey")
+    assert [event["event_action"] for event in events] == ["trigger", "trigger", "resolve", "resolve"]
+    keys = [event["dedup_key"] for event in events]
+    assert keys[:2] == keys[2:] and keys[0] != keys[1]
+    assert events[0]["payload"]["severity"] == "critical" and "Cedar" in events[0]["payload"]["summary"]
+
+
+def test_opsgenie_closes_each_alert_by_its_alias(paged):
+    *opened, first, second = paged("opsgenie://apikey")
+    assert [first["path"], second["path"]] == [f"/alerts/{each['alias']}/close?identifierType=alias" for each in opened]

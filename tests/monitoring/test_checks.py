@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 from scipy.stats import ks_2samp
 
-from tests.monitoring.nights import DRIFT, alerts, checks, monitor, run_night, verdicts
+from tests.monitoring.nights import DRIFT, alerts, checks, monitor, over_weeks, run_night, verdicts
 from tests.support import day, people
 
 UNKNOWN = pl.lit(None, pl.Int8)
@@ -63,8 +63,9 @@ def test_a_tiny_night_is_insufficient_evidence(watched, change):
 
 
 def test_a_certain_but_small_shift_is_no_alert(site):
-    site.configure(monitor={"min_change": 0.15}).go_live(60_000)
-    result = run_night(site, 0, 30_000, shift={"Alder": 0.25})
+    site.configure(monitor={"min_change": 0.25}).write("scores/history.parquet", over_weeks(people(300_000)))
+    site.ok("promote", site.ok("fit")["version"])
+    result = run_night(site, 0, 14_000, shift={"Alder": 0.6})
     (alder, *_) = checks(result, "score_drift")
     assert alder["value"] > 2 * alder["margin"]
     assert not result["alert"]
@@ -158,7 +159,8 @@ def test_mix_held_rows_and_coverage(watched):
         )
 
     result = run_night(watched, 0, change=spoiled, shares={"Alder": 0.35, "Birch": 0.3, "Cedar": 0.35})
-    expected = {("group_mix", "Alder"), ("group_mix", "Cedar"), ("held_rows", None), ("label_coverage", "Cedar")}
+    expected = {("group_mix", "Alder"), ("group_mix", "Cedar"), ("label_coverage", "Cedar")}
+    expected |= {("held_rows", group) for group in ("Alder", "Birch", "Cedar", None)}
     assert alerts(result) == expected
 
 

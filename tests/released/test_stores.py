@@ -70,3 +70,12 @@ def test_migrating_keeps_every_decision_and_verdict(released):
     assert contents()[0] == [row for row in before[0] if row[1] != person]
     released.ok("purge", "--before", day(2))
     assert released.ok("verify")["ok"]
+
+
+def test_a_replay_gives_the_stored_figures_before_and_after_migrating(released):
+    stored = pl.read_parquet(released.store / "monitor/checks", hive_partitioning=False, glob=True).filter(date=day(1))
+    for _ in range(2):
+        [night] = released.run("monitor", "--date", day(1), "--replay", "--json").json["nights"]
+        assert [(check["value"], check["summary"]) for check in night["checks"]] == stored["value", "summary"].rows()
+        released.run("apply", "--date", day(9))
+    assert released.ok("report")["report"]

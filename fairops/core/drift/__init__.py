@@ -1,1 +1,1 @@
-"""Drift checks: recent counts against reference counts, under one yearly budget of false alerts."""
+"""Drift checks: recent nights against the reference, allowing for how this project's nights vary."""

@@ -1,6 +1,7 @@
 """What the checks run on: people by night, group, band of score, label and decision."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,14 +9,20 @@ import numpy as np
 from pydantic import Field
 
 from fairops.config.settings import FitSettings
-from fairops.core.bounds import CONFIDENCE, around, gap_interval, kolmogorov_margin
+from fairops.core.bounds import CONFIDENCE, Interval, around, kolmogorov_margin
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Counts, Floats, Levels
 from fairops.core.criteria import EQUALIZED, Rate
 from fairops.core.findings import Evidence
 from fairops.core.groups import Group
+from fairops.core.predictor import Predictor
+from fairops.core.rates import odds_at
 from fairops.values import Value
 
-WINDOWS = (1, 2, 4, 7, 14, 28)  # in batches, counting back
+LONGEST_WINDOW = 28  # batches, counting back
+# Every length of window is judged. What is costly to work out is stored for these, and interpolated between them.
+WINDOWS = (1, 2, 4, 7, 14, LONGEST_WINDOW)
+TABLES = ("scores", "accepted", "decisions", "held", "held_in_group", "strangers", "ungrouped", "effects", "recurrence")
+_MOST_CELLS = 8_000_000
 
 
 class Baseline(Value):
@@ -26,13 +33,15 @@ class Baseline(Value):
     edges: list[float]  # of the bands, in merit, rising
     version: int | None = None
     scores: list[list[list[float]]] = Field(default_factory=list)  # people by group, band and label
-    selection: list[float] = Field(default_factory=list)
+    accepted: list[list[float]] = Field(default_factory=list)  # of those, by group and label
     coverage: list[float | None] = Field(default_factory=list)  # labelled, of those who could be
     held_share: float = 0.0
-    gap_bounds: dict[Rate, float] = Field(default_factory=dict)  # of the gaps to watch
+    held_by_group: list[float] = Field(default_factory=list)
+    intervals: dict[Rate, list[Interval]] = Field(default_factory=dict)  # by group, of the rates whose gaps are watched
     tolerance: float = 0.0
     clustering: list[float] = Field(default_factory=list)  # by group: counted people for each independent one
     noise: float = 0.0
+    seen_only: bool = False
 
     @cached_property
     def people(self) -> Floats:
@@ -40,50 +49,44 @@ class Baseline(Value):
         people: Floats = np.array(self.scores) / np.array(self.clustering)[:, None, None]
         return people
 
-    @cached_property
-    def group_sizes(self) -> Floats:
-        sizes: Floats = np.sum(self.scores, axis=(1, 2)) / max(self.clustering)
-        return sizes
-
-    def slack(self, people: float) -> float:
-        """How far privacy noise can have moved a share of this many people."""
-        bands = len(self.edges) + 1
-        return self.noise * (bands + 12 * bands**0.5) / people if people else 0.0
+    @property
+    def most_nights(self) -> int:
+        """How many nights' tables may be in memory at once."""
+        return max(_MOST_CELLS // (3 * len(self.groups) * (len(self.edges) + 1)), LONGEST_WINDOW)
 
 
 @dataclass(frozen=True)
 class Cohorts:
-    """Consecutive batches of one version, newest first."""
+    """Batches of one version, newest first. The first axis of every table is the night."""
 
     baseline: Baseline
     days: list[dt.date]
-    scores: Floats  # by night, group, band and label
-    decisions: Floats  # by night, group, label and decision
-    held: Floats  # by night
-    strangers: Floats  # by night: decided, in a group that the baseline does not know
-    ungrouped: Floats  # by night: decided, with no group
-    clustering: Floats  # by window and group: counted people for each independent one
+    scores: Floats  # by group, band and label
+    accepted: Floats  # by group and band
+    decisions: Floats  # by group, label and decision
+    held: Floats
+    held_in_group: Floats  # by group: those of the held whose group is known
+    strangers: Floats  # decided, in a group that the baseline does not know
+    ungrouped: Floats  # decided, with no group
+    effects: Floats  # by group: the night's counted people for each independent one
+    recurrence: Floats  # by window that ends on that night, and group: on how many of its nights a person is counted
 
-    @property
-    def windows(self) -> list[int]:
-        return windows_of(len(self.days))
+    @classmethod
+    def of_nights(cls, nights: Sequence["Cohorts"]) -> "Cohorts":
+        tables = {name: np.concatenate([getattr(night, name) for night in nights]) for name in TABLES}
+        return cls(nights[0].baseline, [day for night in nights for day in night.days], **tables)
 
-    def by_group(self, by_night: Floats) -> Floats:
-        """For each of `windows`, each group's totals as independent people."""
-        return self._pooled(by_night, self.clustering)
-
-    def overall(self, by_night: Floats) -> Floats:
-        """The same on one scale for all groups, so that their shares of everyone hold."""
-        return self._pooled(by_night, self.clustering.max(axis=1))
-
-    def _pooled(self, by_night: Floats, clustering: Floats) -> Floats:
-        totals = np.array([by_night[:nights].sum(axis=0) for nights in self.windows])
-        pooled: Floats = (totals.T / clustering.T).T
-        return pooled
+    def night(self, index: int) -> "Cohorts":
+        return Cohorts(self.baseline, [self.days[index]], **{name: getattr(self, name)[[index]] for name in TABLES})
 
 
-def windows_of(nights: int) -> list[int]:
-    return sorted({min(each, nights) for each in WINDOWS})
+def for_every_window(stored: Floats) -> Floats:
+    """From values for each of WINDOWS along the first axis, return values for 1, 2, 3, ... nights."""
+    place = np.interp(np.log(np.arange(1, LONGEST_WINDOW + 1)), np.log(WINDOWS), np.arange(len(WINDOWS)))
+    below = np.minimum(place.astype(int), len(WINDOWS) - 2)
+    share = (place - below).reshape(-1, *[1] * (stored.ndim - 1))
+    values: Floats = stored[below] ** (1 - share) * stored[below + 1] ** share
+    return values
 
 
 def band_edges(counts: Counts) -> list[float]:
@@ -100,40 +103,61 @@ def band_edges(counts: Counts) -> list[float]:
     return [float(edge) for edge in np.unique(np.r_[edges, top]) if np.isfinite(edge)]
 
 
+def bands_of(counts: Counts, scored: bool = True) -> Baseline:
+    """Return as much of a baseline as it takes to count nights."""
+    return Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=band_edges(counts) if scored else [])
+
+
+def acceptance_by_band(counts: Counts, predictor: Predictor, edges: Sequence[float]) -> Floats:
+    """Return the share of each group's people in each band whom the rule accepts."""
+    shares = []
+    for levels, rule in zip(counts.levels, predictor.rules, strict=True):
+        people = _by_band(levels, levels.people, edges)
+        accepted = _by_band(levels, levels.people * odds_at(rule, levels.worst, counts.sign), edges)
+        shares.append(accepted / np.maximum(people, 1e-300))
+    return np.array(shares)
+
+
 def version_baseline(
     version: int,
     counts: Counts,
+    predictor: Predictor,
     evidence: Evidence,
     settings: FitSettings,
     held_share: float,
-    clustering: list[float] | None,
+    held_by_group: Sequence[float],
     seen_only: bool,
 ) -> Baseline:
-    edges = band_edges(counts)
-    scores = [
-        np.column_stack(
-            [
-                np.bincount(np.searchsorted(edges, levels.worst, side="right"), people, len(edges) + 1)
-                for people in (levels.unfavorable, levels.favorable, levels.unlabelled)
-            ]
-        ).tolist()
-        for levels in counts.levels
-    ]
-    watched = EQUALIZED[settings.criterion]
+    edges, scores, accepted = band_edges(counts), [], []
+    for levels, rule in zip(counts.levels, predictor.rules, strict=True):
+        by_label = np.array([levels.unfavorable, levels.favorable, levels.unlabelled])
+        scores.append(np.column_stack([_by_band(levels, people, edges) for people in by_label]).tolist())
+        accepted.append((by_label @ odds_at(rule, levels.worst, counts.sign)).tolist())
+    equalized = EQUALIZED[settings.criterion]
     return Baseline(
         version=version,
         groups=counts.grouping.groups,
         sign=counts.sign,
         edges=edges,
         scores=scores,
-        selection=[group.selection_rate_of_all for group in evidence.groups],
+        accepted=accepted,
         coverage=[None if counts.noise else _coverage(levels, seen_only) for levels in counts.levels],
         held_share=held_share,
-        gap_bounds={k: bound for k in watched or ("tpr", "fpr") if (bound := evidence.gap_bounds[k]) is not None},
-        tolerance=settings.tolerance if watched else 0.0,
-        clustering=clustering or [1.0] * len(scores),
+        held_by_group=list(held_by_group),
+        intervals={
+            rate: [group.intervals.get(rate, (0.0, 1.0)) for group in evidence.groups]
+            for rate in equalized or ("tpr", "fpr")
+            if evidence.gap_bounds[rate] is not None
+        },
+        tolerance=settings.tolerance if equalized else 0.0,
+        clustering=[counts.design_effect(group) for group in range(len(scores))],
         noise=counts.noise,
+        seen_only=seen_only,
     )
+
+
+def _by_band(levels: Levels, people: Floats, edges: Sequence[float]) -> Floats:
+    return np.bincount(np.searchsorted(edges, levels.worst, side="right"), people, len(edges) + 1).astype(float)
 
 
 def _coverage(levels: Levels, seen_only: bool) -> float:
@@ -146,32 +170,27 @@ def _coverage(levels: Levels, seen_only: bool) -> float:
 
 
 def window_baseline(reference: Cohorts, seen_only: bool) -> Baseline:
-    """The baseline of decisions made elsewhere: how they looked in a reference window."""
-    decisions = reference.by_group(reference.decisions)[-1]
-    people = decisions.sum(axis=(1, 2))
+    """The baseline of decisions made elsewhere: how they looked in a reference window, counted as one night."""
+    decisions, held = reference.decisions[0], reference.held_in_group[0]
     could_be_seen = decisions[:, :, 1:] if seen_only else decisions
-    bounds: dict[Rate, float] = {}
-    for kind, counted in decided_by_rate(decisions).items():
-        error = (1 - CONFIDENCE) / (3 * len(people))
-        intervals = [
-            around(
-                accepted / (rejected + accepted),
-                kolmogorov_margin(rejected + accepted, error),
-            )
-            for rejected, accepted in counted
-            if rejected + accepted
+    error = (1 - CONFIDENCE) / (3 * len(decisions))
+    intervals = {
+        rate: [
+            around(accepted / max(rejected + accepted, 1e-300), kolmogorov_margin(rejected + accepted, error))
+            for rejected, accepted in (counted / reference.effects[0, :, None]).tolist()
         ]
-        bounds[kind] = gap_interval(intervals)[1] if len(intervals) == len(people) else 1.0
-    return reference.baseline.model_validate(
-        reference.baseline.model_dump()
-        | {
-            "scores": reference.scores.sum(axis=0).tolist(),
-            "selection": (decisions[:, :, 1].sum(axis=1) / np.maximum(people, 1e-300)).tolist(),
-            "coverage": [each[:UNLABELLED].sum() / each.sum() if each.sum() else None for each in could_be_seen],
-            "held_share": reference.held.sum() / (reference.held.sum() + reference.decisions.sum()),
-            "gap_bounds": bounds,
-            "clustering": reference.clustering[-1].tolist(),
-        }
+        for rate, counted in decided_by_rate(decisions).items()
+    }
+    return Baseline(
+        **reference.baseline.model_dump(include={"groups", "sign", "edges"}),
+        scores=reference.scores[0].tolist(),
+        accepted=decisions[:, :, 1].tolist(),
+        coverage=[each[:UNLABELLED].sum() / each.sum() if each.sum() else None for each in could_be_seen],
+        held_share=reference.held.sum() / (reference.held.sum() + decisions.sum()),
+        held_by_group=(held / np.maximum(held + decisions.sum(axis=(1, 2)), 1e-300)).tolist(),
+        intervals=intervals,
+        clustering=reference.effects[0].tolist(),
+        seen_only=seen_only,
     )
 
 

@@ -3,39 +3,49 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairops.core.checks import Check
-from fairops.core.counts import FAVORABLE, UNFAVORABLE
+from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats
 from fairops.core.drift.cohorts import Cohorts
-from fairops.core.drift.night import Observed
-from fairops.core.groups import Group, name_of
+from fairops.core.groups import name_of
 from fairops.limits import LEAST_CELL
 
 _OF_SIZES_ALONE = ("volume", "group_mix")
 _FROM_ALL_GROUPS = ("low", "high")  # the ends of a gap's interval
 
 
-def publishable_checks(checks: Sequence[Check], observed: Observed) -> list[Check]:
+def publishable_checks(checks: Sequence[Check], recent: Cohorts, matured: Cohorts | None) -> list[Check]:
     """Return the checks with their verdicts and sizes, but with no figure that rests on a night of very few people.
 
     Each night counts, and not the whole window, because one date's window less the date before's leaves one night.
     """
-    return [_publishable(check, observed) for check in checks]
+    small = {
+        (id(cohorts), by_label): _is_small(cohorts, by_label)
+        for cohorts in filter(None, (recent, matured))
+        for by_label in (False, True)
+    }
+    published = []
+    for check in checks:
+        with_labels = check.kind in ("roc_drift", "label_coverage") or check.rate in ("tpr", "fpr")
+        cohorts = matured if with_labels else recent
+        if check.kind in _OF_SIZES_ALONE or cohorts is None or (check.value is None and not check.details):
+            published.append(check)
+        else:
+            published.append(
+                _publishable(check, cohorts, small[id(cohorts), with_labels and check.kind != "label_coverage"])
+            )
+    return published
 
 
-def _publishable(check: Check, observed: Observed) -> Check:
-    with_labels = check.kind in ("roc_drift", "label_coverage") or check.rate in ("tpr", "fpr")
-    cohorts = observed.matured if with_labels else observed.recent
-    if check.kind in _OF_SIZES_ALONE or cohorts is None or (check.value is None and not check.details):
-        return check
-    small = _small_groups(
-        cohorts, check.nights or len(cohorts.days), by_label=with_labels and check.kind != "label_coverage"
-    )
+def _publishable(check: Check, cohorts: Cohorts, is_small: NDArray[np.bool_]) -> Check:
+    nights, groups = check.nights or len(cohorts.days), cohorts.baseline.groups
     if check.kind == "held_rows":
-        nights = (cohorts.decisions.sum(axis=(1, 2, 3)) + cohorts.held + cohorts.strangers + cohorts.ungrouped)[
-            : check.nights
-        ]
-        return _withheld(check) if np.any(nights < LEAST_CELL * cohorts.clustering[0].max()) else check
+        # The whole batch's figure is in the log already.
+        people = (cohorts.decisions.sum(axis=(2, 3)) + cohorts.held_in_group)[:nights] / cohorts.effects[:nights]
+        own = people[:, groups.index(check.group)] if check.group else np.zeros(1)
+        return _withheld(check) if np.any((own > 0) & (own < LEAST_CELL)) else check
+    small = [groups[index] for index in np.flatnonzero(is_small[nights - 1])]
     named = [check.group, check.details.get("lowest_group"), check.details.get("highest_group")]
     if any(group in small for group in named):
         return _withheld(check)
@@ -44,20 +54,21 @@ def _publishable(check: Check, observed: Observed) -> Check:
     return check
 
 
-def _small_groups(cohorts: Cohorts, nights: int, by_label: bool) -> list[Group]:
-    people = cohorts.decisions[:nights].sum(axis=3) / cohorts.clustering[0][None, :, None]  # by night, group and label
-    cells = people[..., [UNFAVORABLE, FAVORABLE]] if by_label else people.sum(axis=2, keepdims=True)
-    is_small = ((cells > 0) & (cells < LEAST_CELL)).any(axis=(0, 2))
-    if cohorts.baseline.scores:  # a check also says where the reference's scores lie
-        before = cohorts.baseline.people.sum(axis=1)
-        before = before[:, [UNFAVORABLE, FAVORABLE]] if by_label else before.sum(axis=1, keepdims=True)
-        is_small |= ((before > 0) & (before < LEAST_CELL)).any(axis=1)
-    return [group for group, small in zip(cohorts.baseline.groups, is_small, strict=True) if small]
+def _is_small(cohorts: Cohorts, by_label: bool) -> NDArray[np.bool_]:
+    """Return, by window and group, whether any of its nights has too few people, or the reference has."""
+
+    def has_small_cell(people: Floats) -> NDArray[np.bool_]:
+        cells = people[..., [UNFAVORABLE, FAVORABLE]] if by_label else people.sum(axis=-1, keepdims=True)
+        small: NDArray[np.bool_] = np.any((cells > 0) & (cells < LEAST_CELL), axis=-1)
+        return small
+
+    by_night = has_small_cell(cohorts.decisions.sum(axis=3) / cohorts.effects[..., None])
+    return np.logical_or.accumulate(by_night) | has_small_cell(cohorts.baseline.people.sum(axis=1))
 
 
 def _withheld(check: Check) -> Check:
     about = name_of(check.group) if check.group else "All groups"
-    found = "has moved beyond what chance explains" if check.verdict == "alert" or check.finding else "was checked"
+    found = "has moved further than nights usually do" if check.verdict == "alert" or check.finding else "was checked"
     summary = (
         f"{about}: {check.kind.replace('_', ' ')} {found}, among {check.people:,.0f} people. Its figures rest on "
         f"fewer than {LEAST_CELL} people of a night or of the fit, so only `fairops monitor --replay` shows them."

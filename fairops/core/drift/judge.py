@@ -1,22 +1,27 @@
-"""From one check's measurements over several windows to a verdict."""
+"""From how some shares have moved to a verdict, and to the nights that its figure should describe."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-from fairops.core.checks import Check, Kind, Verdict, subject_of
-from fairops.core.drift.cohorts import WINDOWS, Cohorts
+import numpy as np
+
+from fairops.core.checks import Check, Kind, Verdict, check_name, severity_of, subject_of
+from fairops.core.counts import Floats
+from fairops.core.criteria import Rate
+from fairops.core.drift.cohorts import Cohorts
+from fairops.core.drift.shares import Reference, Share
+from fairops.core.drift.variation import Variation
+from fairops.core.drift.windows import Windows
 from fairops.core.groups import Group, name_of
 from fairops.values import Value
 
-# False incidents a year, at most. One can last a few nights, so this is well under one.
-YEARLY_ERROR = 0.25
-_NIGHTS_A_YEAR = 365
-_TESTS_PER_GROUP = 6  # scores, selection, mix, coverage, and the ROC curve's two labels
-_TESTS_OVERALL = 5  # held rows, volume, three gaps
-_KEEP_OPEN_ERROR = 1e-3  # an open incident needs less evidence to stay open, or it would flap
-_WIDEST_OK_MARGIN = 0.25  # a window that would miss a change this large cannot say "ok"
+# The part of its margin, and of min_change, that keeps an alert going. Without it alerts would flap. It is smaller
+# after a week, by when a few wild nights in a row would be over.
+_STAYS_OPEN_AT_FIRST, _STAYS_OPEN, _FIRST_DAYS = 0.85, 0.5, 7
+_WIDEST_OK_MARGIN = 0.25  # a window with so few people that it would miss a change this large cannot say "ok"
+_RARE = 0.06  # below this share, min_change shrinks in proportion
+_JUDGED_RELATIVELY = [Share.ACCEPTED, Share.FPR, Share.TPR, Share.MEMBERS]
+_HARMFUL_DIRECTION = {Share.HELD: 1, Share.WITH_OUTCOME: -1}
 
 
 class Rules(Value):
@@ -25,82 +30,130 @@ class Rules(Value):
     min_change: float
     seen_only: bool
     labels_were_arriving: bool  # an earlier run saw outcomes
-    open: list[str]  # subjects of the open incidents
+    open: dict[str, int]  # for each check that has alerted in an open incident, the days since it first did
     fresh: dict[str, int]  # for subjects just resolved, the batches that may count as evidence
+    country: str | None = None  # whose public holidays count
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    share: Share  # the one that moved most
+    nights: int  # the last nights, which the figures are to describe
 
 
 @dataclass(frozen=True)
 class Measure:
-    """One window's change against the baseline."""
+    """A check's figures."""
 
     nights: int
     value: float
-    margin: Callable[[float], float]  # the value that chance exceeds with at most this probability
+    margin: float
     people: float
     reference_people: float
     words: str
-    details: dict[str, Any] = field(default_factory=dict)
-    weakest_margin: Callable[[float], float] | None = None  # of its parts, if it has several
+    details: Mapping[str, float | str | Group | None] = field(default_factory=dict)
+    impact: float = 0.0
+    afterword: str = ""
 
 
 class Judge:
-    def __init__(self, cohorts: Cohorts, rules: Rules) -> None:
+    def __init__(self, cohorts: Cohorts, reference: Reference, variation: Variation, rules: Rules) -> None:
         self.cohorts = cohorts
-        self.baseline = cohorts.baseline
+        self.reference = reference
+        self.baseline = reference.baseline
         self.rules = rules
-        tests = len(WINDOWS) * (_TESTS_PER_GROUP * len(self.baseline.groups) + _TESTS_OVERALL)
-        self.error = YEARLY_ERROR / _NIGHTS_A_YEAR / tests
+        self.windows = windows = Windows(cohorts, reference, variation)
+        self.margins: Floats = windows.in_points(np.hypot(windows.margin, windows.reference_margin))
+        self._sampling_margins = windows.in_points(np.hypot(windows.sampling_margin, windows.reference_margin))
+        self.least_change: Floats = np.full(reference.values.shape, rules.min_change)
+        rarity = np.minimum(reference.values, 1 - reference.values)[:, _JUDGED_RELATIVELY] / _RARE
+        self.least_change[:, _JUDGED_RELATIVELY] *= rarity.clip(0.01, 1)
 
-    def error_for(self, kind: Kind, group: Group | None) -> float:
-        if subject_of(kind, group) not in self.rules.open:
-            return self.error
-        # Checks that share a subject across groups share the looser level too.
-        shared = group is not None and subject_of(kind, group) == kind
-        return _KEEP_OPEN_ERROR / (len(self.baseline.groups) if shared else 1)
+    def lenience(self, kind: Kind, group: Group | None, rate: Rate | None = None) -> float:
+        days = self.rules.open.get(check_name(kind, group, rate))
+        return 1.0 if days is None else _STAYS_OPEN_AT_FIRST if days <= _FIRST_DAYS else _STAYS_OPEN
 
-    def usable(self, kind: Kind, group: Group | None, nights: int) -> bool:
-        return nights <= self.rules.fresh.get(subject_of(kind, group), nights)
+    def most_nights(self, kind: Kind, group: Group | None) -> int:
+        return min(len(self.cohorts.days), self.rules.fresh.get(subject_of(kind, group), len(self.cohorts.days)))
 
-    def verdict(self, kind: Kind, group: Group | None, measures: Sequence[Measure]) -> Check:
-        """`measures` run from the shortest window to the longest."""
-        measures = [measure for measure in measures if self.usable(kind, group, measure.nights)]
-        if not measures:
-            return self.unmeasured(kind, group, "there is nobody to measure it on.")
-        error = self.error_for(kind, group)
-        alerts = [m for m in measures if m.value > max(m.margin(error), self.rules.min_change)]
+    def group(self, index: int) -> Group | None:
+        return self.baseline.groups[index] if index >= 0 else None
+
+    def judge(self, kind: Kind, index: int, shares: Sequence[Share]) -> Judgement | None:
+        """Return the verdict on some shares of one group. None if there is nobody to measure one of them on."""
+        windows, group = self.windows, self.group(index)
+        most, lenience = self.most_nights(kind, group), self.lenience(kind, group)
+        if not windows.people[most - 1, index, shares].all():
+            return None
+        margins = np.hypot(lenience * windows.margin[:most, index, shares], windows.reference_margin[index, shares])
+        moved = (np.abs(windows.change[:most, index, shares]) / margins).max(axis=0)
+        alerts, shown = [], Judgement("ok", shares[int(np.argmax(moved))], most)
+        for share in (share for share, far in zip(shares, moved, strict=True) if far > 0.7):
+            movement = windows.movement(index, share)
+            nights, evidence = movement.present(most)
+            change = (windows.observed - windows.usual)[:, index, share]
+            matters = np.maximum(change * _HARMFUL_DIRECTION[share], 0) if share in _HARMFUL_DIRECTION else abs(change)
+            strength = np.where(matters > lenience * self.least_change[index, share], movement.strength(lenience), 0)
+            if (strongest := strength[:evidence].max()) > 1:
+                nights = nights if matters[nights - 1] > lenience * self.least_change[index, share] else evidence
+                alerts.append((strongest, Judgement("alert", share, nights)))
+            elif evidence < shown.nights:
+                shown = Judgement("ok", share, evidence)
         if alerts:
-            newer = [measure for measure in measures if measure.nights < alerts[0].nights]
-            # The newest nights can show that the change is over, though older ones still weigh on a window.
-            if not any(abs(m.value) + m.margin(_KEEP_OPEN_ERROR) < alerts[0].value for m in newer):
-                return self.check(kind, group, "alert", max(alerts, key=lambda m: m.value / m.margin(error)))
-            measures = newer
-        widest = (measures[-1].weakest_margin or measures[-1].margin)(self.error)
-        return self.check(kind, group, "ok" if widest <= _WIDEST_OK_MARGIN else "insufficient_evidence", measures[-1])
+            return max(alerts, key=lambda each: each[0])[1]
+        if self._sampling_margins[most - 1, index, shares].max() > _WIDEST_OK_MARGIN:
+            return Judgement("insufficient_evidence", shown.share, shown.nights)
+        return shown
 
-    def check(self, kind: Kind, group: Group | None, verdict: Verdict, measure: Measure, **more: Any) -> Check:
+    def rates(self, index: int, share: Share, nights: int) -> tuple[float, float]:
+        """Return a share over the last nights, and what is usual on such nights."""
+        at = nights - 1, index, share
+        return float(self.windows.observed[at]), float(self.windows.usual[at])
+
+    def impact(self, index: int, share: Share, nights: int) -> float:
+        """Return the impact of a change in acceptance. It is 0 unless the change is both real and worth an alert."""
+        at, (observed, usual) = (nights - 1, index, share), self.rates(index, share, nights)
+        is_real = abs(self.windows.change[at]) > 2 * self.windows.deviation[at]
+        if not (is_real and abs(observed - usual) > _STAYS_OPEN * self.least_change[index, share]):
+            return 0.0
+        return (usual - observed) / usual if observed < usual else (observed - usual) / (1 - usual)
+
+    def measure(self, index: int, judgement: Judgement, value: float, words: str) -> Measure:
+        at = judgement.nights - 1, index, judgement.share
+        people, reference = self.windows.people[at], self.reference.people[index, judgement.share]
+        return Measure(judgement.nights, value, self.margins[at], people, reference, words)
+
+    def check(
+        self, kind: Kind, group: Group | None, verdict: Verdict, measure: Measure, rate: Rate | None = None
+    ) -> Check:
         first, last = self.cohorts.days[measure.nights - 1], self.cohorts.days[0]
         when = f"on {last}" if first == last else f"from {first} to {last}"
+        people = "1 person" if round(measure.people) == 1 else f"{measure.people:,.0f} people"
+        is_alert = verdict == "alert"
         return Check(
             kind=kind,
             group=group,
+            rate=rate,
             verdict=verdict,
+            severity=severity_of(measure.impact) if is_alert else None,
             value=measure.value,
-            margin=measure.margin(self.error_for(kind, group)),
+            margin=measure.margin,
             people=measure.people,
             reference_people=measure.reference_people,
             version=self.baseline.version,
             first_date=first,
             last_date=last,
             nights=measure.nights,
-            summary=f"{_about(group)}{measure.words}, among {measure.people:,.0f} people {when}.",
-            details=measure.details,
-            **more,
+            summary=f"{_about(group)}{measure.words}, among {people} {when}. {measure.afterword}".strip(),
+            details={**measure.details, "impact": float(measure.impact)} if is_alert else dict(measure.details),
         )
 
-    def unmeasured(self, kind: Kind, group: Group | None, why: str, **more: Any) -> Check:
+    def unmeasured(self, kind: Kind, group: Group | None, why: str, rate: Rate | None = None) -> Check:
         return Check(
             kind=kind,
             group=group,
+            rate=rate,
             verdict="insufficient_evidence",
             value=None,
             margin=None,
@@ -111,28 +164,7 @@ class Judge:
             last_date=None,
             nights=0,
             summary=f"{_about(group)}{why}",
-            **more,
         )
-
-    def distribution_margin(self, people: float, reference_people: float) -> Callable[[float], float]:
-        """The two-sample Kolmogorov bound. It also bounds the rate of any monotone rule."""
-        slack = self.baseline.slack(reference_people)
-        return lambda error: math.sqrt(self._spread(people, reference_people, error) / 2) + slack
-
-    def share_margin(self, part: float, whole: float, expected: float, reference: float) -> Callable[[float], float]:
-        """Bernstein's bound for two shares, which is far tighter near 0 and 1."""
-        pooled = (part + expected * reference) / (whole + reference)
-        variance, slack = max(pooled * (1 - pooled), 0.0), self.baseline.slack(reference)
-
-        def margin(error: float) -> float:
-            spread = self._spread(whole, reference, error)
-            return math.sqrt(2 * variance * spread) + 2 * spread / 3 + slack
-
-        return margin
-
-    def _spread(self, people: float, reference_people: float, error: float) -> float:
-        """The reference is a sample too. Its error is the same every night, so it is never judged more loosely."""
-        return math.log(2 / error) / people + math.log(2 / self.error) / reference_people
 
 
 def _about(group: Group | None) -> str:

@@ -1,94 +1,114 @@
 """The checks that need no outcomes, and so run on the night itself."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from fairops.core.checks import Check
+from fairops.core.checks import GONE, Check
 from fairops.core.counts import Floats
 from fairops.core.drift.cohorts import Baseline
-from fairops.core.drift.judge import Judge, Measure
+from fairops.core.drift.judge import Judge
+from fairops.core.drift.shares import ALL_GROUPS, OF_SCORES, Share
+from fairops.limits import LEAST_CELL
+
+NOBODY = "there is nobody to measure it on."
+_NIGHTS_UNTIL_GONE = 3
 
 
 def unlabelled_checks(judge: Judge) -> Iterator[Check]:
-    cohorts, baseline = judge.cohorts, judge.baseline
-    scores, decisions = cohorts.by_group(cohorts.scores).sum(axis=3), cohorts.by_group(cohorts.decisions).sum(axis=2)
-    reference, members = baseline.people.sum(axis=2), cohorts.overall(cohorts.decisions).sum(axis=(2, 3))
-    grouped = members.sum(axis=1) + cohorts.overall(cohorts.strangers)
-    windows = list(enumerate(cohorts.windows))
-    for g, group in enumerate(baseline.groups):
-        seen = [(w, nights) for w, nights in windows if scores[w, g].any() and reference[g].any()]
-        if baseline.edges:
-            yield judge.verdict("score_drift", group, [_scores(judge, n, scores[w, g], reference[g]) for w, n in seen])
-        yield judge.verdict("selection_rate", group, [_selection(judge, n, decisions[w, g], g) for w, n in seen])
-        mixes = [_mix(judge, nights, members[w, g], grouped[w], g) for w, nights in windows if grouped[w]]
-        yield judge.verdict("group_mix", group, mixes)
-    held = cohorts.overall(cohorts.held)
-    everyone = grouped + held + cohorts.overall(cohorts.ungrouped)
-    yield judge.verdict("held_rows", None, [_held(judge, n, held[w], everyone[w]) for w, n in windows if everyone[w]])
+    for index in range(len(judge.baseline.groups)):
+        if judge.baseline.edges:
+            yield _score_drift(judge, index)
+        yield _selection_rate(judge, index)
+        yield _group_mix(judge, index)
+        yield _held_rows(judge, index)
+    yield _held_rows(judge, ALL_GROUPS)
 
 
 def largest_shift(baseline: Baseline, people: Floats, reference: Floats) -> tuple[float, float]:
-    """The signed Kolmogorov distance, positive where scores got better, and the score at which it is reached."""
-    shift = (np.cumsum(reference) / reference.sum() - np.cumsum(people) / people.sum())[:-1]
-    at = int(np.argmax(np.abs(shift)))
+    """Return the Kolmogorov distance, and the score at which it is reached."""
+    shift = np.abs(np.cumsum(reference) / reference.sum() - np.cumsum(people) / people.sum())[:-1]
+    at = int(np.argmax(shift))
     return float(shift[at]), baseline.sign * baseline.edges[at] + 0.0
 
 
-def _scores(judge: Judge, nights: int, people: Floats, reference: Floats) -> Measure:
-    shift, score = largest_shift(judge.baseline, people, reference)
-    direction = "better" if shift > 0 else "worse"
-    return Measure(
-        nights,
-        abs(shift),
-        judge.distribution_margin(people.sum(), reference.sum()),
-        people.sum(),
-        reference.sum(),
-        f"scores are {direction} by a Kolmogorov distance of {abs(shift):.3f}, most around {score:.4g}",
-        {"at_score": score, "direction": direction},
+def _score_drift(judge: Judge, index: int) -> Check:
+    group = judge.group(index)
+    if (judgement := judge.judge("score_drift", index, OF_SCORES)) is None:
+        return judge.unmeasured("score_drift", group, _why_nobody(judge, index))
+    nights = judgement.nights
+    now, before = judge.cohorts.scores[:nights, index].sum(axis=(0, 2)), judge.baseline.people[index].sum(axis=1)
+    distance, score = largest_shift(judge.baseline, now, before)
+    # The direction is that of the mean rank. Where the distance is largest, scores may have gone the other way.
+    rise = float(np.subtract(*judge.rates(index, Share.RANK, nights)))
+    direction = "mixed" if abs(rise) < distance / 4 else "better" if rise > 0 else "worse"
+    moved = "scores are spread differently" if direction == "mixed" else f"scores are {direction}"
+    accepted, usual = judge.rates(index, Share.ACCEPTED, nights)
+    impact = judge.impact(index, Share.ACCEPTED, nights)
+    felt = "and" if impact else "but decisions hardly feel it:"
+    words = f"{moved} than usual, {felt} {accepted:.1%} were accepted where {usual:.1%} is usual"
+    measure = judge.measure(
+        index, judgement, distance, words if judgement.verdict == "alert" else "scores show no change worth an alert"
+    )
+    return judge.check(
+        "score_drift",
+        group,
+        judgement.verdict,
+        replace(
+            measure,
+            margin=judge.margins[nights - 1, index, OF_SCORES].max(),
+            details={"at_score": score, "direction": direction},
+            impact=impact,
+            afterword=f"Scores differ most around {score:.4g}, by a Kolmogorov distance of {distance:.3f}.",
+        ),
     )
 
 
-def _selection(judge: Judge, nights: int, decisions: Floats, group: int) -> Measure:
-    people, reference = decisions.sum(), judge.baseline.people[group].sum()
-    observed, expected = decisions[1] / people, judge.baseline.selection[group]
-    return Measure(
-        nights,
-        abs(observed - expected),
-        judge.distribution_margin(people, reference),
-        people,
-        reference,
-        f"{observed:.1%} were accepted where {expected:.1%} was expected",
-        {"observed": observed, "expected": expected, "accepted": decisions[1]},
-    )
+def _selection_rate(judge: Judge, index: int) -> Check:
+    group = judge.group(index)
+    if (judgement := judge.judge("selection_rate", index, [Share.ACCEPTED])) is None:
+        return judge.unmeasured("selection_rate", group, _why_nobody(judge, index))
+    observed, usual = judge.rates(index, Share.ACCEPTED, judgement.nights)
+    # The rarer decision is the one whose change a reader can see.
+    if usual > 0.9:
+        words = f"{1 - observed:.1%} were declined where {1 - usual:.1%} is usual"
+    else:
+        words = f"{observed:.1%} were accepted where {usual:.1%} is usual"
+    measure = judge.measure(index, judgement, abs(observed - usual), words)
+    details = {"observed": observed, "expected": usual, "accepted": observed * measure.people}
+    impact = judge.impact(index, Share.ACCEPTED, judgement.nights)
+    return judge.check("selection_rate", group, judgement.verdict, replace(measure, details=details, impact=impact))
 
 
-def _mix(judge: Judge, nights: int, members: float, everyone: float, group: int) -> Measure:
-    sizes = judge.baseline.group_sizes
-    observed, expected = members / everyone, sizes[group] / sizes.sum()
-    return Measure(
-        nights,
-        abs(observed - expected),
-        judge.share_margin(members, everyone, expected, sizes.sum()),
-        everyone,
-        sizes.sum(),
-        f"the group is {observed:.1%} of people where {expected:.1%} was expected",
-        {"observed": observed, "expected": expected, "members": members},
-    )
+def _group_mix(judge: Judge, index: int) -> Check:
+    group = judge.group(index)
+    if (judgement := judge.judge("group_mix", index, [Share.MEMBERS])) is None:
+        return judge.unmeasured("group_mix", group, NOBODY)
+    observed, usual = judge.rates(index, Share.MEMBERS, judgement.nights)
+    present = f"is {observed:.1%} of people" if observed else "is missing from the batch, at 0% of people"
+    measure = judge.measure(index, judgement, abs(observed - usual), f"the group {present} where {usual:.1%} is usual")
+    details = {"observed": observed, "expected": usual, "members": observed * measure.people}
+    # A mix that merely shifts changes nobody's decision. Where most of a group is missing, they get none.
+    impact = 1 - observed / usual if observed < usual / 2 else 0.0
+    return judge.check("group_mix", group, judgement.verdict, replace(measure, details=details, impact=impact))
 
 
-def _held(judge: Judge, nights: int, held: float, everyone: float) -> Measure:
-    observed, expected, reference = (
-        held / everyone,
-        judge.baseline.held_share,
-        judge.baseline.group_sizes.sum(),
-    )
-    return Measure(
-        nights,
-        observed - expected,
-        judge.share_margin(held, everyone, expected, reference),
-        everyone,
-        reference,
-        f"{observed:.1%} were held where {expected:.1%} was expected",
-        {"observed": observed, "expected": expected, "held": held},
-    )
+def _held_rows(judge: Judge, index: int) -> Check:
+    group = judge.group(index)
+    if (judgement := judge.judge("held_rows", index, [Share.HELD])) is None:
+        return judge.unmeasured("held_rows", group, NOBODY)
+    observed, usual = judge.rates(index, Share.HELD, judgement.nights)
+    words = f"{observed:.1%} were held, with no decision, where up to {usual:.1%} is usual"
+    measure = judge.measure(index, judgement, observed - usual, words)
+    details = {"observed": observed, "expected": usual, "held": observed * measure.people}
+    impact = max(observed - usual, 0.0) / max(1 - usual, 1e-9)
+    return judge.check("held_rows", group, judgement.verdict, replace(measure, details=details, impact=impact))
+
+
+def _why_nobody(judge: Judge, index: int) -> str:
+    """A group whose rows are all held is still there."""
+    people = judge.windows.people_by_night[:, index]
+    absent = int(np.cumprod(people[:, Share.HELD] == 0).sum())
+    expected = people[:absent, Share.MEMBERS].sum() * judge.reference.values[index, Share.MEMBERS]
+    return GONE if absent >= _NIGHTS_UNTIL_GONE and expected >= LEAST_CELL else NOBODY

@@ -1,0 +1,59 @@
+"""What a reference's own nights say about how nights vary."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairops.core.counts import Floats
+from fairops.core.drift.cohorts import Cohorts
+from fairops.core.drift.shares import NightlyShares, Reference, Share
+from fairops.core.drift.variation import Variation, learn_variation
+
+LEAST_NIGHTS = 7
+MOST_NIGHTS = 366
+_ENOUGH_NIGHTS = 56
+_LIVE_NIGHTS = 84
+_RELEARN_EVERY = 14  # nights, once there are twice as many
+_LONGEST_SPAN = 28
+
+
+@dataclass(frozen=True)
+class History:
+    """Nothing in it describes fewer people than the least cell, so a purge leaves it."""
+
+    nights: NightlyShares | None  # None if the reference has too few dates
+    rows_by_day: dict[dt.date, int]
+    held_by_group: list[float]
+
+    @classmethod
+    def of(cls, cohorts: Cohorts, shares: NightlyShares, rows_by_day: dict[dt.date, int]) -> "History":
+        nights = shares.without_small_cells() if len(cohorts.days) >= LEAST_NIGHTS else None
+        return cls(nights, rows_by_day, held_shares(cohorts).tolist())
+
+    def live_nights_to_learn_from(self, available: int, night_size: float) -> int | None:
+        """Return how many of the first live nights to learn from. None if the reference's own nights are enough."""
+        if self.nights and len(self.nights.days) >= _ENOUGH_NIGHTS:
+            # Nights far smaller than the live ones, as in a sample, hide day effects that live nights will show.
+            sizes = [self.rows_by_day[day] for day in self.nights.days if day in self.rows_by_day]
+            if sizes and np.mean(sizes) >= night_size / 4:
+                return None
+        wanted = min(available, _LIVE_NIGHTS)
+        return wanted if wanted < 2 * _RELEARN_EVERY else wanted - wanted % _RELEARN_EVERY
+
+    def variation(self, reference: Reference, live: Cohorts | None, night_size: float) -> Variation:
+        """A reference without dates is taken to span as many nights as its people would fill."""
+        people = reference.people[0, Share.MEMBERS]
+        span = len(self.nights.days) if self.nights else float(np.clip(people / night_size, 1, _LONGEST_SPAN))
+        live_nights = reference.shares_of(live).without_small_cells() if live else None
+        return learn_variation(reference, self.nights, live_nights, span)
+
+
+def is_still_learning(live_nights: int | None) -> bool:
+    return live_nights is not None and live_nights < 2 * _RELEARN_EVERY
+
+
+def held_shares(cohorts: Cohorts) -> Floats:
+    held = cohorts.held_in_group.sum(axis=0)
+    shares: Floats = held / np.maximum(held + cohorts.scores.sum(axis=(0, 2, 3)), 1e-300)
+    return shares

@@ -1,0 +1,24 @@
+"""A message, as it waits in the log until every target has it."""
+
+from typing import Literal
+
+from fairops.values import Value
+
+Level = Literal["failure", "warning", "success", "info"]
+
+
+class Notice(Value):
+    """One incident's part of a message. A pager takes each on its own, and resolves it by its key."""
+
+    key: str
+    title: str
+    body: str
+    level: Level
+
+
+class Message(Value):
+    id: str
+    title: str
+    body: str
+    level: Level
+    notices: list[Notice] | None = None  # None in format 1
