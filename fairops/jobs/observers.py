@@ -52,8 +52,9 @@ class PublishedNights(Observer):
             entry, version = store.log.state().fitted(number), store.version(number)
             history = read_history(store.path(entry.history)) if entry.history else History(None, {}, [])
             baseline = baseline_of(version, unstash(self.context, entry.counts), history.held_by_group)
-            baseline, digest = baseline.but(seen_only=self.context.config.seen_only), entry.counts.sha256
-            self._watched[number] = Watched(Reference(baseline), version.predictor.grouping, history, digest, digest)
+            reference = Reference(baseline.but(seen_only=self.context.config.seen_only))
+            digest = f"{number} {entry.counts.sha256}"
+            self._watched[number] = Watched(reference, version.predictor.grouping, history, digest, digest)
         return self._watched[number]
 
     def identify(self, day: dt.date) -> tuple[str, bool]:

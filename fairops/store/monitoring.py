@@ -2,6 +2,8 @@
 
 import datetime as dt
 import json
+import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from io import BytesIO
@@ -152,45 +154,41 @@ def _tables_of(cohorts: Cohorts) -> dict[str, Floats]:
 
 def _cohorts(arrays: Mapping[str, Floats], about: dict[str, Any]) -> Cohorts:
     baseline = Baseline(**{name: value for name, value in about["baseline"].items() if name in Baseline.model_fields})
-    nights, groups, bands, _ = arrays["scores"].shape
-    lacking_in_format_1 = {
-        "accepted": np.zeros((nights, groups, bands)),
-        "held_in_group": np.zeros((nights, groups)),
-        "effects": np.tile(arrays.get("clustering", np.ones((1, groups)))[0], (nights, 1)),
-        "recurrence": np.ones((nights, len(WINDOWS), groups)),
-    }
-    return Cohorts(baseline, _days(about), **{name: (lacking_in_format_1 | dict(arrays))[name] for name in TABLES})
+    return Cohorts(baseline, _days(about), **{name: arrays[name] for name in TABLES})
 
 
 def _arrays_table(arrays: Arrays, about: dict[str, Any]) -> bytes:
-    """One row for each number that is not zero; `cell` is its place in the flattened array."""
-    names = [(section, name) for section, own in arrays.items() for name in own]
-    flat = [arrays[section][name].ravel() for section, name in names]
-    cells = [np.flatnonzero(each) for each in flat]
-    which = np.repeat(np.arange(len(names), dtype=np.uint32), [len(each) for each in cells])
-    sections, tables = (pl.Series(each, dtype=pl.Enum(sorted(set(each)))) for each in zip(*names, strict=True))
-    people = np.concatenate([numbers[places] for numbers, places in zip(flat, cells, strict=True)])
-    frame = pl.DataFrame(
-        {
-            "cell": np.concatenate(cells).astype(np.uint32),
-            "people": people,
-            "cohorts": sections.gather(which),
-            "table": tables.gather(which),
-        }
-    )
+    """One column holds all the arrays, flattened, in the order in which the metadata gives their shapes."""
     shapes = {section: {name: array.shape for name, array in own.items()} for section, own in arrays.items()}
-    return _parquet(
-        frame, about | {section: about.get(section, {}) | {"shapes": shapes[section]} for section in arrays}
-    )
+    numbers = np.concatenate([array.ravel() for own in arrays.values() for array in own.values()])
+    return _parquet(pl.DataFrame({"value": numbers}), about | {"shapes": shapes})
 
 
 def _read_arrays(path: Path) -> tuple[dict[str, dict[str, Floats]], dict[str, Any]]:
-    about = about_file(path)
-    shapes = {section: own["shapes"] for section, own in about.items() if isinstance(own, dict) and "shapes" in own}
-    arrays = {section: {name: np.zeros(shape) for name, shape in own.items()} for section, own in shapes.items()}
-    for (section, name), cells in scan(path).collect().partition_by("cohorts", "table", as_dict=True).items():
-        arrays[str(section)][str(name)].flat[cells["cell"].to_numpy()] = cells["people"].to_numpy()
-    return arrays, about
+    about, table = about_file(path), scan(path).collect()
+    if about["format"] == 1:
+        return {name: _arrays_of_format_1(table, name, about[name]) for name in _STREAMS if name in about}, about
+    numbers, arrays = table["value"].to_numpy(), defaultdict[str, dict[str, Floats]](dict)
+    for section, shapes in about["shapes"].items():
+        for name, shape in shapes.items():
+            own, numbers = np.split(numbers, [math.prod(shape)])
+            arrays[section][name] = own.reshape(shape)
+    return dict(arrays), about
+
+
+def _arrays_of_format_1(table: pl.DataFrame, stream: str, about: dict[str, Any]) -> dict[str, Floats]:
+    """It has a row for each count that is not zero, and lacks some of today's tables."""
+    arrays = {name: np.zeros(shape) for name, shape in about["shapes"].items()}
+    for name, array in arrays.items():
+        cells = table.filter(cohorts=stream, table=name)
+        array.flat[cells["cell"].to_numpy()] = cells["people"].to_numpy()
+    nights, groups, bands, _ = arrays["scores"].shape
+    return arrays | {
+        "accepted": np.zeros((nights, groups, bands)),
+        "held_in_group": np.zeros((nights, groups)),
+        "effects": np.tile(arrays["clustering"][0], (nights, 1)),
+        "recurrence": np.ones((nights, len(WINDOWS), groups)),
+    }
 
 
 def _days(about: dict[str, Any]) -> list[dt.date]:
@@ -214,7 +212,5 @@ def _frame(rows: list[dict[str, Any]], schema: dict[str, pl.DataType]) -> pl.Dat
 
 def _parquet(frame: pl.DataFrame, about: dict[str, Any]) -> bytes:
     buffer = BytesIO()
-    frame.write_parquet(
-        buffer, compression_level=1, statistics=False, metadata={"fairops": json.dumps({"format": FORMAT} | about)}
-    )
+    frame.write_parquet(buffer, statistics=False, metadata={"fairops": json.dumps({"format": FORMAT} | about)})
     return buffer.getvalue()

@@ -81,7 +81,7 @@ def _roc(judge: Judge, index: int, judgement: Judgement) -> Measure:
     return Measure(
         nights,
         shifts[label][0],
-        judge.margins[nights - 1, index, Share.FPR + label],
+        judge.margins[nights - 1, index, judgement.share if judgement.verdict == "alert" else Share.FPR + label],
         sum(people.values()),
         reference[:, :UNLABELLED].sum(),
         words,

@@ -57,7 +57,7 @@ def _score_drift(judge: Judge, index: int) -> Check:
         judgement.verdict,
         replace(
             measure,
-            margin=judge.margins[nights - 1, index, OF_SCORES].max(),
+            margin=measure.margin if judgement.verdict == "alert" else judge.margins[nights - 1, index, Share.ABOVE_50],
             details={"at_score": score, "direction": direction},
             impact=impact,
             afterword=f"Scores differ most around {score:.4g}, by a Kolmogorov distance of {distance:.3f}.",
