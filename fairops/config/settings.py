@@ -80,6 +80,7 @@ class Source(Value):
     options: dict[str, str] = Field(default_factory=dict, repr=False)
     missing_values: list[Cell] = Field(default_factory=list)
     encoding: str | None = None
+    backslashes: Literal["text", "escapes"] | None = None
     date_format: str | None = None
     decimal: Literal[".", ","] | None = None
 

@@ -12,6 +12,7 @@ from fairops.store.version import Version
 from fairops.values import Result
 from fairops.warehouse.columns import unseen
 from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.spellings import has_exponent
 
 _DIALECTS: dict[str, Dialect] = {"duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
 _TABLE = "fairops_exported_table"
@@ -34,7 +35,7 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
     select = decided(f"({_placed(context, version, scores.id)})", rules, predictor.higher_is_better)
     statement = parsed(f"SELECT id, probability, decision FROM ({select}) AS decided")
     source = next(each for each in statement.find_all(exp.Table) if each.name == _TABLE)
-    source.replace(_table(table, target).as_("source"))
+    source.replace(_rows(context, _table(table, target), target).as_("source"))
     return {
         "version": number,
         "dialect": target,
@@ -60,12 +61,26 @@ def _placed(context: Context, version: Version, key: str) -> str:
         table=_TABLE,
         id=identifier(key),
         id_text=unseen.key(key),
+        is_rounded=has_exponent(f"CAST({identifier(key)} AS VARCHAR)"),
         person=unseen.key(scores.person or key),
         number=number,
         folded="".join(folded),
         score=finite("written_score"),
         rule_number=unseen.rule_number(grouping, fallback) if columns else "0",
     )
+
+
+def _rows(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
+    """Rows that fail the batch's `where` do not exist for this project."""
+    source = context.config.batch_source
+    if not source.where:
+        return table
+    try:
+        condition = sqlglot.parse_one(source.where, read=dialect if source.driver else "duckdb", into=exp.Condition)
+    except sqlglot.errors.SqlglotError:
+        message = f"The batch's where is not a condition that can be written for {dialect}."
+        raise Refused("bad_config", message, "Run `fairops check`, and keep it to standard SQL.") from None
+    return exp.select("*").from_(table).where(condition).subquery()
 
 
 def _table(name: str, dialect: Dialect) -> exp.Table:

@@ -129,15 +129,19 @@ def test_ids_and_groups_keep_their_text_whatever_other_cells_hold(site, clean, w
         site.write("scores/a.txt", "".join(separator.join(row) + "\n" for row in cells))
 
     write(frame)
-    digest, decided = result(site.configure(scores={"columns": None if has_header else frame.columns}))
+    site.configure(scores={"columns": None if has_header else frame.columns})
+    if warehouse == "MySQL INTO OUTFILE":
+        assert 'scores.backslashes to "escapes"' in site.refused("fit")["remedy"]
+    digest, decided = result(site.configure(scores={"backslashes": None if warehouse == "Redshift" else "escapes"}))
     assert (digest, set(decided)) == (clean[0], set(frame["id"][150:]))
     write(frame.with_columns(frame["id"].scatter(199, None)))
     assert site.refused("apply", "--date", NIGHT)["code"] == "missing_id"
 
 
-def test_backslashes_that_no_warehouse_would_write_are_text(site):
+@pytest.mark.parametrize("letter", ["b", "t", "\\"])
+def test_backslashes_under_a_header_are_text_whatever_other_rows_hold(site, letter):
     frame = changed(
-        id=pl.format("CORP\\{}{}", pl.when(pl.col("id") > 0).then(pl.lit("t")).otherwise(pl.lit("b")), "id")
+        id=pl.format("CORP\\{}{}", pl.when(pl.col("id") > 0).then(pl.lit("t")).otherwise(pl.lit(letter)), "id")
     )
     site.write("scores/a.tsv", frame.write_csv(separator="\t"))
     assert set(result(site)[1]) == set(frame["id"][150:])
@@ -407,3 +411,23 @@ def test_a_line_break_in_a_title_or_a_heading_costs_no_row(site, clean, title, h
 def test_a_quote_that_the_header_leaves_open(site):
     site.write("scores/a.csv", with_stray_quotes(",").replace(",note", ',"note', 1))
     assert "opens in its header" in site.refused("fit")["message"]
+
+
+def test_a_short_row_after_a_path_is_not_joined_to_it(site):
+    rows = changed(note=pl.lit("C:\\data\\")).write_csv(separator="\t").splitlines(keepends=True)
+    site.write("scores/a.tsv", "".join([*rows[:9], "short\n", *rows[9:]]).replace("data\\\n", "x\n", 7))
+    assert "line 10" in site.refused("fit")["message"]
+
+
+def test_a_header_in_another_case_is_no_person(site, clean):
+    site.write("scores/a.csv", FRAME.rename(str.upper))
+    assert result(site.configure(scores={"columns": FRAME.columns})) == clean
+
+
+@pytest.mark.parametrize(
+    ("other", "content", "status"),
+    [("out/_temporary/0/b.csv", CSV, 75), ("out/b.csv", b"", 75), ("out\\_delta_log\\0.json", b"{}", 2)],
+)
+def test_an_archive_of_an_unfinished_folder_or_of_a_table(site, other, content, status):
+    site.write("scores/a.zip", zipped(**{"out/a.csv": CSV, other: content}))
+    assert site.refused("fit", status=status)["code"] == ("source_incomplete" if status == 75 else "inside_a_table")

@@ -265,3 +265,49 @@ def test_long_numbers_are_never_compared_as_floats(site):
     site.write("scores/a.csv", FRAME.with_columns(account=pl.col("id") + 10**17))
     assert site.configure(scores={"where": f"account <> {10**17 + 5}"}).refused("fit")["code"] == "ambiguous_value"
     assert site.configure(scores={"where": f"account <> '{10**17 + 5}'"}).ok("fit")["data"]["rows"] == 199
+
+
+@pytest.mark.parametrize(
+    ("accepted", "other", "remedy"),
+    [
+        (["Hired", "Selected"], "Not selected", None),
+        (["Hired", "code_2"], "code_3", None),
+        (["Hired", "Piad"], "Paid", "Did you mean 'Paid'?"),
+        (["Hired"], "None", "List it in scores.declined"),
+    ],
+)
+def test_an_opposite_is_no_misspelling(site, accepted, other, remedy):
+    site.write(
+        "scores/a.csv",
+        FRAME.with_columns(status=pl.when(pl.col("id") < 80).then(pl.lit("Hired")).otherwise(pl.lit(other))),
+    )
+    site.configure(scores={"decision": "status", "accepted": accepted})
+    if remedy:
+        assert remedy in site.refused("audit")["remedy"]
+        site.configure(scores={"declined": other})
+    assert sum(row["selected"] for row in site.ok("audit")["tables"][0]["rows"]) == 80
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("where", ["ratio > 0.4", "flag <> 'true'", "opened > '2025-1-1'"])
+def test_where_on_nan_truths_in_quotes_and_short_dates(site, kind, where):
+    is_early = pl.col("id") < 120
+    frame = FRAME.with_columns(
+        ratio=pl.when(is_early).then(0.5).otherwise(float("nan")),
+        flag=~is_early,
+        opened=pl.when(is_early).then(pl.date(2025, 2, 1)).otherwise(pl.date(2024, 2, 1)),
+    )
+    site.write(f"scores/a.{kind}", frame.write_csv().replace("true", "True") if kind == "csv" else frame)
+    assert site.configure(scores={"where": where}).ok("fit")["data"]["rows"] == 120
+
+
+def test_an_export_keeps_to_where_and_decides_no_rounded_id(live):
+    loans = people(4).with_columns(
+        id=pl.Series(["1", "1", "4.1E+15", "2"]), product=pl.Series(["auto", "home", "auto", "home"])
+    )
+    duckdb.register("loans", loans)
+    sql = live.configure(scores={"where": "product = 'auto'"}).ok(
+        "export", 1, "--dialect", "duckdb", "--table", "loans"
+    )["sql"]
+    decided = {key: decision is not None for key, _, decision in duckdb.execute(sql, {"salt": SALT}).fetchall()}
+    assert decided == {"1": True, "4.1E+15": False}

@@ -1,5 +1,6 @@
 """Which values of a column mean yes, which mean no, and which mean neither."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -9,6 +10,7 @@ from fairops.core.groups import fold, tidy
 from fairops.errors import Refused, did_you_mean, listed
 from fairops.warehouse.columns import spellings
 
+_NEGATION = re.compile(r"^(not|non|no|un|in|dis|de)[ _-]?")
 _NEARLY_THE_SAME = 0.8  # as difflib measures it: Aproved and Approved, but not prepaid and unpaid
 
 
@@ -68,7 +70,11 @@ class Answers:
             hints = [
                 f"{tidy(cell)!r} in {setting} matches nothing. {hint}"
                 for setting, cell in self._unmatched(words)
-                if (hint := did_you_mean(tidy(cell), sorted(spelled)))
+                if (
+                    hint := did_you_mean(
+                        tidy(cell), sorted(each for each in spelled if _is_slip(fold(cell), fold(each)))
+                    )
+                )
             ]
             raise Refused(
                 "bad_label",
@@ -86,15 +92,22 @@ class Answers:
         `values` are those of a whole history. In one night, everyone may well be declined.
         """
         others = sorted(map(tidy, self.split(values, column)[1]))
+        words = set(map(spellings.answer, values))
+        if not others and "none" in words - self.yes_words - set(map(spellings.answer, self.neither)):
+            raise Refused(
+                "bad_label",
+                f"{column} holds 'None', which may mean no or may be a missing value, and nothing else means no.",
+                f"List it in {self.no_setting}, or in {self.neither_setting}.",
+            )
         if self.no_words or not others:
             return
         nobody_is_yes = self.yes_words.isdisjoint(map(spellings.answer, values))
         for setting, cell in self._unmatched(values):
-            if nobody_is_yes or get_close_matches(fold(cell), [fold(others[0])], cutoff=_NEARLY_THE_SAME):
+            if (is_slip := _is_slip(fold(cell), fold(others[0]))) or nobody_is_yes:
                 raise Refused(
                     "bad_label",
                     f"{column} never holds {tidy(cell)!r} ({setting}), and no list has {others[0]!r}.",
-                    f"{did_you_mean(tidy(cell), others)}Correct {setting}. "
+                    f"{did_you_mean(tidy(cell), others) if is_slip else ''}Correct {setting}. "
                     f"If it is right, list {others[0]!r} in {self.no_setting}.",
                 )
 
@@ -118,6 +131,14 @@ class Answers:
                 f"and {self.neither_setting}.{default}",
                 "Put each value in one list.",
             )
+
+
+def _is_slip(listed: str, found: str) -> bool:
+    """Return whether one word may be the other mistyped. Unpaid is not paid, and code_2 is not code_3."""
+    if _NEGATION.sub("", listed) == _NEGATION.sub("", found) or re.findall(r"\d+", listed) != re.findall(r"\d+", found):
+        return False
+    cutoff = _NEARLY_THE_SAME if len(listed) > 5 else 0.7  # one letter is more of a short word
+    return sorted(listed) == sorted(found) or bool(get_close_matches(listed, [found], cutoff=cutoff))
 
 
 DECISIONS = Answers("scores.accepted", "scores.declined", "scores.undecided", "are neither")

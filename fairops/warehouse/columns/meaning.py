@@ -8,7 +8,7 @@ from typing import Literal
 from fairops.core.groups import fold
 from fairops.errors import Refused
 from fairops.limits import MAX_WEIGHT
-from fairops.sqltext import literal, literals, query
+from fairops.sqltext import finite, literal, literals, query
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.conventions import Conventions, read_by_file
@@ -146,11 +146,11 @@ class Columns:
                 "Compare it with a value, as in amount >= 0.5, day >= '2025-01-01' or year(day) = 2025.",
             )
         if len(stored) == 1 and stored[0].kind != "text" and use != "letters":
-            return stored[0].sql
+            return _unless_nan(stored[0].sql) if stored[0].kind == "float" else stored[0].sql
         if use in ("number", "flag"):
             numbers = self._usable(name, stored, "text", "whole", "float", "decimal")
-            number = _first_of([self._number(name, each, strict=True) for each in numbers])
-            if found := self.find_faulty(f"abs({number}) >= {2**53}"):
+            number = _unless_nan(_first_of([self._number(name, each, strict=True) for each in numbers]))
+            if found := self.find_faulty(f"abs({finite(number)}) >= {2**53}"):
                 message = f"{self.source}: {found[0]:,} values of {name} are too long to be compared as numbers."
                 raise Refused("ambiguous_value", message, "Compare them as text, with the number in single quotes.")
             return number

@@ -142,7 +142,7 @@ def _use_of(node: exp.Expr) -> Use:
 
 
 def _type_of(value: exp.Expr) -> Use | None:
-    if isinstance(value, exp.Boolean):
+    if isinstance(value, exp.Boolean) or (value.is_string and value.name.lower() in ("true", "false")):
         return "truth"
     if isinstance(value, exp.Cast):
         if value.this.is_string and value.is_type("timestamp", "timestampntz", "timestamptz"):
@@ -154,7 +154,7 @@ def _type_of(value: exp.Expr) -> Use | None:
     if value.is_string:
         if re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d.*", value.name):
             return "time"
-        return "date" if re.fullmatch(r"\d{4}-\d\d-\d\d", value.name) else "text"
+        return "date" if re.fullmatch(r"\d{4}-\d\d?-\d\d?", value.name) else "text"
     if value.is_number or isinstance(value, (*_ARITHMETIC, *_DATE_PARTS, exp.Length)):
         return "number"
     return "text" if isinstance(value, _OF_TEXT) else None

@@ -3,9 +3,9 @@
 import csv
 import glob
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from statistics import mode
@@ -36,8 +36,11 @@ class Layout:
     separator: str
     names: Sequence[str]
     lines_before_rows: int
-    # Where every backslash in the file is a warehouse's escape: what each stands for.
-    escapes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def escapes(self) -> dict[str, str]:
+        """What Snowflake and MySQL mean by these, besides a backslash before a separator or a line break."""
+        return {"\\\\": "\\"} | ({r"\t": "\t", r"\n": "\n"} if self.separator == "\t" else {})
 
 
 class Malformed(Refused):
@@ -60,20 +63,25 @@ def stage_csv(
             raise UnicodeError
         if names := request.settings.columns:
             with Path(path).open(encoding=encoding, newline="") as lines:
-                layout = Layout(_separator_for(names, list(islice(lines, _HEAD_LINES)), name, request), names, 0)
+                separator = _separator_for(names, list(islice(lines, _HEAD_LINES)), name, request)
+            first = next(csv.reader(head[:1], delimiter=separator), [])
+            layout = Layout(separator, names, int([*map(plain_name, first)] == [*map(plain_name, names)]))
         else:
             layout = _layout(connection, head, name, request, target.with_suffix(".head"))
-    layout = replace(layout, escapes=_escapes(escaped, layout.separator))
     # DuckDB would count a quoted line break among the lines that it skips as none, and skip a row too many.
     with text.open("r+b") as file:
         file.write("".join(head[: layout.lines_before_rows]).replace('"', " ").encode())
     positions = _wanted_positions(layout, request)
 
+    backslashes = request.settings.backslashes
+
     def copy(source: Path, escape: str) -> None:
         is_one_row = _is_one_row(layout) if has_quotes and source == text else "TRUE"
         with _plain_errors(name, request):
-            _copy_rows(connection, source, layout, escape, positions, is_one_row, target)
+            _copy_rows(connection, source, layout, escape, positions, is_one_row, backslashes == "escapes", target)
 
+    # What a value must not hold, since it would mean something else in a file that had to be read another way.
+    unclear = [*layout.escapes] if escaped and request.settings.columns and not backslashes else []
     try:
         copy(text, escape='"')
     except Malformed as malformed:
@@ -82,14 +90,20 @@ def stage_csv(
         # Nothing in a file says how it escapes. Warehouses that depart from the standard do so with a backslash.
         try:
             copy(text, escape="\\")  # Spark
+            unclear = ["\\"] if backslashes != "escapes" else []
         except Malformed:
-            escapes_breaks = layout.escapes and escaped & {layout.separator, "\n"}
-            if not (request.settings.columns or layout.separator == "\t" or escapes_breaks):
+            # Of the exports with a header, only Snowflake's keeps a separator or a line break behind a backslash.
+            is_snowflakes = layout.separator == "," and escaped <= {",", "\n", "\\"} and bool(escaped - {"\\"})
+            joins = backslashes != "text" and bool(backslashes or request.settings.columns or is_snowflakes)
+            if not (joins or request.settings.columns or layout.separator == "\t"):
                 raise malformed from None
             with _plain_errors(name, request):
-                _requote(path, encoding, layout, requoted := target.with_suffix(".requoted"))
+                _requote(path, encoding, layout, joins, requoted := target.with_suffix(".requoted"))
             copy(requoted, escape='"')  # Snowflake, MySQL, Redshift and Athena
+            _refuse_quoted_values(target, name, request)
     text.unlink()
+    if unclear and request.column_names:
+        _refuse_unclear_backslashes(target, unclear, name, request)
     _refuse_twins_that_differ(target, layout, name, request)
     return layout
 
@@ -119,14 +133,6 @@ def _transcode(path: str, encoding: str, target: Path) -> tuple[bool, set[str]]:
             has_quotes = has_quotes or '"' in chunk
             escaped.update(_ESCAPED.findall(chunk) if "\\" in chunk else ())
     return has_quotes, escaped
-
-
-def _escapes(escaped: set[str], separator: str) -> dict[str, str]:
-    """MySQL and Snowflake double each backslash of a value, so one before any other character rules them out."""
-    meanings = {"\\": "\\"} | ({"t": "\t", "n": "\n", "0": r"\0"} if separator == "\t" else {})
-    if not escaped or escaped - {*meanings, separator, "\n"}:
-        return {}
-    return {f"\\{character}": meaning for character, meaning in meanings.items()}
 
 
 def _layout(
@@ -198,6 +204,7 @@ def _copy_rows(
     escape: str,
     positions: Sequence[int],
     is_one_row: str,
+    unescape: bool,
     target: Path,
 ) -> None:
     cells = [f"c{index}" for index in range(len(layout.names))]
@@ -219,7 +226,7 @@ def _copy_rows(
     )
     # polars writes text faster than DuckDB. A stream that fails keeps its connection, so each has its own.
     stream = pl.scan_arrow_c_stream(connection.cursor().sql(rows))
-    if layout.escapes:
+    if unescape and escape == '"':
         stream = stream.select(pl.all().str.replace_many(layout.escapes))
     stream.sink_parquet(target, compression="uncompressed", statistics=False)
 
@@ -241,15 +248,18 @@ def _without_bom(cell: str) -> str:
     return f"CASE WHEN starts_with({cell}, '{_BOM}') THEN ltrim({cell}, '{_BOM}') ELSE coalesce({cell}, '') END"
 
 
-def _requote(path: str, encoding: str, layout: Layout, target: Path) -> None:
-    """Rewrite text that has no quoting as standard CSV."""
+def _requote(path: str, encoding: str, layout: Layout, joins: bool, target: Path) -> None:
+    """Rewrite text that has no quoting as standard CSV. With `joins`, a backslash keeps a separator in its cell."""
     with (
         Path(path).open(encoding=encoding, newline="") as lines,
         target.open("w", encoding="utf-8", newline="") as copy,
     ):
         copy.writelines("above the rows\n" for _ in islice(lines, layout.lines_before_rows))
         writer = csv.writer(copy, delimiter=layout.separator, lineterminator="\n")
-        writer.writerows(_unquoted_rows(lines, layout.separator))
+        plain = csv.reader(
+            (_ONLY_SPACES.sub("", line) for line in lines), delimiter=layout.separator, quoting=csv.QUOTE_NONE
+        )
+        writer.writerows(_unquoted_rows(lines, layout.separator) if joins else plain)
 
 
 def _unquoted_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -262,6 +272,28 @@ def _unquoted_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
         return line.replace("\r", "\\\n")
 
     return csv.reader(map(escaped, lines), delimiter=separator, quoting=csv.QUOTE_NONE, escapechar="\\")
+
+
+def _refuse_unclear_backslashes(staged: Path, unclear: list[str], name: str, request: Request) -> None:
+    if _any_value(staged, pl.all().str.contains_any(unclear)):
+        raise Refused(
+            "ambiguous_value",
+            f"{name} has backslashes in a configured column, which may be escapes or may be part of the values.",
+            f'Set {request.setting("backslashes")} to "escapes" if MySQL, Snowflake or Spark wrote it, else "text".',
+        )
+
+
+def _refuse_quoted_values(staged: Path, name: str, request: Request) -> None:
+    if request.column_names and _any_value(staged, pl.all().str.contains('^".*"$')):
+        raise Refused(
+            "ambiguous_value",
+            f"{name} has values in quotes in a configured column, and elsewhere quotes that are only text.",
+            "Save it as standard CSV, with a quote inside a value written twice, or as Parquet.",
+        )
+
+
+def _any_value(staged: Path, condition: pl.Expr) -> bool:
+    return bool(pl.scan_parquet(staged, glob=False).select(pl.any_horizontal(condition).any()).collect().item())
 
 
 def _refuse_twins_that_differ(staged: Path, layout: Layout, name: str, request: Request) -> None:

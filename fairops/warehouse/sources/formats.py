@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import filetype
 
-from fairops.errors import Refused
+from fairops.errors import FairopsError, Refused, TryLater
 from fairops.warehouse.sources.markers import TABLE_FORMATS
 from fairops.warehouse.sources.pattern import is_hidden
 from fairops.warehouse.sources.request import Request
@@ -67,7 +67,7 @@ def unpack(path: str, name: str, request: Request, scratch: Scratch) -> Iterator
     for member, copy in _extract(path, name, kind, request, scratch):
         shown = f"{name} ({member})" if member else name
         found = _format_of(str(copy), shown, _suffix(member or Path(name).stem), request)
-        yield Unpacked(str(copy), shown, found, PurePosixPath(member or "").parts)
+        yield Unpacked(str(copy), shown, found, _parts(member or ""))
 
 
 def is_sqlite(path: str) -> bool:
@@ -136,7 +136,7 @@ def _extract(
                     shutil.copyfileobj(packed, plain, 1 << 20)
                 copies.append((member, copy))
     except Exception as error:  # each codec has errors of its own
-        if isinstance(error, Refused) or (isinstance(error, OSError) and error.errno):
+        if isinstance(error, FairopsError) or (isinstance(error, OSError) and error.errno):
             raise
         cause = "is locked with a password" if "password" in str(error) else f"is not a whole {kind} file"
         raise Refused("bad_file", f"{name} {cause}.", "Deliver it again, whole and with no password.") from None
@@ -145,7 +145,9 @@ def _extract(
 
 def _data_members(archive: zipfile.ZipFile, name: str, request: Request) -> list[str]:
     """An archive is held to the rules of a folder."""
-    paths = {member: PurePosixPath(member).parts for member in archive.namelist() if not member.endswith("/")}
+    if any("_temporary" in _parts(member) for member in archive.namelist()):
+        raise _packed_too_soon(name, "a _temporary folder")
+    paths = {member: _parts(member) for member in archive.namelist() if not member.endswith(("/", "\\"))}
     for kind in TABLE_FORMATS:
         if any(kind.is_marked_by(parts) is not None for parts in paths.values()):
             message = f"{name} holds {kind.title}, whose files include rows that were deleted or replaced."
@@ -154,7 +156,23 @@ def _data_members(archive: zipfile.ZipFile, name: str, request: Request) -> list
     if any(map(has_data_suffix, members)) and (odd := [each for each in members if not has_data_suffix(each)]):
         message = f"{name} holds files of more than one kind, such as {odd[0]}."
         raise Refused("mixed_files", message, "Pack it again without the others, or unpack it and name the right ones.")
+    is_finished = any(parts[-1] == "_SUCCESS" for parts in paths.values())
+    if empty := [each for each in members if not archive.getinfo(each).file_size and not is_finished]:
+        raise _packed_too_soon(name, f"the empty file {empty[0]}")
     return members
+
+
+def _parts(member: str) -> Parts:
+    """Some archivers on Windows write its backslash between folders."""
+    return PurePosixPath(member.replace("\\", "/")).parts
+
+
+def _packed_too_soon(name: str, sign: str) -> TryLater:
+    return TryLater(
+        "source_incomplete",
+        f"{name} was packed while its files were still being written: it holds {sign}.",
+        "Nothing was published. Pack it again once their writer has finished.",
+    )
 
 
 def _other_format(name: str, title: str) -> Refused:

@@ -16,7 +16,7 @@ from fairops.warehouse.sources.table import Table
 if TYPE_CHECKING:
     from fairops.warehouse.sources.iceberg import IcebergSnapshot
 
-_HOW_TO_READ = ("format", "sheet", "columns", "encoding", "decimal", "driver", "catalog", "options")
+_HOW_TO_READ = ("format", "sheet", "columns", "encoding", "backslashes", "decimal", "driver", "catalog", "options")
 _CATALOG_SCHEMES = ("http://", "https://", "thrift://", "sqlite://", "postgresql+")
 
 
