@@ -104,10 +104,14 @@ class Counts:
         return self.design_effects[group] if self.design_effects else 1.0
 
     @property
-    def has_small_group(self) -> bool:
-        """Whether a group's figures would describe fewer people than may be published. Noisy ones describe nobody."""
+    def small_groups(self) -> list[int]:
+        """The groups whose figures would describe fewer people than may be published. Noisy ones describe nobody."""
         sizes = (levels.labelled.sum() / self.design_effect(group) for group, levels in enumerate(self.levels))
-        return not self.noise and any(0 < size < LEAST_CELL for size in sizes)
+        return [] if self.noise else [group for group, size in enumerate(sizes) if 0 < size < LEAST_CELL]
+
+    @property
+    def has_small_group(self) -> bool:
+        return bool(self.small_groups)
 
     @property
     def sign(self) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
+from decimal import ROUND_FLOOR, Context
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,7 @@ from fairops.core.solver import Solver
 from fairops.errors import Refused, listed
 
 _ALLOWED_ERROR = 5e-8
+_SHORT_DIGITS = 3
 
 
 class Derivation:
@@ -42,6 +44,8 @@ class Derivation:
     def checked_rules(self) -> list[Rule]:
         self._refuse_undefined_rates()
         rules = self.rules()
+        for group in [] if self.settings.group_blind else self.counts.small_groups:
+            rules[group] = _between_scores(rules[group], self.counts.levels[group], self.counts.sign)
         self._check(self.tallies_of_everyone(rules))
         return rules
 
@@ -137,6 +141,21 @@ class Derivation:
             misses.append(total.selected - s.max_selection_rate)
         if max(misses) > _ALLOWED_ERROR:
             raise solver_failed(f"its rule misses a constraint by {max(misses):.1e}")
+
+
+def _between_scores(rule: Rule, levels: Levels, sign: float) -> Rule:
+    """Return a rule that decides these people alike, with no threshold that names one by their score."""
+
+    def shortened(merit: float) -> float:
+        next_best = levels.best[levels.best < merit].max(initial=-np.inf)
+        for digits in range(_SHORT_DIGITS, 17):
+            floor = float(Context(prec=digits, rounding=ROUND_FLOOR).create_decimal(repr(merit)))
+            if floor > next_best:
+                return floor
+        return merit
+
+    steps = [step.but(threshold=sign * shortened(sign * step.threshold) + 0.0) for step in rule.steps]
+    return rule.but(steps=steps)
 
 
 def _on_common_scores(counts: Counts) -> Counts:

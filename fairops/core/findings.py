@@ -1,9 +1,12 @@
 """The evidence that a version stores, as plain values."""
 
+import math
+from collections.abc import Collection
 from typing import Literal
 
 from fairops.core.criteria import Rate
 from fairops.core.groups import Group
+from fairops.limits import LEAST_CELL
 from fairops.values import Value
 
 Trivial = Literal["accepts_everyone", "accepts_all_seen", "accepts_no_one", "ignores_score"]
@@ -23,11 +26,11 @@ class GroupEvidence(Value):
     auc: float | None
     tpr: float | None
     fpr: float | None
-    selection_rate: float
+    selection_rate: float | None  # None, like the other figures of a tiny group, once its people are purged
     intervals: dict[Rate, tuple[float, float]]
     change_from_single_threshold: dict[Rate, float]
-    randomized_share: float
-    selection_rate_of_all: float  # unlabelled people included: what a night should show
+    randomized_share: float | None
+    selection_rate_of_all: float | None  # unlabelled people included: what a night should show
 
 
 class HeldOut(Value):
@@ -55,3 +58,20 @@ class Evidence(Value):
     trivial: Trivial | None
     limited_by: Limit | None
     groups: list[GroupEvidence]
+
+    def without_figures_of(self, groups: Collection[int], equalized: Collection[Rate]) -> "Evidence":
+        """Return it with nothing from which these groups' decisions or outcomes can be worked out.
+
+        A gap that the rule holds within its tolerance stays. Totals keep only the digits that a few people cannot move.
+        """
+        figures = ("auc", "tpr", "fpr", "selection_rate", "randomized_share", "selection_rate_of_all")
+        withheld: dict[str, object] = dict.fromkeys(figures) | {"intervals": {}, "change_from_single_threshold": {}}
+        digits = max(int(math.log10(max(sum(group.people for group in self.groups), 1) / LEAST_CELL)), 1)
+        totals = ("expected_loss", "single_threshold_loss", "selection_rate", "randomized_share")
+        return self.but(
+            groups=[each.but(**withheld) if index in groups else each for index, each in enumerate(self.groups)],
+            gaps={rate: gap if rate in equalized else None for rate, gap in self.gaps.items()},
+            impact_ratio=None,
+            held_out=None,
+            **{name: round(getattr(self, name), digits) for name in totals},
+        )

@@ -43,9 +43,8 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
         # The source may still hold people whom the store has purged.
         first, purged_before = counted.data.first_date, store.log.state().history_purged_before
         if smoothed := bool(first and first < purged_before and not counted.data.epsilon):
-            kept = Aggregate(smooth(counted.counts), counted.data)
-            counts = stash(context, kept)
-            draft = with_evidence_from(kept, draft) if counted.counts.has_small_group else draft
+            counts = stash(context, Aggregate(smooth(counted.counts), counted.data))
+            draft = draft.without_figures_of(counted.counts.small_groups)
         else:
             counts = stashed or stash(context, counted)
         attempts: list[Stored] = []
@@ -54,7 +53,7 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
             if _with_identity(state, identity):
                 return None
             number = len(state.versions) + 1
-            # A tiny group's thresholds are its members' scores, and its rates their outcomes.
+            # A tiny group's thresholds lie near its members' scores, and its rates tell their outcomes.
             attempts.append(store.keep_version(draft.but(version=number), restricted=counted.counts.has_small_group))
             return Fitted(
                 version=number, identity=identity, file=attempts[-1], counts=counts, history=history, smoothed=smoothed
@@ -88,18 +87,6 @@ def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Vers
         predictor=derivation.predictor,
         evidence=evidence,
     )
-
-
-def with_evidence_from(smoothed: Aggregate, version: Version) -> Version:
-    """Return the version with its rule as it is, and the rule's figures measured again on smoothed counts.
-
-    All are measured again, since the totals less the larger groups' figures would give a tiny group's.
-    """
-    derivation = Derivation(smoothed.counts, version.settings, smoothed.seen_only)
-    derivation.predictor = version.predictor
-    evidence = evidence_for(derivation).but(trivial=version.evidence.trivial)
-    notes = [*notes_on(derivation, evidence, version.data), "Its figures are approximate: its counts were smoothed."]
-    return version.but(evidence=evidence, notes=notes)
 
 
 def _identity(draft: Version) -> str:

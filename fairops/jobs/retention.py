@@ -5,14 +5,17 @@ import json
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from fairops.core.smoothing import smooth
 from fairops.jobs.aggregate import Aggregate, stash, unstash
 from fairops.jobs.context import Context
-from fairops.jobs.fit import with_evidence_from
+from fairops.limits import LEAST_CELL
+from fairops.report.parts import GENERATOR
 from fairops.store import monitoring
 from fairops.store.counts_file import read_counts
 from fairops.store.entries import Monitored, Stored
-from fairops.store.files import RESTRICTED
+from fairops.store.files import RESTRICTED, Files
 from fairops.store.state import State, files_of
 from fairops.store.version import Provenance
 
@@ -47,8 +50,12 @@ def find_traces(context: Context, state: State, in_history: MayInclude, in_night
 
 
 def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
-    """Return the files of the pages and audits under restricted/ that may describe the people to remove."""
-    return [*context.store.files.keys(f"{RESTRICTED}/reports"), *_full_audits(context, may_include)]
+    """Return the files of the pages and audits that withhold nothing, and may describe the people to remove."""
+    files = context.store.files
+    # Format 1 kept all of them outside restricted/. A page can be drawn again, so none is looked into.
+    old_pages = [key for key in files.keys("reports") if GENERATOR.encode() not in (files.read(key) or b"")]
+    audits = (key for area in (f"{RESTRICTED}/audits", "audits") for key in _full_audits(files, area, may_include))
+    return [*files.keys(f"{RESTRICTED}/reports"), *old_pages, *audits]
 
 
 def smooth_counts(context: Context, state: State, versions: Collection[int]) -> dict[str, Stored]:
@@ -57,10 +64,9 @@ def smooth_counts(context: Context, state: State, versions: Collection[int]) -> 
     for number in versions:
         context.progress(f"Smoothing the counts of version {number}")
         exact = unstash(context, stored := state.fitted(number).counts)
-        smoothed = Aggregate(smooth(exact.counts), exact.data)
-        replaced[stored.key] = stash(context, smoothed)
+        replaced[stored.key] = stash(context, Aggregate(smooth(exact.counts), exact.data))
         if exact.counts.has_small_group:
-            version = with_evidence_from(smoothed, context.store.version(number))
+            version = context.store.version(number).without_figures_of(exact.counts.small_groups)
             replaced[state.fitted(number).file.key] = context.store.keep_version(version, restricted=True)
     return replaced
 
@@ -91,11 +97,22 @@ def _runs_describing(
                     break
 
 
-def _full_audits(context: Context, may_include: MayInclude) -> Iterator[str]:
-    files = context.store.files
-    keys = files.keys(f"{RESTRICTED}/audits")
-    for folder in {"/".join(key.split("/")[:3]) for key in keys}:
-        subject = json.loads(files.read(f"{folder}/manifest.json") or "{}").get("subject", {})
+def _full_audits(files: Files, area: str, may_include: MayInclude) -> Iterator[str]:
+    keys = files.keys(area)
+    for folder in {f"{area}/{key.removeprefix(area).split('/')[1]}" for key in keys}:
+        manifest = json.loads(files.read(f"{folder}/manifest.json") or "{}")
+        subject = manifest.get("subject", {})
         ends = (subject.get(end) and dt.date.fromisoformat(subject[end]) for end in ("first_date", "last_date"))
-        if may_include(*ends):
+        is_full = area.startswith(RESTRICTED) or (manifest.get("format") == 1 and _has_small_cell(files, folder))
+        if is_full and may_include(*ends):
             yield from (key for key in keys if key.startswith(f"{folder}/"))
+
+
+def _has_small_cell(files: Files, folder: str) -> bool:
+    if not (text := files.read(f"{folder}/counts/decisions.csv")):
+        return False
+    counts = pl.read_csv(text, infer_schema=False)
+    cells = counts.group_by(pl.selectors.matches(r"^(group\..*|version|month)$")).agg(
+        pl.col("people").cast(float).sum()
+    )
+    return bool((cells["people"] < LEAST_CELL).any())

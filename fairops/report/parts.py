@@ -13,6 +13,7 @@ from fairops.report.chart import Chart, Style
 from fairops.values import Result
 
 LARGEST_PAGE = 1_900_000  # bytes
+GENERATOR = '<meta name="generator" content="fairops'  # pages of format 1 lack it
 _ROW_LIMITS = (250, 120, 60, 30, 12, 4, 1)
 
 Level = Literal["attention", "unmeasured", "info"]

@@ -5,10 +5,12 @@ from collections.abc import Collection
 from typing import Literal
 
 from fairops.config.settings import Cell, Cells, Config, FitSettings, Merges
+from fairops.core.criteria import EQUALIZED
 from fairops.core.findings import TRIVIAL_WORDS, Evidence
 from fairops.core.groups import fold
 from fairops.core.predictor import Predictor
 from fairops.errors import Refused, listed
+from fairops.limits import LEAST_CELL
 from fairops.provenance import SourceRead
 from fairops.store.log import FORMAT
 from fairops.values import Value
@@ -76,6 +78,14 @@ class Version(Value):
     def scale(self) -> tuple[object, ...]:
         """Equal for versions that read the same score."""
         return self.meaning.score, self.meaning.prediction, self.meaning.higher_is_better, self.data.model
+
+    def without_figures_of(self, groups: Collection[int]) -> "Version":
+        """Return it with its rule as it is, and no figure of these groups, whose people are to be forgotten."""
+        if not groups:
+            return self
+        evidence = self.evidence.without_figures_of(groups, EQUALIZED[self.settings.criterion])
+        note = f"Figures on groups of under {LEAST_CELL} were removed by a purge or an erasure, and totals are rounded."
+        return self.but(evidence=evidence, notes=[*self.notes, note])
 
     def refuse_other_model(self, models: Collection[str], source: str, setting: str) -> None:
         """`models` are those that the scores come from, with the empty text where that is not said."""

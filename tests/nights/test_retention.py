@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -164,7 +165,28 @@ def test_a_purge_takes_a_tiny_groups_outcomes_out_of_its_version(site, criterion
     site.night(0)
     site.apply(0)
     site.ok("purge", "--before", day(0))
-    for after in (site.ok("show", 1), site.ok("fit", "--to", day(-1), "--false-positive-cost", 1.0001)):
-        assert after["groups"][-1]["auc"] == pytest.approx(0.5)
-    assert site.ok("show", 1)["groups"][-1]["steps"] == before["groups"][-1]["steps"]
+    refit = site.ok("fit", "--to", day(-1), "--false-positive-cost", 1.0001)
+    after = site.ok("show", 1)
+    for version in (after, refit):
+        assert [version["groups"][-1][name] for name in ("auc", "tpr", "fpr", "selection_rate")] == [None] * 4
+        assert not {step["threshold"] for step in version["groups"][-1]["steps"]} & set(few["score"])
+    assert (
+        after["groups"][:-1] == before["groups"][:-1] and after["groups"][-1]["steps"] == before["groups"][-1]["steps"]
+    )
+    assert after["gaps"]["tpr"] == (before["gaps"]["tpr"] if criterion == "equalized_odds" else None)
     assert len(list(site.store.glob("restricted/versions/0001*"))) == 1 and site.ok("verify")["ok"]
+    site.write(f"scores/{day(1)}.parquet", people(600, on=day(1), first_id=10**8, shares={"Alder": 0.5, "Few": 0.5}))
+    site.apply(1)
+    for command in ("show 1", "versions", "report 1", "report 2", "diff 1 2", "audit", f"monitor --date {day(1)}"):
+        assert site.run(*command.split()).status in ((0, 3) if "monitor" in command else (0,)), command
+
+
+def test_pages_and_small_audits_of_format_1_go_too(nights):
+    kept = [nights.ok("report")["report"], nights.ok("audit")["report"]]
+    gone = [nights.write("store/reports/monitoring-old.html", "<html>Zuni: 100% among 1 people</html>")]
+    for name, size in (("small", 1), ("large", 50)):
+        nights.write(f"store/audits/{name}/manifest.json", '{"format": 1}')
+        counts = f"group.race,version,month,label,decision,people\nZuni,1,2025-03,favorable,accepted,{size}\n"
+        (gone if size < 10 else kept).append(nights.write(f"store/audits/{name}/counts/decisions.csv", counts))
+    nights.ok("erase", PERSON, "--reason", "ticket")
+    assert all(Path(path).exists() for path in kept) and not any(path.exists() for path in gone)
