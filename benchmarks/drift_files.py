@@ -105,11 +105,11 @@ def speed(other: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("worlds", nargs="*", default=[*WORLDS, *HELD_ASIDE, "flights"])
+    parser.add_argument("worlds", nargs="*", default=[*WORLDS, "flights"])
     parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--nights", type=int, default=365)
     parser.add_argument("--nannyml-nights", type=int, default=365)
-    parser.add_argument("--evidently-nights", type=int, default=14, help="it takes seconds a night")
+    parser.add_argument("--evidently-nights", type=int, default=7, help="it takes seconds a night")
     parser.add_argument("--speed", type=Path, metavar="CHECKOUT", help="only time a range, beside this other checkout")
     arguments = parser.parse_args()
     if arguments.speed:

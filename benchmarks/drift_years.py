@@ -79,7 +79,7 @@ class Project:
         sizes = {day: self.sizes[day] for day in days[-HISTORY:]}
         self.checks = checks_of(Observed(stream, stream, sizes, self.history.rows_by_day, rules))
         moved = advance(known, self.checks, days)
-        self.news = [each for each in moved if not each.resolved and (not each.announced or each.is_worse_than_told)]
+        self.news = [each for each in moved if not each.resolved and (not each.announced or each.news)]
         self.incidents |= {each.id: each.as_told() if each in self.news else each for each in moved}
         return [each for each in moved if not each.resolved]
 
@@ -103,7 +103,18 @@ class Project:
         decisions[0, :, :2] = np.stack([(people - accepted).sum(axis=1), accepted.sum(axis=1)], axis=-1)
         by_band, ones = (accepted.sum(axis=2) @ self.bands.T)[None], np.ones((1, len(WINDOWS), groups))
         return Cohorts(
-            self.baseline, [day], scores, by_band, decisions, nobody, 0 * ones[:, 0], nobody, nobody, ones[:, 0], ones
+            self.baseline,
+            [day],
+            scores,
+            by_band,
+            decisions,
+            nobody,
+            0 * ones[:, 0],
+            nobody,
+            nobody,
+            nobody,
+            ones[:, 0],
+            ones,
         )
 
 
@@ -206,9 +217,9 @@ def slow_drifts(pool: ProcessPoolExecutor, years: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["detection", "slow", "quiet", "aside"])
-    parser.add_argument("--years", type=int, default=6, help="for each world and size")
-    parser.add_argument("--runs", type=int, default=21)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--years", type=int, default=4, help="for each world and size")
+    parser.add_argument("--runs", type=int, default=11)
+    parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         if "detection" in arguments.parts:

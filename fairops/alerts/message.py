@@ -40,7 +40,7 @@ def compose(message_id: str, project: str, day: dt.date, news: News) -> Message:
     """Return one message for all that a run has to say, with the worst first."""
     alerts = sorted([*news.opened, *news.worse], key=lambda each: (-SEVERITIES.index(each.severity), -each.impact))
     prefix, lead = f"fairops-{digest_of(project)[:8]}", f"{project}, {day}"
-    notices = [_alert(prefix, lead, each, is_worse=each in news.worse) for each in alerts]
+    notices = [_alert(prefix, lead, each, each.news if each in news.worse else None) for each in alerts]
     notices += [
         Notice(
             key=f"{prefix}-late-{late}",
@@ -56,8 +56,8 @@ def compose(message_id: str, project: str, day: dt.date, news: News) -> Message:
     if len(notices) > _MOST:
         paragraphs.append(f"And {len(notices) - _MOST} more: see `fairops status`.")
     paragraphs += [
-        f"FINDING, reported once. {check.summary} The gap is real, though within what the reference allowed for. "
-        "A fit on more data narrows it."
+        f"FINDING, reported once. {check.summary} The gap is real, though within what the reference allowed for."
+        + (" A fit on more data narrows it." if check.version else "")
         for check in news.findings
     ]
     title = notices[0].title if notices else f"{lead}: a gap between groups"
@@ -68,22 +68,27 @@ def compose(message_id: str, project: str, day: dt.date, news: News) -> Message:
     return Message(id=message_id, title=title, body="\n\n".join(paragraphs), level=level, notices=notices)
 
 
-def _alert(prefix: str, lead: str, incident: Incident, is_worse: bool) -> Notice:
+def _alert(prefix: str, lead: str, incident: Incident, change: str | None) -> Notice:
     headline = incident.summary.partition(", among ")[0][:_LONGEST_HEADLINE]
     return Notice(
         key=f"{prefix}-{incident.id}",
-        title=f"{lead}: {'worse' if is_worse else 'alert'}, {incident.severity} severity. {headline}",
-        body=f"WORSE. {incident.message}" if is_worse else incident.message,
+        title=f"{lead}: {change or 'alert'}, {incident.severity} severity. {headline}",
+        body=f"{change.upper()}. {incident.message}" if change else incident.message,
         level="failure" if incident.severity == "high" else "warning",
     )
 
 
 def _resolution(prefix: str, lead: str, incident: Incident) -> Notice:
     topic = _TOPICS[incident.kinds[0]] + (f" for {name_of(incident.group)}" if incident.group else "")
+    step = (
+        "If a fault caused it, the decisions of those nights still need revising."
+        if incident.worst_impact
+        else "Nothing to do."
+    )
     return Notice(
         key=f"{prefix}-{incident.id}",
         title=f"{lead}: resolved, {topic}",
         body=f"RESOLVED on {incident.resolved} (incident {incident.id}, since {incident.since}): {topic}. "
-        f"{incident.ending or 'Nothing to do.'}",
+        f"{incident.ending or step}",
         level="success",
     )

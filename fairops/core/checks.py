@@ -25,7 +25,8 @@ SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 # One shift in a group's scores moves all three, so they share an incident.
 OF_ONE_GROUP: tuple[Kind, ...] = ("score_drift", "selection_rate", "roc_drift")
 GONE = "the group is no longer in the batches."
-_HIGH_IMPACT = 0.25
+NEW_LEVEL_DAYS = 35  # after which an odd volume is the usual one
+HIGH_IMPACT = 0.25
 
 
 def subject_of(kind: Kind, group: Group | None) -> str:
@@ -39,7 +40,7 @@ def check_name(kind: Kind, group: Group | None, rate: Rate | None = None) -> str
 
 
 def severity_of(impact: float) -> Severity:
-    return "high" if impact >= _HIGH_IMPACT else "medium" if impact else "low"
+    return "high" if impact >= HIGH_IMPACT else "medium" if impact else "low"
 
 
 class Check(Value):

@@ -3,40 +3,55 @@
 import datetime as dt
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 from pydantic import Field
 
-from fairops.core.checks import GONE, OF_ONE_GROUP, SEVERITIES, Check, Kind, Severity, subject_of
-from fairops.core.groups import Group
+from fairops.core.checks import (
+    GONE,
+    HIGH_IMPACT,
+    NEW_LEVEL_DAYS,
+    OF_ONE_GROUP,
+    SEVERITIES,
+    Check,
+    Kind,
+    Severity,
+    check_name,
+    subject_of,
+)
+from fairops.core.groups import Group, name_of
 from fairops.values import Result, Value, digest_of
 
 _REFIT = (
     "Ask the score's owner what changed upstream. If the change is real and lasting, refit on recent data, "
     "compare with `fairops diff`, and promote."
 )
+_REVISE = "If a fault of those nights has been corrected since, revise them."
 # In the order in which a message tells them: what happens to people first.
 NEXT_STEPS: dict[Kind, str] = {
-    "held_rows": "See held_by_reason in `fairops status`, correct the source, and apply the date again.",
+    "held_rows": "See held_by_reason in `fairops status`. Correct the source and apply the date again, "
+    "or for a real new group, refit.",
     "selection_rate": _REFIT,
-    "parity_gap": "Run `fairops audit` on these dates, tell whoever answers for the rule, and refit or roll back.",
-    "roc_drift": "Check the outcomes first. If they are right, the thresholds no longer give their rates: refit.",
+    "parity_gap": "Run `fairops audit` on these dates, tell whoever answers for the rule, and refit or roll back. "
+    + _REVISE,
+    "roc_drift": "Check the outcomes first. If they are right, the thresholds no longer give their rates: refit. "
+    + _REVISE,
     "score_drift": _REFIT,
     "group_mix": "Check that the batch is whole and how its groups are filled in. A lasting change needs a refit.",
     "volume": "Check that the batch is whole and not doubled. Late rows join it if you apply the date again.",
     "label_coverage": "Check the outcomes source, outcomes.matures_after_days and outcomes.observed_for.",
 }
+_DECIDED_ELSEWHERE = (
+    "Run `fairops audit` on these dates, and ask whoever makes the decisions what changed. "
+    "If it is meant, move the reference window."
+)
+_MANY_GROUPS = "drift of many groups"
+_MOST_GROUP_INCIDENTS = 8  # when more groups drift at once, they have one cause
 _MOST_SUMMARIES = 4
 # In batches. A cause that has lasted must stay away for a while, and one that has come back for over a week.
 _LASTING, _QUIET_AFTER_LASTING, _QUIET_AFTER_RELAPSE = 8, 3, 8
 _RELAPSE_WITHIN, _LASTING_RELAPSE_WITHIN = 14, 35
-
-
-class Told(Value):
-    """The worst that messages have said of an incident."""
-
-    severity: Severity
-    impact: float
-    harms: list[str]
+_FADING = 0.8  # what was told of a harm shrinks by this each night that the harm is less, so that its return is news
 
 
 class Incident(Value):
@@ -52,12 +67,14 @@ class Incident(Value):
     announced: bool = False
     severity: Severity = "medium"  # on the last night that it alerted
     impact: float = 0.0
-    harms: list[str] = Field(default_factory=list)
+    harms: dict[str, float] = Field(default_factory=dict)  # the impact of each kind of harm on that night
+    told: dict[str, float] = Field(default_factory=dict)  # and as people last heard of it
+    worst: str | None = None  # the leading sentence of the night with the highest impact
+    worst_impact: float = 0.0
     checks: dict[str, dt.date] = Field(default_factory=dict)  # by name, with the date on which each first alerted
     last_alert: dt.date | None = None
     pauses: list[tuple[dt.date, dt.date]] = Field(default_factory=list)  # from being resolved to opening again
     next_step: str | None = None
-    told: Told | None = None
     ending: str | None = None  # why it was closed, if not because nights are ordinary again
 
     @property
@@ -69,23 +86,21 @@ class Incident(Value):
         return f"{self.summary} {about} Next: {step}"
 
     @property
-    def is_worse_than_told(self) -> bool:
-        if self.told is None:
-            return self.severity == "high"
-        told = self.told
-        has_doubled = self.impact >= max(2 * told.impact, told.impact + 0.1)
-        a_third_more_are_lost = 1 - self.impact < 2 / 3 * (1 - told.impact) and self.impact > told.impact + 0.02
-        is_more_severe = SEVERITIES.index(self.severity) > SEVERITIES.index(told.severity)
-        return has_doubled or a_third_more_are_lost or is_more_severe or bool(set(self.harms) - set(told.harms))
+    def news(self) -> Literal["worse", "new harm"] | None:
+        """What has happened since it was last told, if that is worth another message."""
+        if self.last_alert is None:
+            return None
+        if any(_is_much_worse(self.told[harm], impact) for harm, impact in self.harms.items() if harm in self.told):
+            return "worse"
+        return "new harm" if self.harms.keys() - self.told.keys() else None
 
     def describe(self) -> Result:
-        return self.model_dump(mode="json", exclude={"told", "checks", "harms"}) | {"message": self.message}
+        return self.model_dump(mode="json", exclude={"told", "checks", "harms", "worst", "worst_impact"}) | {
+            "message": self.message
+        }
 
     def as_told(self) -> "Incident":
-        earlier = self.told or Told(severity="low", impact=0.0, harms=[])
-        severity = max(self.severity, earlier.severity, key=SEVERITIES.index)
-        told = Told(severity=severity, impact=max(self.impact, earlier.impact), harms=self.harms)
-        return self.but(announced=True, told=told)
+        return self.but(announced=True, told=self.told | self.harms)
 
     def is_open_on(self, day: dt.date) -> bool:
         is_paused = any(resolved <= day < reopened for resolved, reopened in self.pauses)
@@ -105,28 +120,42 @@ def advance(
     latest = {incident.subject: incident for incident in sorted(known, key=lambda each: each.resolved or dt.date.max)}
     still_open = {subject: incident for subject, incident in latest.items() if not incident.resolved}
     alerts = _alerts_by_subject(checks, still_open)
-    # A gap moves between the incidents of its groups, and is news only once.
-    has_gap = any("parity_gap" in incident.harms for incident in still_open.values())
     moved = []
     for subject in dict.fromkeys([*still_open, *alerts]):
         if subject in alerts:
             incident = still_open.get(subject) or _relapse(latest.get(subject), alerts[subject], days)
-            moved.append(_alerting(incident, subject, alerts[subject], days[-1], has_gap))
+            moved.append(_alerting(incident or _new(subject, alerts[subject], days[-1]), alerts[subject], days[-1]))
         else:
             moved.append(_quiet(still_open[subject], checks, days, outcomes_unread))
     return moved
 
 
+def _is_much_worse(told: float, impact: float) -> bool:
+    has_doubled = impact >= max(2 * told, told + 0.1)
+    a_third_more_are_affected = 1 - impact < 2 / 3 * (1 - told)
+    return impact >= told + 0.05 and (has_doubled or a_third_more_are_affected or told < HIGH_IMPACT <= impact)
+
+
 def _alerts_by_subject(checks: Sequence[Check], still_open: dict[str, Incident]) -> dict[str, list[Check]]:
-    """A gap joins the incident of a group of its pair that has drifted, since that is its cause."""
+    """Many groups that drift at once share an incident. A gap joins that of a group of its pair that has drifted."""
+    alerting = [check for check in checks if check.verdict == "alert"]
+    newly_drifting = {check.subject for check in alerting if check.kind in OF_ONE_GROUP} - still_open.keys()
+    are_many = _MANY_GROUPS in still_open or len(newly_drifting) > _MOST_GROUP_INCIDENTS
     alerts: dict[str, list[Check]] = defaultdict(list)
-    for check in sorted((each for each in checks if each.verdict == "alert"), key=lambda c: c.kind == "parity_gap"):
-        pair = (check.details.get(end) for end in ("lowest_group", "highest_group"))
-        drifts = [subject_of("score_drift", group) for group in pair if isinstance(group, dict)]
-        causes = [each for each in drifts if each in alerts or each in still_open]
-        cause = max(causes, key=lambda each: max((c.impact for c in alerts.get(each, [])), default=0), default=None)
-        alerts[cause if cause and check.subject not in still_open else check.subject].append(check)
+    for check in sorted(alerting, key=lambda each: each.kind == "parity_gap"):
+        subject = _MANY_GROUPS if are_many and check.subject in newly_drifting else check.subject
+        if check.kind == "parity_gap" and subject not in still_open:
+            pair = (check.details.get(end) for end in ("lowest_group", "highest_group"))
+            drifts = [*(subject_of("score_drift", group) for group in pair if isinstance(group, dict)), _MANY_GROUPS]
+            causes = [each for each in drifts if each in alerts or each in still_open] or [subject]
+            subject = max(causes, key=lambda each: max((other.impact for other in alerts.get(each, [])), default=0))
+        alerts[subject].append(check)
     return alerts
+
+
+def _new(subject: str, alerts: list[Check], day: dt.date) -> Incident:
+    since, name = min(check.first_date or day for check in alerts), f"{day}-{digest_of(subject)[:6]}"
+    return Incident(id=name, subject=subject, kinds=[], group=None, version=None, since=since, opened=day, summary="")
 
 
 def _relapse(resolved: Incident | None, alerts: list[Check], days: Sequence[dt.date]) -> Incident | None:
@@ -138,54 +167,80 @@ def _relapse(resolved: Incident | None, alerts: list[Check], days: Sequence[dt.d
         return None
     pauses = [*resolved.pauses, (resolved.resolved, days[-1])] if resolved.resolved < days[-1] else resolved.pauses
     since = min(check.first_date or days[-1] for check in alerts)
-    return resolved.but(
-        resolved=None, pauses=pauses, since=since, ending=None, announced=False, told=None, harms=[], checks={}
-    )
+    return resolved.but(resolved=None, pauses=pauses, since=since, ending=None, announced=False, told={}, checks={})
 
 
-def _alerting(incident: Incident | None, subject: str, alerts: list[Check], day: dt.date, has_gap: bool) -> Incident:
-    if incident is None:
-        incident = Incident(
-            id=f"{day}-{digest_of(subject)[:6]}",
-            subject=subject,
-            kinds=[],
-            group=None,
-            version=None,
-            since=min(check.first_date or day for check in alerts),
-            opened=day,
-            summary="",
-        )
-    order = list(NEXT_STEPS)
-    leading = sorted(alerts, key=lambda c: (-SEVERITIES.index(c.severity or "low"), order.index(c.kind), -c.impact))
-    if any(check.kind == "selection_rate" for check in alerts):
-        # It and score_drift tell of the same decisions, and it does so more plainly.
-        leading.sort(key=lambda check: check.kind == "score_drift")
-    groups = [check.group for check in alerts if check.group]
-    harms = [harm for harm in map(_harm, alerts) if harm and not (has_gap and harm == "parity_gap")]
-    projections = [str(text) for check in leading if (text := check.details.get("projection"))]
+def _alerting(incident: Incident, alerts: list[Check], day: dt.date) -> Incident:
+    leading = sorted(alerts, key=_prominence, reverse=True)
+    groups = {name_of(check.group): check.group for check in alerts if check.group}
+    sentences = [check.summary for check in leading[:_MOST_SUMMARIES]]
+    sentences += [f"{len(groups)} groups are affected."] if len(groups) > 1 else []
+    sentences += [str(text) for check in leading if (text := check.details.get("projection"))][:1]
+    harms: dict[str, float] = {}
+    for check in (each for each in alerts if each.impact):
+        harm = _harm(check)
+        harms[harm] = max(harms.get(harm, 0.0), round(check.impact, 2))
+    impact, kinds = max(harms.values(), default=0.0), [check.kind for check in alerts]
+    is_worst = impact >= incident.worst_impact
     return incident.but(
-        kinds=list(dict.fromkeys([*incident.kinds, *(check.kind for check in alerts)])),
-        group=groups[0] if groups and all(group == groups[0] for group in groups) else _own_group(incident),
+        kinds=list(dict.fromkeys([*incident.kinds, *kinds])),
+        group=next(iter(groups.values())) if len(groups) == 1 else None if groups else incident.group,
         version=alerts[0].version,
-        summary=" ".join([*(check.summary for check in leading[:_MOST_SUMMARIES]), *projections[:1]]),
+        opened=min(incident.opened, day),  # the date that opened it may have been a slip, and withdrawn
+        summary=" ".join(sentences),
         severity=max((check.severity or "low" for check in alerts), key=SEVERITIES.index),
-        impact=round(max(check.impact for check in alerts), 2),
-        harms=list(dict.fromkeys([*incident.harms, *harms])),
+        impact=impact,
+        harms=harms,
+        told=_still_told(incident, harms, alerts, day),
+        worst=sentences[0] if is_worst else incident.worst,
+        worst_impact=max(impact, incident.worst_impact),
         checks={check.name: day for check in alerts} | incident.checks,
         last_alert=day,
-        next_step=NEXT_STEPS[leading[0].kind],
+        next_step=_next_step(leading[0], kinds),
     )
 
 
-def _own_group(incident: Incident) -> Group | None:
-    return None if incident.subject in NEXT_STEPS else incident.group
+def _prominence(check: Check) -> tuple[bool, float, int]:
+    """Sentences with figures come first. One shift moves several checks, of which acceptance is the plainest."""
+    weight = {"selection_rate": 2.0, "score_drift": 0.5}.get(check.kind, 1.0)
+    return "withheld" not in check.details, weight * check.impact, -list(NEXT_STEPS).index(check.kind)
 
 
-def _harm(check: Check) -> str | None:
-    """Return the kind of harm, of which a new one is worth a message. Scores alone harm nobody."""
-    if check.kind in (*OF_ONE_GROUP, "parity_gap"):
-        return check.kind if check.kind != "score_drift" and check.severity != "low" else None
-    return check.name if check.severity == "high" else None
+def _harm(check: Check) -> str:
+    if check.kind in ("roc_drift", "parity_gap"):
+        return f"errors and gaps of version {check.version}"
+    if check.kind in ("score_drift", "selection_rate"):
+        observed, usual = check.details.get("observed"), check.details.get("expected")
+        has_risen = isinstance(observed, float) and isinstance(usual, float) and observed > usual
+        return f"{'more' if has_risen else 'fewer'} accepted by version {check.version}"
+    return check.name
+
+
+def _still_told(incident: Incident, harms: dict[str, float], alerts: list[Check], day: dt.date) -> dict[str, float]:
+    """Return what people know of each harm, which for a new one may follow from what they were told of another."""
+    if incident.announced and incident.last_alert is None:  # format 1 did not keep what it told
+        return {harm: min(impact, HIGH_IMPACT - 0.05) for harm, impact in harms.items()}
+    fading = _FADING if incident.last_alert != day else 1.0
+    told = {
+        harm: round(max(known * fading, min(known, harms.get(harm, 0))), 3) for harm, known in incident.told.items()
+    }
+    of_acceptance = [known for harm, known in told.items() if "accepted" in harm]
+    for check in (each for each in alerts if each.impact):
+        harm = _harm(check)
+        # Where outcomes are known at once, errors follow from acceptance. Where they come later, they are news.
+        if harm.startswith("errors") and of_acceptance and check.last_date == day:
+            told.setdefault(harm, max(of_acceptance))
+        if check.kind == "held_rows" and (of_all := told.get(check_name("held_rows", None))):
+            told.setdefault(harm, of_all)
+    return told
+
+
+def _next_step(leading: Check, kinds: Sequence[Kind]) -> str:
+    if leading.kind not in (*OF_ONE_GROUP, "parity_gap"):
+        return NEXT_STEPS[leading.kind]
+    if leading.version is None:
+        return _DECIDED_ELSEWHERE
+    return _REFIT if "score_drift" in kinds else NEXT_STEPS[leading.kind]
 
 
 def _quiet(incident: Incident, checks: Sequence[Check], days: Sequence[dt.date], outcomes_unread: bool) -> Incident:
@@ -193,15 +248,22 @@ def _quiet(incident: Incident, checks: Sequence[Check], days: Sequence[dt.date],
     day, own = days[-1], [check for check in checks if check.subject == incident.subject]
     if any(check.summary.endswith(GONE) for check in own):
         return incident.but(resolved=day, ending=f"It is closed because {GONE}")
+    # Format 1 alerted on less evidence, so its incident stays for as long as decisions still differ.
+    if incident.last_alert is None and any(check.impact for check in own):
+        return incident
+    own += [check for check in checks if check.name in incident.checks]
     # Without outcomes, nobody knows whether its version's cohorts are still the ones that mature.
-    own += [check for check in checks if check.kind == "parity_gap" != incident.subject]
     mine = [c for c in own if c.kind in incident.kinds and (outcomes_unread or c.version == incident.version)]
     # Having nobody to look at is no sign that the trouble is over, unless its version has been replaced.
     if {check.kind for check in mine} - {check.kind for check in mine if check.value is not None}:
         return incident
     needed = _QUIET_AFTER_RELAPSE if incident.pauses else _QUIET_AFTER_LASTING if _has_lasted(incident, days) else 1
-    quiet = max(sum(each > (incident.last_alert or dt.date.min) for each in days), 1)
-    return incident.but(resolved=day) if quiet >= needed or not mine else incident
+    if mine and max(sum(each > (incident.last_alert or dt.date.min) for each in days), 1) < needed:
+        return incident
+    is_new_level = incident.subject == "volume" and (day - incident.since).days >= NEW_LEVEL_DAYS
+    return incident.but(
+        resolved=day, ending="The volume of the last five weeks is now taken as usual." if is_new_level else None
+    )
 
 
 def _has_lasted(incident: Incident, days: Sequence[dt.date]) -> bool:

@@ -24,6 +24,10 @@ def smooth(counts: Counts) -> Counts:
     starts = _band_starts(everyone.people, np.asarray(importance), max(least))
     floors = _floors(everyone, starts)
     ceilings = np.r_[_beyond(everyone.best[0], floors[0]), np.nextafter(floors[:-1], -np.inf)]
+    # A score that enough people share names none of them, and a threshold may stand on it.
+    is_one_score = everyone.best[starts] == np.minimum.reduceat(everyone.worst, starts)
+    is_one_score &= np.add.reduceat(everyone.people, starts) >= max(least)
+    floors, ceilings = (np.where(is_one_score, everyone.best[starts], ends) for ends in (floors, ceilings))
     if counts.yes_no:
         floors, ceilings = everyone.worst, everyone.best
         starts = np.arange(len(everyone))

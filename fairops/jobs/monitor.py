@@ -28,7 +28,7 @@ from fairops.values import Result
 
 _LEARNING = (
     "Monitoring is still learning how this project's nights vary, since its reference has too few dates to say. "
-    "Until it has seen four weeks of nights, small changes take longer to alert. Gross ones alert at once."
+    "Until it has seen 28 nights, small changes take longer to alert. Gross ones alert at once."
 )
 
 
@@ -63,6 +63,11 @@ def monitor(
         context.store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(incidents))
     result: Result = _result(context, nights, shadow) | {"delivery": deliver(context) if shadow is None else None}
     result["notes"] = [_LEARNING] if observer.is_learning else []
+    result["notes"] += [
+        f"An incident opened on {each.opened} and was over on {each.resolved}, so nobody was told. {each.worst}"
+        for each in (incidents if shadow is None else [])
+        if each.resolved and each.worst and not each.announced and first <= each.opened and each.resolved <= last
+    ]
     if fault := observer.outcomes_fault:
         alert = "an alert is open: see `fairops status`" if result["alert"] else "no alert is open"
         fault.remedy += f" The checks that need no outcomes have run, and {alert}."
@@ -154,8 +159,9 @@ def _as_told(check: Check, shown: Check) -> Check:
     """Incidents go by the full verdict, and keep only the words and figures that may be published."""
     if shown.value is not None or check.value is None:
         return shown
+    impact = max(round(check.impact * 4) / 4, 0.05) if check.impact else 0.0
     pair = {end: check.details.get(end) for end in ("lowest_group", "highest_group")}
-    return shown.but(value=check.value, details=pair | {"impact": round(check.impact * 4) / 4})
+    return shown.but(value=check.value, details=pair | {"impact": impact, "withheld": 1.0})
 
 
 def _observed(context: Context, observer: Observer, day: dt.date, shadow: int | None) -> Observed:
@@ -193,7 +199,7 @@ def _with_incidents(
     late = {name: found for name, found in late.items() if announce and can_tell and name not in state.findings}
     news = News(
         opened=[each for each in still_open if not each.announced],
-        worse=[each for each in still_open if each.announced and each.is_worse_than_told],
+        worse=[each for each in still_open if each.announced and each.news],
         # Whoever heard that an incident opened hears that it closed, even from a backfill.
         resolved=[each for each in incidents if each.resolved and each.announced],
         findings=list(findings.values()),

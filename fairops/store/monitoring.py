@@ -186,6 +186,7 @@ def _arrays_of_format_1(table: pl.DataFrame, stream: str, about: dict[str, Any])
     return arrays | {
         "accepted": np.zeros((nights, groups, bands)),
         "held_in_group": np.zeros((nights, groups)),
+        "held_strangers": np.zeros(nights),
         "effects": np.tile(arrays["clustering"][0], (nights, 1)),
         "recurrence": np.ones((nights, len(WINDOWS), groups)),
     }

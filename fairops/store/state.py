@@ -168,15 +168,16 @@ class State:
             self.withdrawals.pop(entry.date, None)
 
     def _withdraw(self, entry: Withdrawn) -> None:
-        """Monitoring goes on as if the date had never been checked."""
+        """Monitoring goes on as if the date had never been checked, apart from what it has announced."""
         day = entry.date
         self.withdrawals[day] = entry
         del self.live[day]
         self.late_rows.pop(day, None)
         self.runs[None].pop(day, None)
         if all(other < day for other in self.runs[None]):
-            earlier = [incident for incident in self.incidents.values() if incident.opened != day]
-            self.incidents = {each.id: each.before(day) for each in earlier}
+            # What people have been told stands. The next run resolves an incident that this date opened, and says so.
+            kept = [each for each in self.incidents.values() if each.announced or each.opened != day]
+            self.incidents = {each.id: each if each.announced else each.before(day) for each in kept}
 
     def _rewrite(self, entry: Rewritten) -> None:
         self.removed.update(entry.removed, entry.replaced)

@@ -53,6 +53,7 @@ def count_cohorts(
         decisions=summed(placed, "people", night=nights, group=groups, label=3, decision=2),
         held=summed(cells.filter(is_held), "people", night=nights),
         held_in_group=summed(cells.filter(is_held & has_group), "people", night=nights, group=groups),
+        held_strangers=summed(cells.filter(is_held & ~has_group & pl.col("stated")), "people", night=nights),
         strangers=summed(others.filter("stated"), "people", night=nights),
         ungrouped=summed(others.filter(~pl.col("stated")), "people", night=nights),
         effects=np.ones((nights, groups)),

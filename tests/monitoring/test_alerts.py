@@ -36,6 +36,7 @@ def test_a_backfill_announces_nothing_that_is_over(watched, webhook):
     watched.ok("apply", "--from", day(0), "--to", day(6))
     result = watched.ok("monitor", "--from", day(0), "--to", day(6))
     assert any(check["verdict"] == "alert" for check in result["nights"][1]["checks"])
+    assert f"opened on {day(1)} and was over on {day(2)}" in result["notes"][-1]
     assert monitor(watched, 1)["alert"]
     assert webhook.received == []
     assert watched.ok("status")["incidents"] == []
@@ -155,7 +156,7 @@ def test_a_new_kind_of_harm_is_told(watched, webhook):
     for offset in range(3):
         run_night(watched, offset, 20_000, shift={"Cedar": -0.8})
     first, second = (message["message"] for message in webhook.received)
-    assert "Projection" in first and "the TPR is" in second and second.startswith("WORSE.")
+    assert "Projection" in first and "the TPR is" in second and second.startswith("NEW HARM.")
 
 
 def test_removing_one_target_loses_no_message_of_another(watched, webhook):
@@ -213,3 +214,20 @@ def test_pagerduty_gets_each_incident_and_its_resolve(paged):
 def test_opsgenie_closes_each_alert_by_its_alias(paged):
     *opened, first, second = paged("opsgenie://apikey")
     assert [first["path"], second["path"]] == [f"/alerts/{each['alias']}/close?identifierType=alias" for each in opened]
+
+
+@pytest.mark.parametrize("shifts", [[-3, -3, *[-0.6] * 9, -3], [2, 2, -1.5]], ids=["returns", "turns round"])
+def test_a_harm_that_returns_or_turns_round_is_told(watched, webhook, shifts):
+    watched.configure(monitor={"notify": [webhook.url]})
+    told = []
+    for offset, shift in enumerate(shifts):
+        assert run_night(watched, offset, 6000, shift={"Cedar": shift})["alert"]
+        told.append(len(webhook.received))
+    assert told == [1] * (len(shifts) - 1) + [2]
+
+
+def test_an_incident_of_a_withdrawn_night_is_resolved_for_those_who_heard_of_it(watched, webhook):
+    run_night(watched.configure(monitor={"notify": [webhook.url]}), 0, **DRIFT)
+    watched.ok("withdraw", "--date", day(0), "--reason", "wrong scores")
+    assert not run_night(watched, 1)["alert"]
+    assert [message["type"] for message in webhook.received] == ["warning", "success"]

@@ -180,3 +180,38 @@ def test_a_range_gives_what_single_nights_give_and_counts_each_once(watched, tmp
     assert [night["checks"] for night in at_once["nights"]] == singly
     assert counted == 2 * [day(offset) for offset in range(9)]
     assert watched.ok("monitor", "--from", day(0), "--to", day(8), "--replay", status=3)["nights"] == at_once["nights"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_selection_rate": 0.01, "criterion": "max_profit"}])
+@pytest.mark.parametrize("levels", [20, None])
+def test_an_erasure_does_not_move_what_is_usual(site, settings, levels):
+    def scored(frame):
+        return frame.with_columns((pl.col("score") * levels).floor()) if levels else frame
+
+    site.configure(fit=settings).write("scores/history.parquet", scored(over_weeks(people(168_000))))
+    site.ok("promote", site.ok("fit")["version"])
+    before = checks(run_night(site, 0, 6000, scored), "selection_rate")
+    site.ok("erase", 7, "--reason", "on request")
+    after = monitor(site, 0)
+    assert not after["alert"]
+    usual = [[check["details"]["expected"] for check in each] for each in (before, checks(after, "selection_rate"))]
+    assert usual[1] == pytest.approx(usual[0], abs=1e-4)
+
+
+def test_a_new_group_that_is_wholly_held(watched):
+    result = run_night(watched, 0, 6000, shares={"Alder": 0.49, "Birch": 0.295, "Cedar": 0.2, "New": 0.015})
+    assert alerts(result) == {("held_rows", None)} and "does not know" in result["incidents"][0]["message"]
+
+
+def test_a_fall_in_volume_stays_open_until_it_is_said_to_be_usual(watched):
+    write_nights(watched, range(62), rows=lambda on: 600 if on < day(22) else 180)
+    assert list(alerting(run_range(watched, 61))) == [str(day(offset)) for offset in range(22, 57)]
+    assert pl.read_parquet(watched.store / "monitor/incidents.parquet")["resolved"].to_list() == [day(59)]
+
+
+def test_many_groups_that_drift_at_once_are_one_incident(site):
+    shares = {f"group {index:02}": 0.05 for index in range(20)}
+    site.go_live(60_000, shares=shares)
+    [incident] = run_night(site, 0, 10_000, shares=shares, shift=dict.fromkeys(shares, -1.5))["incidents"]
+    assert incident["group"] is None and "20 groups are affected" in incident["message"]
+    assert run_night(site, 1, 10_000, shares=shares)["incidents"] == []

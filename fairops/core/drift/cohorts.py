@@ -12,7 +12,7 @@ from fairops.config.settings import FitSettings
 from fairops.core.bounds import CONFIDENCE, Interval, around, kolmogorov_margin
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Counts, Floats, Levels
 from fairops.core.criteria import EQUALIZED, Rate
-from fairops.core.findings import Evidence
+from fairops.core.findings import Evidence, GroupEvidence
 from fairops.core.groups import Group
 from fairops.core.predictor import Predictor
 from fairops.core.rates import odds_at
@@ -21,7 +21,18 @@ from fairops.values import Value
 LONGEST_WINDOW = 28  # batches, counting back
 # Every length of window is judged. What is costly to work out is stored for these, and interpolated between them.
 WINDOWS = (1, 2, 4, 7, 14, LONGEST_WINDOW)
-TABLES = ("scores", "accepted", "decisions", "held", "held_in_group", "strangers", "ungrouped", "effects", "recurrence")
+TABLES = (
+    "scores",
+    "accepted",
+    "decisions",
+    "held",
+    "held_in_group",
+    "held_strangers",
+    "strangers",
+    "ungrouped",
+    "effects",
+    "recurrence",
+)
 _MOST_CELLS = 8_000_000
 
 
@@ -66,6 +77,7 @@ class Cohorts:
     decisions: Floats  # by group, label and decision
     held: Floats
     held_in_group: Floats  # by group: those of the held whose group is known
+    held_strangers: Floats  # held, in a group that the baseline does not know
     strangers: Floats  # decided, in a group that the baseline does not know
     ungrouped: Floats  # decided, with no group
     effects: Floats  # by group: the night's counted people for each independent one
@@ -129,10 +141,11 @@ def version_baseline(
     seen_only: bool,
 ) -> Baseline:
     edges, scores, accepted = band_edges(counts), [], []
-    for levels, rule in zip(counts.levels, predictor.rules, strict=True):
+    for levels, rule, group in zip(counts.levels, predictor.rules, evidence.groups, strict=True):
         by_label = np.array([levels.unfavorable, levels.favorable, levels.unlabelled])
         scores.append(np.column_stack([_by_band(levels, people, edges) for people in by_label]).tolist())
-        accepted.append((by_label @ odds_at(rule, levels.worst, counts.sign)).tolist())
+        on_counts = by_label @ odds_at(rule, levels.worst, counts.sign)
+        accepted.append(_accepted_as_fitted(group, by_label.sum(axis=1), on_counts, seen_only).tolist())
     equalized = EQUALIZED[settings.criterion]
     return Baseline(
         version=version,
@@ -154,6 +167,18 @@ def version_baseline(
         noise=counts.noise,
         seen_only=seen_only,
     )
+
+
+def _accepted_as_fitted(group: GroupEvidence, people: Floats, on_counts: Floats, seen_only: bool) -> Floats:
+    """Return the accepted people by label. Smoothed counts only come near the rates that the version keeps."""
+    if group.selection_rate_of_all is None:
+        return on_counts
+    total = group.selection_rate_of_all * people.sum()
+    if seen_only:  # its TPR and FPR are of reweighted people
+        return on_counts * float(total / max(on_counts.sum(), 1e-300))
+    labelled = people[:UNLABELLED] * [group.fpr or 0.0, group.tpr or 0.0]
+    accepted: Floats = np.r_[labelled, np.clip(total - labelled.sum(), 0, people[UNLABELLED])]
+    return accepted
 
 
 def _by_band(levels: Levels, people: Floats, edges: Sequence[float]) -> Floats:

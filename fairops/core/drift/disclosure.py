@@ -12,6 +12,14 @@ from fairops.core.groups import name_of
 from fairops.limits import LEAST_CELL
 
 _OF_SIZES_ALONE = ("volume", "group_mix")
+_WHAT = {
+    "score_drift": "the spread of its scores",
+    "selection_rate": "the share that was accepted",
+    "held_rows": "the share that was held",
+    "roc_drift": "how its scores go with outcomes",
+    "parity_gap": "a gap between two of them",
+    "label_coverage": "the share that has an outcome",
+}
 _FROM_ALL_GROUPS = ("low", "high")  # the ends of a gap's interval
 
 
@@ -68,9 +76,10 @@ def _is_small(cohorts: Cohorts, by_label: bool) -> NDArray[np.bool_]:
 
 def _withheld(check: Check) -> Check:
     about = name_of(check.group) if check.group else "All groups"
-    found = "has moved further than nights usually do" if check.verdict == "alert" or check.finding else "was checked"
+    found = "stands out from ordinary nights" if check.verdict == "alert" or check.finding else "was checked"
+    when = f" since {check.first_date}" if check.first_date else ""
     summary = (
-        f"{about}: {check.kind.replace('_', ' ')} {found}, among {check.people:,.0f} people. Its figures rest on "
-        f"fewer than {LEAST_CELL} people of a night or of the fit, so only `fairops monitor --replay` shows them."
+        f"{about}: {_WHAT[check.kind]} {found}, among {check.people:,.0f} people{when}. Its figures rest on fewer than "
+        f"{LEAST_CELL} people of a night or of the fit, so only `fairops monitor --date D --replay` shows them."
     )
     return check.but(value=None, margin=None, summary=summary, details={})

@@ -13,6 +13,7 @@ from fairops.core.drift.variation import Variation, learn_variation
 LEAST_NIGHTS = 7
 MOST_NIGHTS = 366
 _ENOUGH_NIGHTS = 56
+_NIGHTS_TO_START = 10
 _LIVE_NIGHTS = 84
 _RELEARN_EVERY = 14  # nights, once there are twice as many
 _LONGEST_SPAN = 28
@@ -33,11 +34,13 @@ class History:
 
     def live_nights_to_learn_from(self, available: int, night_size: float) -> int | None:
         """Return how many of the first live nights to learn from. None if the reference's own nights are enough."""
-        if self.nights and len(self.nights.days) >= _ENOUGH_NIGHTS:
-            # Nights far smaller than the live ones, as in a sample, hide day effects that live nights will show.
-            sizes = [self.rows_by_day[day] for day in self.nights.days if day in self.rows_by_day]
-            if sizes and np.mean(sizes) >= night_size / 4:
-                return None
+        sizes = [self.rows_by_day[day] for day in self.nights.days if day in self.rows_by_day] if self.nights else []
+        # Nights far smaller than the live ones, as in a sample, hide day effects that live nights will show.
+        alike = len(sizes) if sizes and np.mean(sizes) >= night_size / 4 else 0
+        if alike >= _ENOUGH_NIGHTS:
+            return None
+        if alike >= _NIGHTS_TO_START and available < 2 * _RELEARN_EVERY:
+            return 0  # among so few live nights, a drift could not be told from variation
         wanted = min(available, _LIVE_NIGHTS)
         return wanted if wanted < 2 * _RELEARN_EVERY else wanted - wanted % _RELEARN_EVERY
 

@@ -9,7 +9,7 @@ from fairops.core.checks import Check, Kind, Verdict, check_name, severity_of, s
 from fairops.core.counts import Floats
 from fairops.core.criteria import Rate
 from fairops.core.drift.cohorts import Cohorts
-from fairops.core.drift.shares import Reference, Share
+from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
 from fairops.core.drift.windows import Windows
 from fairops.core.groups import Group, name_of
@@ -19,6 +19,7 @@ from fairops.values import Value
 # after a week, by when a few wild nights in a row would be over.
 _STAYS_OPEN_AT_FIRST, _STAYS_OPEN, _FIRST_DAYS = 0.85, 0.5, 7
 _WIDEST_OK_MARGIN = 0.25  # a window with so few people that it would miss a change this large cannot say "ok"
+_WORTH_A_LOOK = 0.7  # of a margin. Below it no window can alert, and a figure is of the longest.
 _RARE = 0.06  # below this share, min_change shrinks in proportion
 _JUDGED_RELATIVELY = [Share.ACCEPTED, Share.FPR, Share.TPR, Share.MEMBERS]
 _HARMFUL_DIRECTION = {Share.HELD: 1, Share.WITH_OUTCOME: -1}
@@ -69,6 +70,7 @@ class Judge:
         self.least_change: Floats = np.full(reference.values.shape, rules.min_change)
         rarity = np.minimum(reference.values, 1 - reference.values)[:, _JUDGED_RELATIVELY] / _RARE
         self.least_change[:, _JUDGED_RELATIVELY] *= rarity.clip(0.01, 1)
+        self.least_change[ALL_GROUPS, Share.MEMBERS] = rules.min_change / 4  # a few misspelt groups are no new one
 
     def lenience(self, kind: Kind, group: Group | None, rate: Rate | None = None) -> float:
         days = self.rules.open.get(check_name(kind, group, rate))
@@ -88,18 +90,18 @@ class Judge:
             return None
         margins = np.hypot(lenience * windows.margin[:most, index, shares], windows.reference_margin[index, shares])
         moved = (np.abs(windows.change[:most, index, shares]) / margins).max(axis=0)
-        alerts, shown = [], Judgement("ok", shares[int(np.argmax(moved))], most)
-        for share in (share for share, far in zip(shares, moved, strict=True) if far > 0.7):
+        # The share that moved most says best whether the change is over.
+        alerts, shown, evidence = [], Judgement("ok", shares[int(np.argmax(moved))], most), most
+        for share in (shares[at] for at in np.argsort(-moved) if moved[at] > _WORTH_A_LOOK):
             movement = windows.movement(index, share)
-            nights, evidence = movement.present(most)
+            nights, own_evidence = movement.present(evidence)
+            if share == shown.share:
+                shown, evidence = Judgement("ok", share, own_evidence if own_evidence < most else nights), own_evidence
             change = (windows.observed - windows.usual)[:, index, share]
-            matters = np.maximum(change * _HARMFUL_DIRECTION[share], 0) if share in _HARMFUL_DIRECTION else abs(change)
-            strength = np.where(matters > lenience * self.least_change[index, share], movement.strength(lenience), 0)
-            if (strongest := strength[:evidence].max()) > 1:
-                nights = nights if matters[nights - 1] > lenience * self.least_change[index, share] else evidence
-                alerts.append((strongest, Judgement("alert", share, nights)))
-            elif evidence < shown.nights:
-                shown = Judgement("ok", share, evidence)
+            change = np.maximum(change * _HARMFUL_DIRECTION[share], 0) if share in _HARMFUL_DIRECTION else abs(change)
+            matters = change > lenience * self.least_change[index, share]
+            if (strongest := (movement.strength(lenience) * matters)[:own_evidence].max()) > 1:
+                alerts.append((strongest, Judgement("alert", share, nights if matters[nights - 1] else own_evidence)))
         if alerts:
             return max(alerts, key=lambda each: each[0])[1]
         if self._sampling_margins[most - 1, index, shares].max() > _WIDEST_OK_MARGIN:
@@ -130,7 +132,7 @@ class Judge:
         first, last = self.cohorts.days[measure.nights - 1], self.cohorts.days[0]
         when = f"on {last}" if first == last else f"from {first} to {last}"
         people = "1 person" if round(measure.people) == 1 else f"{measure.people:,.0f} people"
-        is_alert = verdict == "alert"
+        is_alert, about = verdict == "alert", "Between groups: " if rate else _about(group)
         return Check(
             kind=kind,
             group=group,
@@ -145,8 +147,10 @@ class Judge:
             first_date=first,
             last_date=last,
             nights=measure.nights,
-            summary=f"{_about(group)}{measure.words}, among {people} {when}. {measure.afterword}".strip(),
-            details={**measure.details, "impact": float(measure.impact)} if is_alert else dict(measure.details),
+            summary=f"{about}{measure.words}, among {people} {when}. {measure.afterword}".strip(),
+            details={**measure.details, "impact": float(measure.impact)}
+            if is_alert or measure.impact
+            else dict(measure.details),
         )
 
     def unmeasured(self, kind: Kind, group: Group | None, why: str, rate: Rate | None = None) -> Check:

@@ -73,11 +73,11 @@ def _roc(judge: Judge, index: int, judgement: Judgement) -> Measure:
     label = max(_LABELS, key=lambda each: shifts[each][0])
     area, usual_area = (auc(each[::-1, FAVORABLE], each[::-1, UNFAVORABLE]) or 0.0 for each in (now, reference))
     (tpr, usual_tpr), (fpr, usual_fpr) = (judge.rates(index, share, nights) for share in (Share.TPR, Share.FPR))
-    impact = max(judge.impact(index, share, nights) for share in (Share.TPR, Share.FPR))
+    people = {each: judge.windows.people[nights - 1, index, Share.FPR + each] for each in _LABELS}
+    impact = _impact(judge, index, nights, people)
     words = f"the TPR is {tpr:.1%} and the FPR {fpr:.1%}, where {usual_tpr:.1%} and {usual_fpr:.1%} are usual"
     if judgement.verdict == "alert" and not impact:
         words = f"the scores of people with the same outcome have moved, but decisions hardly feel it: {words}"
-    people = {each: judge.windows.people[nights - 1, index, Share.FPR + each] for each in _LABELS}
     return Measure(
         nights,
         shifts[label][0],
@@ -101,6 +101,16 @@ def _roc(judge: Judge, index: int, judgement: Judgement) -> Measure:
         impact,
         f"The AUC went from {usual_area:.3f} to {area:.3f}." if abs(area - usual_area) >= 0.005 else "",
     )
+
+
+def _impact(judge: Judge, index: int, nights: int, people: dict[int, float]) -> float:
+    """Return the share of the usually accepted who are declined, or the other way round, over both outcomes."""
+    lost = gained = accepted = 0.0
+    for label, share in ((FAVORABLE, Share.TPR), (UNFAVORABLE, Share.FPR)):
+        observed, usual = judge.rates(index, share, nights)
+        change = people[label] * (observed - usual) if judge.impact(index, share, nights) else 0.0
+        lost, gained, accepted = lost + max(-change, 0), gained + max(change, 0), accepted + people[label] * usual
+    return max(lost / max(accepted, 1e-9), gained / max(sum(people.values()) - accepted, 1e-9))
 
 
 def _coverage(judge: Judge, index: int, judgement: Judgement) -> Measure:

@@ -127,7 +127,7 @@ def _check(judge: Judge, rate: Rate, rates: _Rates, verdict: Verdict, higher: in
             "lowest_group": groups[lower],
             "highest_group": groups[higher],
         },
-        impact=max(top - bottom - bound, 0.0) / max(top, 1e-9),
+        impact=max(top - bottom - bound, 0.0) if verdict == "alert" else 0.0,
         afterword=f"Up to {100 * bound:.1f} points were allowed for between these two." if verdict == "alert" else "",
     )
     return judge.check("parity_gap", None, verdict, measure, rate)

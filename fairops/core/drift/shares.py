@@ -11,7 +11,7 @@ import numpy as np
 
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.criteria import Rate
-from fairops.core.drift.cohorts import Baseline, Cohorts
+from fairops.core.drift.cohorts import TABLES, Baseline, Cohorts
 from fairops.limits import LEAST_CELL
 
 ALL_GROUPS = -1
@@ -27,7 +27,7 @@ class Share(IntEnum):
     ABOVE_75 = 4
     ABOVE_90 = 5
     ACCEPTED = 6
-    MEMBERS = 7  # the group's share of all who have a group
+    MEMBERS = 7  # the group's share of all who have a group; for all groups, those held as of an unknown one
     HELD = 8
     RANK_OF_UNFAVORABLE = 9
     RANK_OF_FAVORABLE = 10
@@ -81,9 +81,12 @@ class Reference:
         decided, held_shares = everyone.sum(axis=1), np.array(baseline.held_by_group)
         held = decided * held_shares / np.maximum(1 - held_shares, 1e-9)
         decisions = np.stack([np.maximum(scores.sum(axis=1) - accepted, 0), accepted], axis=-1)
-        nobody, effects = np.zeros(1), np.array([baseline.clustering])
         as_one_night = Cohorts(
-            baseline, [], scores[None], nobody, decisions[None], nobody, held[None], nobody, nobody, effects, nobody
+            baseline,
+            [],
+            **dict.fromkeys(TABLES, np.zeros(1))
+            | {"scores": scores[None], "decisions": decisions[None], "held_in_group": held[None]}
+            | {"effects": np.array([baseline.clustering])},
         )
         shares = self.shares_of(as_one_night)
         self.values: Floats = shares.values[0]
@@ -119,6 +122,8 @@ class Reference:
         put(Share.WITH_OUTCOME, could_be_seen[..., :UNLABELLED].sum(axis=2), could_be_seen.sum(axis=2))
         parts[:, ALL_GROUPS, Share.HELD] = cohorts.held
         wholes[:, ALL_GROUPS, Share.HELD] = decided.sum(axis=1) + cohorts.held + cohorts.strangers + cohorts.ungrouped
+        parts[:, ALL_GROUPS, Share.MEMBERS] = cohorts.held_strangers
+        wholes[:, ALL_GROUPS, Share.MEMBERS] = wholes[:, ALL_GROUPS, Share.HELD]
 
         # Shares of everyone take the largest design effect of any group.
         largest = cohorts.effects.max(axis=1, keepdims=True)

@@ -58,7 +58,7 @@ def _score_drift(judge: Judge, index: int) -> Check:
         replace(
             measure,
             margin=measure.margin if judgement.verdict == "alert" else judge.margins[nights - 1, index, Share.ABOVE_50],
-            details={"at_score": score, "direction": direction},
+            details={"at_score": score, "direction": direction, "observed": accepted, "expected": usual},
             impact=impact,
             afterword=f"Scores differ most around {score:.4g}, by a Kolmogorov distance of {distance:.3f}.",
         ),
@@ -96,13 +96,16 @@ def _group_mix(judge: Judge, index: int) -> Check:
 
 def _held_rows(judge: Judge, index: int) -> Check:
     group = judge.group(index)
-    if (judgement := judge.judge("held_rows", index, [Share.HELD])) is None:
+    if (judgement := judge.judge("held_rows", index, [Share.HELD] if group else [Share.HELD, Share.MEMBERS])) is None:
         return judge.unmeasured("held_rows", group, NOBODY)
     observed, usual = judge.rates(index, Share.HELD, judgement.nights)
     words = f"{observed:.1%} were held, with no decision, where up to {usual:.1%} is usual"
+    impact = max(observed - usual, 0.0) / max(1 - usual, 1e-9)
+    if judgement.verdict == "alert" and judgement.share == Share.MEMBERS:
+        strangers, _ = judge.rates(index, Share.MEMBERS, judgement.nights)
+        words, impact = f"{strangers:.1%} are in a group that the version does not know, and all of them were held", 1.0
     measure = judge.measure(index, judgement, observed - usual, words)
     details = {"observed": observed, "expected": usual, "held": observed * measure.people}
-    impact = max(observed - usual, 0.0) / max(1 - usual, 1e-9)
     return judge.check("held_rows", group, judgement.verdict, replace(measure, details=details, impact=impact))
 
 

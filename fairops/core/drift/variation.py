@@ -22,13 +22,14 @@ from fairops.core.drift.shares import OF_OUTCOMES, OF_SCORES, NightlyShares, Ref
 _SIZES = np.geomspace(0.002, 1.0, 28)
 _PERSISTENCES = np.array([0.0, 0.25, 0.5, 0.7, 0.9])
 _PERSISTENCE_PRIOR = np.array([0.4, 0.2, 0.2, 0.12, 0.08])
+# Together these put the margin of a first night, with nothing learned, at about 12 points.
 _PRIOR_SIZE = 0.015
 _PRIOR_WEEKDAY = 0.025
 _UPPER_QUANTILE = 0.9
 _OUTLIER = 3.5  # standard deviations, at which a night is capped while learning
-_TREND_NIGHTS = 15
-_LIVE_PERSISTENCE, _LIVE_ALLOWANCE = 0.7, 1.2
-_BREAK, _BREAK_STEPS = 0.15, 7.0
+_TREND_NIGHTS = 15  # around a live night, whose median is its centre
+_LIVE_PERSISTENCE, _LIVE_ALLOWANCE = 0.7, 1.2  # the least persistence, and a factor on the effects of windows
+_BREAK, _BREAK_STEPS = 0.15, 7.0  # a break is beyond both this size, and so many usual steps between nights
 
 Mask = NDArray[np.bool_]
 

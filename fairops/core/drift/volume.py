@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import median, stdev
 from typing import TYPE_CHECKING
 
-from fairops.core.checks import Check, Verdict
+from fairops.core.checks import NEW_LEVEL_DAYS, Check, Verdict, check_name
 from fairops.core.drift.judge import Judge, Measure
 
 if TYPE_CHECKING:
@@ -35,7 +35,10 @@ class _Usual:
 def volume_check(judge: Judge, rows_by_day: Rows, reference_rows: Rows) -> Check:
     """`reference_rows` are of the dates that the reference was made from."""
     day, country = max(rows_by_day), judge.rules.country
-    known = _with_reference(rows_by_day, reference_rows)
+    # The nights of an open incident do not say what is usual, until it has gone on so long that it is the new level.
+    days_open = judge.rules.open.get(check_name("volume", None), 0)
+    began = day - (days_open if days_open < NEW_LEVEL_DAYS else 0) * _DAY
+    known = _with_reference({each: n for each, n in rows_by_day.items() if not began <= each < day}, reference_rows)
     rows, usual = rows_by_day[day], _usual(known, day)
     if usual is None:
         return judge.unmeasured("volume", None, "there are too few earlier nights of this kind.")
@@ -50,7 +53,16 @@ def volume_check(judge: Judge, rows_by_day: Rows, reference_rows: Rows) -> Check
     margin = math.expm1(min(usual.reach, 50)) if rows > expected else -math.expm1(-usual.reach)
     words = f"the batch has {rows:,} rows where such a night usually has {expected:,.0f}"
     details = {"observed": rows, "expected": expected}
-    measure = Measure(1, abs(rows / expected - 1), margin, rows, expected, words, details, max(1 - rows / expected, 0))
+    measure = Measure(
+        1,
+        abs(rows / expected - 1),
+        margin,
+        rows,
+        expected,
+        words,
+        details,
+        max(1 - rows / expected, 0) if is_odd else 0.0,
+    )
     verdict: Verdict = "alert" if is_odd else "ok" if usual.reach < 1.5 else "insufficient_evidence"
     return judge.check("volume", None, verdict, measure)
 

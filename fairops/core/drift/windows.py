@@ -66,69 +66,44 @@ class Windows:
     """Every array is by window, group and share. Window 0 is the newest night, and window 6 the last seven."""
 
     def __init__(self, cohorts: Cohorts, reference: Reference, variation: Variation) -> None:
-        nights, groups = reference.shares_of(cohorts), len(reference.baseline.groups)
-        count, weekdays = len(nights.days), [day.weekday() for day in nights.days]
-        self.z = NormalDist().inv_cdf(1 - _YEARLY_ERROR / 365 / (_TESTS_PER_GROUP * groups) / 2)
-        self.people_by_night = nights.people
+        self._nights = nights = reference.shares_of(cohorts)
+        self._variation = variation
+        groups, weekdays = len(reference.baseline.groups), [day.weekday() for day in nights.days]
+        self._z = NormalDist().inv_cdf(1 - _YEARLY_ERROR / 365 / (_TESTS_PER_GROUP * groups) / 2)
 
         # Half a person each way keeps a reference in which something never happened from calling it impossible.
         centre = (reference.values * reference.people + 0.5) / (reference.people + 1)
         usual_angles = angle(centre) + variation.weekday[weekdays]
         usual = share_at(usual_angles).clip(np.minimum(centre, 1 / 4) / 4, 1 - np.minimum(1 - centre, 1 / 4) / 4)
-        people = np.maximum(nights.people, 1e-300)
-        noise = nights.dispersion / people
 
-        recurrence = for_every_window(cohorts.recurrence[0])[:count]
+        # The figures that are shown weigh each night by its people.
+        people = np.maximum(nights.people, 1e-300)
+        recurrence = for_every_window(cohorts.recurrence[0])[: len(weekdays)]
         recurrence = np.c_[recurrence, recurrence.max(axis=1)][..., None]
-        counted = np.cumsum(people, axis=0)
         # A small group is often absent by chance. Of a larger one that is, earlier nights say nothing.
         is_absent = (nights.people[0] == 0) & (nights.people.mean(axis=0) >= LEAST_CELL)
+        self.people_by_night = nights.people
         self.people: Floats = np.cumsum(nights.people, axis=0) / recurrence * ((reference.people > 0) & ~is_absent)
-        self.observed: Floats = np.cumsum(people * nights.values, axis=0) / counted
-        self.usual: Floats = (np.cumsum(people * usual, axis=0) / counted - centre + reference.values).clip(0, 1)
+        self.observed = _means(nights.values, people)
+        self.usual: Floats = (_means(usual, people) - centre + reference.values).clip(0, 1)
 
-        # Once day effects outweigh sampling noise, a larger night is no more evidence than a smaller one.
+        # Verdicts do not: once day effects outweigh sampling noise, a larger night is no more evidence.
+        noise = nights.dispersion / people
         weights = 1 / (noise + variation.day_effect**2)
-        total = np.cumsum(weights, axis=0)
-        fractions = [weights[: window + 1] / total[window] for window in range(count)]
-        sampling = np.array([(each**2 * noise[: len(each)]).sum(axis=0) for each in fractions]) * recurrence
+        fractions = [weights[:count] / weights[:count].sum(axis=0) for count in range(1, len(weekdays) + 1)]
         worth = np.array([1 / (each**2).sum(axis=0) for each in fractions])  # in nights of equal weight
-        window_effect = np.take_along_axis(for_every_window(variation.window_effect), (worth - 0.5).astype(int), axis=0)
-        weekday_variance = np.cumsum(weights * variation.weekday_variance[weekdays], axis=0) / total / worth.clip(max=7)
+        sampling = np.array([(each**2 * noise[: len(each)]).sum(axis=0) for each in fractions]) * recurrence
+        of_weekdays = _means(variation.weekday_variance[weekdays], weights) / worth.clip(max=7)
+        day_margin = self._day_margin(worth, groups)
+        self.sampling_margin: Floats = self._z * np.sqrt(sampling)
+        self.margin: Floats = np.sqrt(self._z**2 * (sampling + of_weekdays) + day_margin**2)
+        self.deviation: Floats = np.sqrt(sampling + of_weekdays + variation.day_effect**2 / worth)
+        self.reference_margin = self._reference_margin(reference, centre)
 
-        # Heavy tails matter most for one night. A longer window averages them out as far as its nights are independent.
-        one_night = _HEAVY_TAIL * (max(groups, 4) / 4) ** 0.25 * variation.day_effect
-        # Where day effects last, a false alert lasts too, so it has to be rarer.
-        one_night *= 1 + (variation.persistence - _ORDINARY_PERSISTENCE).clip(0)
-        tails = (
-            one_night
-            * (window_effect / variation.window_effect[0]) ** 1.5
-            * np.sqrt((_SHOCK_NIGHTS / worth).clip(max=1))
-        )
-        day_margin = np.where(worth < 1.5, one_night, np.maximum(self.z * window_effect, tails))
-        falls_steeply = self.observed[0, :, Share.ACCEPTED] <= _STEEP_FALL * self.usual[0, :, Share.ACCEPTED]
-        steep = np.maximum(_STEEP_TAIL * variation.day_effect, 1.5 * variation.largest)[:, Share.ACCEPTED]
-        tonight = day_margin[0, :, Share.ACCEPTED]
-        day_margin[0, :, Share.ACCEPTED] = np.where(falls_steeply, np.minimum(tonight, steep), tonight)
-
-        self.sampling_margin: Floats = self.z * np.sqrt(sampling)
-        self.margin: Floats = np.sqrt(self.z**2 * (sampling + weekday_variance) + day_margin**2)
-        self.deviation: Floats = np.sqrt(sampling + weekday_variance + variation.day_effect**2 / worth)
-        self.reference_margin: Floats = self._reference_margin(reference, centre)
-
-        steady, weighted_usual = np.empty(people.shape), np.cumsum(weights * usual, axis=0) / total
-        steady[0] = nights.values[0]
-        for window in range(1, count):
-            own = slice(window + 1)
-            cap = np.sqrt(self.z**2 * (noise[own] + variation.weekday_variance[weekdays[own]]))
-            cap = np.hypot(cap, 1.5 * day_margin[window])
-            capped = nights.values[own].clip(share_at(usual_angles[own] - cap), share_at(usual_angles[own] + cap))
-            steady[window] = (fractions[window] * capped).sum(axis=0)
-        measured = self.people > 0
-        self.change: Floats = np.where(
-            measured, _distance(self.observed, np.cumsum(people * usual, axis=0) / counted), 0
-        )
-        self.steady_change: Floats = np.where(measured, _distance(steady, weighted_usual), 0.0)
+        own_margins = self._z * np.sqrt(noise + variation.weekday_variance[weekdays])
+        steady = self._capped_means(fractions, usual_angles, own_margins, day_margin)
+        self.change: Floats = np.where(self.people > 0, _distance(self.observed, _means(usual, people)), 0.0)
+        self.steady_change: Floats = np.where(self.people > 0, _distance(steady, _means(usual, weights)), 0.0)
 
     def movement(self, group: int, share: Share) -> Movement:
         at = (slice(None), group, share)
@@ -147,13 +122,47 @@ class Windows:
         points: Floats = np.minimum(angles * np.sqrt(middle * (1 - middle)) + angles**2 / 16, 1.0)
         return points
 
+    def _day_margin(self, worth: Floats, groups: int) -> Floats:
+        """Return how far day effects can move each window, which is worth so many nights."""
+        variation = self._variation
+        window_effect = np.take_along_axis(for_every_window(variation.window_effect), (worth - 0.5).astype(int), axis=0)
+        one_night = _HEAVY_TAIL * (max(groups, 4) / 4) ** 0.25 * variation.day_effect
+        # Where day effects last, a false alert lasts too, so it has to be rarer.
+        one_night *= 1 + (variation.persistence - _ORDINARY_PERSISTENCE).clip(0)
+        # A longer window averages heavy tails out, as far as its nights are independent and outnumber a shock's.
+        averaged = (window_effect / variation.window_effect[0]) ** 1.5 * np.sqrt((_SHOCK_NIGHTS / worth).clip(max=1))
+        margin = np.where(worth < 1.5, one_night, np.maximum(self._z * window_effect, one_night * averaged))
+
+        tonight = 0, slice(None), Share.ACCEPTED
+        falls_steeply = self.observed[tonight] <= _STEEP_FALL * self.usual[tonight]
+        steep = np.maximum(_STEEP_TAIL * variation.day_effect, 1.5 * variation.largest)[:, Share.ACCEPTED]
+        margin[tonight] = np.where(falls_steeply, np.minimum(margin[tonight], steep), margin[tonight])
+        return margin
+
+    def _capped_means(
+        self, fractions: list[Floats], usual_angles: Floats, own_margins: Floats, day_margin: Floats
+    ) -> Floats:
+        """Return each window's mean with its nights capped, so that most of them must have moved for it to alert."""
+        means = [self._nights.values[0]]
+        for count in range(2, len(fractions) + 1):
+            usual, cap = usual_angles[:count], np.hypot(own_margins[:count], 1.5 * day_margin[count - 1])
+            capped = self._nights.values[:count].clip(share_at(usual - cap), share_at(usual + cap))
+            means.append((fractions[count - 1] * capped).sum(axis=0))
+        return np.array(means)
+
     def _reference_margin(self, reference: Reference, centre: Floats) -> Floats:
         people = np.maximum(reference.people, 1e-9)
         # Privacy noise can have moved a share of the reference by this much.
         bands = len(reference.baseline.edges) + 1
         slack = reference.baseline.noise * (bands + 12 * bands**0.5) / people / np.sqrt(centre * (1 - centre))
-        margin: Floats = self.z * np.sqrt(reference.dispersion / people) + slack
+        margin: Floats = self._z * np.sqrt(reference.dispersion / people) + slack
         return margin
+
+
+def _means(values: Floats, weights: Floats) -> Floats:
+    """Return the weighted mean of the first 1, 2, ... nights."""
+    means: Floats = np.cumsum(weights * values, axis=0) / np.cumsum(weights, axis=0)
+    return means
 
 
 def _distance(observed: Floats, usual: Floats) -> Floats:
