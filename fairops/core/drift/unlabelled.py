@@ -99,7 +99,8 @@ def _held_rows(judge: Judge, index: int) -> Check:
     if (judgement := judge.judge("held_rows", index, [Share.HELD] if group else [Share.HELD, Share.MEMBERS])) is None:
         return judge.unmeasured("held_rows", group, NOBODY)
     observed, usual = judge.rates(index, Share.HELD, judgement.nights)
-    words = f"{observed:.1%} were held, with no decision, where up to {usual:.1%} is usual"
+    usually = f"up to {usual:.1%} is usual" if usual >= 0.0005 else "hardly any usually are"
+    words = f"{observed:.1%} were held, with no decision, where {usually}"
     impact = max(observed - usual, 0.0) / max(1 - usual, 1e-9)
     if judgement.verdict == "alert" and judgement.share == Share.MEMBERS:
         strangers, _ = judge.rates(index, Share.MEMBERS, judgement.nights)

@@ -131,7 +131,7 @@ class Windows:
         one_night *= 1 + (variation.persistence - _ORDINARY_PERSISTENCE).clip(0)
         # A longer window averages heavy tails out, as far as its nights are independent and outnumber a shock's.
         averaged = (window_effect / variation.window_effect[0]) ** 1.5 * np.sqrt((_SHOCK_NIGHTS / worth).clip(max=1))
-        margin = np.where(worth < 1.5, one_night, np.maximum(self._z * window_effect, one_night * averaged))
+        margin: Floats = np.where(worth < 1.5, one_night, np.maximum(self._z * window_effect, one_night * averaged))
 
         tonight = 0, slice(None), Share.ACCEPTED
         falls_steeply = self.observed[tonight] <= _STEEP_FALL * self.usual[tonight]
