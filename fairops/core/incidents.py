@@ -208,12 +208,16 @@ def _prominence(check: Check) -> tuple[bool, float, int]:
 
 def _harm(check: Check) -> str:
     if check.kind in ("roc_drift", "parity_gap"):
-        return f"errors and gaps of version {check.version}"
+        return _errors(check.version)
     if check.kind in ("score_drift", "selection_rate"):
         observed, usual = check.details.get("observed"), check.details.get("expected")
         has_risen = isinstance(observed, float) and isinstance(usual, float) and observed > usual
         return f"{'more' if has_risen else 'fewer'} accepted by version {check.version}"
     return check.name
+
+
+def _errors(version: int | None) -> str:
+    return f"errors and gaps of version {version}"
 
 
 def _still_told(incident: Incident, harms: dict[str, float], alerts: list[Check], day: dt.date) -> dict[str, float]:
@@ -227,9 +231,11 @@ def _still_told(incident: Incident, harms: dict[str, float], alerts: list[Check]
     of_acceptance = [known for harm, known in told.items() if "accepted" in harm]
     for check in (each for each in alerts if each.impact):
         harm = _harm(check)
-        # Where outcomes are known at once, errors follow from acceptance. Where they come later, they are news.
-        if harm.startswith("errors") and of_acceptance and check.last_date == day:
+        # Where outcomes are known at once, errors and acceptance move together. Later ones are news.
+        if harm == _errors(check.version) and of_acceptance and check.last_date == day:
             told.setdefault(harm, max(of_acceptance))
+        if "accepted" in harm and not of_acceptance and (of_errors := told.get(_errors(check.version))):
+            told.setdefault(harm, of_errors)
         if check.kind == "held_rows" and (of_all := told.get(check_name("held_rows", None))):
             told.setdefault(harm, of_all)
     return told

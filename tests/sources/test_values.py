@@ -289,7 +289,7 @@ def test_an_opposite_is_no_misspelling(site, accepted, other, remedy):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
-@pytest.mark.parametrize("where", ["ratio > 0.4", "flag <> 'true'", "opened > '2025-1-1'"])
+@pytest.mark.parametrize("where", ["ratio > 0.4", "ratio IS NOT NULL", "flag <> 'true'", "opened > '2025-1-1'"])
 def test_where_on_nan_truths_in_quotes_and_short_dates(site, kind, where):
     is_early = pl.col("id") < 120
     frame = FRAME.with_columns(

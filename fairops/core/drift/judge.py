@@ -99,8 +99,10 @@ class Judge:
                 shown, evidence = Judgement("ok", share, own_evidence if own_evidence < most else nights), own_evidence
             change = (windows.observed - windows.usual)[:, index, share]
             change = np.maximum(change * _HARMFUL_DIRECTION[share], 0) if share in _HARMFUL_DIRECTION else abs(change)
-            matters = change > lenience * self.least_change[index, share]
-            if (strongest := (movement.strength(lenience) * matters)[:own_evidence].max()) > 1:
+            # Nights since a change has eased are judged as any others.
+            bar = lenience if own_evidence == most else 1.0
+            matters = change > bar * self.least_change[index, share]
+            if (strongest := (movement.strength(bar) * matters)[:own_evidence].max()) > 1:
                 alerts.append((strongest, Judgement("alert", share, nights if matters[nights - 1] else own_evidence)))
         if alerts:
             return max(alerts, key=lambda each: each[0])[1]

@@ -91,7 +91,8 @@ def _worst_alert(rates: _Rates, lenience: float, min_change: float) -> tuple[int
     for i, j in np.argwhere(alerting.any(axis=0)):
         higher, lower = int(highest[i]), int(lowest[j])
         nights, evidence = rates.gap(higher, lower).present(rates.most)
-        if not alerting[:evidence, i, j].any():
+        bar = lenience if evidence == rates.most else 1.0
+        if not (excess[:, i, j] > bar * np.maximum(margins[:, i, j], min_change))[:evidence].any():
             continue
         past_bound = rates.observed[:, higher] - rates.observed[:, lower] - rates.bound(higher, lower)
         if past_bound[nights - 1] <= 0 or not rates.people[nights - 1, [higher, lower]].all():

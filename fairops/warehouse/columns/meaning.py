@@ -159,7 +159,7 @@ class Columns:
             message = f"{self.source}: {name} is stored as text, and is compared with {role}."
             raise Refused("ambiguous_value", message, "Give the column its type in the source.")
         read = spellings.key if use == "code" else spellings.trimmed
-        return f"nullif({read(_first_of([*map(_as_text, stored)]))}, '')"
+        return f"nullif(nullif({read(_first_of([*map(_as_text, stored)]))}, ''), 'NaN')"
 
     def count_where(self, condition: str) -> int:
         return row_count(self.engine, f"(SELECT 1 AS one FROM {self.sql} AS r WHERE {condition})")
