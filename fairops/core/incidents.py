@@ -50,7 +50,8 @@ _MOST_GROUP_INCIDENTS = 8  # when more groups drift at once, they have one cause
 _MOST_SUMMARIES = 4
 # In batches. A cause that has lasted must stay away for a while, and one that has come back for over a week.
 _LASTING, _QUIET_AFTER_LASTING, _QUIET_AFTER_RELAPSE = 8, 3, 8
-_RELAPSE_WITHIN, _LASTING_RELAPSE_WITHIN = 14, 35
+_RELAPSE_WITHIN, _LASTING_RELAPSE_WITHIN = 14, 90
+_OLD = 28
 _FADING = 0.8  # what was told of a harm shrinks by this each night that the harm is less, so that its return is news
 
 
@@ -254,8 +255,10 @@ def _quiet(incident: Incident, checks: Sequence[Check], days: Sequence[dt.date],
     day, own = days[-1], [check for check in checks if check.subject == incident.subject]
     if any(check.summary.endswith(GONE) for check in own):
         return incident.but(resolved=day, ending=f"It is closed because {GONE}")
-    # Format 1 alerted on less evidence, so its incident stays for as long as decisions still differ.
-    if incident.last_alert is None and any(check.impact for check in own):
+    # While decisions still differ, an incident is not over if it is old, or of format 1, which needed less evidence.
+    is_old = incident.last_alert is None or sum(each >= incident.opened for each in days) > _OLD
+    differing = [check for check in own if check.impact and check.version == incident.version]
+    if any(is_old or (check.value or 0) > (check.margin or 0) / 2 for check in differing):
         return incident
     own += [check for check in checks if check.name in incident.checks]
     # Without outcomes, nobody knows whether its version's cohorts are still the ones that mature.
