@@ -51,7 +51,7 @@ _MOST_SUMMARIES = 4
 # In batches. A cause that has lasted must stay away for a while, and one that has come back for over a week.
 _LASTING, _QUIET_AFTER_LASTING, _QUIET_AFTER_RELAPSE = 8, 3, 8
 _RELAPSE_WITHIN, _LASTING_RELAPSE_WITHIN = 14, 90
-_OLD = 28
+_OLD = 28  # longer than a run of wild nights lasts
 _FADING = 0.8  # what was told of a harm shrinks by this each night that the harm is less, so that its return is news
 
 
@@ -75,6 +75,7 @@ class Incident(Value):
     checks: dict[str, dt.date] = Field(default_factory=dict)  # by name, with the date on which each first alerted
     last_alert: dt.date | None = None
     pauses: list[tuple[dt.date, dt.date]] = Field(default_factory=list)  # from being resolved to opening again
+    is_quiet: bool = False  # still open, although no check alerted on the last night
     next_step: str | None = None
     ending: str | None = None  # why it was closed, if not because nights are ordinary again
 
@@ -84,7 +85,8 @@ class Incident(Value):
         version = f", version {self.version}" if self.version else ""
         step = self.next_step or NEXT_STEPS[self.kinds[0]]
         about = f"Severity {self.severity}, since {self.since} (incident {self.id}{version})."
-        return f"{self.summary} {about} Next: {step}"
+        quiet = " No check alerted on the last night, which does not yet show that it is over." if self.is_quiet else ""
+        return f"{self.summary}{quiet} {about} Next: {step}"
 
     @property
     def news(self) -> Literal["worse", "new harm"] | None:
@@ -96,9 +98,8 @@ class Incident(Value):
         return "new harm" if self.harms.keys() - self.told.keys() else None
 
     def describe(self) -> Result:
-        return self.model_dump(mode="json", exclude={"told", "checks", "harms", "worst", "worst_impact"}) | {
-            "message": self.message
-        }
+        bookkeeping = {"told", "checks", "harms", "worst", "worst_impact"}
+        return self.model_dump(mode="json", exclude=bookkeeping) | {"message": self.message}
 
     def as_told(self) -> "Incident":
         return self.but(announced=True, told=self.told | self.harms)
@@ -127,7 +128,7 @@ def advance(
             incident = still_open.get(subject) or _relapse(latest.get(subject), alerts[subject], days)
             moved.append(_alerting(incident or _new(subject, alerts[subject], days[-1]), alerts[subject], days[-1]))
         else:
-            moved.append(_quiet(still_open[subject], checks, days, outcomes_unread))
+            moved.append(_quiet(still_open[subject], checks, days, outcomes_unread).but(is_quiet=True))
     return moved
 
 
@@ -197,6 +198,7 @@ def _alerting(incident: Incident, alerts: list[Check], day: dt.date) -> Incident
         worst_impact=max(impact, incident.worst_impact),
         checks={check.name: day for check in alerts} | incident.checks,
         last_alert=day,
+        is_quiet=False,
         next_step=_next_step(leading[0], kinds),
     )
 

@@ -13,6 +13,7 @@ from fairops.values import Result
 from fairops.warehouse.columns import unseen
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.spellings import has_exponent
+from fairops.warehouse.opening import request_for
 
 _DIALECTS: dict[str, Dialect] = {"duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
 _TABLE = "fairops_exported_table"
@@ -72,7 +73,7 @@ def _placed(context: Context, version: Version, key: str) -> str:
 
 def _rows(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
     """Rows that fail the batch's `where` do not exist for this project."""
-    source = context.config.batch_source
+    source = request_for(context.config, "batches" if context.config.batches.lives_apart else "scores").settings
     if not source.where:
         return table
     try:

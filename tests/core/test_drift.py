@@ -80,7 +80,8 @@ def test_a_verdict_and_its_figure_are_about_now(world):
     assert {check.nights for check in project.checks if check.kind == "parity_gap"} == {1}
     still_open = []
     for night in nights[21:]:
-        still_open.append(bool(project.run(night)))
+        still_open.append(project.run(night))
+        assert all("No check alerted on the last night" in incident.message for incident in still_open[-1])
         assert [check.summary for check in project.checks if check.verdict == "alert"] == []
         assert check_of(project, "selection_rate").value < 0.08
     assert not any(still_open[3:])

@@ -306,7 +306,7 @@ def test_an_export_keeps_to_where_and_decides_no_rounded_id(live):
         id=pl.Series(["1", "1", "4.1E+15", "2"]), product=pl.Series(["auto", "home", "auto", "home"])
     )
     duckdb.register("loans", loans)
-    sql = live.configure(scores={"where": "product = 'auto'"}).ok(
+    sql = live.configure(scores={"where": "product = 'auto'"}, batches={"source": "inbox"}).ok(
         "export", 1, "--dialect", "duckdb", "--table", "loans"
     )["sql"]
     decided = {key: decision is not None for key, _, decision in duckdb.execute(sql, {"salt": SALT}).fetchall()}
