@@ -17,16 +17,16 @@ from benchmarks.harness import header, row
 from benchmarks.worlds import FIT_NIGHTS, HELD_ASIDE, WORLDS, Night, World, name_of, shift_for
 from fairops.config.settings import FitSettings, MonitorSettings
 from fairops.core.counts import Counts, Levels
-from fairops.core.derive import Derivation
 from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS, Cohorts, acceptance_by_band, version_baseline
 from fairops.core.drift.history import History
+from fairops.core.drift.incidents import Incident, advance
 from fairops.core.drift.judge import Rules
 from fairops.core.drift.night import Observed, Stream, checks_of, fresh_nights, open_checks
 from fairops.core.drift.shares import Reference
 from fairops.core.drift.volume import HISTORY
-from fairops.core.evidence import evidence_for
+from fairops.core.fit.derive import Derivation
+from fairops.core.fit.evidence import evidence_for
 from fairops.core.groups import Grouping
-from fairops.core.incidents import Incident, advance
 from fairops.core.rates import odds_at
 
 SCORES = np.linspace(-6, 6, 1201)

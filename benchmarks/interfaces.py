@@ -13,9 +13,9 @@ import polars as pl
 from benchmarks.cases import NIGHT, parquet
 from benchmarks.harness import FAIROPS, Timing, timed
 from fairops import Project
-from fairops.airflow.local.client import Client, path_of
-from fairops.airflow.local.home import Home
-from fairops.airflow.local.processes import ALL_SERVERS, running
+from fairops.demo.airflow.client import Client, path_of
+from fairops.demo.airflow.home import Home
+from fairops.demo.airflow.processes import ALL_SERVERS, running
 
 COMMANDS = ("fit", "compare", "apply", "apply again", "explain", "monitor", "audit")
 Run = Callable[[str], Timing | None]

@@ -7,8 +7,8 @@ import polars as pl
 from benchmarks.harness import header, row, simulated
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts, Levels
-from fairops.core.derive import Derivation
-from fairops.core.evidence import evidence_for
+from fairops.core.fit.derive import Derivation
+from fairops.core.fit.evidence import evidence_for
 from fairops.core.groups import Grouping
 
 SIDES = {"tolerance": 0.02, "max_selection_rate": 0.55, "min_impact_ratio": 0.8, "min_tpr": 0.6}

@@ -17,7 +17,10 @@ COIN_BITS = "CAST('0x' || substr(sha256({0}), 1, 13) AS BIGINT)"  # what coin_bi
 
 
 def query(name: str, /, **parts: object) -> str:
-    """sql/NAME.sql with its {parts} filled in. Parts are SQL, so users' text goes through `literal`."""
+    """Return a query of sql/, such as "count/days", with its {parts} filled in.
+
+    Parts are SQL, so users' text goes through `literal`.
+    """
     return _template(name).format(**parts)
 
 

@@ -55,7 +55,9 @@ def test_a_wheel_holds_the_queries_and_runs_the_demo_without_airflow(clone, venv
     run(venv / "bin" / "python", "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, clone, cwd=tmp_path)
     [wheel] = tmp_path.glob("*.whl")
     names = set(zipfile.ZipFile(wheel).namelist())
-    assert {f"fairops/sql/{query.name}" for query in (ROOT / "sql").glob("*.sql")} | {"fairops/py.typed"} <= names
+    assert {f"fairops/{query.relative_to(ROOT)}" for query in (ROOT / "sql").rglob("*.sql")} | {
+        "fairops/py.typed"
+    } <= names
     install(venv, wheel)
     story = run(venv / "bin" / "fairops", "demo", cwd=tmp_path)
     assert "SIMULATED" in story and "Airflow is not installed" in story and "5. The alert." in story

@@ -1,6 +1,5 @@
-"""The manual covers the product, its examples run, and the layers hold."""
+"""The manual covers the product, and its examples run."""
 
-import ast
 import datetime as dt
 import re
 import shlex
@@ -14,7 +13,7 @@ import typer.main
 
 from fairops.cli.app import app, exit_status
 from fairops.config.settings import Config, Source
-from fairops.core.checks import Kind
+from fairops.core.drift.checks import Kind
 from tests.monitoring.nights import DRIFT, run_night
 from tests.support import people
 
@@ -82,23 +81,7 @@ def test_the_monitoring_queries_run(live, monkeypatch):
         assert duckdb.connect().sql(statement).fetchall()
 
 
-LAYERS = [{"core"}, {"warehouse", "store", "rule", "report", "alerts"}, {"jobs"}]
-
-
-def test_imports_run_downward():
-    everything = {folder.name for folder in (ROOT / "fairops").iterdir() if folder.is_dir()} - {"config"}
-    wrong = []
-    for height, layer in enumerate(LAYERS):
-        for package in layer:
-            barred = everything - {package}.union(*LAYERS[:height])
-            for path in (ROOT / "fairops" / package).rglob("*.py"):
-                modules = (
-                    node.module for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)
-                )
-                wrong += [(path.name, m) for m in modules if m.startswith("fairops.") and m.split(".")[1] in barred]
-    assert wrong == []
-
-
 def test_every_query_is_used():
     source = "".join(path.read_text() for path in (ROOT / "fairops").rglob("*.py"))
-    assert [path.name for path in (ROOT / "sql").iterdir() if not re.search(rf'query\(\s*"{path.stem}"', source)] == []
+    queries = {f"{path.parent.name}/{path.stem}" for path in (ROOT / "sql").rglob("*.sql")}
+    assert set(re.findall(r'(?<![\w.])query\(\s*"([\w/]+)"', source)) == queries

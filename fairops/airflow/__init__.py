@@ -1,1 +1,1 @@
-"""A project's jobs as Airflow DAGs. `factory` builds them; `local` runs a private Airflow without importing it."""
+"""A project's jobs as Airflow DAGs. `factory` builds them."""

@@ -27,8 +27,8 @@ def audit_dag(project: Deployment) -> DAG:
 
 
 def _audit(project: Deployment) -> Result:
-    from fairops.jobs.audit import audit
-    from fairops.jobs.audit_subject import Asked
+    from fairops.jobs.audit.job import audit
+    from fairops.jobs.audit.subject import Asked
     from fairops.warehouse.sources.request import Window
 
     run, one_day = this_run(), dt.timedelta(days=1)

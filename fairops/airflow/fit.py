@@ -51,7 +51,7 @@ def _flags() -> Result:
 
 
 def _aggregate(project: Deployment) -> Result:
-    from fairops.jobs.staged_fit import stage_counts
+    from fairops.jobs.fit.staged import stage_counts
     from fairops.warehouse.sources.request import Window
 
     with project.job() as context:
@@ -62,7 +62,7 @@ def _aggregate(project: Deployment) -> Result:
 
 
 def _fit(project: Deployment, counts: Result) -> int:
-    from fairops.jobs.staged_fit import fit_staged
+    from fairops.jobs.fit.staged import fit_staged
 
     with project.job() as context:
         fitted = fit_staged(context, counts, _flags())

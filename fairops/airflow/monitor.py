@@ -33,7 +33,7 @@ def monitor_dag(project: Deployment) -> DAG:
 
 
 def _monitor(project: Deployment) -> Result:
-    from fairops.jobs.monitor import monitor
+    from fairops.jobs.monitor.job import monitor
 
     run = this_run()
     results, faults = {}, []

@@ -51,7 +51,7 @@ def _timing(project: Deployment) -> dict[str, Any]:
 
 
 def _poke(project: Deployment) -> PokeReturnValue:
-    from fairops.jobs.arrival import require_batch
+    from fairops.jobs.apply.arrival import require_batch
 
     run = this_run()
     try:
@@ -67,7 +67,7 @@ def _poke(project: Deployment) -> PokeReturnValue:
 
 
 def _apply(project: Deployment, date: str) -> Result:
-    from fairops.jobs.apply import Options, apply
+    from fairops.jobs.apply.job import Options, apply
 
     with project.job() as context:
         result = apply(context, dt.date.fromisoformat(date), None, None, Options())

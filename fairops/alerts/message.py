@@ -4,10 +4,10 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fairops.core.checks import SEVERITIES, Check, Kind
+from fairops.core.drift.checks import SEVERITIES, Check, Kind
+from fairops.core.drift.incidents import Incident
+from fairops.core.drift.messages import Level, Message, Notice
 from fairops.core.groups import name_of
-from fairops.core.incidents import Incident
-from fairops.core.messages import Level, Message, Notice
 from fairops.values import digest_of
 
 _MOST = 8  # incidents in one message

@@ -92,7 +92,7 @@ class Project:
 
     def fit(self, *, first: Date = None, last: Date = None, as_of: Date = None, **settings: Any) -> Result:
         """`settings` are keys of [fit]."""
-        from fairops.jobs.fit import fit
+        from fairops.jobs.fit.job import fit
 
         with self._opened() as context:
             return fit(context, _window(first, last), as_date(as_of), settings)
@@ -161,7 +161,7 @@ class Project:
         confirm_date: bool = False,
         keep_missing: bool = False,
     ) -> Result:
-        from fairops.jobs.apply import Options, apply
+        from fairops.jobs.apply.job import Options, apply
 
         options = Options(revise, version, reason, by, shadow, confirm_date, keep_missing)
         with self._opened() as context:
@@ -183,13 +183,12 @@ class Project:
         quiet: bool = False,
         replay: bool = False,
     ) -> Result:
-        from fairops.jobs import monitor
+        from fairops.jobs.monitor.job import monitor
+        from fairops.jobs.monitor.job import replay as replay_runs
 
         dates = as_date(date), as_date(first), as_date(last)
         with self._opened() as context:
-            return (
-                monitor.replay(context, *dates, shadow) if replay else monitor.monitor(context, *dates, shadow, quiet)
-            )
+            return replay_runs(context, *dates, shadow) if replay else monitor(context, *dates, shadow, quiet)
 
     def audit(
         self,
@@ -205,8 +204,8 @@ class Project:
         publish_small_categories: bool = False,
     ) -> Result:
         """`reference` names the group to compare with, such as {"race": "White"}."""
-        from fairops.jobs.audit import audit
-        from fairops.jobs.audit_subject import Asked
+        from fairops.jobs.audit.job import audit
+        from fairops.jobs.audit.subject import Asked
 
         asked = Asked(_window(first, last), as_date(as_of), threshold, shadow, decisions)
         with self._opened() as context:

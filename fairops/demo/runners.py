@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fairops.airflow.local.client import Client
-from fairops.airflow.local.home import USER, Home
-from fairops.airflow.local.processes import API_SERVER, running
 from fairops.api.project import Project
+from fairops.demo.airflow.client import Client
+from fairops.demo.airflow.home import USER, Home
+from fairops.demo.airflow.processes import API_SERVER, running
 from fairops.values import Result
 
 _REASON = "The first version of the simulated lender"

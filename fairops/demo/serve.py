@@ -7,10 +7,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from fairops.airflow.local.client import Client
-from fairops.airflow.local.home import USER, airflow_is_installed, free_port
-from fairops.airflow.local.processes import ALL_SERVERS, running
 from fairops.cli.text import say
+from fairops.demo.airflow.client import Client
+from fairops.demo.airflow.home import USER, airflow_is_installed, free_port
+from fairops.demo.airflow.processes import ALL_SERVERS, running
 from fairops.demo.folder import existing
 from fairops.demo.lender import Lender
 from fairops.demo.runners import home_of

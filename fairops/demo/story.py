@@ -9,8 +9,8 @@ from contextlib import nullcontext
 from pathlib import Path
 from textwrap import fill
 
-from fairops.airflow.local.home import airflow_is_installed, free_port
 from fairops.api.project import Project
+from fairops.demo.airflow.home import airflow_is_installed, free_port
 from fairops.demo.folder import fresh
 from fairops.demo.lender import DRIFT_POINTS, DRIFTING, MATURES_AFTER_DAYS, NIGHTLY_ROWS, NIGHTS, Lender
 from fairops.demo.runners import Calls, dags_in, home_of

@@ -1,1 +1,1 @@
-"""One file per verb. The CLI, the Python API and Airflow all call these."""
+"""A file or a package for each verb. The CLI, the Python API and Airflow all call these."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from fairops.alerts.send import problem_with, send
 from fairops.config.load import BadSettings, load
-from fairops.core.derive import Derivation
+from fairops.core.fit.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
-from fairops.jobs.aggregate import aggregate
 from fairops.jobs.context import Context, Progress, opened
+from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.versions import version_in_force
 from fairops.store.salt import Salt
 from fairops.values import Result
@@ -18,11 +18,11 @@ from fairops.warehouse.batch import read_batch
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import refuse_missing_columns
-from fairops.warehouse.counting import count, grouping_under
+from fairops.warehouse.counts.for_fits import count, grouping_under
+from fairops.warehouse.counts.survey import calendar
 from fairops.warehouse.opening import open_columns, request_for
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
-from fairops.warehouse.survey import calendar
 
 Probe = Callable[[], object]
 

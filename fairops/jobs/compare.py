@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairops.config.load import overridden
-from fairops.core.comparison import criteria_and_frontier, gains_and_losses
 from fairops.core.counts import Counts
+from fairops.core.fit.comparison import criteria_and_frontier, gains_and_losses
 from fairops.errors import Refused
-from fairops.jobs.aggregate import aggregate, unstash
 from fairops.jobs.context import Context
+from fairops.jobs.fit.aggregate import aggregate, unstash
 from fairops.values import Result
 from fairops.warehouse.sources.request import Window
 

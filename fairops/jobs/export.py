@@ -58,7 +58,7 @@ def _placed(context: Context, version: Version, key: str) -> str:
     if version.data.model:
         number = f"CASE WHEN {unseen.is_text(str(scores.model), version.data.model)} THEN {number} END"
     return query(
-        "export",
+        "decide/export",
         table=_TABLE,
         id=identifier(key),
         id_text=unseen.key(key),

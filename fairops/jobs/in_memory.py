@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import polars as pl
 
 from fairops.config.settings import Config
-from fairops.jobs.aggregate import aggregate
+from fairops.jobs.apply.recording import placements_of, refuse_too_many_held
 from fairops.jobs.context import Context, opened
-from fairops.jobs.fit import drafted
-from fairops.jobs.recording import placements_of, refuse_too_many_held
+from fairops.jobs.fit.aggregate import aggregate
+from fairops.jobs.fit.job import drafted
 from fairops.rule.expression import record_of
 from fairops.store.parquet import as_text
 from fairops.store.version import Version

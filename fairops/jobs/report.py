@@ -4,15 +4,15 @@ import datetime as dt
 from collections.abc import Mapping
 from typing import Any
 
-from fairops.core.comparison import criteria_and_frontier
+from fairops.core.fit.comparison import criteria_and_frontier
 from fairops.errors import Refused
-from fairops.jobs.aggregate import unstash
 from fairops.jobs.compare import SMOOTHED, compared, diff
 from fairops.jobs.context import Context
+from fairops.jobs.fit.aggregate import unstash
 from fairops.jobs.versions import described, version_in_force
-from fairops.report.comparison_page import comparison_page
-from fairops.report.monitoring_page import History, monitoring_page
-from fairops.report.version_page import version_page
+from fairops.report.pages.comparison import comparison_page
+from fairops.report.pages.monitoring import History, monitoring_page
+from fairops.report.pages.version import version_page
 from fairops.store import monitoring
 from fairops.store.files import RESTRICTED, new_name
 from fairops.values import Result

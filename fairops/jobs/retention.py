@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from fairops.core.smoothing import smooth
-from fairops.jobs.aggregate import Aggregate, stash, unstash
+from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
+from fairops.jobs.fit.aggregate import Aggregate, stash, unstash
 from fairops.limits import LEAST_CELL
 from fairops.report.parts import GENERATOR
 from fairops.store import monitoring

@@ -12,7 +12,7 @@ def decided(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
     reaches = ">=" if higher_is_better else "<="
     cases = " ".join(f"WHEN {number} THEN {_probability(rule, reaches)}" for number, rule in enumerate(rules))
     probability = f"CASE rule_number {cases} END" if rules else "CAST(NULL AS DOUBLE)"
-    return query("decide", rows=rows, probability=probability)
+    return query("decide/decide", rows=rows, probability=probability)
 
 
 def record_sql(
@@ -31,7 +31,7 @@ def record_sql(
     ]
     columns = predictor.grouping.columns
     placed = query(
-        "placed_batch",
+        "decide/placed_batch",
         batch=f"({batch})",
         person="person" if "person" in has else "id",
         weight="b.weight" if "weight" in has else "NULL",
@@ -39,7 +39,7 @@ def record_sql(
         groups=", ".join(f"g{index}" for index in range(len(columns))),
     )
     return query(
-        "record",
+        "decide/record",
         decided=f"({decided(f'({placed})', rules, predictor.higher_is_better)})",
         groups=", ".join(f"g{index} AS {identifier(name)}" for index, name in enumerate(columns)),
         person="person" if "person" in has else "NULL",

@@ -5,8 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from fairops.core.incidents import Incident
-from fairops.core.messages import Message
+from fairops.core.drift.incidents import Incident
+from fairops.core.drift.messages import Message
 from fairops.provenance import SourceRead
 from fairops.values import Value
 

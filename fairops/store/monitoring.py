@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fairops.core.checks import Check
 from fairops.core.counts import Floats
+from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import TABLES, WINDOWS, Baseline, Cohorts
 from fairops.core.drift.history import History
+from fairops.core.drift.incidents import Incident
 from fairops.core.drift.judge import Rules
 from fairops.core.drift.night import Observed, Stream
 from fairops.core.drift.shares import NightlyShares, Reference
 from fairops.core.drift.variation import Variation
-from fairops.core.incidents import Incident
 from fairops.store.log import FORMAT
 from fairops.store.parquet import about_file, scan
 

@@ -4,8 +4,8 @@ import datetime as dt
 from collections import defaultdict
 from dataclasses import dataclass
 
-from fairops.core.incidents import Incident
-from fairops.core.messages import Message
+from fairops.core.drift.incidents import Incident
+from fairops.core.drift.messages import Message
 from fairops.errors import Refused
 from fairops.store.entries import (
     AnyEntry,

@@ -6,7 +6,7 @@ from typing import Literal
 
 from fairops.config.settings import Cell, Cells, Config, FitSettings, Merges
 from fairops.core.criteria import EQUALIZED
-from fairops.core.findings import TRIVIAL_WORDS, Evidence
+from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
 from fairops.core.groups import fold
 from fairops.core.predictor import Predictor
 from fairops.errors import Refused, listed

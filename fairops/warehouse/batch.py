@@ -10,9 +10,9 @@ from fairops.errors import Refused
 from fairops.limits import MAX_GROUP_SPELLINGS
 from fairops.sqltext import literals, query
 from fairops.warehouse.arrival import arrived_rows
-from fairops.warehouse.cells import refuse_too_many
 from fairops.warehouse.columns.meaning import rounded_ids
 from fairops.warehouse.columns.spellings import has_exponent
+from fairops.warehouse.counts.cells import refuse_too_many
 from fairops.warehouse.engines.engine import Engine, offenders
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
@@ -27,7 +27,7 @@ class Batch:
 
     @classmethod
     def of(cls, engine: Engine, rows: Rows, has_person: bool) -> "Batch":
-        census = engine.query(query("census", rows=rows.sql, groups=rows.groups, most=MAX_GROUP_SPELLINGS + 1))
+        census = engine.query(query("decide/census", rows=rows.sql, groups=rows.groups, most=MAX_GROUP_SPELLINGS + 1))
         refuse_too_many(len(census), MAX_GROUP_SPELLINGS, "spellings of groups")
         sizes = census.group_by(rows.group_columns).agg(pl.col("row_count").sum()).sort(rows.group_columns)
         spellings = {row[:-1]: row[-1] for row in sizes.iter_rows()} or {("",) * rows.group_count: 0}
@@ -45,7 +45,7 @@ class Batch:
         """id, score, the number of the row's spelling, and person and weight where they are set."""
         columns = ["id", *self.extras, *others]
         return query(
-            "batch",
+            "decide/batch",
             rows=self.rows.sql,
             columns=", ".join(f"r.{name}" for name in columns),
             groups=self.rows.groups,

@@ -19,7 +19,7 @@ def leave_out(engine: Engine, rows: Rows, key: str, through: Mapping[int, dt.dat
         return rows
     searched = rows.where(f"day = {literal(night)}") if night and rows.dated else rows
     unrecorded = engine.unrecorded if isinstance(engine, Transcript) else engine
-    found = unrecorded.query(query("erased", rows=searched.sql, key=literal(f"{key}:"), tokens=literals(tokens)))
+    found = unrecorded.query(query("read/erased", rows=searched.sql, key=literal(f"{key}:"), tokens=literals(tokens)))
     if found.is_empty():
         return rows
     is_theirs = " OR ".join(

@@ -42,7 +42,7 @@ def join_outcomes(
         _Key(*outcomes.columns.key(outcomes.key), outcomes.columns.sql),
     )
     reported = query(
-        "reported_outcomes",
+        "read/reported_outcomes",
         outcomes=outcomes.columns.sql,
         key=theirs,
         day=day or NO_DAY,
@@ -56,10 +56,10 @@ def join_outcomes(
     sift = row_count(engine, f"({reported})") > _SIFT_FROM * size
     if settle := sift or engine.repeats(f"({reported})", "join_key") > 0:
         is_needed = f"join_key IN (SELECT {mine} FROM {rows.sql} AS r)" if sift else "TRUE"
-        reported = query("settled_outcomes", reported=f"({reported})", is_needed=is_needed)
+        reported = query("read/settled_outcomes", reported=f"({reported})", is_needed=is_needed)
     columns = [f"{'o' if name == 'known_on' else 'r'}.{name}" for name in (*carried, *rows.group_columns)]
     joined = query(
-        "join_outcomes",
+        "read/join_outcomes",
         rows=rows.sql,
         columns=", ".join(columns + ["CASE WHEN o.conflict THEN CAST(r.id AS VARCHAR) END AS conflict"] * settle),
         outcomes=f"({reported})",
@@ -78,7 +78,7 @@ def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> 
     )
     own, rows = rows.group_columns, rows.but(read=(*rows.read, people.table.read))
     joined = query(
-        "join_groups",
+        "read/join_groups",
         rows=rows.sql,
         columns=_columns_but(people.engine, rows, own),
         people=people.sql,
@@ -119,7 +119,7 @@ def _columns_but(engine: Engine, rows: Rows, replaced: Sequence[str]) -> str:
 
 def _without_conflicts(engine: Engine, rows: Rows, joined: str, cause: str, remedy: str) -> Rows:
     kept = engine.keep(joined)
-    found = first_row(engine, query("conflicts", rows=kept))
+    found = first_row(engine, query("read/conflicts", rows=kept))
     if found["row_count"]:
         message = f"{cause} for {found['row_count']:,} rows, such as id {found['example']}."
         raise Refused("conflicting_rows", message, remedy)

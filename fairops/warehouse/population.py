@@ -207,7 +207,7 @@ class Population:
         weight = columns.weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
         own_groups = [None] * len(scores.groups) if self.config.groups.lives_apart else scores.groups
         select = query(
-            "scored_rows",
+            "read/scored_rows",
             source=columns.sql,
             id=key,
             person=person,

@@ -23,7 +23,7 @@ def recorded_rows(engine: Engine, records: Sequence[Record], columns: Sequence[s
     """Rows of one or more nights. A protected column that a night did not record is missing there."""
     nights = [
         query(
-            "recorded_rows",
+            "read/recorded_rows",
             record=engine.parquet([record.path]),
             day=literal(record.day),
             groups=", ".join(
@@ -50,7 +50,7 @@ def with_chances(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
         chance = "CASE WHEN label IS NULL THEN 0 ELSE 1 END"
         return rows.but(select=f"SELECT r.*, {chance} AS chance FROM {rows.sql} AS r")
     joined = query(
-        "first_decisions",
+        "read/first_decisions",
         rows=rows.sql,
         records=records.sql,
         groups=", ".join(f"r.{name}" for name in rows.group_columns),
@@ -66,7 +66,7 @@ class Changes:
         self._published, self._again = engine.parquet([published]), engine.parquet([again])
         inputs = ["score", "person", "weight", *map(identifier, columns)]
         differ = " OR ".join(f"published.{name} IS DISTINCT FROM again.{name}" for name in inputs)
-        compared = query("changes", published=self._published, again=self._again, inputs_differ=differ)
+        compared = query("decide/changes", published=self._published, again=self._again, inputs_differ=differ)
         counted = "change <> 'withdrawn'" if keep_missing else "change IS NOT NULL"
         self.rows = engine.keep(f"SELECT * FROM ({compared}) AS c WHERE {counted}")
         tally = engine.query(f"SELECT change, count(*), min(id) FROM {self.rows} AS c GROUP BY change").rows()
@@ -78,13 +78,17 @@ class Changes:
 
     def extended_record(self, taken: Sequence[str]) -> str:
         return query(
-            "extended_record", published=self._published, again=self._again, changes=self.rows, taken=literals(taken)
+            "decide/extended_record",
+            published=self._published,
+            again=self._again,
+            changes=self.rows,
+            taken=literals(taken),
         )
 
 
 def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
     """Whether a batch with as many rows as a record has the same ids and scores."""
-    return not first_row(engine, query("unseen_rows", rows=rows.sql, record=engine.parquet([record])))["unseen"]
+    return not first_row(engine, query("decide/unseen_rows", rows=rows.sql, record=engine.parquet([record])))["unseen"]
 
 
 def _text(name: str) -> str:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from zoneinfo import ZoneInfo
 
-from fairops.airflow.local.client import Client, path_of
+from fairops.demo.airflow.client import Client, path_of
 
 # Its midnight is 10:00 of the day before in UTC, so a date taken in the wrong zone is a wrong date.
 ZONE = ZoneInfo("Pacific/Kiritimati")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from fairops.airflow.local.home import Home
+from fairops.demo.airflow.home import Home
 
 ROOT = Path(__file__).parents[2]
 

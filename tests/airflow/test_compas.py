@@ -3,9 +3,9 @@
 import polars as pl
 import pytest
 
-from fairops.airflow.local.client import Client
-from fairops.airflow.local.home import Home
-from fairops.airflow.local.processes import API_SERVER, running
+from fairops.demo.airflow.client import Client
+from fairops.demo.airflow.home import Home
+from fairops.demo.airflow.processes import API_SERVER, running
 from tests.airflow.support import ROOT
 from tests.support import shared
 

@@ -16,8 +16,8 @@ import polars as pl
 import pytest
 
 from fairops import Project
-from fairops.airflow.local.home import Home
-from fairops.airflow.local.processes import ALL_SERVERS, running
+from fairops.demo.airflow.home import Home
+from fairops.demo.airflow.processes import ALL_SERVERS, running
 from tests.airflow.live import DAG_FILE, PASSWORD, VAULT_SALT, ZONE, Airflow, chat_server
 from tests.airflow.support import processes_of
 from tests.support import Site, people

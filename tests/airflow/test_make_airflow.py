@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
-from fairops.airflow.local.processes import stop
+from fairops.demo.airflow.processes import stop
 from fairops.demo.folder import fresh
 from fairops.demo.lender import NIGHTS
 from tests.airflow.support import ROOT, addresses_of, processes_of

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from fairops import Refused, TryLater
-from fairops.jobs.arrival import require_batch
+from fairops.jobs.apply.arrival import require_batch
 from fairops.jobs.context import opened
+from fairops.jobs.fit.staged import fit_staged, stage_counts
 from fairops.jobs.proposal import promote_approved, propose
-from fairops.jobs.staged_fit import fit_staged, stage_counts
 from fairops.warehouse.sources.request import Window
 from tests.support import day, people
 

@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from fairops.airflow.local.client import Client
-from fairops.airflow.local.home import Home
-from fairops.airflow.local.processes import API_SERVER, running
+from fairops.demo.airflow.client import Client
+from fairops.demo.airflow.home import Home
+from fairops.demo.airflow.processes import API_SERVER, running
 from tests.engines.servers import PostgreSQL
 from tests.support import people
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts, Levels
-from fairops.core.derive import Derivation
+from fairops.core.fit.derive import Derivation
 from fairops.core.groups import Grouping
 from tests import oracle
 

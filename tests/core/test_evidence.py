@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fairops.core.evidence import evidence_for
+from fairops.core.fit.evidence import evidence_for
 from tests import oracle
 from tests.core.tables import Table
 

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairops.core.evidence import evidence_for
+from fairops.core.fit.evidence import evidence_for
 from fairops.errors import Refused
 from tests import oracle
 from tests.core.tables import Table, random_settings, random_table

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from fairops.airflow.local.home import free_port
+from fairops.demo.airflow.home import free_port
 from tests.support import unavailable
 
 PASSWORD = "hunter2"

@@ -8,7 +8,7 @@ from deltalake import DeltaTable, write_deltalake
 from pyiceberg.io import OutputFile
 
 from fairops import buckets
-from fairops.jobs import publish
+from fairops.jobs.apply import publish
 from fairops.warehouse.sources.iceberg import BucketFileIO
 from tests.engines.conftest import SPARK
 from tests.nights.test_crashes import race

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairops.core.binning import Resolution
-from fairops.jobs import publish
-from fairops.warehouse import counting
+from fairops.core.fit.binning import Resolution
+from fairops.jobs.apply import publish
+from fairops.warehouse.counts import for_fits
 from tests.engines.conftest import SPARK
 from tests.sources import test_tables as tables
 from tests.sources.lakehouse import add_delete_file, add_deletion_vector
@@ -150,9 +150,9 @@ def test_a_whole_cycle_gives_the_same_results(engines):
 
 
 def test_binned_counts_are_the_same_and_only_counts_come_back(engines, monkeypatch):
-    monkeypatch.setattr(counting, "EXACT_ROWS", 1000)
-    monkeypatch.setattr(counting, "_SAMPLE", 20_000)
-    monkeypatch.setattr(counting, "resolution_for", lambda rows, groups: Resolution(512, 50_000))
+    monkeypatch.setattr(for_fits, "EXACT_ROWS", 1000)
+    monkeypatch.setattr(for_fits, "_SAMPLE", 20_000)
+    monkeypatch.setattr(for_fits, "resolution_for", lambda rows, groups: Resolution(512, 50_000))
     frame = people(400_000).with_columns(
         score=(pl.col("score") / (1 - pl.col("score"))).log(), label=pl.col("label") == 1
     )

@@ -8,7 +8,7 @@ import polars as pl
 import psycopg
 import pytest
 
-from fairops.airflow.local.home import free_port
+from fairops.demo.airflow.home import free_port
 from fairops.warehouse.engines.postgres import Postgres
 from tests.engines.servers import PASSWORD, Pooler
 from tests.sources.support import FRAME, result

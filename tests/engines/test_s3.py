@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from fairops import Refused, TryLater
-from fairops.airflow.local.home import free_port
+from fairops.demo.airflow.home import free_port
 from fairops.store import log
 from fairops.store.bucket import Bucket
 from tests.engines.servers import PASSWORD

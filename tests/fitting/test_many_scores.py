@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import fairops
-from fairops.core.binning import Resolution, resolution_for
-from fairops.warehouse import counting
+from fairops.core.fit.binning import Resolution, resolution_for
+from fairops.warehouse.counts import for_fits
 from tests import oracle
 from tests.core.tables import Table
 
@@ -70,10 +70,10 @@ def odds_by_bands(table, predictor):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_bins_are_the_same_however_the_rows_are_ordered_and_counted(shape, monkeypatch):
     frame = pl.DataFrame(table_of(shape)._asdict())
-    monkeypatch.setattr(counting, "resolution_for", lambda rows, groups: Resolution(1024, 50_000))
+    monkeypatch.setattr(for_fits, "resolution_for", lambda rows, groups: Resolution(1024, 50_000))
     from_exact_counts = fitted(frame).describe()["counts_digest"]
     # Large tables are counted on a grid guessed from their first rows, which sorted rows mislead.
-    monkeypatch.setattr(counting, "EXACT_ROWS", 2_000)
+    monkeypatch.setattr(for_fits, "EXACT_ROWS", 2_000)
     for ordered in (frame, frame.sort("score"), frame.sort("group", "score", descending=True)):
         assert fitted(ordered).describe()["counts_digest"] == from_exact_counts
 

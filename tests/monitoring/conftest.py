@@ -6,7 +6,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Message
 
-from fairops.airflow.local.home import free_port
+from fairops.demo.airflow.home import free_port
 
 
 @pytest.fixture

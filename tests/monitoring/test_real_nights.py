@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairops.jobs import observe
 from fairops.jobs.context import opened
-from fairops.jobs.staged_fit import fit_staged, stage_counts
+from fairops.jobs.fit.staged import fit_staged, stage_counts
+from fairops.jobs.monitor import observe
 from fairops.warehouse.sources.request import Window
 from tests.monitoring.nights import alerts, checks, monitor, over_weeks, run_night
 from tests.support import day, people

@@ -5,7 +5,9 @@ import os
 import polars as pl
 import pytest
 
-from fairops.jobs import aggregate, audit, publish
+from fairops.jobs.apply import publish
+from fairops.jobs.audit import job as audit
+from fairops.jobs.fit import aggregate
 from fairops.warehouse.engines.duckdb import DuckDB
 from tests.support import day, people
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from fairops.jobs import apply
+from fairops.jobs.apply import job as apply
 from tests.sources.lakehouse import add_delete_file, add_deletion_vector, iceberg_table, require_feature
 from tests.sources.support import FRAME, NIGHT, result
 from tests.support import day, decisions, people, shared

@@ -7,7 +7,7 @@ from fairops.core.audit.rates import FRACTIONS, gaps_between, rates_of
 from fairops.core.audit.sample import ERROR, Basis, headcount, share_interval
 from fairops.core.counts import Floats
 from fairops.core.criteria import RATES, Rate
-from fairops.core.findings import Evidence, GroupEvidence
+from fairops.core.fit.version_evidence import Evidence, GroupEvidence
 from fairops.core.groups import Group
 from fairops.core.rates import share
 from fairops.values import Result

@@ -12,7 +12,7 @@ from fairops.config.settings import FitSettings
 from fairops.core.bounds import CONFIDENCE, Interval, around, kolmogorov_margin
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Counts, Floats, Levels
 from fairops.core.criteria import EQUALIZED, Rate
-from fairops.core.findings import Evidence, GroupEvidence
+from fairops.core.fit.version_evidence import Evidence, GroupEvidence
 from fairops.core.groups import Group
 from fairops.core.predictor import Predictor
 from fairops.core.rates import odds_at

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fairops.core.checks import Check
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats
+from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.groups import name_of
 from fairops.limits import LEAST_CELL

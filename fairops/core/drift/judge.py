@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fairops.core.checks import Check, Kind, Verdict, check_name, severity_of, subject_of
 from fairops.core.counts import Floats
 from fairops.core.criteria import Rate
+from fairops.core.drift.checks import Check, Kind, Verdict, check_name, severity_of, subject_of
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairops.core.checks import Check
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED
+from fairops.core.drift.checks import Check
 from fairops.core.drift.judge import Judge, Judgement, Measure
 from fairops.core.drift.shares import OF_OUTCOMES, Share
 from fairops.core.drift.unlabelled import NOBODY, largest_shift

@@ -4,8 +4,9 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fairops.core.checks import Check
+from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import LONGEST_WINDOW, Cohorts
+from fairops.core.drift.incidents import Incident
 from fairops.core.drift.judge import Judge, Rules
 from fairops.core.drift.labelled import coverage_checks, roc_checks, selective_coverage
 from fairops.core.drift.parity import parity_check
@@ -14,7 +15,6 @@ from fairops.core.drift.shares import Reference
 from fairops.core.drift.unlabelled import unlabelled_checks
 from fairops.core.drift.variation import Variation
 from fairops.core.drift.volume import volume_check
-from fairops.core.incidents import Incident
 
 _ACCEPTED_ONLY = "outcomes are seen for accepted people only, so TPR and FPR cannot be measured."
 _SELECTIVE = "who has an outcome depends on the score or the decision, so TPR and FPR cannot be measured."

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fairops.core.bounds import CONFIDENCE, Interval, gap_interval, share_intervals, whatever_is_missing
-from fairops.core.checks import Check, Verdict
 from fairops.core.counts import UNLABELLED, Floats
 from fairops.core.criteria import RATE_NAMES, Rate
+from fairops.core.drift.checks import Check, Verdict
 from fairops.core.drift.cohorts import decided_by_rate
 from fairops.core.drift.judge import Judge, Measure
 from fairops.core.drift.shares import OF_RATE

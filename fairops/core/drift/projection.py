@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fairops.core.checks import Check
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
+from fairops.core.drift.checks import Check
 from fairops.core.drift.judge import Judge
 from fairops.core.drift.shares import Share
 from fairops.limits import LEAST_CELL

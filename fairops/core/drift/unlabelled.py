@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairops.core.checks import GONE, Check
 from fairops.core.counts import Floats
+from fairops.core.drift.checks import GONE, Check
 from fairops.core.drift.cohorts import Baseline
 from fairops.core.drift.judge import Judge
 from fairops.core.drift.shares import ALL_GROUPS, OF_SCORES, Share

@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import median, stdev
 from typing import TYPE_CHECKING
 
-from fairops.core.checks import NEW_LEVEL_DAYS, Check, Verdict, check_name
+from fairops.core.drift.checks import NEW_LEVEL_DAYS, Check, Verdict, check_name
 from fairops.core.drift.judge import Judge, Measure
 
 if TYPE_CHECKING:

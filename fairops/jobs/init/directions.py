@@ -12,7 +12,7 @@ from fairops.sqltext import finite, literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
-from fairops.warehouse.counting import count
+from fairops.warehouse.counts.for_fits import count
 from fairops.warehouse.rows import Rows, as_groups
 
 _GOOD = (

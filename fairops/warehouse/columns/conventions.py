@@ -39,7 +39,7 @@ def read_by_file(engine: Engine, table: Table, rows: str, conventions: Conventio
     values = [f"v{index}" for index in range(len(readings))]
     found = engine.query(
         query(
-            "readings",
+            "read/readings",
             rows=rows,
             file=FILE,
             column=conventions.text,

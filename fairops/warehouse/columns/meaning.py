@@ -123,7 +123,7 @@ class Columns:
         if name in self._values:
             return self._values[name]
         column = self._answer_text(self._stored(name, "text", "whole", "float", "decimal", "boolean"))
-        found = self.engine.query(query("values", rows=self.sql, column=column, most=_MOST_ANSWERS))
+        found = self.engine.query(query("read/values", rows=self.sql, column=column, most=_MOST_ANSWERS))
         if len(found) == _MOST_ANSWERS:
             message = f"{self.source}: {name} has {_MOST_ANSWERS:,} values or more, where a few are expected."
             raise Refused("bad_label", message, "Name a column of decisions or outcomes, such as 1 and 0.")

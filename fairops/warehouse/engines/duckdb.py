@@ -120,7 +120,7 @@ class DuckDB:
             ends = f"SELECT CAST(min({column}) AS TEXT), CAST(max({column}) AS TEXT) FROM {rows} AS r"
             low, high = self.query(ends).row(0)
             if low and int(high) - int(low) < min(64 * size, _BITS_AT_ONCE, self._memory // 2):
-                return int(self.query(query("dense_repeats", rows=rows, column=column, low=low, high=high)).item())
+                return int(self.query(query("read/dense_repeats", rows=rows, column=column, low=low, high=high)).item())
         return self._repeats_by_hash(rows, column, size)
 
     def scratch(self, suffix: str) -> Path:

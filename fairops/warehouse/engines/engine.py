@@ -55,10 +55,10 @@ def offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tupl
     """How many rows there are, and where the first is, for an error message. None if there are none."""
     if not (count := row_count(engine, rows)):
         return None
-    first = first_row(engine, query("first_row", rows=rows))
+    first = first_row(engine, query("read/first_row", rows=rows))
     place = places[first["file"]]
     return count, f" (first: {place.describe(first['line'])})" if place else ""
 
 
 def repeats_by_counting(engine: Engine, rows: str, column: str) -> int:
-    return int(first_row(engine, query("repeats", rows=rows, column=column))["repeats"])
+    return int(first_row(engine, query("read/repeats", rows=rows, column=column))["repeats"])

@@ -103,7 +103,7 @@ class Postgres:
         self._run("SAVEPOINT unspoilt")  # rolling back to an earlier one would give up the lock
 
     def _sees_a_rewritten_table(self) -> bool:
-        return bool(self._fetch(query("postgres_rewritten")).item())
+        return bool(self._fetch(query("read/postgres_rewritten")).item())
 
     def _columns(self, rows: str) -> list[Column]:
         # One row of nulls tells the names and types, without the driver having to carry every type.
@@ -113,7 +113,7 @@ class Postgres:
         listed = self._fetch(f"SELECT json_object_keys(row_to_json(shape.*)) FROM {shape}").to_series().to_list()
         names = [name for name in listed if listed.count(name) == 1]
         types = ", ".join(f"pg_typeof(shape.{identifier(name)})" for name in names)
-        found = self._fetch(query("postgres_columns", types=types, shape=shape)).to_series()
+        found = self._fetch(query("read/postgres_columns", types=types, shape=shape)).to_series()
         # Any other type, such as an enum, can be read as text.
         return [Column.of(name, identifier(name), each, "text") for name, each in zip(names, found, strict=True)]
 

@@ -80,7 +80,7 @@ class Transcript:
         return kept
 
     def repeats(self, rows: str, column: str) -> int:
-        self._write(query("repeats", rows=rows, column=column))
+        self._write(query("read/repeats", rows=rows, column=column))
         return self.unrecorded.repeats(rows, column)
 
     def close(self) -> None:

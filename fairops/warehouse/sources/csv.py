@@ -210,7 +210,7 @@ def _copy_rows(
     cells = [f"c{index}" for index in range(len(layout.names))]
     nulls = (*_NULLS, "NULL") if layout.separator == "\t" else _NULLS  # as mysql --batch writes it
     rows = query(
-        "read_csv",
+        "read/read_csv",
         columns=", ".join(cells[position] for position in positions),
         path=literal(glob.escape(str(text))),
         separator=literal(layout.separator),

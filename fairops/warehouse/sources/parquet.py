@@ -16,7 +16,7 @@ _Element = tuple[str, int, str, bool]
 
 def read_schemas(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> list[Sequence[Column]]:
     """Return each file's columns, which go by their position: c0, c1, ..."""
-    rows = connection.sql(query("parquet_schemas", paths=literals(map(glob.escape, paths)))).fetchall()
+    rows = connection.sql(query("read/parquet_schemas", paths=literals(map(glob.escape, paths)))).fetchall()
     by_path = {path: _columns(tuple(row[1:] for row in own)) for path, own in groupby(rows, key=lambda row: row[0])}
     return [by_path[path] for path in paths]
 

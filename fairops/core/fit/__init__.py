@@ -1,0 +1,1 @@
+"""From counts to a predictor, and the evidence of what it does."""

@@ -1,0 +1,1 @@
+"""The exact optimum under a criterion and side constraints, by one linear program."""

@@ -1,0 +1,1 @@
+"""Apply: a date's batch into a published record and feed."""

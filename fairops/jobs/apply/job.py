@@ -1,0 +1,182 @@
+"""Apply: decide each date's batch with the version in force, and publish it."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+from fairops.errors import FairopsError, Refused, TryLater
+from fairops.jobs.apply.arrival import is_undated, wait_if_stale
+from fairops.jobs.apply.late_rows import log_late_rows
+from fairops.jobs.apply.publish import Moved, Night, Revision, publish
+from fairops.jobs.apply.shadow import against_live
+from fairops.jobs.context import Context
+from fairops.jobs.dates import one_or_range, scheduled
+from fairops.jobs.status import describe_late_rows
+from fairops.store.entries import Published
+from fairops.store.feed import feed_key, repair_feed
+from fairops.store.migration import migrate
+from fairops.store.state import State
+from fairops.store.tally import tally_of
+from fairops.store.version import Version
+from fairops.values import Result
+from fairops.warehouse.batch import Batch, read_batch
+
+_ATTEMPTS = 8
+_MOST_NIGHTS_SKIPPED = 7
+_LONGEST_LOOK = 3_000  # days
+
+
+@dataclass(frozen=True)
+class Options:
+    revise: bool = False
+    version: int | None = None
+    reason: str | None = None
+    by: str | None = None
+    shadow: int | None = None
+    confirm_date: bool = False
+    keep_missing: bool = False
+
+    def __post_init__(self) -> None:
+        if self.revise and not self.reason:
+            raise Refused("bad_arguments", "--revise changes issued decisions.", "Say why, with --reason TEXT.")
+        if self.revise and self.keep_missing:
+            message = "--revise replaces a night with what the source gives, and --keep-missing adds to it."
+            raise Refused("bad_arguments", message, "Give one of them.")
+        if self.version is not None and (self.shadow is not None or not self.revise):
+            raise Refused(
+                "bad_arguments",
+                "--version only goes with --revise. Nights are decided by the version in force.",
+                "Promote the version, or try it with --shadow V.",
+            )
+
+
+def apply(
+    context: Context, day: dt.date | None, first: dt.date | None, last: dt.date | None, options: Options
+) -> Result:
+    """A range is atomic date by date, and stops at the first date that cannot be published."""
+    first, last = one_or_range(day, first, last)
+    days = [day] if day else scheduled(context.config.batches.schedule, first, last)
+    if not days:
+        message = f"batches.schedule has no date from {first} to {last}."
+        raise Refused("bad_dates", message, "Widen the range, or name one date with --date.")
+    if len(days) > 1 and not (context.config.batch_date or context.config.batches_have_own_place):
+        raise Refused("bad_dates", "An undated source holds one batch.", "Use --date, or set scores.date.")
+    migrate(context.store)
+    batches: list[Result] = []
+    for each in days:
+        context.progress(f"Deciding {each}")
+        try:
+            batches.append(_apply_date(context, each, options))
+        except FairopsError as error:
+            if batches:
+                error.remedy += f" The {len(batches)} earlier dates of the range are done; go on from {each}."
+            raise
+    if options.shadow is not None:
+        return {"batches": batches, "late_rows": [], "notes": []}
+    context.progress("Looking for late rows")
+    notes = log_late_rows(context, days)
+    return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state()), "notes": notes}
+
+
+def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
+    for _ in range(_ATTEMPTS):
+        night = _night(context, day, options)
+        if not night.shadow:
+            repair_feed(context.store, day)
+        batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
+        _refuse_lost_dates(context, batch)
+        _refuse_unlikely_date(context, batch, night, options.confirm_date)
+        night.version.refuse_other_model(batch.models, batch.rows.name, "scores.model")
+        wait_if_stale(context, batch.rows, day, night.stream)
+        try:
+            entry, status = publish(context, night, batch)
+        except Moved:
+            continue
+        return _described(context, entry, night.version) | {"status": status}
+    raise TryLater("store_busy", f"Other jobs keep changing {day}.", "Run it again when they have finished.")
+
+
+def _night(context: Context, day: dt.date, options: Options) -> Night:
+    state = context.store.log.state()
+    if day < state.purged_before:
+        message = f"Rows before {state.purged_before} were purged, so {day} cannot be decided or compared."
+        raise Refused("purged", message, "Choose a later date.")
+    published = state.batches[options.shadow].get(day)
+    if options.version is not None and published is None:
+        raise Refused("not_published", f"{day} has no published batch to revise.", "Run it without --version.")
+    # Late rows join a night under the version that decided it.
+    chosen = (options.shadow, options.version, published.version if published else None)
+    number = next((number for number in chosen if number is not None), None)
+    version = context.store.own_version(_in_force(state, day) if number is None else number)
+    version.refuse_other_meaning(context.config)
+    revision = Revision(options.by, options.reason) if options.revise else None
+    if options.version is not None and options.version != (published and published.version):
+        state.refuse_rejected(version.version)
+        was_promoted = any(each.entry.version == version.version for each in state.promotions)
+        version.refuse_trivial(was_promoted, f"through `fairops promote {version.version} --allow-trivial` first")
+    earlier = [published] if options.shadow is not None else state.revisions(day)
+    number = 1 + max((entry.revision for entry in earlier if entry), default=0)
+    return Night(
+        day, version, published, options.shadow is not None, revision, number, len(state.erasures), options.keep_missing
+    )
+
+
+def _in_force(state: State, day: dt.date) -> int:
+    if promotion := state.in_force(day):
+        return promotion.version
+    raise Refused("no_version", f"No version is in force on {day}.", "Run `fairops fit`, then `fairops promote V`.")
+
+
+def _refuse_lost_dates(context: Context, batch: Batch) -> None:
+    """A source that told its nights apart by date, and no longer does, would put them all in tonight's batch."""
+    config, (source, *_) = context.config, batch.rows.read
+    if not (config.batch_date and is_undated(context, batch.rows)):
+        return
+    earlier = (entry.read[0] for entry in context.store.log.state().live.values() if entry.read)
+    if any(each.dated and each.source == source.source for each in earlier):
+        raise Refused(
+            "missing_column",
+            f"{batch.rows.name} has no column {config.batch_date!r} (scores.date), which it had on earlier nights.",
+            "Nothing was published. Restore the column. "
+            "If all its rows are now always one night's batch, set batches.date = false.",
+        )
+
+
+def _refuse_unlikely_date(context: Context, batch: Batch, night: Night, confirmed: bool) -> None:
+    """A night published ahead of its time holds up promotions, and hides the alerts of the nights before it."""
+    if night.published or confirmed or not is_undated(context, batch.rows):
+        return
+    schedule, today, state = context.config.batches.schedule, context.config.today(), context.store.log.state()
+    is_ahead = night.day > today and any(_scheduled_between(schedule, today, night.day))
+    last = max(state.live, default=None)
+    is_recent = night.day > today - dt.timedelta(_MOST_NIGHTS_SKIPPED)
+    skips = last and not is_recent and len(_scheduled_between(schedule, last, night.day)) > _MOST_NIGHTS_SKIPPED
+    if is_ahead or skips:
+        cause = "is in the future" if is_ahead else f"is long after the last published night, {last}"
+        raise Refused(
+            "bad_dates",
+            f"{night.day} {cause}, and the rows carry no date that confirms it.",
+            "Nothing was published. Check the date. If it is right, pass --confirm-date.",
+        )
+
+
+def _scheduled_between(schedule: str, after: dt.date, before: dt.date) -> list[dt.date]:
+    days = min((before - after).days - 1, _LONGEST_LOOK)
+    return scheduled(schedule, after + dt.timedelta(1), after + dt.timedelta(days)) if days > 0 else []
+
+
+def _described(context: Context, entry: Published, version: Version) -> Result:
+    files = context.store.files
+    facts = entry.model_dump(
+        mode="json",
+        include={"date", "version", "revision", "shadow", "rows", "changes", "read"},
+    )
+    return facts | {
+        **tally_of(context.store, entry).as_dict(),
+        "held": sum(entry.held.values()),
+        "held_by_reason": entry.held,
+        "decisions": None if entry.shadow else files.location(feed_key(entry.date)),
+        "record": files.location(entry.record.key),
+        "changed_ids": files.location(entry.changed_ids.key) if entry.changed_ids else None,
+        "observed_for": version.data.observed_for,
+        **({"against_live": against_live(context, entry)} if entry.shadow else {}),
+    }

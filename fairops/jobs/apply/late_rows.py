@@ -1,0 +1,85 @@
+"""Finding rows that reached the source after their date was published."""
+
+import datetime as dt
+from collections.abc import Sequence
+
+from fairops.errors import FairopsError, listed
+from fairops.jobs.context import Context
+from fairops.sqltext import literal, query
+from fairops.store.entries import LateRowsFound, Published
+from fairops.store.state import State
+from fairops.warehouse.engines.engine import first_row
+from fairops.warehouse.opening import open_columns
+from fairops.warehouse.rows import NO_DAY, in_window
+from fairops.warehouse.sources.request import NoRows, Window
+
+_BATCHES_LOOKED_AT = 7  # so that a night costs the same after a week as after a year
+_MOST_ROWS_ALWAYS_COMPARED = 100_000
+
+
+def log_late_rows(context: Context, applied: Sequence[dt.date]) -> list[str]:
+    """Log what has changed about the late rows of the batches before those just applied. Return any faults met."""
+    config, log = context.config, context.store.log
+    if not (config.batch_date or config.batches_have_own_place):
+        return []
+    faults = []
+    earlier = [entry for entry in log.state().kept() if entry.date < applied[0]][-_BATCHES_LOOKED_AT:]
+    found = dict.fromkeys(applied, 0)
+    changed = [entry for entry in earlier if _may_have_changed(context, entry)]
+    for entries in [[entry] for entry in changed] if config.batches_have_own_place else filter(None, [changed]):
+        try:
+            found |= _count_late_rows(context, entries)
+        except NoRows:
+            pass  # a source need not keep old batches
+        except FairopsError as error:  # tonight is published, so it must not fail for another date's rows
+            faults.append(
+                f"Late rows of {listed(entry.date for entry in entries)} may have been missed. {error.message}"
+            )
+    revisions = {entry.date: entry.revision for entry in earlier}
+
+    def entry_for(state: State) -> LateRowsFound | None:
+        news = {
+            day: rows
+            for day, rows in found.items()
+            if state.late_rows.get(day, 0) != rows and (not rows or state.live[day].revision == revisions[day])
+        }
+        return LateRowsFound(rows=news) if news else None
+
+    log.append(entry_for)
+    return faults
+
+
+def _may_have_changed(context: Context, entry: Published) -> bool:
+    """A source of files says so by its listing, without any of them being read."""
+    if entry.read and not (entry.read[0].dated or context.config.batches_have_own_place):
+        return False
+    request = context.population.batch_request(Window(entry.date, entry.date), night=entry.date)
+    try:
+        digest = context.engine.listing_digest(request)
+    except FairopsError as error:
+        return not isinstance(error, NoRows)
+    known = entry.read[0].listing_digest if entry.read else None
+    return digest is None or digest != known or entry.date in context.store.log.state().late_rows
+
+
+def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.date, int]:
+    config, engine, dates = context.config, context.engine, Window(entries[0].date, entries[-1].date)
+    request = context.population.batch_request(dates, night=dates.last)
+    columns = open_columns(engine, request)
+    own_place = literal(dates.last) if config.batches_have_own_place else NO_DAY
+    day = columns.day(config.batch_date) or own_place
+    dated = f"(SELECT {day} AS day, '' AS model FROM {columns.sql} AS r WHERE {in_window(day, dates)})"
+    sizes = {each: rows for each, _, rows in engine.query(query("count/days", rows=dated)).rows()}
+    late = dict.fromkeys((entry.date for entry in entries), 0)
+    for entry in entries:
+        # Fewer rows than were published can still be new ones, where the source keeps only what came last.
+        size, is_quick = (
+            sizes.get(entry.date, 0),
+            config.batches_have_own_place or entry.rows <= _MOST_ROWS_ALWAYS_COMPARED,
+        )
+        if size and (size != entry.rows or is_quick):
+            rows = context.population.night(entry.date, needs_groups=False)
+            ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
+            record = engine.parquet([str(context.store.path(entry.record))])
+            late[entry.date] = first_row(engine, query("decide/late_rows", rows=ids.sql, record=record))["late"]
+    return late

@@ -1,0 +1,1 @@
+"""Audit: a set of decisions into tables, and a folder for an auditor."""

@@ -1,0 +1,38 @@
+"""An audit's aside: what each criterion would have done for the same people."""
+
+from fairops.config.settings import FitSettings
+from fairops.core.audit.bands import SMALLEST_BAND, blurred
+from fairops.core.audit.sample import of_groups
+from fairops.core.counts import Counts
+from fairops.core.fit.comparison import criteria_and_frontier
+from fairops.core.groups import name_of
+from fairops.errors import Refused, listed
+from fairops.report.parts import foremost
+from fairops.values import Result
+
+_MOST_GROUPS_SOLVED = 30  # an audit would otherwise spend most of its time here
+
+
+def what_if(counts: Counts, settings: FitSettings) -> Result | None:
+    """The criteria on audited people, under the configured costs and tolerance. Fit to publish."""
+    has_curve = [
+        each.favorable.any() and each.unfavorable.any() and each.labelled.sum() >= SMALLEST_BAND
+        for each in counts.levels
+    ]
+    kept, groups = [index for index, has in enumerate(has_curve) if has], counts.grouping.groups
+    if len(kept) < 2:
+        return None
+    lacking = [name_of(group) for group, has in zip(groups, has_curve, strict=True) if not has]
+    notes = [f"Left out, with too few outcomes: {listed(lacking)}."] * bool(lacking)
+    if len(kept) > _MOST_GROUPS_SOLVED:
+        kept = foremost(kept, _MOST_GROUPS_SOLVED, lambda index: (counts.levels[index].labelled.sum(),))
+        notes.append(f"Only the {len(kept)} largest groups take part. `fairops compare --report` takes them all.")
+    plain = settings.model_dump(include={"criterion", "tolerance", "false_positive_cost", "false_negative_cost"})
+    fitted = of_groups(counts, [groups[index] for index in kept])
+    try:
+        found = criteria_and_frontier(fitted, FitSettings(**plain), seen_only=False)
+    except Refused:
+        return None  # the audit's own tables stand without it
+    for step in (s for rule in found["criteria"] for group in rule.get("groups", []) for s in group["steps"]):
+        step["threshold"] = blurred(step["threshold"])
+    return found | {"groups": fitted.grouping.groups, "notes": notes}

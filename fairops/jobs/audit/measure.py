@@ -1,0 +1,165 @@
+"""Measuring an audit's subject: its counts, and what they can bear."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from fairops.core.audit.bands import round_edges
+from fairops.core.audit.calibration import Scale
+from fairops.core.audit.coverage import state_of_labels
+from fairops.core.audit.promises import Period, promised_and_realized
+from fairops.core.audit.sample import UNKNOWN, Basis, Breakdown, Sample
+from fairops.core.counts import Counts, Levels
+from fairops.core.groups import Group, Grouping, fold
+from fairops.errors import Refused
+from fairops.jobs.audit.subject import Subject
+from fairops.jobs.context import Context
+from fairops.store.version import Version
+from fairops.values import Result
+from fairops.warehouse.counts.cells import MakeGrouping, summed
+from fairops.warehouse.counts.for_audits import Banding, Cells, count_cells, median_of
+from fairops.warehouse.counts.for_fits import count
+from fairops.warehouse.counts.independence import BY_LABEL_AND_DECISION, cluster_sums
+from fairops.warehouse.engines.transcript import Transcript
+
+
+@dataclass(frozen=True)
+class Measured:
+    cells: Cells
+    samples: list[Sample]  # for each of the cells' groups, unknown ones included
+    breakdowns: list[Breakdown]  # by each protected column, then by all of them
+    stated_breakdowns: list[Breakdown]  # the same, with missing values left out whatever groups.missing says
+    not_stated: Group  # what groups.missing is called in each column
+    basis: Basis
+    scale: Scale | None
+    median: float | None
+    binned: bool
+    withheld: Sequence[Sequence[str]]  # for each cell, the kinds of figure that are not to be shown
+    split_by_version: Sequence[int]  # the cells that may be shown so finely
+    split_by_month: Sequence[int]
+    left_out: float = 0.0  # people of very small cells, who are in no figure
+
+
+def measure(
+    context: Context, transcript: Transcript, subject: Subject, threshold: float | None, under: Grouping | None = None
+) -> Measured:
+    """`under` keeps the cells of an earlier measurement, also those that now have nobody."""
+    config, columns = context.config, context.config.scores.groups
+    grouping_of = partial(
+        Grouping.of, columns=columns, missing=UNKNOWN, merge=config.groups.merge, unknown=config.no_group_answers
+    )
+    with transcript.hiding_scores(but=threshold):
+        scores, banding, binned = _scores(context, subject, grouping_of) if subject.scored else (None, None, False)
+    cells = count_cells(
+        context.engine, subject.rows, subject.final, banding, (lambda _: under) if under else grouping_of
+    )
+    if cells.frame.is_empty():
+        raise Refused("no_rows", f"{subject.rows.name} has no rows to audit.", "Check the source, --from and --to.")
+    (sums,) = cluster_sums(context.engine, subject.rows, cells.grouping, BY_LABEL_AND_DECISION, subject.repeats > 0)
+    samples, stated = cells.samples(scores, sums), cells.grouping.groups
+    tables = [[column] for column in columns] + [columns] * (len(columns) > 1)
+    stated_breakdowns = [Breakdown.of(by, stated, samples) for by in tables]
+    not_stated = _names_for_missing(context, stated)
+    named = [{c: not_stated.get(c, value) if value == UNKNOWN else value for c, value in g.items()} for g in stated]
+    everyone = summed(cells.frame.drop_nulls("band"), "people", band=cells.bands, label_code=4)
+    return Measured(
+        cells,
+        samples,
+        stated_breakdowns if named == stated else [Breakdown.of(by, named, samples) for by in tables],
+        stated_breakdowns,
+        not_stated,
+        _basis(context, subject, cells, max(sample.design_effect for sample in samples)),
+        Scale(banding.edges, banding.sign, banding.probabilities, everyone) if banding else None,
+        banding.median.score if banding else None,
+        binned,
+        withheld=[() for _ in samples],
+        split_by_version=range(len(samples)),
+        split_by_month=range(len(samples)),
+    )
+
+
+def counts_of(context: Context, breakdown: Breakdown) -> Counts:
+    """A table's groups as the counts that a fit or a figure takes."""
+    scores = context.config.scores
+    grouping = Grouping(columns=breakdown.by, merge={}, groups=breakdown.groups, pooled=[])
+    levels = tuple(sample.levels for sample in breakdown.samples)
+    effects = tuple(sample.design_effect for sample in breakdown.samples)
+    return Counts(grouping, levels, scores.higher_is_better, bool(scores.prediction), effects)
+
+
+def promises(subject: Subject, measured: Measured) -> Result:
+    """Promised against realized rates, for each version and for each of its months."""
+    by_version, by_month = [], []
+    for version in subject.versions:
+        frame = _in_groups_of(version, measured, measured.split_by_version)
+        by_version.append(_period(frame, version, measured.basis))
+        monthly = _in_groups_of(version, measured, measured.split_by_month)
+        for (month,), part in sorted(monthly.partition_by("period", as_dict=True).items()):
+            by_month.append({"month": f"{month:%Y-%m}"} | _period(part, version, measured.basis))
+    return {"by_version": by_version, "by_month": by_month}
+
+
+def _names_for_missing(context: Context, groups: Sequence[Group]) -> Group:
+    """groups.missing may be merged into another value, or be one that people also stated."""
+    config, names = context.config, {}
+    for column in config.scores.groups if config.groups.missing else []:
+        merges = config.groups.merge.get(column, {})
+        into = (name for name, values in merges.items() if fold(config.groups.missing) in map(fold, values))
+        name = next(into, str(config.groups.missing))
+        names[column] = next((group[column] for group in groups if fold(group[column]) == fold(name)), name)
+    return names
+
+
+def _scores(
+    context: Context, subject: Subject, grouping_of: MakeGrouping
+) -> tuple[Counts | None, Banding | None, bool]:
+    counted = count(context.engine, subject.rows, grouping_of)
+    if not counted.rows:
+        return None, None, False
+    counts = counted.counts.oriented(context.config.scores.higher_is_better)
+    everyone = Levels.combined(counts.levels)
+    ends = counts.sign * everyone.best[0], counts.sign * everyone.worst[-1]
+    probabilities = not context.config.scores.prediction and all(0 <= end <= 1 for end in ends)
+    median = median_of(context.engine, subject.rows, everyone, counts.sign)
+    return counts, Banding(counts.sign, round_edges(everyone), median, probabilities), counted.binned
+
+
+def _basis(context: Context, subject: Subject, cells: Cells, effect: float) -> Basis:
+    people, labelled = cells.by_stratum()
+    labels = state_of_labels(people / effect, labelled / effect, context.config.seen_only)
+    # A cut-off or a shadow accepts some people who were declined in fact, and whose outcome nobody saw.
+    return Basis(labels, accepted_are_seen=labels == "accepted_only" and subject.kind in ("published", "column"))
+
+
+def _in_groups_of(version: Version, measured: Measured, shown: Sequence[int]) -> pl.DataFrame:
+    """Return the version's part of the cells under its own groups. One with a cell that is not shown has none."""
+    cells, frame = measured.cells, measured.cells.frame.filter(version=version.version)
+    known = [{column: value for column, value in g.items() if value != UNKNOWN} for g in cells.grouping.groups]
+    places = {index: version.predictor.grouping.find(group) for index, group in enumerate(known)}
+    incomplete = {places[cell] for cell in set(frame["group"]).difference(shown)}
+    places = {cell: None if place in incomplete else place for cell, place in places.items()}
+    effects = {cell: sample.design_effect for cell, sample in enumerate(measured.samples)}
+    return frame.with_columns(
+        group=pl.col("group").replace_strict(places, return_dtype=pl.Int64),
+        design_effect=pl.col("group").replace_strict(effects, return_dtype=pl.Float64),
+    )
+
+
+def _period(frame: pl.DataFrame, version: Version, basis: Basis) -> Result:
+    groups, placed = version.predictor.grouping.groups, frame.drop_nulls("group")
+    effects = dict(placed.group_by("group").agg(pl.col("design_effect").max()).rows())
+    period = Period(
+        summed(placed, "people", group=len(groups), label_code=4, decision_code=3),
+        summed(placed, "expected", group=len(groups)),
+        summed(placed, "by_chance", group=len(groups)),
+        np.array([effects.get(group, 1.0) for group in range(len(groups))]),
+    )
+    return {
+        "version": version.version,
+        "criterion": version.settings.criterion,
+        "first_date": str(frame["first_day"].min()),
+        "last_date": str(frame["last_day"].max()),
+    } | promised_and_realized(period, groups, version.evidence, basis)

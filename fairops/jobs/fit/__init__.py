@@ -1,0 +1,1 @@
+"""Fit: a scored population into counts, and counts into a stored version."""

@@ -1,0 +1,39 @@
+"""What a version gives monitoring: its baseline, and how its own nights varied."""
+
+from collections.abc import Sequence
+
+from fairops.core.drift.cohorts import Baseline, acceptance_by_band, version_baseline
+from fairops.core.drift.history import History, held_shares
+from fairops.core.drift.shares import Reference
+from fairops.core.drift.volume import HISTORY
+from fairops.jobs.fit.aggregate import Aggregate, CountedNights
+from fairops.store.version import Version
+
+
+def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[float]) -> Baseline:
+    rows, left_out = version.data.rows or 1, version.data.left_out
+    unusable = left_out.get("unusable_score", 0)
+    held = unusable + left_out.get("missing_group", 0)
+    if not held_by_group:
+        # Format 1 does not say whose scores were unusable, so they may all have been any one group's.
+        everyone = sum(group.people for group in version.evidence.groups)
+        sizes = [rows * group.people / everyone for group in version.evidence.groups]
+        held_by_group = [unusable / max(unusable + size, 1e-300) for size in sizes]
+    return version_baseline(
+        version.version,
+        fitted.counts,
+        version.predictor,
+        version.evidence,
+        version.settings,
+        held / (held + rows),
+        held_by_group,
+        fitted.seen_only,
+    )
+
+
+def history_of(version: Version, fitted: Aggregate, nights: CountedNights) -> History:
+    """Return the fit's nights as they would have been had the version decided them."""
+    reference = Reference(baseline_of(version, fitted, held_shares(nights.cohorts).tolist()))
+    acceptance = acceptance_by_band(fitted.counts, version.predictor, reference.baseline.edges)
+    sizes = dict(list(nights.rows_by_day.items())[-HISTORY:])
+    return History.of(nights.cohorts, reference.shares_under_rule(nights.cohorts, acceptance), sizes)

@@ -1,0 +1,91 @@
+"""What a reader of a version must be told, in plain sentences."""
+
+from collections.abc import Iterator
+
+from fairops.core.criteria import EQUALIZED, RATE_NAMES
+from fairops.core.fit.derive import Derivation
+from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
+from fairops.core.groups import name_of
+from fairops.errors import listed
+from fairops.store.version import Provenance
+
+_LOOSE_BOUND = 0.1
+_LEFT_OUT = {
+    "unusable_score": "have a score that is missing, NaN or infinite",
+    "missing_group": "lack a protected value",
+    "immature": "are too recent for their outcomes to be final",
+    "undated": "have no date",
+    "later_decision": "are not the person's first decision",
+}
+
+
+def notes_on(fit: Derivation, evidence: Evidence, data: Provenance) -> list[str]:
+    return [*_on_the_rule(fit, evidence), *_on_the_groups(fit), *_on_the_data(fit, evidence, data)]
+
+
+def _on_the_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
+    limit = evidence.limited_by
+    if evidence.trivial:
+        cause = f"{name_of(limit.group)} forces it" if limit else "the costs and constraints make that best"
+        yield f"This rule {TRIVIAL_WORDS[evidence.trivial]}: {cause}. Promoting it needs --allow-trivial."
+    elif limit and limit.cost > 0:
+        yield (
+            f"{name_of(limit.group)} limits the result: parity with it costs the other groups "
+            f"a loss of {limit.cost:.2g} per person."
+        )
+    if evidence.trivial and fit.settings.group_blind and EQUALIZED[fit.settings.criterion]:
+        yield "One shared rule seldom meets a criterion. For the best single threshold, add --criterion max_profit."
+    flipped = [
+        name_of(rule.group) for rule in fit.predictor.rules if rule.steps and rule.steps[0].probability < rule.otherwise
+    ]
+    if flipped:
+        yield f"The worse prediction gets the better odds for: {listed(flipped)}."
+    for kind in EQUALIZED[fit.settings.criterion]:
+        bound = evidence.gap_bounds[kind] or 0.0
+        if bound > fit.settings.tolerance + _LOOSE_BOUND:
+            spans = {name_of(g.group): g.intervals[kind][1] - g.intervals[kind][0] for g in evidence.groups}
+            yield (
+                f"On new people the {RATE_NAMES[kind]} gap may be as large as {bound:.2f}. "
+                f"The group with the least evidence is {max(spans, key=lambda name: spans[name])}."
+            )
+
+
+def _on_the_groups(fit: Derivation) -> Iterator[str]:
+    grouping = fit.counts.grouping
+    for column, merges in grouping.merge.items():
+        for name, values in merges.items():
+            yield f"In {column}, {listed(values)} are merged as {name}. Parity holds for them together only."
+    if grouping.pooled:
+        yield (
+            f"{len(grouping.pooled)} small groups are pooled: {listed(map(name_of, grouping.pooled))}. "
+            "Parity holds for them together only."
+        )
+
+
+def _on_the_data(fit: Derivation, evidence: Evidence, data: Provenance) -> Iterator[str]:
+    for reason, rows in data.left_out.items():
+        yield f"Left out: {rows:,} rows {_LEFT_OUT[reason]}."
+    people = sum(group.people for group in evidence.groups)
+    if data.observed_for == "accepted":
+        spoken_for = sum(group.people * group.spoken_for for group in evidence.groups) / people
+        yield (
+            f"Outcomes are seen for accepted people only. TPR, FPR and loss speak for the {spoken_for:.1%} of people "
+            "at scores that had a chance of acceptance, reweighted by that chance"
+            + ("" if spoken_for == 1 else "; among all people, the TPR and FPR gaps are unknown")
+            + ". Bounds are approximate. Worse scores are not accepted"
+            + (", except to explore." if fit.settings.explore_share else ".")
+        )
+    elif unlabelled := sum(group.people * (1 - group.label_coverage) for group in evidence.groups):
+        yield f"{unlabelled:,.0f} people have no label. They count towards no rate."
+    if fit.counts.ungrouped:
+        yield f"{fit.counts.ungrouped.people.sum():,.0f} people are in no group. They count towards loss and selection."
+    if fit.counts.design_effects:
+        independent = sum(group.people / fit.counts.design_effect(i) for i, group in enumerate(evidence.groups))
+        yield f"With weights and repeats they count as {independent:,.0f} independent people, which the bounds use."
+    if data.maturity_unknown:
+        yield "Rows have no date, so all their outcomes are taken as final."
+    if data.epsilon:
+        yield (
+            f"Private fit, epsilon = {data.epsilon:g} for each row. All figures come from noisy counts, "
+            "so parity and bounds are approximate. Rows in undeclared groups are left out."
+        )

@@ -1,0 +1,55 @@
+"""A fit in two steps, which may run on different machines and share only the store."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fairops.config.load import overridden
+from fairops.config.settings import FitSettings
+from fairops.errors import Refused
+from fairops.jobs.context import Context
+from fairops.jobs.fit.aggregate import CountedNights, aggregate, stash, unstash
+from fairops.jobs.fit.job import fit_counts
+from fairops.store.entries import Stored
+from fairops.store.files import RESTRICTED, unique
+from fairops.store.monitoring import cohorts_table, read_cohorts
+from fairops.store.version import Meaning
+from fairops.values import Result, digest_of
+from fairops.warehouse.sources.request import Window
+
+_START_AGAIN = "Run the fit again from its aggregate step."
+
+
+def stage_counts(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
+    """Returns a reference for `fit_staged`, which describes nobody."""
+    settings = overridden(context.config.fit, flags)
+    counted, nights = aggregate(context, settings, window, as_of, by_night=True), None
+    if counted.nights:
+        # Beside monitoring's counts, where a purge removes whatever no entry names.
+        table = cohorts_table(counted.nights.cohorts, counted.nights.rows_by_day)
+        nights = context.store.keep_bytes(f"{RESTRICTED}/monitor/fit-{unique()}.parquet", table).key
+    return {"counts": stash(context, counted).as_dict(), "nights": nights, "counted_under": _terms(context, settings)}
+
+
+def fit_staged(context: Context, reference: Result, flags: Mapping[str, Any]) -> Result:
+    settings, stored = overridden(context.config.fit, flags), Stored.model_validate(reference["counts"])
+    if _terms(context, settings) != reference["counted_under"]:
+        raise Refused("config_changed", "The configuration changed after the counts were made.", _START_AGAIN)
+    if context.store.files.fetch(stored.key) is None:
+        raise Refused("counts_gone", f"{stored.key} is no longer in the store.", _START_AGAIN)
+    counted, nights = unstash(context, stored), reference.get("nights")
+    # It is gone after a purge, or if this step has run before.
+    if nights and (path := context.store.files.fetch(nights)):
+        counted = replace(counted, nights=CountedNights(*read_cohorts(path)))
+    result = fit_counts(context, counted, settings, stashed=stored)
+    if nights:
+        context.store.files.delete(nights)
+    # Exact counts describe people, so a copy that no version needs must not stay.
+    if context.store.log.state().fitted(result["version"]).counts != stored:
+        context.store.files.delete(stored.key)
+    return result
+
+
+def _terms(context: Context, settings: FitSettings) -> str:
+    return digest_of(settings.as_dict(), Meaning.of(context.config).as_dict())

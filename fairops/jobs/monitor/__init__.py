@@ -1,0 +1,1 @@
+"""Monitor: published nights into checks, incidents and messages."""

@@ -1,0 +1,133 @@
+"""A version, for whoever must approve it."""
+
+from collections.abc import Iterator
+
+from fairops.core.counts import Counts
+from fairops.core.criteria import EQUALIZED, RATES
+from fairops.core.fit.version_evidence import TRIVIAL_WORDS
+from fairops.core.groups import key_of
+from fairops.core.predictor import Predictor
+from fairops.report import words
+from fairops.report.cells import STRIP_CAPTION, rate_cell, rule_cell
+from fairops.report.figures import ROC_CAPTION, Groups
+from fairops.report.pages.comparison import criteria_section
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
+from fairops.values import Result
+
+
+def version_page(version: Result, predictor: Predictor, counts: Counts, comparison: Result) -> str:
+    """`version` is what `fairops show` prints, with `in_force` and perhaps `change` from the version in force."""
+    groups, data = Groups(counts), version["data"]
+    people = words.people(sum(group["people"] for group in version["groups"]))
+    dates = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
+    subtitle = f"Fitted on {people} people from {data['source']}{dates}."
+    charts = [
+        groups.odds("Probability against score", {key_of(rule.group): rule for rule in predictor.rules}),
+        groups.roc("ROC curves and operating points", version["groups"]),
+        *groups.by_score(outcomes=True),
+    ]
+
+    def page(most: int) -> Page:
+        figures = Figures(ROC_CAPTION, charts, groups.legend, "small")
+        rule: list[Block] = [figures, _gaps(version), _rates(version, predictor, groups, most)]
+        sections = [Section("The rule", [*rule, *groups.roc_panels(version["groups"], most)])]
+        sections += [_change(version["change"], most)] if version["change"] else []
+        sections.append(criteria_section(comparison, groups, most))
+        title = f"{version['name']}: version {version['version']}"
+        return Page(title, subtitle, list(_findings(version)), sections, version["notes"])
+
+    return rendered(page)
+
+
+def _findings(version: Result) -> Iterator[Result]:
+    settings, in_force = version["settings"], version["in_force"]
+    blind = ", with one rule for everyone" if settings["group_blind"] else ""
+    now = {None: "No version is", version["version"]: "It is"}.get(in_force, f"Version {in_force} is")
+    yield finding(
+        "info",
+        f"{words.RULE_WORDS[settings['criterion']]} at tolerance {settings['tolerance']:g}{blind}. {now} in force.",
+    )
+    if version["trivial"]:
+        yield finding("attention", f"This rule {TRIVIAL_WORDS[version['trivial']]}.")
+    if version["data"]["observed_for"] == "accepted":
+        yield finding(
+            "unmeasured",
+            "Outcomes are seen for accepted people only. TPR and FPR here speak for the scores that had a chance "
+            "of acceptance; for all people they cannot be measured.",
+        )
+    yield finding(
+        "info",
+        f"It selects {words.percent(version['selection_rate'])} and loses {version['expected_loss']:.4g} per person, "
+        f"against {version['single_threshold_loss']:.4g} for the best single threshold. "
+        f"Chance decides for {words.percent(version['randomized_share'])}.",
+    )
+    for rate in EQUALIZED[settings["criterion"]] or ("tpr", "fpr"):
+        yield finding(
+            "info",
+            f"The {words.RATE_WORDS[rate]} gap is {words.points(version['gaps'][rate])} on this data. "
+            f"Its {version['confidence']:.0%} bound for new people is {words.points(version['gap_bounds'][rate])}.",
+        )
+    if (ratio := version["impact_ratio"]) is not None and ratio < 0.8 - 1e-9:
+        yield finding("attention", f"The lowest selection rate is {words.ratio(ratio)} of the highest: under 4/5.")
+    if change := version["change"]:
+        yield finding(
+            "info",
+            f"Against version {change['before']}, about {change['gain']:,.0f} of these people gain acceptance "
+            f"and {change['lose']:,.0f} lose it.",
+        )
+
+
+def _rates(version: Result, predictor: Predictor, groups: Groups, most: int) -> Table:
+    shown = foremost([*zip(version["groups"], predictor.rules, strict=True)], most, lambda pair: (pair[0]["people"],))
+    rows: list[list[Cell | str]] = [
+        [
+            words.name(group["group"]),
+            Cell(words.people(group["people"]), f"{words.percent(group['label_coverage'])} labelled"),
+            rule_cell(rule, groups.score_axis, groups.counts.sign),
+            *(_rate(group, rate) for rate in RATES),
+            words.percent(group["randomized_share"]),
+            words.decimal(group["auc"]),
+        ]
+        for group, rule in shown
+    ]
+    headers = [
+        "Group",
+        "People",
+        "Rule",
+        *(words.capital(words.RATE_WORDS[rate]) for rate in RATES),
+        "By chance",
+        "AUC",
+    ]
+    caption = f"Rates with their intervals, and the change from the best single threshold. {STRIP_CAPTION}"
+    return Table(caption, headers, rows, len(version["groups"]) - len(shown))
+
+
+def _rate(group: Result, rate: str) -> Cell:
+    change = 100 * group["change_from_single_threshold"].get(rate, 0.0)
+    return rate_cell(group[rate], group["intervals"].get(rate), f"{change:+.1f} points")
+
+
+def _gaps(version: Result) -> Table:
+    gaps = {
+        "On this data": version["gaps"],
+        "Held out, which errs high": version["held_out"] and version["held_out"]["gaps"],
+        f"{version['confidence']:.0%} bound for new people": version["gap_bounds"],
+    }
+    rows = [[label, *(words.points(each[rate]) for rate in RATES)] for label, each in gaps.items() if each]
+    headers = ["Gap", *(words.capital(words.RATE_WORDS[rate]) for rate in RATES)]
+    return Table("Parity on the fit's own data is not evidence. The bound is.", headers, rows)
+
+
+def _change(change: Result, most: int) -> Section:
+    shown = foremost(change["groups"], most, lambda group: (group["people"],))
+    rows = [
+        [words.name(group["group"]), *(words.decimal(group[key], ",.0f") for key in ("people", "gain", "lose"))]
+        + [
+            " → ".join(words.percent(group[side][rate]) for side in ("before", "after")) if group["before"] else ""
+            for rate in RATES
+        ]
+        for group in shown
+    ]
+    headers = ["Group", "People", "Gain", "Lose", *(words.capital(words.RATE_WORDS[rate]) for rate in RATES)]
+    table = Table("Among the people that this version was fitted on.", headers, rows, len(change["groups"]) - len(rows))
+    return Section(f"Against version {change['before']}, which is in force", [table])

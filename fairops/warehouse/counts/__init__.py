@@ -1,0 +1,1 @@
+"""Rows into the counts that fits, monitoring and audits need."""

@@ -1,0 +1,65 @@
+"""The sums from which core/independence.py tells how many counted people are one independent person."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairops.core.counts import Floats
+from fairops.core.groups import Grouping
+from fairops.sqltext import query
+from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.rows import Rows
+
+
+@dataclass(frozen=True)
+class Partition:
+    sql: str  # a row's cell, from 0
+    count: int
+
+
+ONE_CELL = Partition("0", 1)
+BY_LABEL = Partition("coalesce(label, 2)", 3)
+BY_LABEL_AND_DECISION = Partition("coalesce(label, 2) * 3 + coalesce(decision, 2)", 9)
+
+
+def cluster_sums(
+    engine: Engine,
+    rows: Rows,
+    grouping: Grouping,
+    cells: Partition,
+    recurring: bool,
+    windows: Sequence[str] = ("TRUE",),
+) -> Floats:
+    """Return sums by window (each an SQL condition), group and cell. They are zero where every row is independent."""
+    found = np.zeros((len(windows), len(grouping.groups), cells.count, 2))
+    if not (recurring or (rows.weighted and not rows.weights_are_counts)):
+        return found
+    whole_person = f"OVER (PARTITION BY {rows.groups}, person)" if recurring and cells.count > 1 else None
+    heaviest = f"max(heaviest) {whole_person}" if whole_person else "heaviest"
+    parts, totals, sums = [], [], []
+    for n, window in enumerate(windows):
+        own = f"CASE WHEN {window} THEN weight ELSE 0 END"
+        parts.append(f"sum({own}) AS w{n}, sum({own} * {'1' if rows.weights_are_counts else 'weight'}) AS alone{n}")
+        total = f"sum(w{n}) {whole_person}" if whole_person else f"w{n}"
+        # A row of counts is that many people, and each of them is scored as often as the row recurs.
+        totals.append(f"{total} / nullif({heaviest}, 0) AS t{n}" if rows.weights_are_counts else f"{total} AS t{n}")
+        clustered = f"CASE WHEN person IS NULL THEN alone{n} ELSE w{n} * t{n} END"
+        sums.append(f"sum(w{n}) AS w{n}, coalesce(sum({clustered}), 0) AS s{n}")
+    result = engine.query(
+        query(
+            "count/independence",
+            rows=rows.sql,
+            groups=rows.groups,
+            person="person" if recurring else "CAST(NULL AS INTEGER)",
+            cell=cells.sql,
+            parts=", ".join(parts),
+            totals=", ".join(totals),
+            sums=", ".join(sums),
+        )
+    )
+    for row in result.iter_rows():
+        cell, *values = row[rows.group_count :]
+        if (group := grouping.index_of(row[: rows.group_count])) is not None:
+            found[:, group, cell] += np.reshape(np.array(values, dtype=float), (-1, 2))
+    return found
