@@ -20,14 +20,14 @@ from fairops.core.counts import Counts, Levels
 from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS, Cohorts, acceptance_by_band, version_baseline
 from fairops.core.drift.history import History
 from fairops.core.drift.incidents import Incident, advance
-from fairops.core.drift.judge import Rules
+from fairops.core.drift.judge import CheckSettings
 from fairops.core.drift.night import Observed, Stream, checks_of, fresh_nights, open_checks
 from fairops.core.drift.shares import Reference
 from fairops.core.drift.volume import HISTORY
+from fairops.core.expected import compute_probabilities
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.evidence import evidence_for
 from fairops.core.groups import Grouping
-from fairops.core.rates import odds_at
 
 SCORES = np.linspace(-6, 6, 1201)
 SIZES = (200, 2_000, 20_000, 1_000_000)
@@ -47,7 +47,7 @@ class Project:
         held = [0.0] * len(total)
         self.baseline = version_baseline(1, fit.counts, fit.predictor, evidence_for(fit), fit.settings, 0, held, False)
         self.reference = Reference(self.baseline)
-        self.odds = np.array([odds_at(rule, SCORES, 1.0) for rule in fit.predictor.rules])
+        self.odds = np.array([compute_probabilities(rule, SCORES, 1.0) for rule in fit.predictor.rules])
         self.bands = np.eye(len(self.baseline.edges) + 1)[np.searchsorted(self.baseline.edges, SCORES, side="right")].T
         self.history, self.learned = History(None, {}, held), None
         if dated:
@@ -69,9 +69,9 @@ class Project:
             Cohorts.of_nights(self.nights[: -LONGEST_WINDOW - 1 : -1]), self.reference, self.learned[1], [], ""
         )
         known = list(self.incidents.values())
-        rules = Rules(
+        rules = CheckSettings(
             min_change=MonitorSettings().min_change,
-            seen_only=False,
+            accepted_only=False,
             labels_were_arriving=True,
             open=open_checks(night.day, known),
             fresh=fresh_nights(night.day, days, known),

@@ -9,7 +9,7 @@ import pytest
 
 from fairops import Project, Refused
 from fairops.config.load import load
-from fairops.demo.folder import existing, fresh
+from fairops.demo.project_folder import existing, fresh
 from fairops.demo.story import run_demo
 from tests.airflow.support import processes_of
 from tests.support import day

@@ -13,7 +13,7 @@ import typer.main
 
 from fairops.cli.app import app, exit_status
 from fairops.config.settings import Config, Source
-from fairops.core.drift.checks import Kind
+from fairops.core.drift.checks import CheckKind
 from tests.monitoring.nights import DRIFT, run_night
 from tests.support import people
 
@@ -51,7 +51,7 @@ def test_every_setting_is_documented_in_its_section():
 
 
 def test_every_check_is_documented():
-    assert [kind for kind in get_args(Kind) if f"| `{kind}` |" not in page("monitoring.md")] == []
+    assert [kind for kind in get_args(CheckKind) if f"| `{kind}` |" not in page("monitoring.md")] == []
 
 
 @pytest.mark.parametrize(

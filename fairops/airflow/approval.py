@@ -8,6 +8,7 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from fairops.airflow.deployment import Deployment
 from fairops.values import Result
+from fairops.wording import format_percent
 
 APPROVE, REJECT = "Approve", "Reject"
 
@@ -57,7 +58,7 @@ def _evidence(version: Result, proposal: Result) -> str:
         f"Criterion: {version['settings']['criterion']}, tolerance {version['settings']['tolerance']:g}",
         f"Loss per person: {version['expected_loss']:.6g} (one threshold: {version['single_threshold_loss']:.6g})",
         *(f"Gap in {rate}: {gap:.4f}" for rate, gap in version["gaps"].items() if gap is not None),
-        f"Decided by a coin: {version['randomized_share']:.1%}",
+        f"Decided by a coin: {format_percent(version['randomized_share'])}",
         *version["notes"],
         f"Report: {proposal['report']}",
     ]

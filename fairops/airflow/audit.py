@@ -4,7 +4,7 @@ import datetime as dt
 
 from airflow.sdk import DAG, task
 
-from fairops.airflow.dates import asked_date, business_date
+from fairops.airflow.business_date import asked_date, business_date
 from fairops.airflow.deployment import Deployment, date_param, days_before, log, this_run
 from fairops.values import Result
 
@@ -28,7 +28,7 @@ def audit_dag(project: Deployment) -> DAG:
 
 def _audit(project: Deployment) -> Result:
     from fairops.jobs.audit.job import audit
-    from fairops.jobs.audit.subject import Asked
+    from fairops.jobs.audit.subject import AuditRequest
     from fairops.warehouse.sources.request import Window
 
     run, one_day = this_run(), dt.timedelta(days=1)
@@ -38,6 +38,6 @@ def _audit(project: Deployment) -> Result:
         if project.decides or context.config.scores.date:  # otherwise rows have no date, and all are audited
             last = last or day - one_day
             first = first or days_before(last + one_day, project.options.audit_days)
-        report = audit(context, Asked(Window(first, last), day))["report"]
+        report = audit(context, AuditRequest(Window(first, last), day))["report"]
     log.info("Report: %s", report)
     return {"first": first and str(first), "last": last and str(last), "report": report}

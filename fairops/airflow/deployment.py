@@ -14,7 +14,7 @@ from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.types import DagRunProtocol
 
 from fairops.airflow.connections import variables_from
-from fairops.airflow.options import Options
+from fairops.airflow.options import DagOptions
 from fairops.config.settings import Config
 from fairops.errors import Refused
 from fairops.values import digest_of
@@ -30,7 +30,7 @@ log = logging.getLogger("airflow.task.fairops")
 class Deployment:
     path: Path
     config: Config  # as it was when the DAG file was parsed
-    options: Options
+    options: DagOptions
 
     @property
     def name(self) -> str:

@@ -13,7 +13,7 @@ from fairops.airflow.deployment import Deployment, identifier
 from fairops.airflow.fit import fit_dag
 from fairops.airflow.monitor import monitor_dag
 from fairops.airflow.nightly import nightly_dag
-from fairops.airflow.options import Options
+from fairops.airflow.options import DagOptions
 from fairops.config.load import load, validated
 from fairops.errors import Refused
 from fairops.values import digest_of
@@ -40,9 +40,9 @@ def dags_of_all(patterns: str, **options: Any) -> dict[str, DAG]:
     return dags
 
 
-def _checked(options: dict[str, Any]) -> Options:
+def _checked(options: dict[str, Any]) -> DagOptions:
     try:
-        return validated(Options, options, where="DAG option ")
+        return validated(DagOptions, options, where="DAG option ")
     except Refused as refusal:
         raise Refused("bad_arguments", refusal.message, "Correct the DAG file. docs/airflow.md lists them.") from None
 
@@ -66,7 +66,7 @@ def _dags(project: Deployment) -> dict[str, DAG]:
     return {dag.dag_id: dag for dag in (build(project) for build in builders)}
 
 
-def _broken(path: Path, refusal: Refused, options: Options) -> dict[str, DAG]:
+def _broken(path: Path, refusal: Refused, options: DagOptions) -> dict[str, DAG]:
     """Raising would take every other project's DAGs away too. This one goes red each hour in their place."""
     problem = f"{path}: {refusal}"
     with DAG(

@@ -6,7 +6,7 @@ from airflow.sdk import DAG, Param, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from fairops.airflow.approval import ask_approval
-from fairops.airflow.dates import asked_date, business_date
+from fairops.airflow.business_date import asked_date, business_date
 from fairops.airflow.deployment import Deployment, date_param, days_before, log, this_run
 from fairops.values import Result
 

@@ -5,10 +5,11 @@ from typing import Any
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from fairops.airflow.dates import announced_dates, business_date
+from fairops.airflow.business_date import announced_dates, business_date
 from fairops.airflow.deployment import Deployment, date_param, log, this_run
-from fairops.errors import FairopsError, TryLater, printable
+from fairops.errors import FairopsError, TryLater
 from fairops.values import Result
+from fairops.wording import make_printable
 
 
 def monitor_dag(project: Deployment) -> DAG:
@@ -24,7 +25,7 @@ def monitor_dag(project: Deployment) -> DAG:
         def no_open_alert(checked: Any) -> None:
             if checked["alert"]:
                 told = "\n".join(checked["messages"]) or f"A check of {checked['dates'][-1]} alerted."
-                raise AirflowFailException(printable(told))
+                raise AirflowFailException(make_printable(told))
 
         checked = monitor()
         if project.options.fail_on_alert:

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from airflow.sdk import DAG, PokeReturnValue, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from fairops.airflow.dates import business_date, every_day, is_backfill
+from fairops.airflow.business_date import business_date, every_day, is_backfill
 from fairops.airflow.deployment import Deployment, date_param, log, this_run
 from fairops.errors import TryLater
 from fairops.jobs.dates import scheduled
@@ -51,7 +51,7 @@ def _timing(project: Deployment) -> dict[str, Any]:
 
 
 def _poke(project: Deployment) -> PokeReturnValue:
-    from fairops.jobs.apply.arrival import require_batch
+    from fairops.jobs.apply.waiting import require_batch
 
     run = this_run()
     try:
@@ -67,10 +67,10 @@ def _poke(project: Deployment) -> PokeReturnValue:
 
 
 def _apply(project: Deployment, date: str) -> Result:
-    from fairops.jobs.apply.job import Options, apply
+    from fairops.jobs.apply.job import ApplyOptions, apply
 
     with project.job() as context:
-        result = apply(context, dt.date.fromisoformat(date), None, None, Options())
+        result = apply(context, dt.date.fromisoformat(date), None, None, ApplyOptions())
     [batch] = result["batches"]
     for note in result["notes"]:
         log.warning("%s", note)

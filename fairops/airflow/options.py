@@ -13,7 +13,7 @@ Duration = Annotated[dt.timedelta, Field(gt=dt.timedelta(0))]
 ConnectionPart = str | tuple[str, str]
 
 
-class Options(Value):
+class DagOptions(Value):
     connections: dict[str, ConnectionPart] = Field(default_factory=dict)  # by environment variable
     decide: bool | None = None
 

@@ -4,15 +4,15 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fairops.core.drift.checks import SEVERITIES, Check, Kind
+from fairops.core.drift.checks import SEVERITIES, Check, CheckKind
 from fairops.core.drift.incidents import Incident
-from fairops.core.drift.messages import Level, Message, Notice
+from fairops.core.drift.messages import Message, MessageLevel, Notice
 from fairops.core.groups import name_of
 from fairops.values import digest_of
 
 _MOST = 8  # incidents in one message
 _LONGEST_HEADLINE = 140
-_TOPICS: dict[Kind, str] = {
+_TOPICS: dict[CheckKind, str] = {
     "score_drift": "the change in scores",
     "selection_rate": "the change in acceptance",
     "roc_drift": "the change in TPR and FPR",
@@ -62,7 +62,7 @@ def compose(message_id: str, project: str, day: dt.date, news: News) -> Message:
     ]
     title = notices[0].title if notices else f"{lead}: a gap between groups"
     # Only a pager tells a failure from a warning.
-    level: Level = "info" if not notices else "success" if notices[0].level == "success" else "warning"
+    level: MessageLevel = "info" if not notices else "success" if notices[0].level == "success" else "warning"
     if len(notices) > 1:
         title += f" (and {len(notices) - 1} more)"
     return Message(id=message_id, title=title, body="\n\n".join(paragraphs), level=level, notices=notices)

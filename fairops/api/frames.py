@@ -6,13 +6,14 @@ from typing import Any, Literal, TypeVar, cast
 import polars as pl
 
 from fairops.config.load import validated
-from fairops.config.settings import ApplySettings, Cell, Config, Merges
+from fairops.config.settings import ApplySettings, ColumnValue, Config, Merges
 from fairops.errors import Refused, missing_extra
 from fairops.jobs.in_memory import TABLE, decide_table, fit_table
 from fairops.jobs.versions import described
 from fairops.store.salt import refuse_unless_text
 from fairops.store.version import Version
 from fairops.values import Result
+from fairops.wording import format_percent
 
 Frame = TypeVar("Frame")
 
@@ -93,7 +94,7 @@ class Predictor:
     def __repr__(self) -> str:
         return (
             f"<Predictor {self._version.settings.criterion}: {len(self._version.evidence.groups)} groups, "
-            f"loss {self.expected_loss:.4g}, {self.randomized_share:.1%} randomized>"
+            f"loss {self.expected_loss:.4g}, {format_percent(self.randomized_share)} randomized>"
         )
 
 
@@ -109,16 +110,16 @@ def fit(
     person: str | None = None,
     model: str | None = None,
     higher_is_better: bool = True,
-    favorable: Cell | Sequence[Cell] | None = None,
-    unfavorable: Cell | Sequence[Cell] | None = None,
-    accepted: Cell | Sequence[Cell] | None = None,
-    declined: Cell | Sequence[Cell] | None = None,
+    favorable: ColumnValue | Sequence[ColumnValue] | None = None,
+    unfavorable: ColumnValue | Sequence[ColumnValue] | None = None,
+    accepted: ColumnValue | Sequence[ColumnValue] | None = None,
+    declined: ColumnValue | Sequence[ColumnValue] | None = None,
     observed_for: Literal["everyone", "accepted"] = "everyone",
     missing: str | None = None,
-    unknown: Sequence[Cell] | None = None,
+    unknown: Sequence[ColumnValue] | None = None,
     merge: Merges | None = None,
     pool_under: int = 0,
-    declared: Mapping[str, Sequence[Cell]] | None = None,
+    declared: Mapping[str, Sequence[ColumnValue]] | None = None,
     **settings: Any,
 ) -> Predictor:
     """Arguments mean what they do in fairops.toml: `unknown` is that of [groups], and `settings` are those of [fit]."""

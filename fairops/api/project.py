@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from fairops.config.load import validated
-from fairops.config.settings import Cell, Source
+from fairops.config.settings import ColumnValue, Source
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, opened
 from fairops.values import Result
 from fairops.warehouse.sources.request import Window
 
-Date = dt.date | str | None
-Values = Cell | Sequence[Cell] | None
+DateLike = dt.date | str | None
+Values = ColumnValue | Sequence[ColumnValue] | None
 
 
 class Project:
@@ -84,13 +84,13 @@ class Project:
 
         return check(self.config, notify, self._progress)
 
-    def status(self, *, as_of: Date = None) -> Result:
+    def status(self, *, as_of: DateLike = None) -> Result:
         from fairops.jobs.status import status
 
         with self._opened() as context:
             return status(context, as_date(as_of))
 
-    def fit(self, *, first: Date = None, last: Date = None, as_of: Date = None, **settings: Any) -> Result:
+    def fit(self, *, first: DateLike = None, last: DateLike = None, as_of: DateLike = None, **settings: Any) -> Result:
         """`settings` are keys of [fit]."""
         from fairops.jobs.fit.job import fit
 
@@ -98,7 +98,13 @@ class Project:
             return fit(context, _window(first, last), as_date(as_of), settings)
 
     def compare(
-        self, *, first: Date = None, last: Date = None, as_of: Date = None, report: bool = False, **settings: Any
+        self,
+        *,
+        first: DateLike = None,
+        last: DateLike = None,
+        as_of: DateLike = None,
+        report: bool = False,
+        **settings: Any,
     ) -> Result:
         from fairops.jobs.compare import compare
 
@@ -109,7 +115,7 @@ class Project:
                 return compare_with_report(context, _window(first, last), as_date(as_of), settings)
             return compare(context, _window(first, last), as_date(as_of), settings)
 
-    def versions(self, *, date: Date = None) -> Result:
+    def versions(self, *, date: DateLike = None) -> Result:
         from fairops.jobs.versions import versions
 
         with self._opened() as context:
@@ -131,7 +137,7 @@ class Project:
         self,
         version: int,
         *,
-        effective: Date = None,
+        effective: DateLike = None,
         by: str | None = None,
         reason: str | None = None,
         allow_trivial: bool = False,
@@ -149,10 +155,10 @@ class Project:
 
     def apply(
         self,
-        date: Date = None,
+        date: DateLike = None,
         *,
-        first: Date = None,
-        last: Date = None,
+        first: DateLike = None,
+        last: DateLike = None,
         revise: bool = False,
         version: int | None = None,
         reason: str | None = None,
@@ -161,13 +167,13 @@ class Project:
         confirm_date: bool = False,
         keep_missing: bool = False,
     ) -> Result:
-        from fairops.jobs.apply.job import Options, apply
+        from fairops.jobs.apply.job import ApplyOptions, apply
 
-        options = Options(revise, version, reason, by, shadow, confirm_date, keep_missing)
+        options = ApplyOptions(revise, version, reason, by, shadow, confirm_date, keep_missing)
         with self._opened() as context:
             return apply(context, as_date(date), as_date(first), as_date(last), options)
 
-    def explain(self, id: str | int, *, date: Date = None) -> Result:
+    def explain(self, id: str | int, *, date: DateLike = None) -> Result:
         from fairops.jobs.explain import explain
 
         with self._opened() as context:
@@ -175,10 +181,10 @@ class Project:
 
     def monitor(
         self,
-        date: Date = None,
+        date: DateLike = None,
         *,
-        first: Date = None,
-        last: Date = None,
+        first: DateLike = None,
+        last: DateLike = None,
         shadow: int | None = None,
         quiet: bool = False,
         replay: bool = False,
@@ -193,9 +199,9 @@ class Project:
     def audit(
         self,
         *,
-        first: Date = None,
-        last: Date = None,
-        as_of: Date = None,
+        first: DateLike = None,
+        last: DateLike = None,
+        as_of: DateLike = None,
         threshold: float | None = None,
         shadow: int | None = None,
         decisions: str | None = None,
@@ -205,9 +211,9 @@ class Project:
     ) -> Result:
         """`reference` names the group to compare with, such as {"race": "White"}."""
         from fairops.jobs.audit.job import audit
-        from fairops.jobs.audit.subject import Asked
+        from fairops.jobs.audit.subject import AuditRequest
 
-        asked = Asked(_window(first, last), as_date(as_of), threshold, shadow, decisions)
+        asked = AuditRequest(_window(first, last), as_date(as_of), threshold, shadow, decisions)
         with self._opened() as context:
             return audit(context, asked, reference, exclude_small, publish_small_categories)
 
@@ -291,7 +297,7 @@ class Project:
         return opened(self.config, self._progress)
 
 
-def as_date(value: Date) -> dt.date | None:
+def as_date(value: DateLike) -> dt.date | None:
     if isinstance(value, dt.datetime):
         return value.date()
     try:
@@ -300,15 +306,15 @@ def as_date(value: Date) -> dt.date | None:
         raise Refused("bad_dates", f"{value!r} is not a date.", "Write it as YYYY-MM-DD.") from None
 
 
-def _required_date(value: Date) -> dt.date:
+def _required_date(value: DateLike) -> dt.date:
     if (day := as_date(value)) is None:
         raise Refused("bad_dates", "The date is missing.", "Write it as YYYY-MM-DD.")
     return day
 
 
-def _listed(values: Values) -> list[Cell]:
-    return [] if values is None else [values] if isinstance(values, Cell) else list(values)
+def _listed(values: Values) -> list[ColumnValue]:
+    return [] if values is None else [values] if isinstance(values, ColumnValue) else list(values)
 
 
-def _window(first: Date, last: Date) -> Window:
+def _window(first: DateLike, last: DateLike) -> Window:
     return Window(as_date(first), as_date(last))

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from fairops.cli import show_audits as show
-from fairops.cli.options import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow
+from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow
 from fairops.cli.runner import run
 
 commands = typer.Typer()

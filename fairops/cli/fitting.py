@@ -9,16 +9,16 @@ from typer import Option
 
 from fairops.cli import show_audits
 from fairops.cli import show_versions as show
-from fairops.cli.options import (
+from fairops.cli.parameters import (
     DEFAULT_CONFIG,
     AsJson,
     AsOf,
     By,
     ConfigFile,
-    Date,
+    DateOption,
     First,
     Last,
-    Reason,
+    ReasonOption,
     RequiredReason,
     VersionNumber,
     date_option,
@@ -83,14 +83,14 @@ commands.command("compare", help="The criteria side by side, and loss against to
 
 
 @commands.command()
-def versions(date: Date = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def versions(date: DateOption = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """All versions and promotions, and what is in force on a date."""
     run(config, as_json, lambda project: project.versions(date=date), show.history)
 
 
 @commands.command("show")
 def show_version(version: VersionNumber, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
-    """One version: score bands, odds and evidence."""
+    """One version: score bands, probabilities and evidence."""
     run(config, as_json, lambda project: project.show(version), show.version)
 
 
@@ -110,7 +110,7 @@ def promote(
     version: VersionNumber,
     effective: Annotated[str | None, date_option("--effective", "Default: the day after the latest batch.")] = None,
     by: By = None,
-    reason: Reason = None,
+    reason: ReasonOption = None,
     allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
@@ -128,7 +128,7 @@ def promote(
 
 @commands.command()
 def rollback(
-    by: By = None, reason: Reason = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False
+    by: By = None, reason: ReasonOption = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False
 ) -> None:
     """Step back one promotion."""
     run(config, as_json, lambda project: project.rollback(by=by, reason=reason), show.promotion)

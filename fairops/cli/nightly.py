@@ -7,17 +7,17 @@ import typer
 from typer import Argument, Option
 
 from fairops.cli import show_nights as show
-from fairops.cli.options import (
+from fairops.cli.parameters import (
     DEFAULT_CONFIG,
     AsJson,
     AsOf,
     By,
     ConfigFile,
-    Date,
+    DateOption,
     DryRun,
     First,
     Last,
-    Reason,
+    ReasonOption,
     RequiredReason,
     Shadow,
     Yes,
@@ -31,12 +31,12 @@ ALERT_OPEN = 3
 
 @commands.command()
 def apply(
-    date: Date = None,
+    date: DateOption = None,
     first: First = None,
     last: Last = None,
     revise: Annotated[bool, Option("--revise", help="Change issued decisions. Needs --reason.")] = False,
     version: Annotated[int | None, Option(metavar="V", help="With --revise: decide with this version.")] = None,
-    reason: Reason = None,
+    reason: ReasonOption = None,
     by: By = None,
     shadow: Shadow = None,
     confirm_date: Annotated[bool, Option("--confirm-date", help="The unlikely date of undated rows is right.")] = False,
@@ -69,7 +69,7 @@ def apply(
 @commands.command()
 def explain(
     id: Annotated[str, Argument(help="As the feed writes it.")],
-    date: Date = None,
+    date: DateOption = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
 ) -> None:
@@ -79,7 +79,7 @@ def explain(
 
 @commands.command()
 def monitor(
-    date: Date = None,
+    date: DateOption = None,
     first: First = None,
     last: Last = None,
     shadow: Shadow = None,
@@ -134,7 +134,7 @@ def withdraw(
 def purge(
     before: Annotated[str, date_option("--before", "Erase the rows of earlier dates.")],
     by: By = None,
-    reason: Reason = None,
+    reason: ReasonOption = None,
     allow_immature: Annotated[bool, Option("--allow-immature", help="Even where outcomes are not final.")] = False,
     dry_run: DryRun = False,
     yes: Yes = False,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fairops.cli.options import DEFAULT_CONFIG, AsJson, By, ConfigFile
+from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, By, ConfigFile
 from fairops.cli.runner import Result, run
 from fairops.cli.text import say, say_notes
 

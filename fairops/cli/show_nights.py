@@ -4,7 +4,7 @@ from collections import Counter
 
 from fairops.cli.runner import Result
 from fairops.cli.text import band, name, odds, say, say_notes, table
-from fairops.errors import listed
+from fairops.wording import list_briefly
 
 _DECISIONS = {True: "accepted", False: "declined", None: "held"}
 _VERDICTS = ("ok", "alert", "insufficient_evidence")
@@ -97,11 +97,11 @@ def status(result: Result) -> None:
         accepted = "since purged" if last["accepted"] is None else f"{last['accepted']:,} accepted"
         say(f"Last night: {last['date']}, {last['rows']:,} rows, {accepted}, {last['held']:,} held{held}.")
         missing = result["missing_nights"]
-        say(f"Missing nights: {listed(reversed(missing))}." if missing else "No night is missing.")
+        say(f"Missing nights: {list_briefly(reversed(missing))}." if missing else "No night is missing.")
     else:
         say("No batch is published.")
     if result["withdrawn_nights"]:
-        say(f"Withdrawn: {listed(reversed(result['withdrawn_nights']))}.")
+        say(f"Withdrawn: {list_briefly(reversed(result['withdrawn_nights']))}.")
     _say_late_rows(result)
     say(f"Last monitored: {result['last_monitored'] or 'never'}. Open incidents: {len(result['incidents'])}.")
     say(*(f"  {each['message']}" for each in result["incidents"]))

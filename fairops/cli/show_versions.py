@@ -4,9 +4,10 @@ import sys
 
 from fairops.cli.runner import Result
 from fairops.cli.text import band, name, number, odds, percent, say, say_notes, table
-from fairops.errors import printable
+from fairops.criteria import RATES
+from fairops.wording import RATE_NAMES, make_printable
 
-_RATES = {"tpr": "TPR", "fpr": "FPR", "selection_rate": "selected"}
+_RATES = {rate: RATE_NAMES[rate] for rate in RATES} | {"selection_rate": "selected"}  # shorter, for a column
 _ALWAYS_SHOWN = ("criterion", "false_positive_cost", "false_negative_cost")
 
 
@@ -134,7 +135,7 @@ def rejection(result: Result) -> None:
 def statement(result: Result) -> None:
     print(result["sql"])
     for note in result["notes"]:
-        print(printable(f"Note: {note}"), file=sys.stderr)
+        print(make_printable(f"Note: {note}"), file=sys.stderr)
 
 
 def _settings(settings: Result, skip: str | None = None) -> str:

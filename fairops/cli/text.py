@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from fairops.errors import printable
+from fairops.wording import format_percent, make_printable
 
 _WIDTH_IN_A_PIPE = 200
 
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(printable(line))
+        print(make_printable(line))
 
 
 def say_notes(notes: Iterable[str]) -> None:
@@ -25,7 +25,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     grid = Table(*(Column(header, overflow="fold") for header in headers), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in rows:
-        grid.add_row(*(printable(str(cell)) for cell in row))
+        grid.add_row(*(make_printable(str(cell)) for cell in row))
     width = None if sys.stdout.isatty() else _WIDTH_IN_A_PIPE
     Console(markup=False, emoji=False, highlight=False, width=width).print(grid)
 
@@ -35,7 +35,7 @@ def name(group: Mapping[str, Any] | None) -> str:
 
 
 def percent(share: float | None, digits: int = 1) -> str:
-    return "-" if share is None else f"{share:.{digits}%}"
+    return format_percent(share, digits, missing="-")
 
 
 def number(value: float | None, pattern: str = ".4f") -> str:

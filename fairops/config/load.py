@@ -9,8 +9,9 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from fairops.config.settings import Config
-from fairops.errors import Refused, did_you_mean
+from fairops.errors import Refused
 from fairops.values import Value
+from fairops.wording import suggest_nearest
 
 Settings = TypeVar("Settings", bound=Value)
 
@@ -62,7 +63,7 @@ def _describe(model: type[Value], problem: ErrorDetails) -> str:
     path = [str(part) for part in problem["loc"]]
     key = ".".join(path)
     if problem["type"] == "extra_forbidden":
-        return f"{key} is not a setting. {did_you_mean(path[-1], _keys_of(model, path[:-1]))}".strip()
+        return f"{key} is not a setting. {suggest_nearest(path[-1], _keys_of(model, path[:-1]))}".strip()
     if problem["type"] == "missing":
         return f"{key} is required.{_WHY_REQUIRED.get(path[-1], '')}"
     # The value itself is not echoed: it may be a URL with a password in it.

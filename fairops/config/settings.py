@@ -10,15 +10,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
+from fairops.criteria import CriterionName
 from fairops.errors import Refused
 from fairops.limits import MAX_SCORE_BINS
 from fairops.values import Value
 
-Criterion = Literal["equalized_odds", "equal_opportunity", "predictive_equality", "demographic_parity", "max_profit"]
-Share = Annotated[float, Field(ge=0, le=1)]
-Cell = str | bool | int | float
+UnitInterval = Annotated[float, Field(ge=0, le=1)]
+ColumnValue = str | bool | int | float
 # Per protected column: the name of a merged value, and the values that it stands for.
-Merges = dict[str, dict[str, list[Cell]]]
+Merges = dict[str, dict[str, list[ColumnValue]]]
 
 # The record holds the protected columns beside these.
 RESERVED_NAMES = {"id", "person", "score", "weight", "probability", "coin", "decision", "held", "version"}
@@ -44,7 +44,7 @@ def _cron(schedule: str) -> str:
 def _cells(given: object) -> object:
     """Checked here, because pydantic would report on every type of the union."""
     values = given if isinstance(given, list | tuple) else [given]
-    if given is not None and (not values or not all(isinstance(value, Cell) for value in values)):
+    if given is not None and (not values or not all(isinstance(value, ColumnValue) for value in values)):
         raise ValueError('must be a value or a list of values, such as "paid" or ["paid", "prepaid"]')
     return given
 
@@ -56,12 +56,12 @@ def _countries_by_zone() -> dict[str, str]:
     return {row[2]: row[0] for row in rows}
 
 
-def as_list(cells: Cell | list[Cell] | None) -> list[Cell]:
+def as_list(cells: ColumnValue | list[ColumnValue] | None) -> list[ColumnValue]:
     return [] if cells is None else cells if isinstance(cells, list) else [cells]
 
 
 Cron = Annotated[str, AfterValidator(_cron)]
-Cells = Annotated[Cell | list[Cell], BeforeValidator(_cells)]
+ColumnValues = Annotated[ColumnValue | list[ColumnValue], BeforeValidator(_cells)]
 
 
 _OF_ITS_OWN_SOURCE = ("where", "format", "sheet", "columns", "driver", "catalog", "options", "missing_values")
@@ -78,7 +78,7 @@ class Source(Value):
     driver: str | None = None
     catalog: str | None = None
     options: dict[str, str] = Field(default_factory=dict, repr=False)
-    missing_values: list[Cell] = Field(default_factory=list)
+    missing_values: list[ColumnValue] = Field(default_factory=list)
     encoding: str | None = None
     backslashes: Literal["text", "escapes"] | None = None
     date_format: str | None = None
@@ -112,9 +112,9 @@ class Scores(Source):
     weight_is: Literal["sampling", "count"] = "sampling"
     model: str | None = None
     decision: str | None = None
-    accepted: Cells | None = None
-    declined: Cells | None = None
-    undecided: Cells | None = None
+    accepted: ColumnValues | None = None
+    declined: ColumnValues | None = None
+    undecided: ColumnValues | None = None
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
@@ -147,10 +147,10 @@ class Batches(Source):
 class Groups(Source):
     id: str | None = None
     missing: str | None = Field(default=None, min_length=1)
-    unknown: list[Cell] | None = None  # None: the default list
+    unknown: list[ColumnValue] | None = None  # None: the default list
     merge: Merges = Field(default_factory=dict)
     pool_under: int = Field(default=0, ge=0)
-    declared: dict[str, list[Cell]] = Field(default_factory=dict)
+    declared: dict[str, list[ColumnValue]] = Field(default_factory=dict)
 
 
 class Outcomes(Source):
@@ -158,9 +158,9 @@ class Outcomes(Source):
     date: str | None = None
     known_on: str | None = None
     label: str
-    favorable: Cells | None = None
-    unfavorable: Cells | None = None
-    unknown: list[Cell] = Field(default_factory=list)
+    favorable: ColumnValues | None = None
+    unfavorable: ColumnValues | None = None
+    unknown: list[ColumnValue] = Field(default_factory=list)
     observed_for: Literal["everyone", "accepted"]
     matures_after_days: int = Field(default=0, ge=0, le=36_500)
 
@@ -175,15 +175,15 @@ class Outcomes(Source):
 
 
 class FitSettings(Value):
-    criterion: Criterion = "equalized_odds"
-    tolerance: Share = 0.0
+    criterion: CriterionName = "equalized_odds"
+    tolerance: UnitInterval = 0.0
     false_positive_cost: float = Field(default=1.0, gt=0)
     false_negative_cost: float = Field(default=1.0, gt=0)
     group_blind: bool = False
-    max_selection_rate: Share | None = None
-    min_selection_rate: Share | None = None
-    min_impact_ratio: Share | None = None
-    min_tpr: Share | None = None
+    max_selection_rate: UnitInterval | None = None
+    min_selection_rate: UnitInterval | None = None
+    min_impact_ratio: UnitInterval | None = None
+    min_tpr: UnitInterval | None = None
     explore_share: float = Field(default=0.0, ge=0, lt=1)
     epsilon: float | None = Field(default=None, gt=0)
     score_bins: list[float] | None = Field(default=None, min_length=1, max_length=MAX_SCORE_BINS)
@@ -197,11 +197,11 @@ class FitSettings(Value):
 
 class ApplySettings(Value):
     unknown_group: Literal["hold", "fail", "group_blind"] = "hold"
-    max_held_share: Share = 0.05
+    max_held_share: UnitInterval = 0.05
 
 
 class MonitorSettings(Value):
-    min_change: Share = 0.02
+    min_change: UnitInterval = 0.02
     notify: list[str] = Field(default_factory=list)
     reference_from: dt.date | None = None
     reference_to: dt.date | None = None
@@ -289,9 +289,14 @@ class Config(Value):
         return "{date}" in f"{self.batch_source.source} {self.batch_source.query}"
 
     @property
-    def seen_only(self) -> bool:
+    def accepted_only(self) -> bool:
         """Whether only accepted people get an outcome."""
         return self.outcomes is not None and self.outcomes.observed_for == "accepted"
+
+    @property
+    def outcomes_take_time(self) -> bool:
+        """Whether an outcome is only final some days after the decision."""
+        return self.outcomes is not None and self.outcomes.matures_after_days > 0
 
     @property
     def holiday_country(self) -> str | None:
@@ -301,6 +306,13 @@ class Config(Value):
 
     def today(self) -> dt.date:
         return dt.datetime.now(ZoneInfo(self.timezone)).date()
+
+    def last_mature_date(self, as_of: dt.date | None = None) -> dt.date:
+        """Return the last date whose outcomes are final on `as_of`, which is today unless it is given.
+
+        The rows of later dates lose their labels whole, even those that are known, because bad outcomes arrive first.
+        """
+        return (as_of or self.today()) - dt.timedelta(self.outcomes.matures_after_days if self.outcomes else 0)
 
     def needs_outcomes(self) -> Outcomes:
         if self.outcomes is None:

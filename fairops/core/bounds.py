@@ -12,8 +12,8 @@ from statistics import NormalDist
 import numpy as np
 
 from fairops.core.counts import Counts, Floats
-from fairops.core.criteria import Rate
 from fairops.core.roc import Curve
+from fairops.criteria import Rate
 
 CONFIDENCE = 0.95
 Interval = tuple[float, float]
@@ -24,10 +24,10 @@ def kolmogorov_margin(people: float, error: float) -> float:
     return math.sqrt(math.log(2 / error) / (2 * people)) if people > 0 else math.inf
 
 
-def effective_size(people: Floats, boost: Floats) -> float:
+def effective_size(people: Floats, inverse_propensity: Floats) -> float:
     """Kish's sample size: reweighted people are worth fewer."""
-    spread = (people * boost**2).sum()
-    return float((people * boost).sum() ** 2 / spread) if spread > 0 else 0.0
+    spread = (people * inverse_propensity**2).sum()
+    return float((people * inverse_propensity).sum() ** 2 / spread) if spread > 0 else 0.0
 
 
 def rate_margin(counts: Counts, group: int, curve: Curve, kind: Rate) -> float:
@@ -36,7 +36,7 @@ def rate_margin(counts: Counts, group: int, curve: Curve, kind: Rate) -> float:
     people = {"tpr": levels.favorable, "fpr": levels.unfavorable, "selection_rate": levels.labelled}[kind]
     cells = len(counts.levels) * (1 if kind == "selection_rate" else 2)
     error = (1 - CONFIDENCE) / cells
-    margin = kolmogorov_margin(effective_size(people, levels.boost) / counts.design_effect(group), error)
+    margin = kolmogorov_margin(effective_size(people, levels.inverse_propensity) / counts.design_effect(group), error)
     if counts.noise and people.sum() > 0:
         # Clipping at zero biases each noisy count by up to half the noise scale; the rest averages out.
         noisy = len(curve) * (2 if kind == "selection_rate" else 1)

@@ -1,6 +1,6 @@
 """People per group, label and score level: the only input of all the maths.
 
-Scores are held as *merit*: the score, negated where lower is better. Levels run best first.
+Scores are held as *signed score*: the score, negated where lower is better. Levels run best first.
 """
 
 from collections.abc import Sequence
@@ -32,17 +32,20 @@ class Levels:
     favorable: Floats
     unfavorable: Floats
     unlabelled: Floats
-    chance: Floats  # the sum of these people's probabilities of having their outcome seen
-    boost: Floats  # how many people one labelled person stands for in the fit; 0 leaves the level out
+    propensity_sum: Floats  # the sum of these people's probabilities of having their outcome seen
+    inverse_propensity: Floats  # how many people one labelled person stands for in the fit; 0 leaves the level out
 
     @classmethod
-    def of(cls, merit: Any, favorable: Any, unfavorable: Any, unlabelled: Any = 0.0) -> "Levels":
+    def of(cls, signed_score: Any, favorable: Any, unfavorable: Any, unlabelled: Any = 0.0) -> "Levels":
         """Exact levels from arrays in any order, adding up equal scores."""
-        merit, *counts = (
-            np.array(column, dtype=float) for column in np.broadcast_arrays(merit, favorable, unfavorable, unlabelled)
+        signed_score, *counts = (
+            np.array(column, dtype=float)
+            for column in np.broadcast_arrays(signed_score, favorable, unfavorable, unlabelled)
         )
         chance = counts[0] + counts[1]
-        return cls(merit, merit, counts[0], counts[1], counts[2], chance, np.ones(len(merit))).sorted()
+        return cls(
+            signed_score, signed_score, counts[0], counts[1], counts[2], chance, np.ones(len(signed_score))
+        ).sorted()
 
     @classmethod
     def combined(cls, parts: Sequence["Levels"]) -> "Levels":
@@ -68,10 +71,12 @@ class Levels:
         if boundaries.all():
             return self
         starts = np.flatnonzero(np.r_[True, boundaries])
-        counts = (self.favorable, self.unfavorable, self.unlabelled, self.chance)
+        counts = (self.favorable, self.unfavorable, self.unlabelled, self.propensity_sum)
         favorable, unfavorable, unlabelled, chance = (np.add.reduceat(column, starts) for column in counts)
         worst = np.minimum.reduceat(self.worst, starts)
-        return Levels(self.best[starts], worst, favorable, unfavorable, unlabelled, chance, self.boost[starts])
+        return Levels(
+            self.best[starts], worst, favorable, unfavorable, unlabelled, chance, self.inverse_propensity[starts]
+        )
 
     def mirrored(self) -> "Levels":
         """The same people where lower is better."""
@@ -85,9 +90,9 @@ class Levels:
     def people(self) -> Floats:
         return self.labelled + self.unlabelled
 
-    def reaching(self, merits: Any) -> Indexes:
-        """How many levels lie wholly at or above each merit."""
-        return np.searchsorted(-self.worst, -np.asarray(merits, dtype=float), side="right")
+    def reaching(self, signed_scores: Any) -> Indexes:
+        """How many levels lie wholly at or above each signed score."""
+        return np.searchsorted(-self.worst, -np.asarray(signed_scores, dtype=float), side="right")
 
 
 @dataclass(frozen=True)
@@ -115,14 +120,14 @@ class Counts:
 
     @property
     def sign(self) -> float:
-        """Turns a score into merit, and back."""
+        """Turns a score into signed score, and back."""
         return 1.0 if self.higher_is_better else -1.0
 
     def with_levels(self, levels: Sequence[Levels]) -> "Counts":
         return replace(self, levels=tuple(levels))
 
     def oriented(self, higher_is_better: bool) -> "Counts":
-        """From counts of plain scores to counts of merit."""
+        """From counts of plain scores to counts of signed score."""
         if higher_is_better:
             return self
         levels, ungrouped = tuple(each.mirrored() for each in self.levels), self.ungrouped and self.ungrouped.mirrored()

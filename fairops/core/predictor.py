@@ -33,7 +33,7 @@ class GroupRule(Rule):
     group: Group
 
 
-class Predictor(Value):
+class DerivedPredictor(Value):
     higher_is_better: bool
     group_blind: bool
     grouping: Grouping

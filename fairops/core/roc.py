@@ -15,13 +15,18 @@ class Curve:
     levels: Levels
     favorable: Floats
     unfavorable: Floats
-    unseen: Levels  # people at scores that the fit leaves out, who still count towards selection
+    unobservable: Levels  # people at scores that the fit leaves out, who still count towards selection
 
     @classmethod
     def of(cls, levels: Levels) -> "Curve":
-        usable = levels.labelled * levels.boost > 0
+        usable = levels.labelled * levels.inverse_propensity > 0
         seen = levels if usable.all() else levels.take(usable)
-        return cls(seen, seen.favorable * seen.boost, seen.unfavorable * seen.boost, levels.take(levels.boost == 0))
+        return cls(
+            seen,
+            seen.favorable * seen.inverse_propensity,
+            seen.unfavorable * seen.inverse_propensity,
+            levels.take(levels.inverse_propensity == 0),
+        )
 
     def __len__(self) -> int:
         return len(self.levels)

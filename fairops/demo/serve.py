@@ -11,8 +11,8 @@ from fairops.cli.text import say
 from fairops.demo.airflow.client import Client
 from fairops.demo.airflow.home import USER, airflow_is_installed, free_port
 from fairops.demo.airflow.processes import ALL_SERVERS, running
-from fairops.demo.folder import existing
 from fairops.demo.lender import Lender
+from fairops.demo.project_folder import existing
 from fairops.demo.runners import home_of
 from fairops.demo.story import run_demo
 from fairops.errors import FairopsError, missing_extra

@@ -11,8 +11,8 @@ from textwrap import fill
 
 from fairops.api.project import Project
 from fairops.demo.airflow.home import airflow_is_installed, free_port
-from fairops.demo.folder import fresh
 from fairops.demo.lender import DRIFT_POINTS, DRIFTING, MATURES_AFTER_DAYS, NIGHTLY_ROWS, NIGHTS, Lender
+from fairops.demo.project_folder import fresh
 from fairops.demo.runners import Calls, dags_in, home_of
 from fairops.values import Result
 

@@ -134,7 +134,7 @@ def _history(context: Context) -> Rows:
 def _check_fit(context: Context) -> None:
     settings = context.config.fit.but(epsilon=None)
     counted = aggregate(context, settings, Window())
-    Derivation(counted.counts, settings, counted.seen_only).checked_rules()
+    Derivation(counted.counts, settings, counted.accepted_only).checked_rules()
 
 
 def _check_newest_batch(context: Context) -> None:

@@ -32,10 +32,10 @@ def compared(
     settings = overridden(context.config.fit, flags)
     counted = aggregate(context, settings, window, as_of)
     context.progress("Solving")
-    notes = [ACCEPTED_ONLY] * counted.seen_only
+    notes = [ACCEPTED_ONLY] * counted.accepted_only
     if settings.epsilon:
         notes.append(f"These figures come from noisy counts, and spent epsilon = {settings.epsilon:g}.")
-    found = criteria_and_frontier(counted.counts, settings, counted.seen_only)
+    found = criteria_and_frontier(counted.counts, settings, counted.accepted_only)
     return found | {"data": counted.data.as_dict(), "notes": notes}, counted.counts
 
 
@@ -51,7 +51,7 @@ def diff(context: Context, before: int, after: int) -> Result:
     counted = unstash(context, context.store.log.state().fitted(after).counts)
     groups = gains_and_losses(counted.counts, old.predictor, new.predictor)
     was, now = old.settings.as_dict(), new.settings.as_dict()
-    notes = [ACCEPTED_ONLY] * counted.seen_only
+    notes = [ACCEPTED_ONLY] * counted.accepted_only
     if after in context.store.log.state().smoothed:
         notes.append(SMOOTHED)
     if any(group["gain"] is None for group in groups):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fairops.errors import Refused, counted
+from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, who
 from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.sqltext import literal
@@ -20,6 +20,7 @@ from fairops.store.state import State
 from fairops.values import Result
 from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.sources.request import NoRows, Window
+from fairops.wording import format_count
 
 
 def erase(
@@ -68,9 +69,10 @@ def erase(
         ],
     }
     result["plan"] = (
-        f"This erases for good that person's {counted(result['rows'], 'row')} on {counted(len(dates), 'date')}, with "
-        f"their decisions in the feed; the exact counts of {counted(len(traces.versions), 'fit')} and of "
-        f"{counted(len(traces.counts), 'monitoring run')}; and the full editions of audits and pages."
+        f"This erases for good that person's {format_count(result['rows'], 'row')} on "
+        f"{format_count(len(dates), 'date')}, with their decisions in the feed; the exact counts of "
+        f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
+        "and the full editions of audits and pages."
     )
     if dry_run:
         return result

@@ -10,7 +10,7 @@ from fairops.rule.sql import decided
 from fairops.sqltext import finite, identifier, query
 from fairops.store.version import Version
 from fairops.values import Result
-from fairops.warehouse.columns import unseen
+from fairops.warehouse.columns import untyped
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.opening import request_for
@@ -48,26 +48,26 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
 def _placed(context: Context, version: Version, key: str) -> str:
     scores, grouping = context.config.scores, version.predictor.grouping
     columns = [] if version.predictor.group_blind else grouping.columns
-    folded = [f", {unseen.folded(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)]
+    folded = [f", {untyped.folded(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)]
     fallback = len(grouping.groups) if context.config.apply.unknown_group == "group_blind" else None
     number = (
-        unseen.number(scores.score)
+        untyped.number(scores.score)
         if scores.score
-        else unseen.answer(str(scores.prediction), Answers.of_predictions(scores))
+        else untyped.answer(str(scores.prediction), Answers.of_predictions(scores))
     )
     if version.data.model:
-        number = f"CASE WHEN {unseen.is_text(str(scores.model), version.data.model)} THEN {number} END"
+        number = f"CASE WHEN {untyped.is_text(str(scores.model), version.data.model)} THEN {number} END"
     return query(
         "decide/export",
         table=_TABLE,
         id=identifier(key),
-        id_text=unseen.key(key),
+        id_text=untyped.key(key),
         is_rounded=has_exponent(f"CAST({identifier(key)} AS VARCHAR)"),
-        person=unseen.key(scores.person or key),
+        person=untyped.key(scores.person or key),
         number=number,
         folded="".join(folded),
         score=finite("written_score"),
-        rule_number=unseen.rule_number(grouping, fallback) if columns else "0",
+        rule_number=untyped.rule_number(grouping, fallback) if columns else "0",
     )
 
 

@@ -3,13 +3,14 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from fairops.errors import Refused, counted
+from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, who
 from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
 from fairops.store.entries import Published, Purged, Stored
 from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.values import Result
+from fairops.wording import format_count
 
 
 def purge(
@@ -73,8 +74,7 @@ def purge(
 
 
 def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
-    outcomes = context.config.outcomes
-    matured_by = context.config.today() - dt.timedelta(outcomes.matures_after_days if outcomes else 0)
+    matured_by = context.config.last_mature_date()
     if young := [entry for entry in nights if entry.date > matured_by]:
         raise Refused(
             "immature",
@@ -87,8 +87,9 @@ def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
 def _plan(result: Result, runs: int) -> str:
     dates = f", {result['first_date']} to {result['last_date']}" if result["batches"] else ""
     return (
-        f"This erases for good the {counted(result['rows'], 'row')} of {counted(result['batches'], 'batch', 'batches')}"
-        f"{dates}, with their feed, earlier revisions and shadows; the exact counts of "
-        f"{counted(len(result['smoothed_versions']), 'fit')} and of {counted(runs, 'monitoring run')}; "
+        f"This erases for good the {format_count(result['rows'], 'row')} of "
+        f"{format_count(result['batches'], 'batch', 'batches')}{dates}, "
+        "with their feed, earlier revisions and shadows; the exact counts of "
+        f"{format_count(len(result['smoothed_versions']), 'fit')} and of {format_count(runs, 'monitoring run')}; "
         "and the full editions of audits and pages that may describe those people."
     )

@@ -1,10 +1,11 @@
 """Rename: let a store follow its project to a new name."""
 
-from fairops.errors import Refused, listed
+from fairops.errors import Refused
 from fairops.jobs.context import Context, who
 from fairops.store.entries import Renamed
 from fairops.store.store import Store
 from fairops.values import Result
+from fairops.wording import list_briefly
 
 
 def rename(context: Context, former: str, by: str | None = None) -> Result:
@@ -14,7 +15,7 @@ def rename(context: Context, former: str, by: str | None = None) -> Result:
     owner, state = store.owner(), store.log.state()
     known = {store.version(number).name for number in state.versions} if owner == name else {owner}
     if former == name or former not in known | (state.former_names if owner == name else set()):
-        names = listed(map(repr, known - {name, None})) or "no other name"
+        names = list_briefly(map(repr, known - {name, None})) or "no other name"
         raise Refused(
             "bad_arguments",
             f"The store has never gone by {former!r}, or does so still. It knows {names}.",

@@ -11,7 +11,7 @@ from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import unstash
 from fairops.jobs.versions import described, version_in_force
 from fairops.report.pages.comparison import comparison_page
-from fairops.report.pages.monitoring import History, monitoring_page
+from fairops.report.pages.monitoring import MonitoredNights, monitoring_page
 from fairops.report.pages.version import version_page
 from fairops.store import monitoring
 from fairops.store.files import RESTRICTED, new_name
@@ -49,7 +49,7 @@ def _on_version(context: Context, number: int) -> Result:
     if number in context.store.log.state().smoothed:
         notes.append(SMOOTHED)
     context.progress("Solving")
-    comparison = criteria_and_frontier(counted.counts, version.settings, counted.seen_only)
+    comparison = criteria_and_frontier(counted.counts, version.settings, counted.accepted_only)
     page = version_page(facts | {"notes": notes}, version.predictor, counted.counts, comparison)
     return {"version": number} | _kept(context, f"version-{number}", page, counted.counts.has_small_group)
 
@@ -66,7 +66,7 @@ def _on_monitoring(context: Context, shadow: int | None) -> Result:
             "No date has been monitored yet.",
             f"Run `{command}` first, or name a version to review: `fairops report V`.",
         )
-    history = History(
+    history = MonitoredNights(
         {run.date: monitoring.read_checks(store.path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
         [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
         None if runs[-1].counts.key in state.removed else monitoring.read_run(store.path(runs[-1].counts)).matured,

@@ -17,7 +17,7 @@ from fairops.store.counts_file import read_counts
 from fairops.store.entries import Monitored, Stored
 from fairops.store.files import RESTRICTED, Files
 from fairops.store.state import State, files_of
-from fairops.store.version import Provenance
+from fairops.store.version import FitData
 
 # Whether rows from a first to a last date can include the people to remove. None is an end that is not known.
 MayInclude = Callable[[dt.date | None, dt.date | None], bool]
@@ -32,7 +32,7 @@ class Traces:
 
 
 def find_traces(context: Context, state: State, in_history: MayInclude, in_nights: MayInclude) -> Traces:
-    def is_exact(data: Provenance) -> bool:
+    def is_exact(data: FitData) -> bool:
         return not data.epsilon and in_history(data.first_date, data.last_date)
 
     store = context.store

@@ -25,7 +25,7 @@ ROC_CAPTION = (
 )
 
 
-class Groups:
+class GroupCharts:
     """Counts, with a style for each group. Six get a colour: the notable, then the largest."""
 
     def __init__(self, counts: Counts, notable: Sequence[Group | None] = ()) -> None:
@@ -36,8 +36,8 @@ class Groups:
         self._styles = dict(zip(named, STYLES, strict=False))
         self._grey = [index for index in self._foremost(_MOST_LINES) if index not in named]
 
-    def only(self, groups: Sequence[Group]) -> "Groups":
-        return self if len(groups) == len(self._sizes) else Groups(of_groups(self.counts, groups))
+    def only(self, groups: Sequence[Group]) -> "GroupCharts":
+        return self if len(groups) == len(self._sizes) else GroupCharts(of_groups(self.counts, groups))
 
     @property
     def legend(self) -> list[tuple[str, Style]]:
@@ -82,7 +82,7 @@ class Groups:
         )
         return [Figures(f"{which}, against the region that all groups share.", charts, layout="small")] * bool(charts)
 
-    def odds(self, title: str, rules: Mapping[Key, Rule]) -> Chart:
+    def probabilities(self, title: str, rules: Mapping[Key, Rule]) -> Chart:
         """A predictor's probability of acceptance against the score."""
         axis = self.score_axis
         chart = Chart(title, axis, Axis.of_shares("probability of acceptance"))

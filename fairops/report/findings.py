@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.core.audit.rates import FRACTIONS
-from fairops.core.criteria import RATES
-from fairops.errors import listed
+from fairops.criteria import RATES
 from fairops.limits import LEAST_CELL
 from fairops.report import words
 from fairops.report.parts import finding
 from fairops.values import Result
+from fairops.wording import RATE_NAMES, format_percent, format_points, list_briefly
 
 _MATERIAL = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
 _WHO = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
@@ -54,8 +54,8 @@ def _on_what_is_withheld(table: Result, in_full: Result) -> Iterator[Result]:
     if failing:
         yield finding(
             "attention",
-            f"{by}, the impact ratio is under four fifths, and the rate significantly lower, for {listed(failing)}. "
-            "The figures that show it are withheld, to protect a smaller group.",
+            f"{by}, the impact ratio is under four fifths, and the rate significantly lower, for "
+            f"{list_briefly(failing)}. The figures that show it are withheld, to protect a smaller group.",
         )
     if moved and table["reference"]:
         yield finding("unmeasured", f"{by}, the reference group is withheld, so the ratios here are against another.")
@@ -75,7 +75,7 @@ def _on_who_is_left_out(table: Result) -> Iterator[Result]:
         yield finding(
             "attention",
             f"By {words.columns(table['by'])}, the people who are left out could put the impact ratio under four "
-            f"fifths for {listed(doubtful)}. The full edition says whether they do.",
+            f"fifths for {list_briefly(doubtful)}. The full edition says whether they do.",
         )
 
 
@@ -118,7 +118,9 @@ def _on_the_people(subject: Result) -> Iterator[Result]:
         )
     if subject["held"]:
         reasons = (f"{words.people(n)} for {reason.replace('_', ' ')}" for reason, n in subject["held"].items())
-        yield finding("unmeasured", f"Held people have no decision, and count towards no rate: {listed(reasons)}.")
+        yield finding(
+            "unmeasured", f"Held people have no decision, and count towards no rate: {list_briefly(reasons)}."
+        )
 
 
 def _compared(table: Result) -> list[Result]:
@@ -177,8 +179,8 @@ def _why_no_ratio(table: Result) -> str:
 
 def _against(row: Result, base: Result) -> str:
     return (
-        f"{words.name(row['group'])} is selected at {words.percent(row['selection_rate'])} against "
-        f"{words.percent(base['selection_rate'])} for {words.name(base['group'])}: "
+        f"{words.name(row['group'])} is selected at {format_percent(row['selection_rate'])} against "
+        f"{format_percent(base['selection_rate'])} for {words.name(base['group'])}: "
         f"an impact ratio of {words.ratio(row['impact_ratio'])}"
     )
 
@@ -188,7 +190,7 @@ def _on_the_score(table: Result) -> Iterator[Result]:
     if distance := max((d["interval"][0] for d in table["score_distances"].values() if d["value"]), default=0):
         said.append(
             "the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
-            f"of at least {words.points(distance)}"
+            f"of at least {format_points(distance)}"
         )
     if under := sum(bool(row["scoring_below_four_fifths"]) for row in table["rows"]):
         said.append(f"the scoring rate is under four fifths for {under:,} of {len(table['rows']):,} groups")
@@ -199,7 +201,7 @@ def _on_the_score(table: Result) -> Iterator[Result]:
 def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
     by = f"By {words.columns(table['by'])}"
     for rate, who in _WHO.items() if usable else ():
-        gap, word = table["gaps"][rate], words.RATE_WORDS[rate]
+        gap, word = table["gaps"][rate], RATE_NAMES[rate]
         if gap["value"] is None:
             shown = " that can be shown" * any({"decisions", "outcomes"} & {*row["withheld"]} for row in table["rows"])
             yield finding("unmeasured", f"{by}, there is no {word} gap: under two groups have a {word}{shown}.")
@@ -207,11 +209,11 @@ def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
         low, high = (next(row for row in table["rows"] if row["group"] == gap[end]) for end in ("lowest", "highest"))
         lacking = sum(row[rate] is None for row in table["rows"])
         ends = f"{_accepted(low, rate)} and {_accepted(high, rate)}"
-        ends = f"every group had {words.percent(low[rate])} accepted" if low is high else ends
+        ends = f"every group had {format_percent(low[rate])} accepted" if low is high else ends
         yield finding(
             "attention" if gap["interval"][0] > 0 and gap["value"] > _MATERIAL else "info",
             f"{by}, among people {who}, {ends}. The {word} gap is "
-            f"{words.points(gap['value'])} ({words.span(gap['interval'])})"
+            f"{format_points(gap['value'])} ({words.span(gap['interval'])})"
             + ("." if gap["interval"][0] > 0 else ", which chance could explain.")
             + f" That leaves out {lacking:,} of the groups." * bool(lacking),
         )
@@ -219,7 +221,7 @@ def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
 
 def _accepted(row: Result, rate: str) -> str:
     part, whole = (words.people(row[name]) for name in FRACTIONS[rate])
-    return f"{words.name(row['group'])} had {words.percent(row[rate])} accepted ({part} of {whole})"
+    return f"{words.name(row['group'])} had {format_percent(row[rate])} accepted ({part} of {whole})"
 
 
 def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
@@ -228,7 +230,7 @@ def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
         yield finding(
             "unmeasured",
             f"{words.capital(words.columns(table['by']))} is unknown for {words.people(table['unknown'])} people "
-            f"({words.percent(table['unknown'] / everyone)}), who are in no row of its tables.",
+            f"({format_percent(table['unknown'] / everyone)}), who are in no row of its tables.",
         )
 
 
@@ -238,15 +240,15 @@ def _on_promises(promises: Result | None, in_full: Result | None) -> Iterator[Re
         shown = [row["group"] for row in period["rows"]]
         hidden = [row for row in wholes[period["version"]] if row["group"] not in shown]
         if failing := [row for row in hidden if _is_large(row) and any(row[f"{rate}_departs"] for rate in RATES)]:
-            names = listed(words.name(row["group"]) for row in failing)
+            names = list_briefly(words.name(row["group"]) for row in failing)
             yield finding(
                 "attention",
                 f"Under version {period['version']}, a rate is further from its promise than chance explains for "
                 f"{names}. The figures are withheld, to protect a few people.",
             )
         departed = [
-            f"the {words.RATE_WORDS[rate]} of {words.name(row['group'])} is {words.percent(row[rate])} "
-            f"(promised: {words.percent(row[f'promised_{rate}'])})"
+            f"the {RATE_NAMES[rate]} of {words.name(row['group'])} is {format_percent(row[rate])} "
+            f"(promised: {format_percent(row[f'promised_{rate}'])})"
             for row in period["rows"]
             for rate in RATES
             if row[f"{rate}_departs"]
@@ -255,10 +257,14 @@ def _on_promises(promises: Result | None, in_full: Result | None) -> Iterator[Re
             message = "nobody's group is known or can be shown, so no rate can be set beside its promise"
             yield finding("unmeasured", f"Under version {period['version']}, {message}.")
             continue
-        what = listed(departed, 3) if departed else "no measured rate is further from its promise than chance explains"
+        what = (
+            list_briefly(departed, 3)
+            if departed
+            else "no measured rate is further from its promise than chance explains"
+        )
         what = f"among the groups that are shown, {what}" if hidden else what
         yield finding(
             "attention" if departed else "info",
             f"Under version {period['version']}, {what}. "
-            f"Chance decided for {words.percent(period['randomized_share'])} of {'them' if hidden else 'people'}.",
+            f"Chance decided for {format_percent(period['randomized_share'])} of {'them' if hidden else 'people'}.",
         )

@@ -16,7 +16,7 @@ LARGEST_PAGE = 1_900_000  # bytes
 GENERATOR = '<meta name="generator" content="fairops'  # pages of format 1 lack it
 _ROW_LIMITS = (250, 120, 60, 30, 12, 4, 1)
 
-Level = Literal["attention", "unmeasured", "info"]
+FindingLevel = Literal["attention", "unmeasured", "info"]
 Item = TypeVar("Item")
 
 
@@ -66,7 +66,7 @@ class Page:
     notes: Sequence[str] = field(default_factory=list)
 
 
-def finding(level: Level, text: str) -> Result:
+def finding(level: FindingLevel, text: str) -> Result:
     return {"level": level, "text": text}
 
 

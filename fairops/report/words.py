@@ -4,17 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from fairops.core.audit.bands import blurred
 from fairops.core.groups import name_of
+from fairops.wording import NOT_MEASURABLE
 
-NOT_MEASURED = "not measurable"
-RATE_WORDS = {"selection_rate": "selection rate", "tpr": "TPR", "fpr": "FPR", "precision": "precision", "auc": "AUC"}
-RULE_WORDS = {
-    "max_profit": "Max profit",
-    "group_blind": "One threshold",
-    "equal_opportunity": "Equal opportunity",
-    "predictive_equality": "Predictive equality",
-    "equalized_odds": "Equalized odds",
-    "demographic_parity": "Demographic parity",
-}
 _LONGEST_NAME = 80
 
 
@@ -38,21 +29,13 @@ def people(count: float) -> str:
     return f"{count:,.0f}" if count >= 100 or float(count).is_integer() else f"{count:,.2f}"
 
 
-def percent(share: float | None) -> str:
-    return NOT_MEASURED if share is None else f"{share:.1%}"
-
-
 def decimal(value: float | None, pattern: str = ".3f") -> str:
-    return NOT_MEASURED if value is None else format(value, pattern)
+    return NOT_MEASURABLE if value is None else format(value, pattern)
 
 
 def ratio(value: float | None) -> str:
     """Never rounded up to four fifths from below."""
     return "0.799" if value is not None and 0.7995 <= value < 0.8 else decimal(value)
-
-
-def points(difference: float | None) -> str:
-    return NOT_MEASURED if difference is None else f"{100 * difference:.1f} points"
 
 
 def span(ends: Sequence[float | None] | None, scale: float = 100, pattern: str = ".1f") -> str:

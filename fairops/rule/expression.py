@@ -9,16 +9,16 @@ import numpy as np
 import polars as pl
 from stringzilla import Sha256s, Str
 
-from fairops.core.predictor import Predictor, Rule
-from fairops.rule.placement import Placement, Reason
+from fairops.core.predictor import DerivedPredictor, Rule
+from fairops.rule.placement import GroupProblem, Placement
 
 _NO_RULE = Rule(steps=[], otherwise=0.0)
 _COINS_AT_ONCE = 4_096  # few enough to stay in the processor's cache
-_REASON = pl.Enum([*get_args(Reason), "unusable_score", "missing_person"])
+_REASON = pl.Enum([*get_args(GroupProblem), "unusable_score", "missing_person"])
 
 
 def record_of(
-    rows: pl.LazyFrame, predictor: Predictor, placements: Sequence[Placement], salt: str, *keep: str
+    rows: pl.LazyFrame, predictor: DerivedPredictor, placements: Sequence[Placement], salt: str, *keep: str
 ) -> pl.LazyFrame:
     """`rows` has id, score, `spelling` (an index into placements), and perhaps person and weight.
 

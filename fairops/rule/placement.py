@@ -4,19 +4,19 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairops.core.groups import Spelling
-from fairops.core.predictor import Predictor, Rule
+from fairops.core.predictor import DerivedPredictor, Rule
 
-Reason = Literal["missing_group", "unknown_group"]
+GroupProblem = Literal["missing_group", "unknown_group"]
 
 
 @dataclass(frozen=True)
 class Placement:
     values: Spelling  # for the record
     rule: Rule | None
-    held: Reason | None
+    held: GroupProblem | None
 
 
-def place(predictor: Predictor, spelling: Spelling, decide_unknown: bool) -> Placement:
+def place(predictor: DerivedPredictor, spelling: Spelling, decide_unknown: bool) -> Placement:
     """With `decide_unknown`, a row in no group gets the best single threshold instead of being held."""
     group, values = predictor.grouping.index_of(spelling), predictor.grouping.own_values(spelling)
     if group is not None or predictor.group_blind or decide_unknown:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fairops.core.predictor import Predictor, Rule
+from fairops.core.predictor import DerivedPredictor, Rule
 from fairops.rule.placement import Placement
 from fairops.sqltext import identifier, literal, query
 
@@ -16,7 +16,7 @@ def decided(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
 
 
 def record_sql(
-    batch: str, has: Sequence[str], predictor: Predictor, placements: Sequence[Placement], version: int
+    batch: str, has: Sequence[str], predictor: DerivedPredictor, placements: Sequence[Placement], version: int
 ) -> str:
     """The record of a batch with id, score, `spelling`, and whichever of person and weight it `has`."""
     rules = list({id(each.rule): each.rule for each in placements if each.rule}.values())

@@ -18,7 +18,7 @@ from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import TABLES, WINDOWS, Baseline, Cohorts
 from fairops.core.drift.history import History
 from fairops.core.drift.incidents import Incident
-from fairops.core.drift.judge import Rules
+from fairops.core.drift.judge import CheckSettings
 from fairops.core.drift.night import Observed, Stream
 from fairops.core.drift.shares import NightlyShares, Reference
 from fairops.core.drift.variation import Variation
@@ -103,7 +103,7 @@ def read_run(path: Path) -> StoredRun:
             for name, counted in cohorts.items()
         }
         rows = _with_date_keys(about["rows_by_day"]), _with_date_keys(about["reference_rows"])
-        observed = Observed(streams["recent"], streams.get("matured"), *rows, Rules(**about["rules"]))
+        observed = Observed(streams["recent"], streams.get("matured"), *rows, CheckSettings(**about["rules"]))
     checks = [Check(**each) for each in about["checks"]] if "checks" in about else None
     return StoredRun(cohorts["recent"], cohorts.get("matured"), observed, checks)
 
@@ -153,7 +153,7 @@ def _tables_of(cohorts: Cohorts) -> dict[str, Floats]:
 
 
 def _cohorts(arrays: Mapping[str, Floats], about: dict[str, Any]) -> Cohorts:
-    baseline = Baseline(**{name: value for name, value in about["baseline"].items() if name in Baseline.model_fields})
+    baseline = Baseline.model_validate(about["baseline"], extra="ignore")  # format 1 has fields that are gone
     return Cohorts(baseline, _days(about), **{name: arrays[name] for name in TABLES})
 
 

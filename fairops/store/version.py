@@ -4,16 +4,17 @@ import datetime as dt
 from collections.abc import Collection
 from typing import Literal
 
-from fairops.config.settings import Cell, Cells, Config, FitSettings, Merges
-from fairops.core.criteria import EQUALIZED
+from fairops.config.settings import ColumnValue, ColumnValues, Config, FitSettings, Merges
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
 from fairops.core.groups import fold
-from fairops.core.predictor import Predictor
-from fairops.errors import Refused, listed
+from fairops.core.predictor import DerivedPredictor
+from fairops.criteria import CRITERIA
+from fairops.errors import Refused
 from fairops.limits import LEAST_CELL
 from fairops.provenance import SourceRead
 from fairops.store.log import FORMAT
 from fairops.values import Value
+from fairops.wording import list_briefly
 
 
 class Meaning(Value):
@@ -25,11 +26,11 @@ class Meaning(Value):
     groups: list[str]
     missing: str | None
     merge: Merges
-    unknown: list[Cell] | None = None
+    unknown: list[ColumnValue] | None = None
     # The values of a prediction that is written in words.
-    accepted: Cells | None = None
-    declined: Cells | None = None
-    undecided: Cells | None = None
+    accepted: ColumnValues | None = None
+    declined: ColumnValues | None = None
+    undecided: ColumnValues | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Meaning":
@@ -39,12 +40,12 @@ class Meaning(Value):
         return cls(**config.scores.model_dump(include=keys), **groups)
 
 
-class Provenance(Value):
+class FitData(Value):
     """Where counts came from. A private fit leaves out all that was read from the data."""
 
     source: str
     label: str
-    favorable: Cells | None
+    favorable: ColumnValues | None
     observed_for: Literal["everyone", "accepted"]
     model: str | None = None
     model_column: str | None = None
@@ -68,10 +69,10 @@ class Version(Value):
     code_version: str
     settings: FitSettings
     meaning: Meaning
-    data: Provenance
+    data: FitData
     counts_digest: str
     notes: list[str]
-    predictor: Predictor
+    predictor: DerivedPredictor
     evidence: Evidence
 
     @property
@@ -83,7 +84,7 @@ class Version(Value):
         """Return it with its rule as it is, and no figure of these groups, whose people are to be forgotten."""
         if not groups:
             return self
-        evidence = self.evidence.without_figures_of(groups, EQUALIZED[self.settings.criterion])
+        evidence = self.evidence.without_figures_of(groups, CRITERIA[self.settings.criterion].equalizes)
         note = f"Figures on groups of under {LEAST_CELL} were removed by a purge or an erasure, and totals are rounded."
         return self.but(evidence=evidence, notes=[*self.notes, note])
 
@@ -99,7 +100,7 @@ class Version(Value):
             )
         raise Refused(
             "other_model",
-            f"{source} has scores from model {listed(map(repr, sorted(set(models) - {expected})))}, "
+            f"{source} has scores from model {list_briefly(map(repr, sorted(set(models) - {expected})))}, "
             f"but version {self.version} was fitted {f'on {expected!r}' if expected else 'without scores.model'}.",
             "Nothing was decided. Fit and promote a version on that model's scores, or rescore the batch.",
         )

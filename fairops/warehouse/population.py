@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fairops.config.settings import Config, Outcomes, Source
-from fairops.errors import Refused, TryLater, listed
+from fairops.errors import Refused, TryLater
 from fairops.sqltext import finite, literal, query
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
@@ -18,6 +18,7 @@ from fairops.warehouse.rows import NO_DAY, Rows, as_groups
 from fairops.warehouse.sources.pattern import dates_in
 from fairops.warehouse.sources.request import NoRows, Request, Window
 from fairops.warehouse.sources.table import FILE, ROW
+from fairops.wording import list_briefly
 
 _NO_ANSWER = "CAST(NULL AS INTEGER)"
 _NAME_OF_A_DATE = re.compile(r"(.*_)?(date|day|dt|ds|time|timestamp|ts|month|year)(_.*)?|.*_(on|at)")
@@ -186,7 +187,7 @@ class Population:
             raise Refused(
                 "missing_column",
                 f"{columns.source} has no column {config.batch_date!r} (scores.date), "
-                f"and yet it seems to have dates: {listed(signs, 3)}.",
+                f"and yet it seems to have dates: {list_briefly(signs, 3)}.",
                 "Nothing was published. Set batches.date to the column of dates, or put {date} in the path. "
                 "If all its rows are always one night's batch, set batches.date = false.",
             )

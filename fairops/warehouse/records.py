@@ -88,7 +88,7 @@ class Changes:
 
 def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
     """Whether a batch with as many rows as a record has the same ids and scores."""
-    return not first_row(engine, query("decide/unseen_rows", rows=rows.sql, record=engine.parquet([record])))["unseen"]
+    return not first_row(engine, query("decide/new_rows", rows=rows.sql, record=engine.parquet([record])))["new_rows"]
 
 
 def _text(name: str) -> str:

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairops import Refused
-from fairops.airflow.dates import announced_dates, business_date, every_day
+from fairops.airflow.business_date import announced_dates, business_date, every_day
 
 
 def run(kind="manual", logical=None, after="2025-03-04T03:00Z", events=(), conf=None):

@@ -11,8 +11,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from fairops.demo.airflow.processes import stop
-from fairops.demo.folder import fresh
 from fairops.demo.lender import NIGHTS
+from fairops.demo.project_folder import fresh
 from tests.airflow.support import ROOT, addresses_of, processes_of
 
 pytestmark = pytest.mark.integration

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from fairops.airflow.options import Options
+from fairops.airflow.options import DagOptions
 from tests.airflow.support import ROOT, in_airflow
 from tests.support import Site
 
@@ -105,4 +105,4 @@ def test_mistakes_in_the_dag_file_are_named(parsed):
 def test_the_dag_file_is_short_and_every_option_is_documented():
     assert len((ROOT / "dags" / "fairops_dags.py").read_text().splitlines()) < 30
     documented = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "airflow.md").read_text(), re.M)
-    assert set(Options.model_fields) <= set(documented)
+    assert set(DagOptions.model_fields) <= set(documented)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairops import Refused, TryLater
-from fairops.jobs.apply.arrival import require_batch
+from fairops.jobs.apply.waiting import require_batch
 from fairops.jobs.context import opened
 from fairops.jobs.fit.staged import fit_staged, stage_counts
 from fairops.jobs.proposal import promote_approved, propose

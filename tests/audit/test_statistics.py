@@ -7,13 +7,13 @@ import pytest
 from scipy import stats
 
 from fairops.core.audit.bands import roundest
-from fairops.core.audit.impact import Share, impacts, significance
+from fairops.core.audit.impact import Proportion, impacts, significance
 from fairops.core.audit.ranking import auc_interval, score_distance
 from fairops.core.audit.rates import gaps_between, rates_of
-from fairops.core.audit.sample import Basis
+from fairops.core.audit.sample import LabelStatus
 from fairops.core.counts import Levels
 
-USABLE = Basis("usable")
+USABLE = LabelStatus("usable")
 
 
 def levels_of(favorable, unfavorable=()):
@@ -27,12 +27,15 @@ def levels_of(favorable, unfavorable=()):
 def test_fisher(counts):
     a, n, b, m = counts
     expected = stats.fisher_exact([[a, n - a], [b, m - b]]).pvalue
-    assert significance(Share.of(a, n), Share.of(b, m)) == (pytest.approx(expected, rel=1e-6), "fisher")
+    assert significance(Proportion.of(a, n), Proportion.of(b, m)) == (pytest.approx(expected, rel=1e-6), "fisher")
 
 
 def test_large_samples_get_the_z_test():
     expected = stats.chi2_contingency([[50_000, 50_000], [50_400, 49_600]], correction=False).pvalue
-    assert significance(Share.of(50_000, 100_000), Share.of(50_400, 100_000)) == (pytest.approx(expected), "z")
+    assert significance(Proportion.of(50_000, 100_000), Proportion.of(50_400, 100_000)) == (
+        pytest.approx(expected),
+        "z",
+    )
 
 
 def test_fair_coins_are_rarely_called_unfair():
@@ -45,14 +48,14 @@ def test_fair_coins_are_rarely_called_unfair():
         ]
         rows = [{"group": {}} | rates_of(table, 1.0, USABLE) for table in tables]
         gap_misses += gaps_between(rows)["selection_rate"]["interval"][0] > 0
-        found, _ = impacts([*map(Share.of, selected, sizes)], [False] * len(sizes), range(len(sizes)), None)
+        found, _ = impacts([*map(Proportion.of, selected, sizes)], [False] * len(sizes), range(len(sizes)), None)
         false_alarms += any(row["significant"] for row in found)
     assert gap_misses <= 10 and false_alarms <= 10
 
 
 def test_bounds_are_the_extremes_over_every_labelling():
     table = np.array([[1, 2, 0], [1, 5, 0], [4, 2, 0], [9, 9, 9]], dtype=float)
-    row = rates_of(table, 1.0, Basis("selective"))
+    row = rates_of(table, 1.0, LabelStatus("selective"))
     for rate in ("tpr", "fpr", "precision"):
         seen = []
         for declined, accepted in product(range(5), range(3)):

@@ -13,15 +13,15 @@ SMALLEST_CELL = 5  # people of one label, in a band that is a single score
 
 
 def round_edges(everyone: Levels) -> list[float]:
-    """Rising merits near the quantiles, each the shortest decimal in its neighbourhood."""
+    """Rising signed scores near the quantiles, each the shortest decimal in its neighbourhood."""
     bands = int(min(everyone.people.sum() // (2 * SMALLEST_BAND), MOST_BANDS))
-    merits, reached = everyone.worst[::-1].tolist(), np.cumsum(everyone.people[::-1])
+    signed_scores, reached = everyone.worst[::-1].tolist(), np.cumsum(everyone.people[::-1])
     edges = set()
     for band in range(1, bands):
         low, high = np.searchsorted(reached, np.array([band - 0.3, band + 0.3]) / bands * reached[-1])
         # A score that many people share gets an edge on both sides.
         spans = [(low, high)] if low < high else [(low - 1, low), (low, low + 1)]
-        edges |= {roundest(merits[a], merits[b]) for a, b in spans if a >= 0 and b < len(merits)}
+        edges |= {roundest(signed_scores[a], signed_scores[b]) for a, b in spans if a >= 0 and b < len(signed_scores)}
     return sorted(edges)
 
 
@@ -93,10 +93,10 @@ class Profile:
 def score_span(everyone: Levels, sign: float) -> tuple[float, float]:
     """The scores worth drawing: all of them, but for outliers that would squeeze the rest."""
     usual = np.abs(everyone.worst) < 1e300
-    merits, reached = everyone.worst[usual][::-1], np.cumsum(everyone.people[usual][::-1])
-    if not len(merits):
+    signed_scores, reached = everyone.worst[usual][::-1], np.cumsum(everyone.people[usual][::-1])
+    if not len(signed_scores):
         return 0.0, 1.0
-    low, high = merits[np.searchsorted(reached, np.array([0.01, 0.99]) * reached[-1])]
+    low, high = signed_scores[np.searchsorted(reached, np.array([0.01, 0.99]) * reached[-1])]
     room = (high - low) / 10 if high > low else np.inf
-    ends = sorted(float(sign * end) for end in (max(merits[0], low - room), min(merits[-1], high + room)))
+    ends = sorted(float(sign * end) for end in (max(signed_scores[0], low - room), min(signed_scores[-1], high + room)))
     return ends[0], ends[1]

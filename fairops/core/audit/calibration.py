@@ -6,9 +6,9 @@ import numpy as np
 
 from fairops.core.audit.bands import SMALLEST_BAND, band_ends, publishable_starts
 from fairops.core.audit.rates import listed_ends
-from fairops.core.audit.sample import Basis, Sample, headcount, share_interval
+from fairops.core.audit.sample import LabelStatus, Sample, headcount, share_interval
 from fairops.core.counts import FAVORABLE, UNLABELLED, Floats
-from fairops.core.rates import share
+from fairops.core.expected import share
 from fairops.values import Result
 
 NO_CALIBRATION: Result = dict.fromkeys(
@@ -47,13 +47,13 @@ def calibration_of(sample: Sample, scale: Scale) -> Result:
     return row
 
 
-def score_bands(sample: Sample, scale: Scale, basis: Basis) -> list[Result]:
+def score_bands(sample: Sample, scale: Scale, label_status: LabelStatus) -> list[Result]:
     """The group's people and outcomes by band of score, worst first, as coarse as publishing needs."""
     starts = publishable_starts(sample.bands / sample.design_effect, sample.levels, scale.edges)
     people, predicted = np.add.reduceat(sample.bands, starts), np.add.reduceat(sample.predicted, starts)
     rows = []
     for ends, cells, scores in zip(band_ends(starts, scale.edges, scale.sign), people, predicted, strict=True):
-        labelled = cells[:UNLABELLED].sum() if basis.labels == "usable" else 0.0
+        labelled = cells[:UNLABELLED].sum() if label_status.labels == "usable" else 0.0
         has_mean = scale.probabilities and labelled >= SMALLEST_BAND * sample.design_effect
         rows.append(
             ends

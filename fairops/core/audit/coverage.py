@@ -5,13 +5,13 @@ from fairops.core.counts import IMMATURE, UNLABELLED, Floats
 from fairops.core.plausibility import coverage_spread
 
 
-def state_of_labels(decisions: Floats, bands: Floats, seen_only: bool) -> Labels:
+def state_of_labels(decisions: Floats, bands: Floats, accepted_only: bool) -> Labels:
     """`decisions` is by stratum, decision and label; `bands` by stratum, band of score and label."""
     total = decisions.sum(axis=0)
     labelled = total[:, :UNLABELLED].sum(axis=1)
     if not labelled.any():
         return "immature" if total[:, IMMATURE].any() and not total[:, UNLABELLED].any() else "none"
-    if seen_only:
+    if accepted_only:
         return "accepted_only"
     # However few they are: with no outcome on one side of the decision, every rate would be 0 or 1.
     one_sided = any(total[side, UNLABELLED] and not labelled[side] for side in (DECLINED, ACCEPTED))

@@ -17,7 +17,7 @@ from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.limits import LEAST_CELL
 
 Mask = NDArray[np.bool_]
-Figures = Literal["decisions", "outcomes", "scoring rate"]  # withholding decisions withholds all
+FigureKind = Literal["decisions", "outcomes", "scoring rate"]  # withholding decisions withholds all
 _ZERO = 1e-9
 _SLIGHT_PART = 0.05
 
@@ -26,9 +26,9 @@ _SLIGHT_PART = 0.05
 class Withheld:
     """For each kind of figure, the sets of cells whose sum may not be published."""
 
-    sums: dict[Figures, set[frozenset[int]]]
+    sums: dict[FigureKind, set[frozenset[int]]]
 
-    def of(self, cells: Sequence[int]) -> list[Figures]:
+    def of(self, cells: Sequence[int]) -> list[FigureKind]:
         kinds = [kind for kind, hidden in self.sums.items() if frozenset(cells) in hidden]
         return ["decisions"] if "decisions" in kinds else kinds
 
@@ -48,7 +48,7 @@ def choose_withheld(samples: Sequence[Sample], breakdowns: Sequence[Breakdown], 
         return single | {cells for cells, hidden in zip(sums, hidden_rows, strict=False) if hidden}
 
     cells, dropped = _protect(rows, sizes, cost, np.zeros(len(samples), bool), np.zeros(len(sums), bool))
-    withheld: dict[Figures, set[frozenset[int]]] = {"decisions": as_sets(cells, dropped)}
+    withheld: dict[FigureKind, set[frozenset[int]]] = {"decisions": as_sets(cells, dropped)}
     if labelled.any():
         withheld["outcomes"] = as_sets(*_protect(rows, np.c_[sizes, labelled], cost, cells, dropped))
     if scored:

@@ -32,7 +32,7 @@ _NO_IMPACT = dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Share:
+class Proportion:
     """In exact arithmetic, because floats put 12 of 20 against 15 of 20 under four fifths."""
 
     part: Fraction
@@ -40,7 +40,7 @@ class Share:
     design_effect: float
 
     @classmethod
-    def of(cls, part: float, whole: float, design_effect: float = 1.0) -> "Share":
+    def of(cls, part: float, whole: float, design_effect: float = 1.0) -> "Proportion":
         return cls(Fraction(str(part)), Fraction(str(whole)), design_effect)
 
     @property
@@ -52,14 +52,18 @@ class Share:
         return self.part / self.whole
 
 
-def can_be_reference(share: Share, everyone: float) -> bool:
+def can_be_reference(share: Proportion, everyone: float) -> bool:
     """Return whether a group is more than a handful, whose rate would be the highest by luck alone."""
     is_a_fair_part = share.whole >= _LEAST_SHARE_OF_A_SMALLER_REFERENCE * everyone
     return share.independent_people >= (LEAST_CELL if is_a_fair_part else _ENOUGH_FOR_A_REFERENCE)
 
 
 def impacts(
-    shares: Sequence[Share], excluded: Sequence[bool], candidates: Sequence[int], named: int | None, unseen: int = 0
+    shares: Sequence[Proportion],
+    excluded: Sequence[bool],
+    candidates: Sequence[int],
+    named: int | None,
+    unseen: int = 0,
 ) -> tuple[list[Result], int | None]:
     """Return a row for each share, and the index of the one that they are compared with.
 
@@ -94,7 +98,7 @@ def impacts(
     return rows, base
 
 
-def significance(one: Share, other: Share) -> tuple[float, str]:
+def significance(one: Proportion, other: Proportion) -> tuple[float, str]:
     """Return the two-sided p-value of equal rates among the independent people, and the test's name."""
     sizes = one.independent_people, other.independent_people
     rarer_side = min(one.rate + other.rate, 2 - one.rate - other.rate) / 2
@@ -110,7 +114,7 @@ def significance(one: Share, other: Share) -> tuple[float, str]:
     return (math.erfc(abs(one.rate - other.rate) / math.sqrt(2 * variance)) if variance > 0 else 1.0), "z"
 
 
-def _against(share: Share, base: Share) -> Result:
+def _against(share: Proportion, base: Proportion) -> Result:
     ratio = share.rate / base.rate
 
     def missing(target: Fraction) -> int:

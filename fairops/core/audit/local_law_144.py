@@ -5,7 +5,7 @@ Ratios are against the most selected category, however small, and people of unkn
 
 from collections.abc import Sequence
 
-from fairops.core.audit.impact import Share
+from fairops.core.audit.impact import Proportion
 from fairops.core.audit.sample import ACCEPTED, HELD, Breakdown, headcount
 from fairops.values import Result
 
@@ -27,7 +27,7 @@ def law_tables(breakdowns: Sequence[Breakdown], scored: bool, exclude_small: boo
 def _rows(
     breakdown: Breakdown, counts: list[tuple[float, float]], names: Sequence[str], hiding: set[str], exclude_small: bool
 ) -> list[Result]:
-    shares = [Share.of(headcount(part), headcount(whole)) for part, whole in counts]
+    shares = [Proportion.of(headcount(part), headcount(whole)) for part, whole in counts]
     hidden = [bool(hiding.intersection(kinds)) for kinds in breakdown.withheld]
     excluded = [breakdown.is_small(index) and (exclude_small or hidden[index]) for index in range(len(shares))]
     taking_part = [index for index, share in enumerate(shares) if share.whole and not excluded[index]]

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.core.audit.rates import FRACTIONS, gaps_between, rates_of
-from fairops.core.audit.sample import ERROR, Basis, headcount, share_interval
+from fairops.core.audit.sample import ERROR, LabelStatus, headcount, share_interval
 from fairops.core.counts import Floats
-from fairops.core.criteria import RATES, Rate
+from fairops.core.expected import share
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
 from fairops.core.groups import Group
-from fairops.core.rates import share
+from fairops.criteria import RATES, Rate
 from fairops.values import Result
 
 
@@ -23,10 +23,14 @@ class Period:
     design_effects: Floats
 
 
-def promised_and_realized(period: Period, groups: Sequence[Group], evidence: Evidence, basis: Basis) -> Result:
+def promised_and_realized(
+    period: Period, groups: Sequence[Group], evidence: Evidence, label_status: LabelStatus
+) -> Result:
     rows = []
     for index, group in enumerate(groups):
-        row: Result = {"group": group} | rates_of(period.decisions[index], float(period.design_effects[index]), basis)
+        row: Result = {"group": group} | rates_of(
+            period.decisions[index], float(period.design_effects[index]), label_status
+        )
         row["expected_selection_rate"] = share(period.expected[index], row["count"])
         row["by_chance"] = headcount(period.by_chance[index])
         row["randomized_share"] = share(period.by_chance[index], row["count"])

@@ -47,8 +47,10 @@ def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str
     curves = _Staircases([levels[index].worst for index in having], people)
     sizes = [each.sum() / effects[index] for index, each in zip(having, people, strict=True)]
     margins = np.array([kolmogorov_margin(size, ERROR / (2 * len(having))) for size in sizes])
-    value, merit = curves.widest(0 * margins)
-    there = [each[levels[index].worst >= merit].sum() / each.sum() for index, each in zip(having, people, strict=True)]
+    value, signed_score = curves.widest(0 * margins)
+    there = [
+        each[levels[index].worst >= signed_score].sum() / each.sum() for index, each in zip(having, people, strict=True)
+    ]
     return {
         "value": value,
         "interval": [max(curves.widest(-margins)[0], 0.0), min(curves.widest(margins)[0], 1.0)],
@@ -60,16 +62,19 @@ def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str
 class _Staircases:
     """Every group's accepted share as a threshold falls. All of them rise, so one sort gives their envelopes."""
 
-    def __init__(self, merits: Sequence[Floats], people: Sequence[Floats]) -> None:
-        steps = [(merit[count > 0], count[count > 0]) for merit, count in zip(merits, people, strict=True)]
+    def __init__(self, signed_scores: Sequence[Floats], people: Sequence[Floats]) -> None:
+        steps = [
+            (signed_score[count > 0], count[count > 0])
+            for signed_score, count in zip(signed_scores, people, strict=True)
+        ]
         shares = [cumulative_share(count) for _, count in steps]
-        joint = np.concatenate([merit for merit, _ in steps])
+        joint = np.concatenate([signed_score for signed_score, _ in steps])
         order = np.argsort(-joint, kind="stable")
-        self._merits = joint[order]
-        self._group = np.repeat(np.arange(len(steps)), [len(merit) for merit, _ in steps])[order]
+        self._signed_scores = joint[order]
+        self._group = np.repeat(np.arange(len(steps)), [len(signed_score) for signed_score, _ in steps])[order]
         self._before = np.concatenate([each[:-1] for each in shares])[order]
         self._after = np.concatenate([each[1:] for each in shares])[order]
-        self._whole_ties = np.flatnonzero(np.r_[self._merits[1:] < self._merits[:-1], True])
+        self._whole_ties = np.flatnonzero(np.r_[self._signed_scores[1:] < self._signed_scores[:-1], True])
 
     def widest(self, margins: Floats) -> tuple[float, float]:
         """The most that the top share plus its margin exceeds the bottom one less its margin, and where."""
@@ -77,4 +82,4 @@ class _Staircases:
         top = np.maximum(np.maximum.accumulate(self._after + own), margins.max())
         waiting = np.r_[(self._before - own)[1:], 1 - margins.max()]
         apart = (top - np.minimum.accumulate(waiting[::-1])[::-1])[self._whole_ties]
-        return float(apart.max()), float(self._merits[self._whole_ties[apart.argmax()]])
+        return float(apart.max()), float(self._signed_scores[self._whole_ties[apart.argmax()]])

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, Basis, headcount, share_interval
+from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, LabelStatus, headcount, share_interval
 from fairops.core.bounds import Interval, gap_interval, whatever_is_missing
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
+from fairops.core.expected import share
 from fairops.core.groups import Group
-from fairops.core.rates import share
 from fairops.values import Result
 
 # Each rate's numerator and denominator, by their names in a row.
@@ -18,7 +18,7 @@ FRACTIONS = {
 }
 
 
-def rates_of(decisions: Floats, effect: float, basis: Basis) -> Result:
+def rates_of(decisions: Floats, effect: float, label_status: LabelStatus) -> Result:
     """From people by label and decision. Held people count towards no rate."""
     decided = decisions[:, :HELD]
     people = {
@@ -36,9 +36,9 @@ def rates_of(decisions: Floats, effect: float, basis: Basis) -> Result:
     row: Result = {name: headcount(value) for name, value in people.items()}
     row["design_effect"] = effect
     row["label_coverage"] = share(decided[:UNLABELLED].sum(), decided[:IMMATURE].sum())
-    bounds = _whatever_the_missing_labels(decided) if basis.labels in ("accepted_only", "selective") else {}
+    bounds = _whatever_the_missing_labels(decided) if label_status.labels in ("accepted_only", "selective") else {}
     for rate, (part, whole) in FRACTIONS.items():
-        measured = _is_measured(rate, basis)
+        measured = _is_measured(rate, label_status)
         row[rate] = share(row[part], row[whole]) if measured else None
         row[f"{rate}_interval"] = listed_ends(share_interval(row[part], row[whole], effect)) if measured else None
         if rate != "selection_rate":
@@ -75,8 +75,12 @@ def listed_ends(interval: Interval | None) -> list[float] | None:
     return [float(end) for end in interval] if interval else None
 
 
-def _is_measured(rate: str, basis: Basis) -> bool:
-    return rate == "selection_rate" or basis.labels == "usable" or (rate == "precision" and basis.accepted_are_seen)
+def _is_measured(rate: str, label_status: LabelStatus) -> bool:
+    return (
+        rate == "selection_rate"
+        or label_status.labels == "usable"
+        or (rate == "precision" and label_status.accepted_are_seen)
+    )
 
 
 def _whatever_the_missing_labels(decided: Floats) -> dict[str, Interval | None]:

@@ -27,7 +27,7 @@ Labels = Literal["usable", "none", "immature", "accepted_only", "selective"]
 @dataclass(frozen=True)
 class Sample:
     decisions: Floats  # people by label and decision
-    bands: Floats  # people by band of merit, rising, and label
+    bands: Floats  # people by band of signed score, rising, and label
     predicted: Floats  # by band: the labelled people's scores added up, where scores are probabilities
     above_median: float
     levels: Levels
@@ -118,7 +118,7 @@ class Breakdown:
 
 
 @dataclass(frozen=True)
-class Basis:
+class LabelStatus:
     """What the audit's outcomes can be used for."""
 
     labels: Labels

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.core.audit.calibration import NO_CALIBRATION, Scale, calibration_of, score_bands
-from fairops.core.audit.impact import Share, can_be_reference, impacts
+from fairops.core.audit.impact import Proportion, can_be_reference, impacts
 from fairops.core.audit.ranking import auc_interval, score_distance
 from fairops.core.audit.rates import gap_of, gaps_between, listed_ends, rates_of
-from fairops.core.audit.sample import ERROR, Basis, Breakdown, Sample, headcount, share_interval
+from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, headcount, share_interval
+from fairops.core.expected import share
 from fairops.core.groups import Group
-from fairops.core.rates import share
 from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
 from fairops.values import Result
@@ -47,21 +47,23 @@ class Ratios:
     not_stated: Group  # for each column, what groups.missing is called there. It is never the reference.
 
 
-def table_of(breakdown: Breakdown, scale: Scale | None, basis: Basis, ratios: Ratios) -> Result:
+def table_of(breakdown: Breakdown, scale: Scale | None, label_status: LabelStatus, ratios: Ratios) -> Result:
     """`scale` is None where there is no score."""
     rows = []
     for index, (group, sample) in enumerate(zip(breakdown.groups, breakdown.samples, strict=True)):
         small, withheld = breakdown.is_small(index), list(breakdown.withheld[index])
-        row = {"group": group} | rates_of(sample.decisions, sample.design_effect, basis)
+        row = {"group": group} | rates_of(sample.decisions, sample.design_effect, label_status)
         row |= {"share": breakdown.sizes[index] / breakdown.people, "small": small}
-        row |= {"excluded": small and ratios.exclude_small, "withheld": withheld} | _of_score(sample, scale, basis)
+        row |= {"excluded": small and ratios.exclude_small, "withheld": withheld} | _of_score(
+            sample, scale, label_status
+        )
         row["left_out"] = headcount(breakdown.left_out[index])
         rows.append(_blank_withheld(row, withheld))
     wanted = {column: ratios.reference.get(column) for column in breakdown.by}
     named = next((index for index, group in enumerate(breakdown.groups) if group == wanted), None)
     reference = _add_impacts(rows, "selected", "count", "", named, ratios)
     scoring_reference = _add_impacts(rows, "above_median", "scored", "scoring_", named, ratios)
-    ranked = breakdown.samples if scale and basis.labels == "usable" else []
+    ranked = breakdown.samples if scale and label_status.labels == "usable" else []
     levels, effects = [sample.levels for sample in ranked], [sample.design_effect for sample in ranked]
     for row, size in zip(rows, breakdown.sizes, strict=True):
         row["count"] = headcount(size) if "decisions" in row["withheld"] else row["count"]
@@ -79,7 +81,7 @@ def table_of(breakdown: Breakdown, scale: Scale | None, basis: Basis, ratios: Ra
         "bands": [
             {"group": group} | band
             for group, sample, withheld in zip(breakdown.groups, breakdown.samples, breakdown.withheld, strict=True)
-            for band in (score_bands(sample, scale, basis) if scale and "outcomes" not in withheld else [])
+            for band in (score_bands(sample, scale, label_status) if scale and "outcomes" not in withheld else [])
         ],
     }
 
@@ -89,7 +91,7 @@ def _blank_withheld(row: Result, withheld: Sequence[str]) -> Result:
     return {name: None if name.startswith(starts) and name not in _ALWAYS_SHOWN else row[name] for name in row}
 
 
-def _of_score(sample: Sample, scale: Scale | None, basis: Basis) -> Result:
+def _of_score(sample: Sample, scale: Scale | None, label_status: LabelStatus) -> Result:
     scored, above = headcount(sample.bands.sum()), headcount(sample.above_median)
     row: Result = {
         "scored": scored,
@@ -97,7 +99,7 @@ def _of_score(sample: Sample, scale: Scale | None, basis: Basis) -> Result:
         "scoring_rate": share(above, scored),
         "scoring_rate_interval": listed_ends(share_interval(above, scored, sample.design_effect)),
     }
-    if scale is None or basis.labels != "usable":
+    if scale is None or label_status.labels != "usable":
         return row | {"auc": None, "auc_interval": None} | NO_CALIBRATION
     row["auc"] = auc(sample.levels.favorable, sample.levels.unfavorable)
     row["auc_interval"] = listed_ends(auc_interval(sample.levels, sample.design_effect))
@@ -109,7 +111,8 @@ def _add_impacts(
 ) -> Group | None:
     """Returns the group that the others were compared with."""
     shares = [
-        Share.of(0, 0) if row[part] is None else Share.of(row[part], row[whole], row["design_effect"]) for row in rows
+        Proportion.of(0, 0) if row[part] is None else Proportion.of(row[part], row[whole], row["design_effect"])
+        for row in rows
     ]
     everyone = float(sum(each.whole for each in shares))
     candidates = [

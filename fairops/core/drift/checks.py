@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from fairops.core.criteria import Rate
 from fairops.core.groups import Group, key_of
+from fairops.criteria import Rate
 from fairops.values import Value
 
-Kind = Literal[
+CheckKind = Literal[
     "score_drift",
     "selection_rate",
     "group_mix",
@@ -23,18 +23,18 @@ Verdict = Literal["ok", "alert", "insufficient_evidence"]
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 # One shift in a group's scores moves all three, so they share an incident.
-OF_ONE_GROUP: tuple[Kind, ...] = ("score_drift", "selection_rate", "roc_drift")
+OF_ONE_GROUP: tuple[CheckKind, ...] = ("score_drift", "selection_rate", "roc_drift")
 GONE = "the group is no longer in the batches."
 NEW_LEVEL_DAYS = 35  # after which an odd volume is the usual one
 HIGH_IMPACT = 0.25
 
 
-def subject_of(kind: Kind, group: Group | None) -> str:
+def subject_of(kind: CheckKind, group: Group | None) -> str:
     """What an incident is about."""
     return f"drift {list(key_of(group))}" if kind in OF_ONE_GROUP and group else kind
 
 
-def check_name(kind: Kind, group: Group | None, rate: Rate | None = None) -> str:
+def check_name(kind: CheckKind, group: Group | None, rate: Rate | None = None) -> str:
     """Return a name that is the same for one check on every night."""
     return f"{kind} {rate or list(key_of(group or {}))}"
 
@@ -44,7 +44,7 @@ def severity_of(impact: float) -> Severity:
 
 
 class Check(Value):
-    kind: Kind
+    kind: CheckKind
     group: Group | None
     rate: Rate | None = None  # which gap
     verdict: Verdict

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from pydantic import Field
+from pydantic import AliasChoices, Field
 
 from fairops.config.settings import FitSettings
 from fairops.core.bounds import CONFIDENCE, Interval, around, kolmogorov_margin
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Counts, Floats, Levels
-from fairops.core.criteria import EQUALIZED, Rate
+from fairops.core.expected import compute_probabilities
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
 from fairops.core.groups import Group
-from fairops.core.predictor import Predictor
-from fairops.core.rates import odds_at
+from fairops.core.predictor import DerivedPredictor
+from fairops.criteria import CRITERIA, Rate
 from fairops.values import Value
 
 LONGEST_WINDOW = 28  # batches, counting back
@@ -41,7 +41,7 @@ class Baseline(Value):
 
     groups: list[Group]
     sign: float
-    edges: list[float]  # of the bands, in merit, rising
+    edges: list[float]  # of the bands, in signed score, rising
     version: int | None = None
     scores: list[list[list[float]]] = Field(default_factory=list)  # people by group, band and label
     accepted: list[list[float]] = Field(default_factory=list)  # of those, by group and label
@@ -52,7 +52,8 @@ class Baseline(Value):
     tolerance: float = 0.0
     clustering: list[float] = Field(default_factory=list)  # by group: counted people for each independent one
     noise: float = 0.0
-    seen_only: bool = False
+    # Format 1 stores it as seen_only.
+    accepted_only: bool = Field(default=False, validation_alias=AliasChoices("accepted_only", "seen_only"))
 
     @cached_property
     def people(self) -> Floats:
@@ -102,14 +103,14 @@ def for_every_window(stored: Floats) -> Floats:
 
 
 def band_edges(counts: Counts) -> list[float]:
-    """Quantiles of merit with every group weighing the same, and one edge above the best score."""
+    """Quantiles of signed score with every group weighing the same, and one edge above the best score."""
     groups = [levels for levels in counts.levels if levels.people.any()]
-    merits = np.concatenate([levels.worst for levels in groups])
+    signed_scores = np.concatenate([levels.worst for levels in groups])
     shares = np.concatenate([levels.people / levels.people.sum() for levels in groups])
-    order = np.argsort(merits)
+    order = np.argsort(signed_scores)
     bands = 200 if len(groups) <= 100 else 50
     cuts = np.searchsorted(np.cumsum(shares[order]), np.arange(bands) / bands * len(groups))
-    edges = merits if len(np.unique(merits)) <= bands else merits[order][cuts]
+    edges = signed_scores if len(np.unique(signed_scores)) <= bands else signed_scores[order][cuts]
     # Under noise, the best bin has no known top.
     top = [] if counts.noise else [np.nextafter(max(levels.best[0] for levels in groups), np.inf)]
     return [float(edge) for edge in np.unique(np.r_[edges, top]) if np.isfinite(edge)]
@@ -120,12 +121,12 @@ def bands_of(counts: Counts, scored: bool = True) -> Baseline:
     return Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=band_edges(counts) if scored else [])
 
 
-def acceptance_by_band(counts: Counts, predictor: Predictor, edges: Sequence[float]) -> Floats:
+def acceptance_by_band(counts: Counts, predictor: DerivedPredictor, edges: Sequence[float]) -> Floats:
     """Return the share of each group's people in each band whom the rule accepts."""
     shares = []
     for levels, rule in zip(counts.levels, predictor.rules, strict=True):
         people = _by_band(levels, levels.people, edges)
-        accepted = _by_band(levels, levels.people * odds_at(rule, levels.worst, counts.sign), edges)
+        accepted = _by_band(levels, levels.people * compute_probabilities(rule, levels.worst, counts.sign), edges)
         shares.append(accepted / np.maximum(people, 1e-300))
     return np.array(shares)
 
@@ -133,20 +134,20 @@ def acceptance_by_band(counts: Counts, predictor: Predictor, edges: Sequence[flo
 def version_baseline(
     version: int,
     counts: Counts,
-    predictor: Predictor,
+    predictor: DerivedPredictor,
     evidence: Evidence,
     settings: FitSettings,
     held_share: float,
     held_by_group: Sequence[float],
-    seen_only: bool,
+    accepted_only: bool,
 ) -> Baseline:
     edges, scores, accepted = band_edges(counts), [], []
     for levels, rule, group in zip(counts.levels, predictor.rules, evidence.groups, strict=True):
         by_label = np.array([levels.unfavorable, levels.favorable, levels.unlabelled])
         scores.append(np.column_stack([_by_band(levels, people, edges) for people in by_label]).tolist())
-        on_counts = by_label @ odds_at(rule, levels.worst, counts.sign)
-        accepted.append(_accepted_as_fitted(group, by_label.sum(axis=1), on_counts, seen_only).tolist())
-    equalized = EQUALIZED[settings.criterion]
+        on_counts = by_label @ compute_probabilities(rule, levels.worst, counts.sign)
+        accepted.append(_accepted_as_fitted(group, by_label.sum(axis=1), on_counts, accepted_only).tolist())
+    equalized = CRITERIA[settings.criterion].equalizes
     return Baseline(
         version=version,
         groups=counts.grouping.groups,
@@ -154,7 +155,7 @@ def version_baseline(
         edges=edges,
         scores=scores,
         accepted=accepted,
-        coverage=[None if counts.noise else _coverage(levels, seen_only) for levels in counts.levels],
+        coverage=[None if counts.noise else _coverage(levels, accepted_only) for levels in counts.levels],
         held_share=held_share,
         held_by_group=list(held_by_group),
         intervals={
@@ -165,16 +166,16 @@ def version_baseline(
         tolerance=settings.tolerance if equalized else 0.0,
         clustering=[counts.design_effect(group) for group in range(len(scores))],
         noise=counts.noise,
-        seen_only=seen_only,
+        accepted_only=accepted_only,
     )
 
 
-def _accepted_as_fitted(group: GroupEvidence, people: Floats, on_counts: Floats, seen_only: bool) -> Floats:
+def _accepted_as_fitted(group: GroupEvidence, people: Floats, on_counts: Floats, accepted_only: bool) -> Floats:
     """Return the accepted people by label. Smoothed counts only come near the rates that the version keeps."""
     if group.selection_rate_of_all is None:
         return on_counts
     total = group.selection_rate_of_all * people.sum()
-    if seen_only:  # its TPR and FPR are of reweighted people
+    if accepted_only:  # its TPR and FPR are of reweighted people
         return on_counts * float(total / max(on_counts.sum(), 1e-300))
     labelled = people[:UNLABELLED] * [group.fpr or 0.0, group.tpr or 0.0]
     accepted: Floats = np.r_[labelled, np.clip(total - labelled.sum(), 0, people[UNLABELLED])]
@@ -185,19 +186,19 @@ def _by_band(levels: Levels, people: Floats, edges: Sequence[float]) -> Floats:
     return np.bincount(np.searchsorted(edges, levels.worst, side="right"), people, len(edges) + 1).astype(float)
 
 
-def _coverage(levels: Levels, seen_only: bool) -> float:
-    if not seen_only:
+def _coverage(levels: Levels, accepted_only: bool) -> float:
+    if not accepted_only:
         return float(levels.labelled.sum() / levels.people.sum())
     # Older rows do not say who was accepted, but among the best scores nearly everyone was.
     best = slice(int(np.searchsorted(np.cumsum(levels.people), levels.labelled.sum() / 2)) + 1)
     among_best = levels.labelled[best].sum() / levels.people[best].sum()
-    return float(min(among_best, levels.labelled.sum() / levels.chance.sum()))
+    return float(min(among_best, levels.labelled.sum() / levels.propensity_sum.sum()))
 
 
-def window_baseline(reference: Cohorts, seen_only: bool) -> Baseline:
+def window_baseline(reference: Cohorts, accepted_only: bool) -> Baseline:
     """The baseline of decisions made elsewhere: how they looked in a reference window, counted as one night."""
     decisions, held = reference.decisions[0], reference.held_in_group[0]
-    could_be_seen = decisions[:, :, 1:] if seen_only else decisions
+    could_be_seen = decisions[:, :, 1:] if accepted_only else decisions
     error = (1 - CONFIDENCE) / (3 * len(decisions))
     intervals = {
         rate: [
@@ -215,7 +216,7 @@ def window_baseline(reference: Cohorts, seen_only: bool) -> Baseline:
         held_by_group=(held / np.maximum(held + decisions.sum(axis=(1, 2)), 1e-300)).tolist(),
         intervals=intervals,
         clustering=reference.effects[0].tolist(),
-        seen_only=seen_only,
+        accepted_only=accepted_only,
     )
 
 

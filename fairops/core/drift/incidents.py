@@ -14,7 +14,7 @@ from fairops.core.drift.checks import (
     OF_ONE_GROUP,
     SEVERITIES,
     Check,
-    Kind,
+    CheckKind,
     Severity,
     check_name,
     subject_of,
@@ -28,7 +28,7 @@ _REFIT = (
 )
 _REVISE = "If a fault of those nights has been corrected since, revise them."
 # In the order in which a message tells them: what happens to people first.
-NEXT_STEPS: dict[Kind, str] = {
+NEXT_STEPS: dict[CheckKind, str] = {
     "held_rows": "See held_by_reason in `fairops status`. Correct the source and apply the date again, "
     "or for a real new group, refit.",
     "selection_rate": _REFIT,
@@ -58,7 +58,7 @@ _FADING = 0.8  # what was told of a harm shrinks by this each night that the har
 class Incident(Value):
     id: str
     subject: str
-    kinds: list[Kind]  # every check that has alerted in it
+    kinds: list[CheckKind]  # every check that has alerted in it
     group: Group | None
     version: int | None
     since: dt.date  # the first night of the evidence that opened it
@@ -244,7 +244,7 @@ def _still_told(incident: Incident, harms: dict[str, float], alerts: list[Check]
     return told
 
 
-def _next_step(leading: Check, kinds: Sequence[Kind]) -> str:
+def _next_step(leading: Check, kinds: Sequence[CheckKind]) -> str:
     if leading.kind not in (*OF_ONE_GROUP, "parity_gap"):
         return NEXT_STEPS[leading.kind]
     if leading.version is None:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairops.core.counts import Floats
-from fairops.core.criteria import Rate
-from fairops.core.drift.checks import Check, Kind, Verdict, check_name, severity_of, subject_of
+from fairops.core.drift.checks import Check, CheckKind, Verdict, check_name, severity_of, subject_of
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
 from fairops.core.drift.windows import Windows
 from fairops.core.groups import Group, name_of
+from fairops.criteria import Rate
 from fairops.values import Value
 
 # The part of its margin, and of min_change, that keeps an alert going. Without it alerts would flap. It is smaller
@@ -25,11 +25,11 @@ _JUDGED_RELATIVELY = [Share.ACCEPTED, Share.FPR, Share.TPR, Share.MEMBERS]
 _HARMFUL_DIRECTION = {Share.HELD: 1, Share.WITH_OUTCOME: -1}
 
 
-class Rules(Value):
+class CheckSettings(Value):
     """Everything besides counts that a verdict depends on."""
 
     min_change: float
-    seen_only: bool
+    accepted_only: bool
     labels_were_arriving: bool  # an earlier run saw outcomes
     open: dict[str, int]  # for each check that has alerted in an open incident, the days since it first did
     fresh: dict[str, int]  # for subjects just resolved, the batches that may count as evidence
@@ -59,7 +59,7 @@ class Measure:
 
 
 class Judge:
-    def __init__(self, cohorts: Cohorts, reference: Reference, variation: Variation, rules: Rules) -> None:
+    def __init__(self, cohorts: Cohorts, reference: Reference, variation: Variation, rules: CheckSettings) -> None:
         self.cohorts = cohorts
         self.reference = reference
         self.baseline = reference.baseline
@@ -72,17 +72,17 @@ class Judge:
         self.least_change[:, _JUDGED_RELATIVELY] *= rarity.clip(0.01, 1)
         self.least_change[ALL_GROUPS, Share.MEMBERS] = rules.min_change / 4  # a few misspelt groups are no new one
 
-    def lenience(self, kind: Kind, group: Group | None, rate: Rate | None = None) -> float:
+    def lenience(self, kind: CheckKind, group: Group | None, rate: Rate | None = None) -> float:
         days = self.rules.open.get(check_name(kind, group, rate))
         return 1.0 if days is None else _STAYS_OPEN_AT_FIRST if days <= _FIRST_DAYS else _STAYS_OPEN
 
-    def most_nights(self, kind: Kind, group: Group | None) -> int:
+    def most_nights(self, kind: CheckKind, group: Group | None) -> int:
         return min(len(self.cohorts.days), self.rules.fresh.get(subject_of(kind, group), len(self.cohorts.days)))
 
     def group(self, index: int) -> Group | None:
         return self.baseline.groups[index] if index >= 0 else None
 
-    def judge(self, kind: Kind, index: int, shares: Sequence[Share]) -> Judgement | None:
+    def judge(self, kind: CheckKind, index: int, shares: Sequence[Share]) -> Judgement | None:
         """Return the verdict on some shares of one group. None if there is nobody to measure one of them on."""
         windows, group = self.windows, self.group(index)
         most, lenience = self.most_nights(kind, group), self.lenience(kind, group)
@@ -129,7 +129,7 @@ class Judge:
         return Measure(judgement.nights, value, self.margins[at], people, reference, words)
 
     def check(
-        self, kind: Kind, group: Group | None, verdict: Verdict, measure: Measure, rate: Rate | None = None
+        self, kind: CheckKind, group: Group | None, verdict: Verdict, measure: Measure, rate: Rate | None = None
     ) -> Check:
         first, last = self.cohorts.days[measure.nights - 1], self.cohorts.days[0]
         when = f"on {last}" if first == last else f"from {first} to {last}"
@@ -155,7 +155,7 @@ class Judge:
             else dict(measure.details),
         )
 
-    def unmeasured(self, kind: Kind, group: Group | None, why: str, rate: Rate | None = None) -> Check:
+    def unmeasured(self, kind: CheckKind, group: Group | None, why: str, rate: Rate | None = None) -> Check:
         return Check(
             kind=kind,
             group=group,

@@ -12,6 +12,7 @@ from fairops.core.drift.shares import OF_OUTCOMES, Share
 from fairops.core.drift.unlabelled import NOBODY, largest_shift
 from fairops.core.plausibility import coverage_spread
 from fairops.core.roc import auc
+from fairops.wording import format_percent
 
 _COARSE_BANDS = 10
 _LABELS = {FAVORABLE: "favorable", UNFAVORABLE: "unfavorable"}
@@ -20,7 +21,7 @@ _LABELS = {FAVORABLE: "favorable", UNFAVORABLE: "unfavorable"}
 def selective_coverage(judge: Judge) -> float:
     """How far having a label depends on the score or the decision, within a group and night."""
     scores, decisions = judge.cohorts.scores, judge.cohorts.decisions
-    if judge.rules.seen_only or not scores[..., UNLABELLED].any():
+    if judge.rules.accepted_only or not scores[..., UNLABELLED].any():
         return 0.0
     nights = judge.most_nights("label_coverage", None)
     effects = judge.cohorts.effects * judge.cohorts.recurrence[0].max(axis=0)
@@ -75,7 +76,10 @@ def _roc(judge: Judge, index: int, judgement: Judgement) -> Measure:
     (tpr, usual_tpr), (fpr, usual_fpr) = (judge.rates(index, share, nights) for share in (Share.TPR, Share.FPR))
     people = {each: judge.windows.people[nights - 1, index, Share.FPR + each] for each in _LABELS}
     impact = _impact(judge, index, nights, people)
-    words = f"the TPR is {tpr:.1%} and the FPR {fpr:.1%}, where {usual_tpr:.1%} and {usual_fpr:.1%} are usual"
+    words = (
+        f"the TPR is {format_percent(tpr)} and the FPR {format_percent(fpr)}, "
+        f"where {format_percent(usual_tpr)} and {format_percent(usual_fpr)} are usual"
+    )
     if judgement.verdict == "alert" and not impact:
         words = f"the scores of people with the same outcome have moved, but decisions hardly feel it: {words}"
     return Measure(
@@ -115,6 +119,6 @@ def _impact(judge: Judge, index: int, nights: int, people: dict[int, float]) -> 
 
 def _coverage(judge: Judge, index: int, judgement: Judgement) -> Measure:
     observed, usual = judge.rates(index, Share.WITH_OUTCOME, judgement.nights)
-    words = f"{observed:.1%} have an outcome where {usual:.1%} is usual"
+    words = f"{format_percent(observed)} have an outcome where {format_percent(usual)} is usual"
     measure = judge.measure(index, judgement, usual - observed, words)
     return replace(measure, details={"observed": observed, "expected": usual, "labelled": observed * measure.people})

@@ -4,7 +4,7 @@ from typing import Literal
 
 from fairops.values import Value
 
-Level = Literal["failure", "warning", "success", "info"]
+MessageLevel = Literal["failure", "warning", "success", "info"]
 
 
 class Notice(Value):
@@ -13,12 +13,12 @@ class Notice(Value):
     key: str
     title: str
     body: str
-    level: Level
+    level: MessageLevel
 
 
 class Message(Value):
     id: str
     title: str
     body: str
-    level: Level
+    level: MessageLevel
     notices: list[Notice] | None = None  # None in format 1

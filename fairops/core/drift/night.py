@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import LONGEST_WINDOW, Cohorts
 from fairops.core.drift.incidents import Incident
-from fairops.core.drift.judge import Judge, Rules
+from fairops.core.drift.judge import CheckSettings, Judge
 from fairops.core.drift.labelled import coverage_checks, roc_checks, selective_coverage
 from fairops.core.drift.parity import parity_check
 from fairops.core.drift.projection import with_projection
@@ -33,7 +33,7 @@ class Stream:
     sources: list[str]
     learned: str
 
-    def judge(self, rules: Rules) -> Judge:
+    def judge(self, rules: CheckSettings) -> Judge:
         return Judge(self.cohorts, self.reference, self.variation, rules)
 
 
@@ -45,7 +45,7 @@ class Observed:
     matured: Stream | None  # judged against the version that decided them, which may be an older one
     rows_by_day: dict[dt.date, int]
     reference_rows: dict[dt.date, int]
-    rules: Rules
+    rules: CheckSettings
 
 
 def checks_of(observed: Observed) -> list[Check]:
@@ -86,7 +86,7 @@ def _awaits_outcomes(check: Check, measured_until: dt.date) -> bool:
 
 def _labelled(judge: Judge) -> Iterator[Check]:
     selective = selective_coverage(judge)
-    unusable = _ACCEPTED_ONLY if judge.rules.seen_only else _SELECTIVE if selective else None
+    unusable = _ACCEPTED_ONLY if judge.rules.accepted_only else _SELECTIVE if selective else None
     yield from roc_checks(judge, unusable)
     yield from (parity_check(judge, rate, unusable) for rate in judge.baseline.intervals if rate != "selection_rate")
     yield from coverage_checks(judge, selective)

@@ -4,13 +4,14 @@ import numpy as np
 
 from fairops.core.bounds import CONFIDENCE, Interval, gap_interval, share_intervals, whatever_is_missing
 from fairops.core.counts import UNLABELLED, Floats
-from fairops.core.criteria import RATE_NAMES, Rate
 from fairops.core.drift.checks import Check, Verdict
 from fairops.core.drift.cohorts import decided_by_rate
 from fairops.core.drift.judge import Judge, Measure
 from fairops.core.drift.shares import OF_RATE
 from fairops.core.drift.windows import Movement
 from fairops.core.groups import name_of
+from fairops.criteria import Rate
+from fairops.wording import RATE_NAMES, format_percent, format_points
 
 _FINDING_DEVIATIONS = 2.0
 _MOST_CANDIDATES = 12  # groups that have moved furthest each way. Any alerting pair has its like among them.
@@ -119,8 +120,8 @@ def _check(judge: Judge, rate: Rate, rates: _Rates, verdict: Verdict, higher: in
         rates.gap(higher, lower).margin[window],
         rates.people[window, [higher, lower] if verdict == "alert" else slice(None)].sum(),
         judge.reference.people[:, OF_RATE[rate]].sum(),
-        f"the {RATE_NAMES[rate]} is {bottom:.1%} for {name_of(groups[lower])} and {top:.1%} for "
-        f"{name_of(groups[higher])}, a gap of {100 * (top - bottom):.1f} points",
+        f"the {RATE_NAMES[rate]} is {format_percent(bottom)} for {name_of(groups[lower])} and "
+        f"{format_percent(top)} for {name_of(groups[higher])}, a gap of {format_points(top - bottom)}",
         {
             "low": low,
             "high": high,

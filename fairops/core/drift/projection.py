@@ -7,6 +7,7 @@ from fairops.core.drift.checks import Check
 from fairops.core.drift.judge import Judge
 from fairops.core.drift.shares import Share
 from fairops.limits import LEAST_CELL
+from fairops.wording import format_percent
 
 
 def with_projection(judge: Judge, check: Check) -> Check:
@@ -15,7 +16,7 @@ def with_projection(judge: Judge, check: Check) -> Check:
     A group with too few people on those nights is left out of the gaps.
     """
     baseline, cohorts = judge.baseline, judge.cohorts
-    if baseline.seen_only or not baseline.edges or check.group is None:
+    if baseline.accepted_only or not baseline.edges or check.group is None:
         return check
     index, favorable = baseline.groups.index(check.group), _favorable_share_by_band(baseline.people)
     people, accepted = cohorts.scores[: check.nights].sum(axis=(0, 3)), cohorts.accepted[: check.nights].sum(axis=0)
@@ -35,7 +36,7 @@ def with_projection(judge: Judge, check: Check) -> Check:
         gap, usual_gap = float(np.ptp(rates[compared])), float(np.ptp(usual[compared]))
         details |= {f"projected_{name}": float(rates[index]), f"projected_{name}_gap": gap}
         parts.append(
-            f"its {name.upper()} would go from {usual[index]:.1%} to {rates[index]:.1%}, "
+            f"its {name.upper()} would go from {format_percent(usual[index])} to {format_percent(rates[index])}, "
             f"and the {name.upper()} gap from {100 * usual_gap:.1f} to {100 * gap:.1f} points"
         )
     projection = f"Projection, as outcomes are not final yet: if scores still mean what they did, {'; '.join(parts)}."

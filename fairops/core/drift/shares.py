@@ -10,8 +10,8 @@ from enum import IntEnum
 import numpy as np
 
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
-from fairops.core.criteria import Rate
 from fairops.core.drift.cohorts import TABLES, Baseline, Cohorts
+from fairops.criteria import Rate
 from fairops.limits import LEAST_CELL
 
 ALL_GROUPS = -1
@@ -118,7 +118,7 @@ class Reference:
             in_tail = (scores[..., label] * self._wrong_tails[..., label]).sum(axis=2)
             put(Share.UNFAVORABLE_ABOVE_90 + label, in_tail, labelled)
             put(Share.FPR + label, decisions[:, :, label, 1], labelled)
-        could_be_seen = decisions[..., 1] if self.baseline.seen_only else decisions.sum(axis=3)
+        could_be_seen = decisions[..., 1] if self.baseline.accepted_only else decisions.sum(axis=3)
         put(Share.WITH_OUTCOME, could_be_seen[..., :UNLABELLED].sum(axis=2), could_be_seen.sum(axis=2))
         parts[:, ALL_GROUPS, Share.HELD] = cohorts.held
         wholes[:, ALL_GROUPS, Share.HELD] = decided.sum(axis=1) + cohorts.held + cohorts.strangers + cohorts.ungrouped

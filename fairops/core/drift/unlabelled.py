@@ -11,6 +11,7 @@ from fairops.core.drift.cohorts import Baseline
 from fairops.core.drift.judge import Judge
 from fairops.core.drift.shares import ALL_GROUPS, OF_SCORES, Share
 from fairops.limits import LEAST_CELL
+from fairops.wording import format_percent
 
 NOBODY = "there is nobody to measure it on."
 _NIGHTS_UNTIL_GONE = 3
@@ -47,7 +48,9 @@ def _score_drift(judge: Judge, index: int) -> Check:
     accepted, usual = judge.rates(index, Share.ACCEPTED, nights)
     impact = judge.impact(index, Share.ACCEPTED, nights)
     felt = "and" if impact else "but decisions hardly feel it:"
-    words = f"{moved} than usual, {felt} {accepted:.1%} were accepted where {usual:.1%} is usual"
+    words = (
+        f"{moved} than usual, {felt} {format_percent(accepted)} were accepted where {format_percent(usual)} is usual"
+    )
     measure = judge.measure(
         index, judgement, distance, words if judgement.verdict == "alert" else "scores show no change worth an alert"
     )
@@ -72,9 +75,9 @@ def _selection_rate(judge: Judge, index: int) -> Check:
     observed, usual = judge.rates(index, Share.ACCEPTED, judgement.nights)
     # The rarer decision is the one whose change a reader can see.
     if usual > 0.9:
-        words = f"{1 - observed:.1%} were declined where {1 - usual:.1%} is usual"
+        words = f"{format_percent(1 - observed)} were declined where {format_percent(1 - usual)} is usual"
     else:
-        words = f"{observed:.1%} were accepted where {usual:.1%} is usual"
+        words = f"{format_percent(observed)} were accepted where {format_percent(usual)} is usual"
     measure = judge.measure(index, judgement, abs(observed - usual), words)
     details = {"observed": observed, "expected": usual, "accepted": observed * measure.people}
     impact = judge.impact(index, Share.ACCEPTED, judgement.nights)
@@ -86,8 +89,10 @@ def _group_mix(judge: Judge, index: int) -> Check:
     if (judgement := judge.judge("group_mix", index, [Share.MEMBERS])) is None:
         return judge.unmeasured("group_mix", group, NOBODY)
     observed, usual = judge.rates(index, Share.MEMBERS, judgement.nights)
-    present = f"is {observed:.1%} of people" if observed else "is missing from the batch, at 0% of people"
-    measure = judge.measure(index, judgement, abs(observed - usual), f"the group {present} where {usual:.1%} is usual")
+    present = f"is {format_percent(observed)} of people" if observed else "is missing from the batch, at 0% of people"
+    measure = judge.measure(
+        index, judgement, abs(observed - usual), f"the group {present} where {format_percent(usual)} is usual"
+    )
     details = {"observed": observed, "expected": usual, "members": observed * measure.people}
     # A mix that merely shifts changes nobody's decision. Where most of a group is missing, they get none.
     impact = 1 - observed / usual if observed < usual / 2 else 0.0
@@ -99,12 +104,15 @@ def _held_rows(judge: Judge, index: int) -> Check:
     if (judgement := judge.judge("held_rows", index, [Share.HELD] if group else [Share.HELD, Share.MEMBERS])) is None:
         return judge.unmeasured("held_rows", group, NOBODY)
     observed, usual = judge.rates(index, Share.HELD, judgement.nights)
-    usually = f"up to {usual:.1%} is usual" if usual >= 0.0005 else "hardly any usually are"
-    words = f"{observed:.1%} were held, with no decision, where {usually}"
+    usually = f"up to {format_percent(usual)} is usual" if usual >= 0.0005 else "hardly any usually are"
+    words = f"{format_percent(observed)} were held, with no decision, where {usually}"
     impact = max(observed - usual, 0.0) / max(1 - usual, 1e-9)
     if judgement.verdict == "alert" and judgement.share == Share.MEMBERS:
         strangers, _ = judge.rates(index, Share.MEMBERS, judgement.nights)
-        words, impact = f"{strangers:.1%} are in a group that the version does not know, and all of them were held", 1.0
+        words, impact = (
+            f"{format_percent(strangers)} are in a group that the version does not know, and all of them were held",
+            1.0,
+        )
     measure = judge.measure(index, judgement, observed - usual, words)
     details = {"observed": observed, "expected": usual, "held": observed * measure.people}
     return judge.check("held_rows", group, judgement.verdict, replace(measure, details=details, impact=impact))

@@ -5,7 +5,7 @@ hold a single score or at most a set share of its people. They depend on the dat
 or engine. Any finer grid of powers of two joins into them, so a grid guessed from a few rows lets one scan
 count everything, and a wrong guess costs another scan but never a different answer.
 
-Here the levels' merits are plain scores.
+Here the levels' signed scores are plain scores.
 """
 
 import math

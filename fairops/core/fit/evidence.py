@@ -4,24 +4,24 @@ import numpy as np
 
 from fairops.core.bounds import CONFIDENCE, around, gap_interval, rate_margin
 from fairops.core.counts import Floats
-from fairops.core.criteria import EQUALIZED, RATES, Rate
+from fairops.core.expected import ExpectedCounts, compute_probabilities, expect_counts, gaps_of, loss_of, share
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.holdout import held_out
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence, Limit, Trivial
-from fairops.core.rates import Tally, gaps_of, loss_of, odds_at, share, tallies
 from fairops.core.roc import auc
+from fairops.criteria import CRITERIA, RATES, Rate
 
 _HANDFUL = 0.002  # of the people
 
 
 def evidence_for(fit: Derivation) -> Evidence:
     predictor, settings = fit.predictor, fit.settings
-    fair = tallies(fit.curves, predictor.rules, fit.counts.sign)
-    single = tallies(fit.curves, [predictor.single_threshold] * len(fair), fit.counts.sign)
+    fair = expect_counts(fit.curves, predictor.rules, fit.counts.sign)
+    single = expect_counts(fit.curves, [predictor.single_threshold] * len(fair), fit.counts.sign)
     groups = [_group_evidence(fit, index, fair[index], single[index]) for index in range(len(fair))]
-    everyone = fit.tallies_of_everyone(predictor.rules)
-    everyone_single = fit.tallies_of_everyone([predictor.single_threshold] * len(fair))
-    total = Tally.total(everyone)
+    everyone = fit.expect_counts_of_everyone(predictor.rules)
+    everyone_single = fit.expect_counts_of_everyone([predictor.single_threshold] * len(fair))
+    total = ExpectedCounts.total(everyone)
     selected = [tally.selected for tally in fair]
     limit = fit.solver.limiting_group()
     return Evidence(
@@ -34,22 +34,22 @@ def evidence_for(fit: Derivation) -> Evidence:
         gap_bounds={kind: _gap_bound(groups, kind) for kind in RATES},
         confidence=CONFIDENCE,
         held_out=held_out(fit),
-        trivial=_trivial(fit, Tally.total(single)),
+        trivial=_trivial(fit, ExpectedCounts.total(single)),
         limited_by=None if limit is None else Limit(group=groups[limit[0]].group, cost=limit[1]),
         groups=groups,
     )
 
 
-def _group_evidence(fit: Derivation, index: int, fair: Tally, single: Tally) -> GroupEvidence:
+def _group_evidence(fit: Derivation, index: int, fair: ExpectedCounts, single: ExpectedCounts) -> GroupEvidence:
     levels, curve = fit.counts.levels[index], fit.curves[index]
     people = float(levels.people.sum())
     rates = {kind: rate for kind in RATES if (rate := fair.rate(kind)) is not None}
-    odds = odds_at(fit.predictor.rules[index], levels.worst, fit.counts.sign)
+    odds = compute_probabilities(fit.predictor.rules[index], levels.worst, fit.counts.sign)
     return GroupEvidence(
         group=fit.counts.grouping.groups[index],
         people=people,
         label_coverage=float(levels.labelled.sum()) / people,
-        spoken_for=float(levels.people[levels.boost > 0].sum()) / people,
+        spoken_for=float(levels.people[levels.inverse_propensity > 0].sum()) / people,
         auc=auc(curve.favorable, curve.unfavorable),
         tpr=rates.get("tpr"),
         fpr=rates.get("fpr"),
@@ -66,7 +66,7 @@ def _gap_bound(groups: list[GroupEvidence], kind: Rate) -> float | None:
     return gap_interval(intervals)[1] if intervals else None
 
 
-def _trivial(fit: Derivation, single: Tally) -> Trivial | None:
+def _trivial(fit: Derivation, single: ExpectedCounts) -> Trivial | None:
     """Whether the rule decides for everyone in the data as a constant probability would, or for all but a handful."""
     settings, (odds, shares) = fit.settings, _shares_by_odds(fit)
     usual = odds[np.searchsorted(np.cumsum(shares), 0.5)]
@@ -77,10 +77,10 @@ def _trivial(fit: Derivation, single: Tally) -> Trivial | None:
         return None
     if usual <= settings.explore_share + handful:
         return "accepts_no_one"
-    if not any(len(curve.unseen) for curve in fit.curves):
+    if not any(len(curve.unobservable) for curve in fit.curves):
         return "accepts_everyone" if usual >= 1 - handful else "ignores_score"
     # The rule still declines the scores that had no outcomes, which is empty only as a claim of parity.
-    claims_parity = {"tpr", "fpr"}.intersection(EQUALIZED[settings.criterion])
+    claims_parity = {"tpr", "fpr"}.intersection(CRITERIA[settings.criterion].equalizes)
     return "accepts_all_seen" if usual >= 1 - handful and claims_parity else None
 
 

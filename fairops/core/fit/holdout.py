@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.criteria import RATES
+from fairops.core.expected import gaps_of, loss_of
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.version_evidence import HeldOut
-from fairops.core.rates import gaps_of, loss_of
+from fairops.criteria import RATES
 from fairops.errors import FairopsError
 
 
@@ -16,11 +16,13 @@ def held_out(whole: Derivation) -> HeldOut | None:
     """None when half of the data cannot meet the constraints, or where splitting counts would split a person."""
     if whole.counts.design_effects:
         return None
-    halves = [Derivation(half, whole.settings, whole.seen_only) for half in _halves(whole.counts)]
+    halves = [Derivation(half, whole.settings, whole.accepted_only) for half in _halves(whole.counts)]
     if not all(len(curve) for half in halves for curve in half.curves):
         return None
     try:
-        folds = [test.tallies_of_everyone(train.rules(break_ties=False)) for train, test in (halves, halves[::-1])]
+        folds = [
+            test.expect_counts_of_everyone(train.rules(break_ties=False)) for train, test in (halves, halves[::-1])
+        ]
     except FairopsError:
         return None
     gaps = [gaps_of(fold[: len(whole.curves)]) for fold in folds]

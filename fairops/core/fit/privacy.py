@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from fairops.config.settings import Cell, Merges
+from fairops.config.settings import ColumnValue, Merges
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Grouping, tidy
 from fairops.core.plausibility import coverage_spread, selective_labels
@@ -15,7 +15,7 @@ from fairops.limits import MAX_GROUPS
 
 
 def declared_grouping(
-    declared: Mapping[str, Sequence[Cell]],
+    declared: Mapping[str, Sequence[ColumnValue]],
     columns: Sequence[str],
     missing: str | None,
     merge: Merges,
@@ -32,20 +32,20 @@ def declared_grouping(
     return Grouping.of(dict.fromkeys(product(*values), 1.0), columns, missing, merge, unknown)
 
 
-def with_noise(counts: Counts, bin_merits: Sequence[float], epsilon: float) -> Counts:
+def with_noise(counts: Counts, bin_signed_scores: Sequence[float], epsilon: float) -> Counts:
     """People per bin and label, plus discrete Laplace noise. Adding or removing a row moves one count by 1.
 
-    `bin_merits` are the bins' worst merits, best first, and every level lies on one of them.
+    `bin_signed scores` are the bins' worst signed scores, best first, and every level lies on one of them.
     """
     try:
         import opendp.prelude as dp
     except ImportError:
         raise missing_extra("privacy", "A private fit") from None
 
-    merits = np.array(bin_merits, dtype=float)
-    exact = np.zeros((len(counts.levels), 3, len(merits)), dtype=np.int64)
+    signed_scores = np.array(bin_signed_scores, dtype=float)
+    exact = np.zeros((len(counts.levels), 3, len(signed_scores)), dtype=np.int64)
     for group, levels in enumerate(counts.levels):
-        exact[group][:, np.searchsorted(-merits, -levels.worst)] = (
+        exact[group][:, np.searchsorted(-signed_scores, -levels.worst)] = (
             levels.favorable,
             levels.unfavorable,
             levels.unlabelled,
@@ -56,7 +56,7 @@ def with_noise(counts: Counts, bin_merits: Sequence[float], epsilon: float) -> C
     while (mechanism := dp.m.make_laplace(*space, scale=scale)).map(1) > epsilon:
         scale = float(np.nextafter(scale, np.inf))  # OpenDP rounds the privacy loss up
     noisy = np.array(mechanism(exact.ravel().tolist())).reshape(exact.shape).clip(min=0)
-    levels_with_noise = tuple(Levels.of(merits, *group) for group in noisy)
+    levels_with_noise = tuple(Levels.of(signed_scores, *group) for group in noisy)
     return Counts(counts.grouping, levels_with_noise, counts.higher_is_better, counts.yes_no, noise=scale)
 
 

@@ -19,20 +19,24 @@ def reweighted(levels: Levels, thresholds: Sequence[float]) -> Levels:
     when some of them were decided by a version that gave their score no chance.
     """
     if not levels.labelled.any():
-        return replace(levels, boost=np.zeros(len(levels)))
+        return replace(levels, inverse_propensity=np.zeros(len(levels)))
     # Only people who had no chance tell us that the data ends; others were just not drawn.
-    end = np.flatnonzero(levels.chance > 0)[-1] + 1
+    end = np.flatnonzero(levels.propensity_sum > 0)[-1] + 1
     people = levels.people[:end]
     strata = int(np.clip(people.sum() // _SMALLEST_STRATUM, 1, _STRATA))
     even = np.searchsorted(np.cumsum(people), np.arange(1, strata) * people.sum() / strata) + 1
     starts = np.unique(np.r_[0, even, levels.reaching(thresholds)]).astype(np.intp)
     starts = starts[starts < end]
-    chance, sizes = np.add.reduceat(levels.chance[:end], starts), np.add.reduceat(people, starts)
+    chance, sizes = np.add.reduceat(levels.propensity_sum[:end], starts), np.add.reduceat(people, starts)
     # A monotone rule cannot pass a stratum in which nobody could be seen, unless it is a mere sliver.
     blind = (chance == 0) & (sizes >= _SMALLEST_STRATUM) & (np.cumsum(chance) > 0)
     by_stratum = np.divide(sizes, chance, out=np.ones(len(starts)), where=chance > 0) * (np.cumsum(blind) == 0)
-    boost = np.zeros(len(levels))
-    boost[:end] = np.repeat(by_stratum, np.diff(np.r_[starts, end]))
+    inverse_propensity = np.zeros(len(levels))
+    inverse_propensity[:end] = np.repeat(by_stratum, np.diff(np.r_[starts, end]))
     # Some accepted people never get an outcome. The labelled stand for them too.
-    stand_for = (levels.labelled * boost).sum()
-    return replace(levels, boost=boost * (levels.people[boost > 0].sum() / stand_for if stand_for else 0.0))
+    stand_for = (levels.labelled * inverse_propensity).sum()
+    return replace(
+        levels,
+        inverse_propensity=inverse_propensity
+        * (levels.people[inverse_propensity > 0].sum() / stand_for if stand_for else 0.0),
+    )

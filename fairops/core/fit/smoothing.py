@@ -41,9 +41,9 @@ def smooth(counts: Counts) -> Counts:
         if levels.people.sum() < least:
             by_label = [sum(by_label) * share for share in shares]
         favorable, unfavorable, unlabelled = by_label
-        chance = (favorable + unfavorable) * levels.chance.sum() / max(levels.labelled.sum(), 1e-300)
-        boost = levels.boost[(levels.reaching(floors) - 1).clip(min=0)]
-        return Levels(ceilings, floors, favorable, unfavorable, unlabelled, chance, boost)
+        chance = (favorable + unfavorable) * levels.propensity_sum.sum() / max(levels.labelled.sum(), 1e-300)
+        inverse_propensity = levels.inverse_propensity[(levels.reaching(floors) - 1).clip(min=0)]
+        return Levels(ceilings, floors, favorable, unfavorable, unlabelled, chance, inverse_propensity)
 
     ungrouped = counts.ungrouped and smooth_one(counts.ungrouped, max(least))
     return replace(counts, levels=tuple(map(smooth_one, counts.levels, least)), ungrouped=ungrouped)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Collection
 from typing import Literal
 
-from fairops.core.criteria import Rate
 from fairops.core.groups import Group
+from fairops.criteria import Rate
 from fairops.limits import LEAST_CELL
 from fairops.values import Value
 
@@ -14,7 +14,7 @@ TRIVIAL_WORDS: dict[Trivial, str] = {
     "accepts_everyone": "accepts everyone or nearly so",
     "accepts_all_seen": "accepts everyone whose outcome could be seen, so its equal TPR and FPR mean nothing",
     "accepts_no_one": "accepts no one or nearly so",
-    "ignores_score": "gives everyone the same odds, or nearly so, whatever their score",
+    "ignores_score": "gives everyone the same probability, or nearly so, whatever their score",
 }
 
 

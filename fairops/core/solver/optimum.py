@@ -8,9 +8,8 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Floats
-from fairops.core.criteria import EQUALIZED
 from fairops.core.roc import Curve
-from fairops.core.solver.menus import (
+from fairops.core.solver.column_generation import (
     GroupThresholds,
     Menu,
     SharedThresholds,
@@ -21,6 +20,7 @@ from fairops.core.solver.menus import (
 )
 from fairops.core.solver.program import INFINITY, Program
 from fairops.core.solver.side_constraints import impose_side_constraints
+from fairops.criteria import CRITERIA
 
 _SLACK = 1e-9
 _MOST_TIES = 160  # an integer program over more can take minutes, to spare a few coins
@@ -74,7 +74,7 @@ class Solver:
     def _constrained(self) -> bool:
         s = self.settings
         sides = s.min_selection_rate or s.min_impact_ratio or s.min_tpr or s.max_selection_rate is not None
-        return bool(sides or (EQUALIZED[s.criterion] and s.tolerance < 1 and self._compared > 1))
+        return bool(sides or (CRITERIA[s.criterion].equalizes and s.tolerance < 1 and self._compared > 1))
 
     def _unconstrained(self, curve: Curve) -> Floats:
         if not self._yes_no:
@@ -94,7 +94,10 @@ class Solver:
             menu = SharedThresholds(self.groups, self.shared)
         else:
             menu = GroupThresholds(self.groups)
-        totals, unseen = ([curve.totals for curve in self.groups], [curve.unseen.people.sum() for curve in self.groups])
+        totals, unseen = (
+            [curve.totals for curve in self.groups],
+            [curve.unobservable.people.sum() for curve in self.groups],
+        )
         program = Program(np.array(totals), np.array(unseen), self.settings, len(menu.curves), self._compared)
         menu.offer(program)
         impose_side_constraints(menu, program, self.settings, may_accept_everyone=not any(unseen))

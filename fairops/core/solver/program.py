@@ -13,7 +13,7 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Floats, Indexes
-from fairops.core.criteria import EQUALIZED, Rate
+from fairops.criteria import CRITERIA, Rate
 from fairops.errors import FairopsError
 
 INFINITY = highspy.kHighsInf
@@ -64,7 +64,7 @@ class Program:
             self.add_row({rate: 1.0}, settings.explore_share, settings.explore_share)
         for _ in range(mixtures):
             self.add_row({}, 1, 1)
-        for kind in EQUALIZED[settings.criterion]:
+        for kind in CRITERIA[settings.criterion].equalizes:
             lowest, highest = self._add_extremes(kind)
             self.add_row({highest: 1, lowest: -1}, -INFINITY, settings.tolerance)
         if settings.min_impact_ratio:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fairops.config.settings import FitSettings
-from fairops.core.solver.menus import Menu, minimize
+from fairops.core.solver.column_generation import Menu, minimize
 from fairops.core.solver.program import Program
 from fairops.errors import Refused
 

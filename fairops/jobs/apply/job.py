@@ -4,10 +4,10 @@ import datetime as dt
 from dataclasses import dataclass
 
 from fairops.errors import FairopsError, Refused, TryLater
-from fairops.jobs.apply.arrival import is_undated, wait_if_stale
 from fairops.jobs.apply.late_rows import log_late_rows
 from fairops.jobs.apply.publish import Moved, Night, Revision, publish
 from fairops.jobs.apply.shadow import against_live
+from fairops.jobs.apply.waiting import is_undated, wait_if_stale
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range, scheduled
 from fairops.jobs.status import describe_late_rows
@@ -26,7 +26,7 @@ _LONGEST_LOOK = 3_000  # days
 
 
 @dataclass(frozen=True)
-class Options:
+class ApplyOptions:
     revise: bool = False
     version: int | None = None
     reason: str | None = None
@@ -50,7 +50,7 @@ class Options:
 
 
 def apply(
-    context: Context, day: dt.date | None, first: dt.date | None, last: dt.date | None, options: Options
+    context: Context, day: dt.date | None, first: dt.date | None, last: dt.date | None, options: ApplyOptions
 ) -> Result:
     """A range is atomic date by date, and stops at the first date that cannot be published."""
     first, last = one_or_range(day, first, last)
@@ -77,7 +77,7 @@ def apply(
     return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state()), "notes": notes}
 
 
-def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
+def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> Result:
     for _ in range(_ATTEMPTS):
         night = _night(context, day, options)
         if not night.shadow:
@@ -95,7 +95,7 @@ def _apply_date(context: Context, day: dt.date, options: Options) -> Result:
     raise TryLater("store_busy", f"Other jobs keep changing {day}.", "Run it again when they have finished.")
 
 
-def _night(context: Context, day: dt.date, options: Options) -> Night:
+def _night(context: Context, day: dt.date, options: ApplyOptions) -> Night:
     state = context.store.log.state()
     if day < state.purged_before:
         message = f"Rows before {state.purged_before} were purged, so {day} cannot be decided or compared."

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from fairops.errors import FairopsError, listed
+from fairops.errors import FairopsError
 from fairops.jobs.context import Context
 from fairops.sqltext import literal, query
 from fairops.store.entries import LateRowsFound, Published
@@ -12,6 +12,7 @@ from fairops.warehouse.engines.engine import first_row
 from fairops.warehouse.opening import open_columns
 from fairops.warehouse.rows import NO_DAY, in_window
 from fairops.warehouse.sources.request import NoRows, Window
+from fairops.wording import list_briefly
 
 _BATCHES_LOOKED_AT = 7  # so that a night costs the same after a week as after a year
 _MOST_ROWS_ALWAYS_COMPARED = 100_000
@@ -33,7 +34,7 @@ def log_late_rows(context: Context, applied: Sequence[dt.date]) -> list[str]:
             pass  # a source need not keep old batches
         except FairopsError as error:  # tonight is published, so it must not fail for another date's rows
             faults.append(
-                f"Late rows of {listed(entry.date for entry in entries)} may have been missed. {error.message}"
+                f"Late rows of {list_briefly(entry.date for entry in entries)} may have been missed. {error.message}"
             )
     revisions = {entry.date: entry.revision for entry in earlier}
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from fairops.errors import Refused
-from fairops.jobs.apply.arrival import is_undated
 from fairops.jobs.apply.recording import Draft, Recorder, refuse_too_many_held
+from fairops.jobs.apply.waiting import is_undated
 from fairops.jobs.context import Context, who
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed

@@ -21,7 +21,7 @@ from fairops.report.sheets import as_csv, audit_sheets
 from fairops.store.files import RESTRICTED, new_name, sha256_of
 from fairops.values import Result
 from fairops.warehouse.engines.transcript import Transcript
-from fairops.warehouse.sources.table import Table
+from fairops.warehouse.sources.table import SourceTable
 
 FORMAT = 2
 _NOTICE = "The Local Law 144 files give small categories on request, and can reveal one person's result."
@@ -85,7 +85,7 @@ def _counts(measured: Measured) -> dict[str, list[Result]]:
             {"group": group} | {name: band[name] for name in ("threshold", "until", *_LABELS)}
             for group, sample, withheld in cells
             if not {"decisions", "outcomes"}.intersection(withheld)
-            for band in score_bands(sample, scale, measured.basis)
+            for band in score_bands(sample, scale, measured.label_status)
         ]
         counts["median"] = [
             {"group": group, "scored": headcount(sample.bands.sum()), "above_median": headcount(sample.above_median)}
@@ -154,7 +154,7 @@ def _manifest(context: Context, subject: Subject, transcript: Transcript) -> Res
     }
 
 
-def _source(table: Table) -> Result:
+def _source(table: SourceTable) -> Result:
     """Only local files have a digest of their contents."""
     paths, written = [Path(path) for path in table.paths], table.request.settings.query
     described = table.read.as_dict() | {"query": written and shown(written)}

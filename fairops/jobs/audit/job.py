@@ -13,12 +13,12 @@ from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
 from fairops.core.groups import Group, fold, name_of
 from fairops.core.plausibility import rank_within_groups
-from fairops.errors import Refused, listed
-from fairops.jobs.audit.criteria import what_if
+from fairops.errors import Refused
 from fairops.jobs.audit.folder import Edition, write_folders
 from fairops.jobs.audit.measure import Measured, counts_of, measure, promises
 from fairops.jobs.audit.public import publishable
-from fairops.jobs.audit.subject import Asked, Subject, subject_of
+from fairops.jobs.audit.subject import AuditRequest, Subject, subject_of
+from fairops.jobs.audit.what_if import what_if
 from fairops.jobs.context import Context
 from fairops.jobs.versions import promotion_log
 from fairops.limits import LEAST_CELL
@@ -26,14 +26,15 @@ from fairops.report.findings import audit_findings
 from fairops.report.pages.audit import audit_page
 from fairops.values import Result
 from fairops.warehouse.engines.transcript import Transcript
+from fairops.wording import list_briefly
 
-Reference = Mapping[str, str] | Sequence[str] | None
+NamedReference = Mapping[str, str] | Sequence[str] | None
 
 
 def audit(
     context: Context,
-    asked: Asked,
-    reference: Reference = None,
+    asked: AuditRequest,
+    reference: NamedReference = None,
     exclude_small: bool = False,
     publish_small: bool = False,
 ) -> Result:
@@ -55,21 +56,26 @@ def audit(
 
 
 def _edition(
-    context: Context, asked: Asked, subject: Subject, measured: Measured, ratios: Ratios, full: Result | None = None
+    context: Context,
+    asked: AuditRequest,
+    subject: Subject,
+    measured: Measured,
+    ratios: Ratios,
+    full: Result | None = None,
 ) -> Edition:
     counts = [counts_of(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
-    usable = measured.basis.labels == "usable"
+    usable = measured.label_status.labels == "usable"
     result: Result = {
         "name": context.config.name,
         "subject": _described(context, asked, subject, measured),
         "confidence": CONFIDENCE,
         "least_cell": LEAST_CELL,
-        "tables": [table_of(each, measured.scale, measured.basis, ratios) for each in measured.breakdowns],
+        "tables": [table_of(each, measured.scale, measured.label_status, ratios) for each in measured.breakdowns],
         "promises": promises(subject, measured) if subject.versions else None,
         "promotions": promotion_log(context.store.log.state()) if subject.versions else [],
         "comparison": what_if(counts[-1], context.config.fit) if counts and usable else None,
     }
-    ranking = rank_within_groups(counts[0]) if counts and measured.basis.labels != "selective" else None
+    ranking = rank_within_groups(counts[0]) if counts and measured.label_status.labels != "selective" else None
     result["subject"]["backward_auc"] = ranking.auc if ranking and ranking.is_backward else None
     result["notes"] = [*subject.notes, *_notes(context, subject, measured, result["tables"], ratios)]
     result["findings"] = audit_findings(result, full)
@@ -85,7 +91,7 @@ def _through(transcript: Transcript, context: Context) -> Context:
     return other
 
 
-def _described(context: Context, asked: Asked, subject: Subject, measured: Measured) -> Result:
+def _described(context: Context, asked: AuditRequest, subject: Subject, measured: Measured) -> Result:
     frame = measured.cells.frame
     first, last = frame.select(pl.col("first_day").min(), pl.col("last_day").max()).row(0)
     dates = f", {first} to {last}" if first else ""
@@ -106,7 +112,7 @@ def _described(context: Context, asked: Asked, subject: Subject, measured: Measu
         "left_out": headcount(measured.left_out),
         "rows_per_person": rows / max(rows - subject.repeats, 1),
         "held": {reason: headcount(people) for reason, people in held.rows()} if has_totals else None,
-        "labels": measured.basis.labels,
+        "labels": measured.label_status.labels,
         "labelled": _people(frame.filter(pl.col("label_code") < UNLABELLED)) if has_totals else None,
         "immature": _people(frame.filter(label_code=IMMATURE)) if has_totals else None,
         "higher_is_better": context.config.scores.higher_is_better,
@@ -119,15 +125,15 @@ def _notes(
 ) -> Iterator[str]:
     config, outcomes = context.config, context.config.outcomes
     for column, merges in config.groups.merge.items():
-        yield from (f"In {column}, {listed(values)} are merged as {name}." for name, values in merges.items())
+        yield from (f"In {column}, {list_briefly(values)} are merged as {name}." for name, values in merges.items())
     for table in tables:
         if ratios.reference and not table["reference_named"]:
             yield (
-                f"The table by {listed(table['by'])} has no named reference of {LEAST_CELL} people or more, "
+                f"The table by {list_briefly(table['by'])} has no named reference of {LEAST_CELL} people or more, "
                 "so it uses the highest rate."
             )
         if small := [name_of(row["group"]) for row in table["rows"] if row["excluded"]]:
-            yield f"Under 2% of the people, so listed but left out of the impact ratios: {listed(small)}."
+            yield f"Under 2% of the people, so listed but left out of the impact ratios: {list_briefly(small)}."
     if any(sample.design_effect != 1 for sample in measured.samples):
         independent = sum(sample.people / sample.design_effect for sample in measured.samples)
         yield (
@@ -140,7 +146,7 @@ def _notes(
             "they could be worked out. Gaps, ratios and findings here are among the groups that are shown. "
             "The store's restricted/audits has the full edition."
         )
-    if outcomes and outcomes.matures_after_days and not subject.rows.dated:
+    if config.outcomes_take_time and not subject.rows.dated:
         yield "Rows have no date, so all their outcomes are taken as final."
     if measured.binned:
         yield "AUC, Kolmogorov distances and curves come from thousands of fine bins of score. All else is exact."
@@ -149,7 +155,7 @@ def _notes(
             yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
 
 
-def _reference(given: Reference, measured: Measured) -> Group:
+def _reference(given: NamedReference, measured: Measured) -> Group:
     """From {"race": "White"}, "race=White" or plain "White", as the audit spells it."""
     texts = [f"{column}={value}" for column, value in given.items()] if isinstance(given, Mapping) else given
     known = sorted({pair for g in measured.cells.grouping.groups for pair in g.items() if pair[1] != UNKNOWN})
@@ -162,7 +168,7 @@ def _reference(given: Reference, measured: Measured) -> Group:
             raise Refused(
                 "bad_reference",
                 f"--reference {text!r} does not name one audited value of a column that has no reference yet.",
-                f"Give at most one for each column, from: {listed(map('='.join, known), 30)}.",
+                f"Give at most one for each column, from: {list_briefly(map('='.join, known), 30)}.",
             )
         table = next(each for each in measured.breakdowns if each.by == [found[0][0]])
         sample = table.samples[table.groups.index(dict(found))]

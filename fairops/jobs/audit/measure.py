@@ -11,7 +11,7 @@ from fairops.core.audit.bands import round_edges
 from fairops.core.audit.calibration import Scale
 from fairops.core.audit.coverage import state_of_labels
 from fairops.core.audit.promises import Period, promised_and_realized
-from fairops.core.audit.sample import UNKNOWN, Basis, Breakdown, Sample
+from fairops.core.audit.sample import UNKNOWN, Breakdown, LabelStatus, Sample
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Group, Grouping, fold
 from fairops.errors import Refused
@@ -20,7 +20,7 @@ from fairops.jobs.context import Context
 from fairops.store.version import Version
 from fairops.values import Result
 from fairops.warehouse.counts.cells import MakeGrouping, summed
-from fairops.warehouse.counts.for_audits import Banding, Cells, count_cells, median_of
+from fairops.warehouse.counts.for_audits import AuditCounts, Banding, count_cells, median_of
 from fairops.warehouse.counts.for_fits import count
 from fairops.warehouse.counts.independence import BY_LABEL_AND_DECISION, cluster_sums
 from fairops.warehouse.engines.transcript import Transcript
@@ -28,12 +28,12 @@ from fairops.warehouse.engines.transcript import Transcript
 
 @dataclass(frozen=True)
 class Measured:
-    cells: Cells
+    cells: AuditCounts
     samples: list[Sample]  # for each of the cells' groups, unknown ones included
     breakdowns: list[Breakdown]  # by each protected column, then by all of them
     stated_breakdowns: list[Breakdown]  # the same, with missing values left out whatever groups.missing says
     not_stated: Group  # what groups.missing is called in each column
-    basis: Basis
+    label_status: LabelStatus
     scale: Scale | None
     median: float | None
     binned: bool
@@ -71,7 +71,7 @@ def measure(
         stated_breakdowns if named == stated else [Breakdown.of(by, named, samples) for by in tables],
         stated_breakdowns,
         not_stated,
-        _basis(context, subject, cells, max(sample.design_effect for sample in samples)),
+        _find_label_status(context, subject, cells, max(sample.design_effect for sample in samples)),
         Scale(banding.edges, banding.sign, banding.probabilities, everyone) if banding else None,
         banding.median.score if banding else None,
         binned,
@@ -95,10 +95,10 @@ def promises(subject: Subject, measured: Measured) -> Result:
     by_version, by_month = [], []
     for version in subject.versions:
         frame = _in_groups_of(version, measured, measured.split_by_version)
-        by_version.append(_period(frame, version, measured.basis))
+        by_version.append(_period(frame, version, measured.label_status))
         monthly = _in_groups_of(version, measured, measured.split_by_month)
         for (month,), part in sorted(monthly.partition_by("period", as_dict=True).items()):
-            by_month.append({"month": f"{month:%Y-%m}"} | _period(part, version, measured.basis))
+            by_month.append({"month": f"{month:%Y-%m}"} | _period(part, version, measured.label_status))
     return {"by_version": by_version, "by_month": by_month}
 
 
@@ -127,11 +127,11 @@ def _scores(
     return counts, Banding(counts.sign, round_edges(everyone), median, probabilities), counted.binned
 
 
-def _basis(context: Context, subject: Subject, cells: Cells, effect: float) -> Basis:
+def _find_label_status(context: Context, subject: Subject, cells: AuditCounts, effect: float) -> LabelStatus:
     people, labelled = cells.by_stratum()
-    labels = state_of_labels(people / effect, labelled / effect, context.config.seen_only)
+    labels = state_of_labels(people / effect, labelled / effect, context.config.accepted_only)
     # A cut-off or a shadow accepts some people who were declined in fact, and whose outcome nobody saw.
-    return Basis(labels, accepted_are_seen=labels == "accepted_only" and subject.kind in ("published", "column"))
+    return LabelStatus(labels, accepted_are_seen=labels == "accepted_only" and subject.kind in ("published", "column"))
 
 
 def _in_groups_of(version: Version, measured: Measured, shown: Sequence[int]) -> pl.DataFrame:
@@ -148,7 +148,7 @@ def _in_groups_of(version: Version, measured: Measured, shown: Sequence[int]) ->
     )
 
 
-def _period(frame: pl.DataFrame, version: Version, basis: Basis) -> Result:
+def _period(frame: pl.DataFrame, version: Version, label_status: LabelStatus) -> Result:
     groups, placed = version.predictor.grouping.groups, frame.drop_nulls("group")
     effects = dict(placed.group_by("group").agg(pl.col("design_effect").max()).rows())
     period = Period(
@@ -162,4 +162,4 @@ def _period(frame: pl.DataFrame, version: Version, basis: Basis) -> Result:
         "criterion": version.settings.criterion,
         "first_date": str(frame["first_day"].min()),
         "last_date": str(frame["last_day"].max()),
-    } | promised_and_realized(period, groups, version.evidence, basis)
+    } | promised_and_realized(period, groups, version.evidence, label_status)

@@ -14,12 +14,12 @@ from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
 
-Kind = Literal["published", "shadow", "column", "threshold", "prediction"]
+SubjectKind = Literal["published", "shadow", "column", "threshold", "prediction"]
 _NO_NUMBER, _NO_WHOLE = "CAST(NULL AS DOUBLE)", "CAST(NULL AS INTEGER)"
 
 
 @dataclass(frozen=True)
-class Asked:
+class AuditRequest:
     window: Window
     as_of: dt.date | None = None
     threshold: float | None = None
@@ -29,7 +29,7 @@ class Asked:
 
 @dataclass(frozen=True)
 class Subject:
-    kind: Kind
+    kind: SubjectKind
     description: str
     rows: Rows  # in the shape of sql/audited_rows.sql
     repeats: int  # how many rows are of a person who has an earlier one
@@ -41,12 +41,12 @@ class Subject:
     versions: list[Version] = field(default_factory=list)
 
 
-def subject_of(context: Context, asked: Asked) -> Subject:
+def subject_of(context: Context, asked: AuditRequest) -> Subject:
     kind = _kind(context, asked)
     return _recorded(context, asked, kind) if kind in ("published", "shadow") else _historical(context, asked, kind)
 
 
-def _kind(context: Context, asked: Asked) -> Kind:
+def _kind(context: Context, asked: AuditRequest) -> SubjectKind:
     scores = context.config.scores
     if sum(each is not None for each in (asked.threshold, asked.shadow, asked.decisions)) > 1:
         raise Refused("bad_arguments", "--threshold, --shadow and --decisions each say what to audit.", "Give one.")
@@ -72,7 +72,7 @@ def _kind(context: Context, asked: Asked) -> Kind:
     )
 
 
-def _historical(context: Context, asked: Asked, kind: Kind) -> Subject:
+def _historical(context: Context, asked: AuditRequest, kind: SubjectKind) -> Subject:
     config, scores, notes = context.config, context.config.scores, []
 
     def history(labelled: bool) -> Rows:
@@ -113,7 +113,7 @@ def _historical(context: Context, asked: Asked, kind: Kind) -> Subject:
     return Subject(kind, f"{what}, on {rows.name}", shaped, repeats, final, matured_by, scored, notes)
 
 
-def _recorded(context: Context, asked: Asked, kind: Kind) -> Subject:
+def _recorded(context: Context, asked: AuditRequest, kind: SubjectKind) -> Subject:
     config = context.config
     batches, notes = _batches(context, asked)
     versions = [context.store.version(number) for number in sorted({batch.version for batch in batches})]
@@ -147,7 +147,7 @@ def _recorded(context: Context, asked: Asked, kind: Kind) -> Subject:
     return Subject(kind, what, shaped, repeats, final, matured_by, scored, notes, batches, versions)
 
 
-def _batches(context: Context, asked: Asked) -> tuple[list[Published], list[str]]:
+def _batches(context: Context, asked: AuditRequest) -> tuple[list[Published], list[str]]:
     state = context.store.log.state()
     if asked.shadow is not None:
         state.fitted(asked.shadow)
@@ -167,12 +167,11 @@ def _batches(context: Context, asked: Asked) -> tuple[list[Published], list[str]
     )
 
 
-def _finality(context: Context, asked: Asked, rows: Rows) -> tuple[str, dt.date | None]:
-    """Immature cohorts lose their labels whole, because bad outcomes arrive first."""
-    outcomes = context.config.outcomes
-    if not (outcomes and outcomes.matures_after_days and rows.dated):
+def _finality(context: Context, asked: AuditRequest, rows: Rows) -> tuple[str, dt.date | None]:
+    """Return the SQL condition under which a row's outcome is final, and the last date that meets it."""
+    if not (context.config.outcomes_take_time and rows.dated):
         return "TRUE", None
-    matured_by = (asked.as_of or context.config.today()) - dt.timedelta(outcomes.matures_after_days)
+    matured_by = context.config.last_mature_date(asked.as_of)
     return f"day <= {literal(matured_by)}", matured_by
 
 

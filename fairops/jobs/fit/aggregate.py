@@ -11,13 +11,13 @@ from fairops.core.fit.privacy import declared_grouping, with_noise, with_plausib
 from fairops.core.fit.reweighting import reweighted
 from fairops.core.independence import design_effect
 from fairops.core.plausibility import coverage_spread, refuse_backward_score, selective_labels
-from fairops.errors import Refused, listed
+from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.sqltext import LARGEST_FLOAT, literal
 from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, unique
-from fairops.store.version import Provenance
+from fairops.store.version import FitData
 from fairops.warehouse.counts.for_fits import Counted, count, count_in_bins, grouping_under
 from fairops.warehouse.counts.for_monitoring import count_cohorts
 from fairops.warehouse.counts.independence import BY_LABEL, cluster_sums
@@ -26,6 +26,7 @@ from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.records import with_chances
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
+from fairops.wording import list_briefly
 
 _ANY_DAY = dt.date(2000, 1, 1)
 
@@ -41,11 +42,11 @@ class CountedNights:
 @dataclass(frozen=True)
 class Aggregate:
     counts: Counts
-    data: Provenance
+    data: FitData
     nights: CountedNights | None = None
 
     @property
-    def seen_only(self) -> bool:
+    def accepted_only(self) -> bool:
         return self.data.observed_for == "accepted"
 
 
@@ -58,16 +59,14 @@ def aggregate(
         raise Refused("bad_config", "A fit needs a score.", "Set scores.score or scores.prediction.")
     context.progress("Reading the scores")
     rows = context.population.history(window, labelled=True, as_of=as_of)
-    waits = outcomes.matures_after_days
-    # Immature cohorts go whole, labelled or not, because bad outcomes arrive first.
-    matured_by = (as_of or config.today()) - dt.timedelta(waits) if rows.dated and (waits or as_of) else None
+    matured_by = config.last_mature_date(as_of) if rows.dated and (config.outcomes_take_time or as_of) else None
     final = rows.where(f"day <= {literal(matured_by)}") if matured_by else rows
-    data = Provenance(
+    data = FitData(
         source=rows.name,
         left_out={},
         weighted=rows.weighted,
         model_column=config.scores.model,
-        maturity_unknown=bool(waits) and not rows.dated,
+        maturity_unknown=config.outcomes_take_time and not rows.dated,
         **outcomes.model_dump(include={"label", "favorable", "observed_for"}),
     )
     context.progress("Counting")
@@ -98,17 +97,19 @@ def unstash(context: Context, stored: Stored) -> Aggregate:
 
 
 def _exact_counts(
-    context: Context, rows: Rows, data: Provenance, dates: Calendar | None, settings: FitSettings
-) -> tuple[Counts, Provenance]:
-    config, seen_only = context.config, data.observed_for == "accepted"
+    context: Context, rows: Rows, data: FitData, dates: Calendar | None, settings: FitSettings
+) -> tuple[Counts, FitData]:
+    config, accepted_only = context.config, data.observed_for == "accepted"
     left_out = {"immature": dates.immature, "undated": dates.undated} if dates else {}
     if dates:
         data = data.but(first_date=dates.first, last_date=dates.last, model=_one_model(dates))
     thresholds: list[float] = []
-    if seen_only:
+    if accepted_only:
         everyone, (rows, thresholds) = rows, _first_decisions(context, rows)
         left_out["later_decision"] = row_count(context.engine, everyone.sql) - row_count(context.engine, rows.sql)
-    counted = count(context.engine, rows, grouping_under(config), chance=seen_only, ungrouped_too=settings.group_blind)
+    counted = count(
+        context.engine, rows, grouping_under(config), chance=accepted_only, ungrouped_too=settings.group_blind
+    )
     left_out = {reason: n for reason, n in (left_out | counted.left_out).items() if n}
     _refuse_nothing_to_fit(rows, counted, left_out)
     _refuse_limits_that_leave_people_out(context, settings, left_out.get("missing_group", 0))
@@ -118,10 +119,10 @@ def _exact_counts(
         cluster_sums(context.engine, rows, counts.grouping, BY_LABEL, _people_recur(context, rows))
     )
     counts = replace(counts, design_effects=tuple(clustered.tolist()) if any(clustered != 1) else None)
-    if seen_only:
-        merits = [counts.sign * threshold for threshold in thresholds]
-        counts = counts.with_levels([reweighted(levels, merits) for levels in counts.levels])
-        counts = replace(counts, ungrouped=counts.ungrouped and reweighted(counts.ungrouped, merits))
+    if accepted_only:
+        signed_scores = [counts.sign * threshold for threshold in thresholds]
+        counts = counts.with_levels([reweighted(levels, signed_scores) for levels in counts.levels])
+        counts = replace(counts, ungrouped=counts.ungrouped and reweighted(counts.ungrouped, signed_scores))
     elif any(levels.unlabelled.any() for levels in counts.levels) and (
         spread := coverage_spread(*(each / clustered.max() for each in label_coverage(context.engine, rows, counts)))
     ):
@@ -130,7 +131,7 @@ def _exact_counts(
 
 
 def _count_nights(
-    context: Context, rows: Rows, counts: Counts, data: Provenance, dates: Calendar | None
+    context: Context, rows: Rows, counts: Counts, data: FitData, dates: Calendar | None
 ) -> CountedNights | None:
     bands, sizes = bands_of(counts), dates.rows_by_day if dates else {}
     days = [day for day in reversed(sizes) if data.last_date and day <= data.last_date]
@@ -183,7 +184,7 @@ def _one_model(dates: Calendar) -> str | None:
     if len(dates.models) > 1:
         raise Refused(
             "mixed_models",
-            f"The scores come from {len(dates.models)} upstream models: {listed(map(repr, dates.models))}.",
+            f"The scores come from {len(dates.models)} upstream models: {list_briefly(map(repr, dates.models))}.",
             "A version serves one model. Choose its dates with --from and --to.",
         )
     return (dates.models[0] or None) if dates.models else None
@@ -209,7 +210,7 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
     """Nothing here may depend on the data except through the noisy counts."""
     config, scores = context.config, context.config.scores
     edges = [0.0, 1.0] if scores.prediction else settings.score_bins
-    if not edges or scores.weight or config.seen_only:
+    if not edges or scores.weight or config.accepted_only:
         raise Refused(
             "bad_config",
             'A private fit needs fit.score_bins, no scores.weight, and observed_for = "everyone".',
@@ -225,8 +226,8 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
         config.groups.declared, scores.groups, config.groups.missing, config.groups.merge, config.no_group_answers
     )
     sign = 1.0 if scores.higher_is_better else -1.0
-    merits = sorted(sign * edge for edge in edges)
-    counts = count_in_bins(context.engine, rows, grouping, sign, merits, floor=-LARGEST_FLOAT)
+    signed_scores = sorted(sign * edge for edge in edges)
+    counts = count_in_bins(context.engine, rows, grouping, sign, signed_scores, floor=-LARGEST_FLOAT)
     counts = replace(counts, higher_is_better=scores.higher_is_better, yes_no=bool(scores.prediction))
-    bins = merits[::-1] if scores.prediction else [*merits[::-1], -LARGEST_FLOAT]
+    bins = signed_scores[::-1] if scores.prediction else [*signed_scores[::-1], -LARGEST_FLOAT]
     return with_plausible_labels(with_noise(counts, bins, epsilon)).pooled_under(config.groups.pool_under)

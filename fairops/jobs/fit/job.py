@@ -12,7 +12,7 @@ from fairops.core.fit.evidence import evidence_for
 from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import Aggregate, aggregate, stash
-from fairops.jobs.fit.history import history_of
+from fairops.jobs.fit.baseline import history_of
 from fairops.jobs.fit.notes import notes_on
 from fairops.jobs.versions import describe
 from fairops.store.entries import Fitted, Stored
@@ -72,7 +72,7 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
 def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Version:
     """A version that has no number yet."""
     context.progress("Solving")
-    derivation = Derivation(counted.counts, settings, counted.seen_only)
+    derivation = Derivation(counted.counts, settings, counted.accepted_only)
     evidence = evidence_for(derivation)
     return Version(
         version=0,

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from fairops.core.criteria import EQUALIZED, RATE_NAMES
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
 from fairops.core.groups import name_of
-from fairops.errors import listed
-from fairops.store.version import Provenance
+from fairops.criteria import CRITERIA
+from fairops.store.version import FitData
+from fairops.wording import RATE_NAMES, format_percent, list_briefly
 
 _LOOSE_BOUND = 0.1
 _LEFT_OUT = {
@@ -19,7 +19,7 @@ _LEFT_OUT = {
 }
 
 
-def notes_on(fit: Derivation, evidence: Evidence, data: Provenance) -> list[str]:
+def notes_on(fit: Derivation, evidence: Evidence, data: FitData) -> list[str]:
     return [*_on_the_rule(fit, evidence), *_on_the_groups(fit), *_on_the_data(fit, evidence, data)]
 
 
@@ -33,14 +33,14 @@ def _on_the_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
             f"{name_of(limit.group)} limits the result: parity with it costs the other groups "
             f"a loss of {limit.cost:.2g} per person."
         )
-    if evidence.trivial and fit.settings.group_blind and EQUALIZED[fit.settings.criterion]:
+    if evidence.trivial and fit.settings.group_blind and CRITERIA[fit.settings.criterion].equalizes:
         yield "One shared rule seldom meets a criterion. For the best single threshold, add --criterion max_profit."
     flipped = [
         name_of(rule.group) for rule in fit.predictor.rules if rule.steps and rule.steps[0].probability < rule.otherwise
     ]
     if flipped:
-        yield f"The worse prediction gets the better odds for: {listed(flipped)}."
-    for kind in EQUALIZED[fit.settings.criterion]:
+        yield f"The worse prediction gets the higher probability for: {list_briefly(flipped)}."
+    for kind in CRITERIA[fit.settings.criterion].equalizes:
         bound = evidence.gap_bounds[kind] or 0.0
         if bound > fit.settings.tolerance + _LOOSE_BOUND:
             spans = {name_of(g.group): g.intervals[kind][1] - g.intervals[kind][0] for g in evidence.groups}
@@ -54,23 +54,24 @@ def _on_the_groups(fit: Derivation) -> Iterator[str]:
     grouping = fit.counts.grouping
     for column, merges in grouping.merge.items():
         for name, values in merges.items():
-            yield f"In {column}, {listed(values)} are merged as {name}. Parity holds for them together only."
+            yield f"In {column}, {list_briefly(values)} are merged as {name}. Parity holds for them together only."
     if grouping.pooled:
         yield (
-            f"{len(grouping.pooled)} small groups are pooled: {listed(map(name_of, grouping.pooled))}. "
+            f"{len(grouping.pooled)} small groups are pooled: {list_briefly(map(name_of, grouping.pooled))}. "
             "Parity holds for them together only."
         )
 
 
-def _on_the_data(fit: Derivation, evidence: Evidence, data: Provenance) -> Iterator[str]:
+def _on_the_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iterator[str]:
     for reason, rows in data.left_out.items():
         yield f"Left out: {rows:,} rows {_LEFT_OUT[reason]}."
     people = sum(group.people for group in evidence.groups)
     if data.observed_for == "accepted":
         spoken_for = sum(group.people * group.spoken_for for group in evidence.groups) / people
         yield (
-            f"Outcomes are seen for accepted people only. TPR, FPR and loss speak for the {spoken_for:.1%} of people "
-            "at scores that had a chance of acceptance, reweighted by that chance"
+            f"Outcomes are seen for accepted people only. TPR, FPR and loss speak for the "
+            f"{format_percent(spoken_for)} of people at scores that had a chance of acceptance, "
+            "reweighted by that chance"
             + ("" if spoken_for == 1 else "; among all people, the TPR and FPR gaps are unknown")
             + ". Bounds are approximate. Worse scores are not accepted"
             + (", except to explore." if fit.settings.explore_share else ".")

@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fairops.config.settings import Cell
+from fairops.config.settings import ColumnValue
 from fairops.core.groups import Grouping
 from fairops.core.plausibility import rank_within_groups
-from fairops.errors import Refused, listed
+from fairops.errors import Refused
 from fairops.sqltext import finite, literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.counts.for_fits import count
 from fairops.warehouse.rows import Rows, as_groups
+from fairops.wording import list_briefly
 
 _GOOD = (
     r"(re|pre)?paid|repay\w*|good|favou?rable|success\w*|qualified|passed|graduated|retained|creditworthy|"
@@ -57,7 +58,7 @@ def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answe
             return replace(given, yes=yes, no=[value for value in meanings if value not in yes])
     raise Refused(
         "direction_unclear",
-        f"Nothing says which value of {name} is the good one for the person. It holds {listed(words.values())}.",
+        f"Nothing says which value of {name} is the good one for the person. It holds {list_briefly(words.values())}.",
         f"Pass {flag} VALUE, once for each good value.",
     )
 
@@ -82,7 +83,7 @@ def higher_is_better(columns: Columns, name: str, score: str, good: str | None, 
     )
 
 
-def describe_values(name: str, values: Sequence[Cell]) -> str:
+def describe_values(name: str, values: Sequence[ColumnValue]) -> str:
     return f"`{name}` = {' or '.join(map(str, values))}"
 
 

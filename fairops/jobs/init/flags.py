@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairops.config.settings import Cell, Source
+from fairops.config.settings import ColumnValue, Source
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Flags:
     id: str | None = None
     date: str | None = None
     higher_is_better: bool | None = None
-    accepted: Sequence[Cell] = ()
-    declined: Sequence[Cell] = ()
-    undecided: Sequence[Cell] = ()
-    favorable: Sequence[Cell] = ()
-    unfavorable: Sequence[Cell] = ()
-    pending: Sequence[Cell] = ()  # outcomes.unknown
+    accepted: Sequence[ColumnValue] = ()
+    declined: Sequence[ColumnValue] = ()
+    undecided: Sequence[ColumnValue] = ()
+    favorable: Sequence[ColumnValue] = ()
+    unfavorable: Sequence[ColumnValue] = ()
+    pending: Sequence[ColumnValue] = ()  # outcomes.unknown
     observed_for: str | None = None

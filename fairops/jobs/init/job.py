@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fairops.config.load import validated
 from fairops.config.secrets import is_written_secret, shown
-from fairops.config.settings import Cell, Config, Scores, Source
+from fairops.config.settings import ColumnValue, Config, Scores, Source
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.check import check
 from fairops.jobs.context import Progress, opened
@@ -124,12 +124,12 @@ def _is_yes_or_no(columns: Columns, name: str, answers: Answers) -> bool:
     return True
 
 
-def _lists(**lists: Sequence[Cell]) -> Result:
+def _lists(**lists: Sequence[ColumnValue]) -> Result:
     cells = {key: list(map(_cell, values)) for key, values in lists.items() if values}
     return {key: values[0] if len(values) == 1 else values for key, values in cells.items()}
 
 
-def _cell(value: Cell) -> Cell:
+def _cell(value: ColumnValue) -> ColumnValue:
     """A flag's 1 is text, and reads better in the file as a number."""
     return int(value) if isinstance(value, str) and re.fullmatch(r"0|-?[1-9]\d{0,8}", value) else value
 

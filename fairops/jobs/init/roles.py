@@ -4,13 +4,14 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from fairops.errors import Refused, listed
+from fairops.errors import Refused
 from fairops.jobs.init.flags import Flags
 from fairops.sqltext import literal
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import plain_name
 from fairops.warehouse.engines.engine import first_row
 from fairops.warehouse.sources.csv import looks_like_a_row, no_header
+from fairops.wording import list_briefly
 
 # Patterns of column names, from the surest to the weakest.
 _ID = ("id", r"(application|applicant|candidate|loan|case|decision)_?(id|no|number)", r".*_id")
@@ -68,7 +69,7 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
         rename = " Or give them all names, in order, with --columns." if columns.table.read.format == "parquet" else ""
         raise Refused(
             "missing_column",
-            f"The column names of {columns.source} do not say enough. They are {listed(names, 30)}.",
+            f"The column names of {columns.source} do not say enough. They are {list_briefly(names, 30)}.",
             f"Name the columns with {' and '.join(needed)}.{rename}",
         )
     label = flags.label or guess(_LABEL, lambda name: _distinct(columns, name) <= 10)

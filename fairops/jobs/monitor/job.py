@@ -9,7 +9,7 @@ from fairops.core.counts import UNLABELLED
 from fairops.core.drift.checks import Check
 from fairops.core.drift.disclosure import publishable_checks
 from fairops.core.drift.incidents import Incident, advance
-from fairops.core.drift.judge import Rules
+from fairops.core.drift.judge import CheckSettings
 from fairops.core.drift.night import Observed, checks_of, fresh_nights, open_checks
 from fairops.core.drift.volume import HISTORY
 from fairops.errors import Refused
@@ -168,9 +168,9 @@ def _observed(context: Context, observer: Observer, day: dt.date, shadow: int | 
     config, state = context.config, context.store.log.state()
     days = [each for each in observer.days if each <= day]
     incidents = list(state.incidents.values()) if shadow is None else []
-    rules = Rules(
+    rules = CheckSettings(
         min_change=config.monitor.min_change,
-        seen_only=config.seen_only,
+        accepted_only=config.accepted_only,
         labels_were_arriving=any(run.saw_labels for each, run in state.runs[shadow].items() if each < day),
         open=open_checks(day, incidents),
         fresh=fresh_nights(day, days, incidents),

@@ -74,8 +74,8 @@ class Observer(ABC):
 
     def matured(self, day: dt.date) -> Stream | None:
         """The newest batches whose outcomes are final by that date. Faulty outcomes stop no other check."""
-        outcomes = self.context.config.outcomes
-        if not (outcomes and (final := bisect_right(self.days, day - dt.timedelta(outcomes.matures_after_days)))):
+        config = self.context.config
+        if not (config.outcomes and (final := bisect_right(self.days, config.last_mature_date(day)))):
             return None
         try:
             return self._stream(self.days[final - 1], day, labelled=True)
@@ -171,8 +171,8 @@ class Observer(ABC):
         """Return later nights that this job will need, as far as they can be counted in the same statement."""
         if self._last is None:
             return []
-        waits = self.context.config.needs_outcomes().matures_after_days if labelled else 0
-        later = self.days[bisect_right(self.days, days[-1]) : bisect_right(self.days, self._last - dt.timedelta(waits))]
+        last = self.context.config.last_mature_date(self._last) if labelled else self._last
+        later = self.days[bisect_right(self.days, days[-1]) : bisect_right(self.days, last)]
         version = self.version_of(days[-1])
         later = list(
             takewhile(lambda day: self.version_of(day) == version and (labelled, day) not in self._counted, later)

@@ -12,7 +12,7 @@ from fairops.core.groups import fold
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import unstash
-from fairops.jobs.fit.history import baseline_of
+from fairops.jobs.fit.baseline import baseline_of
 from fairops.jobs.monitor.observe import Observer, Watched
 from fairops.sqltext import literal, literals
 from fairops.store.monitoring import read_history
@@ -52,7 +52,7 @@ class PublishedNights(Observer):
             entry, version = store.log.state().fitted(number), store.version(number)
             history = read_history(store.path(entry.history)) if entry.history else History(None, {}, [])
             baseline = baseline_of(version, unstash(self.context, entry.counts), history.held_by_group)
-            reference = Reference(baseline.but(seen_only=self.context.config.seen_only))
+            reference = Reference(baseline.but(accepted_only=self.context.config.accepted_only))
             digest = f"{number} {entry.counts.sha256}"
             self._watched[number] = Watched(reference, version.predictor.grouping, history, digest, digest)
         return self._watched[number]
@@ -176,7 +176,7 @@ class OwnDecisions(Observer):
             count_cohorts(engine, as_one_night, [self._start], bands, grouping, labelled=True),
             effects=effects_by_night(engine, as_one_night, [self._start], grouping, True, recurring),
         )
-        reference, sizes = Reference(window_baseline(whole, config.seen_only)), rows_by_day(engine, rows)
+        reference, sizes = Reference(window_baseline(whole, config.accepted_only)), rows_by_day(engine, rows)
         days = list(sizes)[::-1][: min(MOST_NIGHTS, bands.most_nights)]
         rows = rows.where(f"day >= {literal(days[-1])}")
         nights = replace(

@@ -5,14 +5,15 @@ from itertools import zip_longest
 
 from fairops.core.audit.rates import FRACTIONS
 from fairops.core.counts import Counts
-from fairops.core.predictor import Predictor
+from fairops.core.predictor import DerivedPredictor
 from fairops.report import words
-from fairops.report.cells import bounds_cell, decimal_cell, rate_cell
-from fairops.report.figures import ROC_CAPTION, Groups
+from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.pages.comparison import criteria_section
 from fairops.report.pages.promises import promise_sections
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, rendered
+from fairops.report.table_cells import bounds_cell, decimal_cell, rate_cell
 from fairops.values import Result
+from fairops.wording import NOT_MEASURABLE, RATE_NAMES, format_percent, format_points
 
 _WITHHELD = Cell("withheld")
 _READING = (
@@ -29,7 +30,7 @@ _READING = (
 )
 
 
-def audit_page(audit: Result, counts: Sequence[Counts], predictors: Mapping[int, Predictor]) -> str:
+def audit_page(audit: Result, counts: Sequence[Counts], predictors: Mapping[int, DerivedPredictor]) -> str:
     """`counts` has the scores behind each table, and is empty where there is no score."""
     subject = audit["subject"]
     drawn = [_drawn(table, each) for table, each in zip_longest(audit["tables"], counts)]
@@ -48,12 +49,12 @@ def audit_page(audit: Result, counts: Sequence[Counts], predictors: Mapping[int,
     return rendered(page)
 
 
-def _drawn(table: Result, counts: Counts | None) -> Groups | None:
+def _drawn(table: Result, counts: Counts | None) -> GroupCharts | None:
     extremes = [table["gaps"][rate][end] for rate in ("selection_rate", "tpr") for end in ("lowest", "highest")]
-    return Groups(counts, extremes) if counts and any(map(len, counts.levels)) else None
+    return GroupCharts(counts, extremes) if counts and any(map(len, counts.levels)) else None
 
 
-def _section(table: Result, subject: Result, groups: Groups | None, most: int) -> Section:
+def _section(table: Result, subject: Result, groups: GroupCharts | None, most: int) -> Section:
     rows = foremost(table["rows"], most, lambda row: (bool(row["significant"]), row["count"]))
     usable, left_off = subject["labels"] == "usable", len(table["rows"]) - len(rows)
     blocks: list[Block] = [f"Unknown: {words.people(table['unknown'])} people."] * bool(table["unknown"])
@@ -108,7 +109,7 @@ def _outcomes(rows: list[Result], left_off: int) -> Table:
         else [
             words.name(row["group"]),
             Cell(
-                words.people(row["favorable"] + row["unfavorable"]), f"coverage {words.percent(row['label_coverage'])}"
+                words.people(row["favorable"] + row["unfavorable"]), f"coverage {format_percent(row['label_coverage'])}"
             ),
             *(_rate(row, rate) for rate in ("tpr", "fpr", "precision")),
             decimal_cell(row["auc"], row["auc_interval"]),
@@ -121,7 +122,7 @@ def _outcomes(rows: list[Result], left_off: int) -> Table:
 
 
 def _gaps(table: Result) -> Table:
-    gaps = {words.capital(words.RATE_WORDS[rate]): gap for rate, gap in table["gaps"].items()}
+    gaps = {words.capital(RATE_NAMES[rate]): gap for rate, gap in table["gaps"].items()}
     gaps |= {f"Score's Kolmogorov distance, {label}": gap for label, gap in table["score_distances"].items()}
     rows = [[label, *_gap(gap)] for label, gap in gaps.items()]
     caption = "Gaps. The score itself satisfies equalized odds where both Kolmogorov distances are zero."
@@ -130,9 +131,9 @@ def _gaps(table: Result) -> Table:
 
 def _gap(gap: Result) -> list[str]:
     if gap["value"] is None:
-        return ["", "", words.NOT_MEASURED, f"from {words.span(gap['bounds'])}" if gap.get("bounds") else ""]
+        return ["", "", NOT_MEASURABLE, f"from {words.span(gap['bounds'])}" if gap.get("bounds") else ""]
     ends = words.name(gap["lowest"]), words.name(gap["highest"])
-    return [*ends, words.points(gap["value"]), words.span(gap["interval"])]
+    return [*ends, format_points(gap["value"]), words.span(gap["interval"])]
 
 
 def _rate(row: Result, rate: str) -> Cell:
@@ -161,5 +162,5 @@ def _test(row: Result) -> Cell:
 
 def _calibration(row: Result) -> Cell:
     if row["calibration"] is None:
-        return Cell(words.NOT_MEASURED)
+        return Cell(NOT_MEASURABLE)
     return Cell(f"{100 * row['calibration']:+.1f} points", words.span(row["calibration_interval"], pattern="+.1f"))

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 
 from fairops.core.counts import Counts
-from fairops.core.criteria import RATES
 from fairops.core.groups import Key, key_of
 from fairops.core.predictor import Rule
+from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
-from fairops.report.cells import STRIP_CAPTION, rule_cell
 from fairops.report.chart import STYLES, Axis, Chart
-from fairops.report.figures import ROC_CAPTION, Groups
+from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
+from fairops.report.table_cells import STRIP_CAPTION, rule_cell
 from fairops.values import Result
+from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
 def comparison_page(name: str, comparison: Result, counts: Counts) -> str:
-    groups = Groups(counts)
+    groups = GroupCharts(counts)
     people = words.people(sum(levels.people.sum() for levels in counts.levels))
     subtitle = f"{people} people from {comparison['data']['source']}, by {words.columns(counts.grouping.columns)}."
 
@@ -26,12 +27,12 @@ def comparison_page(name: str, comparison: Result, counts: Counts) -> str:
     return rendered(page)
 
 
-def score_section(groups: Groups) -> Section:
+def score_section(groups: GroupCharts) -> Section:
     charts = [*groups.by_score(outcomes=True), groups.roc("ROC curves", [])]
     return Section("The score", [Figures(ROC_CAPTION, charts, groups.legend)])
 
 
-def criteria_section(comparison: Result, groups: Groups, most: int, *intro: str) -> Section:
+def criteria_section(comparison: Result, groups: GroupCharts, most: int, *intro: str) -> Section:
     solved = [rule for rule in comparison["criteria"] if "refused" not in rule]
     settings = comparison["settings"]
     blocks: list[Block] = [
@@ -42,7 +43,7 @@ def criteria_section(comparison: Result, groups: Groups, most: int, *intro: str)
     ]
     if solved:
         points = [groups.roc(_title(rule), rule["groups"]) for rule in solved]
-        odds = [groups.odds(_title(rule), _rules_of(rule)) for rule in solved]
+        odds = [groups.probabilities(_title(rule), _rules_of(rule)) for rule in solved]
         blocks += [
             _summary(solved),
             _thresholds(solved, groups, most),
@@ -58,24 +59,24 @@ def _findings(comparison: Result) -> Iterator[Result]:
             yield finding("unmeasured", f"{_title(rule)} has no rule: {rule['refused']}")
             continue
         profit = rule["share_of_max_profit"]
-        kept = "" if profit is None else f" and keeps {words.percent(profit)} of the greatest profit"
+        kept = "" if profit is None else f" and keeps {format_percent(profit)} of the greatest profit"
         yield finding(
             "info",
             f"{_title(rule)} loses {rule['expected_loss']:.4g} per person{kept}. Its TPR gap is "
-            f"{words.points(rule['gaps']['tpr'])} and its FPR gap {words.points(rule['gaps']['fpr'])}.",
+            f"{format_points(rule['gaps']['tpr'])} and its FPR gap {format_points(rule['gaps']['fpr'])}.",
         )
 
 
 def _summary(solved: list[Result]) -> Table:
-    gaps = [f"Gap in {words.RATE_WORDS[rate]}" for rate in RATES]
+    gaps = [f"Gap in {RATE_NAMES[rate]}" for rate in RATES]
     rows = [
         [
             _title(rule),
             f"{rule['expected_loss']:.4g}",
-            words.percent(rule["share_of_max_profit"]),
-            words.percent(rule["selection_rate"]),
-            *(words.points(rule["gaps"][rate]) for rate in RATES),
-            words.percent(rule["randomized_share"]),
+            format_percent(rule["share_of_max_profit"]),
+            format_percent(rule["selection_rate"]),
+            *(format_points(rule["gaps"][rate]) for rate in RATES),
+            format_percent(rule["randomized_share"]),
         ]
         for rule in solved
     ]
@@ -83,7 +84,7 @@ def _summary(solved: list[Result]) -> Table:
     return Table("On these people. Gaps on new people will be larger.", headers, rows)
 
 
-def _thresholds(solved: list[Result], groups: Groups, most: int) -> Table:
+def _thresholds(solved: list[Result], groups: GroupCharts, most: int) -> Table:
     """Figure 9."""
     counts, axis = groups.counts, groups.score_axis
     sizes = {key_of(g): float(each.people.sum()) for g, each in zip(counts.grouping.groups, counts.levels, strict=True)}
@@ -113,7 +114,7 @@ def _frontier(frontier: list[Result]) -> list[Figures]:
         charts.append(Chart(f"{words.capital(title)} by tolerance", Axis.of("tolerance", 0, max(tolerances)), y))
         charts[-1].line(tolerances, values, STYLES[0])
         charts[-1].markers(tolerances, values, STYLES[0].dotted)
-    return [Figures(f"The frontier of {words.RULE_WORDS[criterion].lower()}: what allowing a gap buys.", charts)]
+    return [Figures(f"The frontier of {CRITERIA[criterion].title.lower()}: what allowing a gap buys.", charts)]
 
 
 def _rules_of(criterion: Result) -> dict[Key, Rule]:
@@ -121,4 +122,4 @@ def _rules_of(criterion: Result) -> dict[Key, Rule]:
 
 
 def _title(rule: Result) -> str:
-    return words.RULE_WORDS[rule["name"]]
+    return "One threshold" if rule["name"] == "group_blind" else CRITERIA[rule["criterion"]].title

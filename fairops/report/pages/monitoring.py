@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from fairops.core.counts import FAVORABLE, UNFAVORABLE
-from fairops.core.criteria import RATE_NAMES, RATES, Rate
 from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.incidents import Incident
 from fairops.core.groups import Key, key_of
 from fairops.core.roc import cumulative_share
+from fairops.criteria import RATES, Rate
 from fairops.report import words
 from fairops.report.chart import GUIDE, SHADE, STYLES, WARM_SHADE, Axis, Chart, Style
 from fairops.report.figures import MOST_PANELS, roc_chart, thinned
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
 from fairops.values import Result
+from fairops.wording import RATE_NAMES
 
 _WIDE = 960, 210
 _MOST_GROUPS_OVER_TIME = 8
@@ -30,7 +31,7 @@ Series = Sequence[tuple[dt.date, Check]]
 
 
 @dataclass(frozen=True)
-class History:
+class MonitoredNights:
     nights: Mapping[dt.date, Sequence[Check]]  # in order of date
     incidents: Sequence[Incident]
     matured: Cohorts | None  # of the last night
@@ -44,7 +45,7 @@ class History:
         return Axis.of_dates(min(self.nights), self.last)
 
 
-def monitoring_page(title: str, history: History, notes: Sequence[str]) -> str:
+def monitoring_page(title: str, history: MonitoredNights, notes: Sequence[str]) -> str:
     subtitle = f"Nights checked: {len(history.nights):,}, from {min(history.nights)} to {history.last}."
 
     def page(most: int) -> Page:
@@ -60,7 +61,7 @@ def monitoring_page(title: str, history: History, notes: Sequence[str]) -> str:
     return rendered(page)
 
 
-def _findings(history: History) -> Iterator[Result]:
+def _findings(history: MonitoredNights) -> Iterator[Result]:
     checks, still_open = history.nights[history.last], [each for each in history.incidents if not each.resolved]
     for incident in still_open[:_MOST_OPEN]:
         yield finding("attention", f"Open since {incident.since}. {words.shortened(incident.message, 1200)}")
@@ -78,7 +79,7 @@ def _findings(history: History) -> Iterator[Result]:
     yield from (finding("unmeasured", c.summary) for c in checks if c.kind == "parity_gap" and c.value is None)
 
 
-def _gaps(history: History) -> list[Block]:
+def _gaps(history: MonitoredNights) -> list[Block]:
     charts = [chart for rate in RATES if (chart := _gap_chart(history, rate))]
     legend = [("gap", _NOW.dotted), ("95% band", Style(SHADE, marker="", width=12)), ("alert line", GUIDE)]
     caption = "Each date shows the window of batches that its verdict rested on. A break is a date with no measure."
@@ -86,7 +87,7 @@ def _gaps(history: History) -> list[Block]:
     return [figures if charts else "No gap could be measured on any of these dates."]
 
 
-def _gap_chart(history: History, rate: Rate) -> Chart | None:
+def _gap_chart(history: MonitoredNights, rate: Rate) -> Chart | None:
     series = [(day, c) for day, checks in history.nights.items() for c in checks if c.rate == rate]
     if not (runs := _measured_runs(series)):
         return None
@@ -105,7 +106,7 @@ def _gap_chart(history: History, rate: Rate) -> Chart | None:
     return chart
 
 
-def _drift(history: History, most: int) -> list[Block]:
+def _drift(history: MonitoredNights, most: int) -> list[Block]:
     by_group: dict[Key, list[tuple[dt.date, Check]]] = defaultdict(list)
     for day, checks in history.nights.items():
         for check in checks:
@@ -132,7 +133,7 @@ def _drift(history: History, most: int) -> list[Block]:
     return [Figures(caption, charts, [*legend, ("alert", _ALERT), _INCIDENT], "wide")]
 
 
-def _curves(history: History, most: int) -> list[Block]:
+def _curves(history: MonitoredNights, most: int) -> list[Block]:
     checks = [check for check in history.nights[history.last] if check.kind == "roc_drift"]
     measured, cohorts = [check for check in checks if check.value is not None], history.matured
     if not (measured and cohorts):

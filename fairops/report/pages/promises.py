@@ -2,21 +2,22 @@
 
 from collections.abc import Mapping
 
-from fairops.core.criteria import RATES
 from fairops.core.groups import key_of
-from fairops.core.predictor import Predictor
+from fairops.core.predictor import DerivedPredictor
+from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
-from fairops.report.cells import rate_cell
-from fairops.report.figures import Groups
+from fairops.report.figures import GroupCharts
 from fairops.report.parts import Block, Cell, Figures, Section, Table, foremost
+from fairops.report.table_cells import rate_cell
 from fairops.values import Result
+from fairops.wording import RATE_NAMES, format_percent, format_points
 
 _MOST_VERSIONS = 6  # the latest are shown group by group
-_RATE_HEADERS = [words.capital(words.RATE_WORDS[rate]) for rate in RATES]
+_RATE_HEADERS = [words.capital(RATE_NAMES[rate]) for rate in RATES]
 
 
 def promise_sections(
-    audit: Result, groups: Groups | None, predictors: Mapping[int, Predictor], most: int
+    audit: Result, groups: GroupCharts | None, predictors: Mapping[int, DerivedPredictor], most: int
 ) -> list[Section]:
     if not (promises := audit["promises"]):
         return []
@@ -36,7 +37,10 @@ def _periods(title: str, periods: list[Result], most: int) -> Table:
             str(period["version"]),
             words.people(period["count"]),
             *(_gap(period["gaps"][rate]) for rate in RATES),
-            Cell(words.percent(period["randomized_share"]), f"promised {period['promised_randomized_share']:.1%}"),
+            Cell(
+                format_percent(period["randomized_share"]),
+                f"promised {format_percent(period['promised_randomized_share'])}",
+            ),
             str(sum(any(row[f"{rate}_departs"] for rate in RATES) for row in period["rows"])),
         ]
         for period in periods[-most:]
@@ -47,7 +51,7 @@ def _periods(title: str, periods: list[Result], most: int) -> Table:
 
 def _gap(gap: Result) -> Cell:
     bound = "" if gap["promised_bound"] is None else f"promised at most {100 * gap['promised_bound']:.1f}"
-    return Cell(words.points(gap["value"]), f"{words.span(gap['interval'])}\n{bound}".strip())
+    return Cell(format_points(gap["value"]), f"{words.span(gap['interval'])}\n{bound}".strip())
 
 
 def _by_group(period: Result, most: int) -> Table:
@@ -57,25 +61,25 @@ def _by_group(period: Result, most: int) -> Table:
             words.name(row["group"]),
             words.people(row["count"]),
             *(_realized(row, rate) for rate in RATES),
-            words.percent(row["randomized_share"]),
+            format_percent(row["randomized_share"]),
         ]
         for row in shown
     ]
-    caption = f"Version {period['version']} ({words.RULE_WORDS[period['criterion']].lower()}), by its own groups."
+    caption = f"Version {period['version']} ({CRITERIA[period['criterion']].title.lower()}), by its own groups."
     return Table(caption, ["Group", "People", *_RATE_HEADERS, "By chance"], rows, len(period["rows"]) - len(rows))
 
 
 def _realized(row: Result, rate: str) -> Cell:
-    promised = f"promised {words.percent(row[f'promised_{rate}'])}"
+    promised = f"promised {format_percent(row[f'promised_{rate}'])}"
     return rate_cell(row[rate], row[f"{rate}_interval"], promised, "off promise" if row[f"{rate}_departs"] else "")
 
 
-def _odds(groups: Groups, predictors: Mapping[int, Predictor]) -> Figures:
+def _odds(groups: GroupCharts, predictors: Mapping[int, DerivedPredictor]) -> Figures:
     charts = []
     for number, predictor in predictors.items():
         places = {key_of(group): predictor.grouping.find(group) for group in groups.counts.grouping.groups}
         rules = {key: predictor.rule_for(at) for key, at in places.items() if at is not None or predictor.group_blind}
-        charts.append(groups.odds(f"Version {number}", rules))
+        charts.append(groups.probabilities(f"Version {number}", rules))
     return Figures("The probability of acceptance against the score.", charts, groups.legend)
 
 

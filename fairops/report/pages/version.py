@@ -3,26 +3,27 @@
 from collections.abc import Iterator
 
 from fairops.core.counts import Counts
-from fairops.core.criteria import EQUALIZED, RATES
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS
 from fairops.core.groups import key_of
-from fairops.core.predictor import Predictor
+from fairops.core.predictor import DerivedPredictor
+from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
-from fairops.report.cells import STRIP_CAPTION, rate_cell, rule_cell
-from fairops.report.figures import ROC_CAPTION, Groups
+from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.pages.comparison import criteria_section
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
+from fairops.report.table_cells import STRIP_CAPTION, rate_cell, rule_cell
 from fairops.values import Result
+from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
-def version_page(version: Result, predictor: Predictor, counts: Counts, comparison: Result) -> str:
+def version_page(version: Result, predictor: DerivedPredictor, counts: Counts, comparison: Result) -> str:
     """`version` is what `fairops show` prints, with `in_force` and perhaps `change` from the version in force."""
-    groups, data = Groups(counts), version["data"]
+    groups, data = GroupCharts(counts), version["data"]
     people = words.people(sum(group["people"] for group in version["groups"]))
     dates = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
     subtitle = f"Fitted on {people} people from {data['source']}{dates}."
     charts = [
-        groups.odds("Probability against score", {key_of(rule.group): rule for rule in predictor.rules}),
+        groups.probabilities("Probability against score", {key_of(rule.group): rule for rule in predictor.rules}),
         groups.roc("ROC curves and operating points", version["groups"]),
         *groups.by_score(outcomes=True),
     ]
@@ -45,7 +46,7 @@ def _findings(version: Result) -> Iterator[Result]:
     now = {None: "No version is", version["version"]: "It is"}.get(in_force, f"Version {in_force} is")
     yield finding(
         "info",
-        f"{words.RULE_WORDS[settings['criterion']]} at tolerance {settings['tolerance']:g}{blind}. {now} in force.",
+        f"{CRITERIA[settings['criterion']].title} at tolerance {settings['tolerance']:g}{blind}. {now} in force.",
     )
     if version["trivial"]:
         yield finding("attention", f"This rule {TRIVIAL_WORDS[version['trivial']]}.")
@@ -57,15 +58,15 @@ def _findings(version: Result) -> Iterator[Result]:
         )
     yield finding(
         "info",
-        f"It selects {words.percent(version['selection_rate'])} and loses {version['expected_loss']:.4g} per person, "
+        f"It selects {format_percent(version['selection_rate'])} and loses {version['expected_loss']:.4g} per person, "
         f"against {version['single_threshold_loss']:.4g} for the best single threshold. "
-        f"Chance decides for {words.percent(version['randomized_share'])}.",
+        f"Chance decides for {format_percent(version['randomized_share'])}.",
     )
-    for rate in EQUALIZED[settings["criterion"]] or ("tpr", "fpr"):
+    for rate in CRITERIA[settings["criterion"]].equalizes or ("tpr", "fpr"):
         yield finding(
             "info",
-            f"The {words.RATE_WORDS[rate]} gap is {words.points(version['gaps'][rate])} on this data. "
-            f"Its {version['confidence']:.0%} bound for new people is {words.points(version['gap_bounds'][rate])}.",
+            f"The {RATE_NAMES[rate]} gap is {format_points(version['gaps'][rate])} on this data. "
+            f"Its {version['confidence']:.0%} bound for new people is {format_points(version['gap_bounds'][rate])}.",
         )
     if (ratio := version["impact_ratio"]) is not None and ratio < 0.8 - 1e-9:
         yield finding("attention", f"The lowest selection rate is {words.ratio(ratio)} of the highest: under 4/5.")
@@ -77,15 +78,15 @@ def _findings(version: Result) -> Iterator[Result]:
         )
 
 
-def _rates(version: Result, predictor: Predictor, groups: Groups, most: int) -> Table:
+def _rates(version: Result, predictor: DerivedPredictor, groups: GroupCharts, most: int) -> Table:
     shown = foremost([*zip(version["groups"], predictor.rules, strict=True)], most, lambda pair: (pair[0]["people"],))
     rows: list[list[Cell | str]] = [
         [
             words.name(group["group"]),
-            Cell(words.people(group["people"]), f"{words.percent(group['label_coverage'])} labelled"),
+            Cell(words.people(group["people"]), f"{format_percent(group['label_coverage'])} labelled"),
             rule_cell(rule, groups.score_axis, groups.counts.sign),
             *(_rate(group, rate) for rate in RATES),
-            words.percent(group["randomized_share"]),
+            format_percent(group["randomized_share"]),
             words.decimal(group["auc"]),
         ]
         for group, rule in shown
@@ -94,7 +95,7 @@ def _rates(version: Result, predictor: Predictor, groups: Groups, most: int) -> 
         "Group",
         "People",
         "Rule",
-        *(words.capital(words.RATE_WORDS[rate]) for rate in RATES),
+        *(words.capital(RATE_NAMES[rate]) for rate in RATES),
         "By chance",
         "AUC",
     ]
@@ -113,8 +114,8 @@ def _gaps(version: Result) -> Table:
         "Held out, which errs high": version["held_out"] and version["held_out"]["gaps"],
         f"{version['confidence']:.0%} bound for new people": version["gap_bounds"],
     }
-    rows = [[label, *(words.points(each[rate]) for rate in RATES)] for label, each in gaps.items() if each]
-    headers = ["Gap", *(words.capital(words.RATE_WORDS[rate]) for rate in RATES)]
+    rows = [[label, *(format_points(each[rate]) for rate in RATES)] for label, each in gaps.items() if each]
+    headers = ["Gap", *(words.capital(RATE_NAMES[rate]) for rate in RATES)]
     return Table("Parity on the fit's own data is not evidence. The bound is.", headers, rows)
 
 
@@ -123,11 +124,11 @@ def _change(change: Result, most: int) -> Section:
     rows = [
         [words.name(group["group"]), *(words.decimal(group[key], ",.0f") for key in ("people", "gain", "lose"))]
         + [
-            " → ".join(words.percent(group[side][rate]) for side in ("before", "after")) if group["before"] else ""
+            " → ".join(format_percent(group[side][rate]) for side in ("before", "after")) if group["before"] else ""
             for rate in RATES
         ]
         for group in shown
     ]
-    headers = ["Group", "People", "Gain", "Lose", *(words.capital(words.RATE_WORDS[rate]) for rate in RATES)]
+    headers = ["Group", "People", "Gain", "Lose", *(words.capital(RATE_NAMES[rate]) for rate in RATES)]
     table = Table("Among the people that this version was fitted on.", headers, rows, len(change["groups"]) - len(rows))
     return Section(f"Against version {change['before']}, which is in force", [table])

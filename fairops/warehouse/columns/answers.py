@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
-from fairops.config.settings import Cell, Outcomes, Scores, as_list
+from fairops.config.settings import ColumnValue, Outcomes, Scores, as_list
 from fairops.core.groups import fold, tidy
-from fairops.errors import Refused, did_you_mean, listed
+from fairops.errors import Refused
 from fairops.warehouse.columns import spellings
+from fairops.wording import list_briefly, suggest_nearest
 
 _NEGATION = re.compile(r"^(not|non|no|un|in|dis|de)[ _-]?")
 _NEARLY_THE_SAME = 0.8  # as difflib measures it: Aproved and Approved, but not prepaid and unpaid
@@ -22,9 +23,9 @@ class Answers:
     no_setting: str
     neither_setting: str
     neither_means: str
-    yes: Sequence[Cell] = ()
-    no: Sequence[Cell] = ()
-    neither: Sequence[Cell] = ()
+    yes: Sequence[ColumnValue] = ()
+    no: Sequence[ColumnValue] = ()
+    neither: Sequence[ColumnValue] = ()
 
     @classmethod
     def of_outcomes(cls, outcomes: Outcomes) -> "Answers":
@@ -58,7 +59,7 @@ class Answers:
     def neither_words(self) -> set[str]:
         return {*map(spellings.answer, self.neither), *spellings.MISSING} - self.yes_words - self._listed_as_no
 
-    def split(self, values: Iterable[Cell | None], column: str) -> tuple[list[Cell], list[Cell]]:
+    def split(self, values: Iterable[ColumnValue | None], column: str) -> tuple[list[ColumnValue], list[ColumnValue]]:
         """Return the values that mean yes, and those that mean no. A value whose meaning is not known is refused."""
         self._refuse_overlap()
         words = {value: spellings.answer(value) for value in values if value is not None}
@@ -71,22 +72,22 @@ class Answers:
                 f"{tidy(cell)!r} in {setting} matches nothing. {hint}"
                 for setting, cell in self._unmatched(words)
                 if (
-                    hint := did_you_mean(
+                    hint := suggest_nearest(
                         tidy(cell), sorted(each for each in spelled if _is_slip(fold(cell), fold(each)))
                     )
                 )
             ]
             raise Refused(
                 "bad_label",
-                f"{column} holds {listed(map(repr, named))}, and the settings do not say "
-                f"what {listed(map(repr, unlisted))} {'means' if len(unlisted) == 1 else 'mean'}.",
+                f"{column} holds {list_briefly(map(repr, named))}, and the settings do not say "
+                f"what {list_briefly(map(repr, unlisted))} {'means' if len(unlisted) == 1 else 'mean'}.",
                 f"{''.join(hints[:1])}Put each value in one of three lists: {self.yes_setting}, {self.no_setting}, "
                 f"or {self.neither_setting} for those that {self.neither_means}.",
             )
         yes = [value for value, word in words.items() if word in self.yes_words]
         return yes, [value for value, word in words.items() if word in others]
 
-    def refuse_misspelt(self, values: Sequence[Cell], column: str) -> None:
+    def refuse_misspelt(self, values: Sequence[ColumnValue], column: str) -> None:
         """Refuse lists that make a value mean no, perhaps only because they misspell it.
 
         `values` are those of a whole history. In one night, everyone may well be declined.
@@ -107,11 +108,11 @@ class Answers:
                 raise Refused(
                     "bad_label",
                     f"{column} never holds {tidy(cell)!r} ({setting}), and no list has {others[0]!r}.",
-                    f"{did_you_mean(tidy(cell), others) if is_slip else ''}Correct {setting}. "
+                    f"{suggest_nearest(tidy(cell), others) if is_slip else ''}Correct {setting}. "
                     f"If it is right, list {others[0]!r} in {self.no_setting}.",
                 )
 
-    def _unmatched(self, values: Iterable[Cell]) -> list[tuple[str, Cell]]:
+    def _unmatched(self, values: Iterable[ColumnValue]) -> list[tuple[str, ColumnValue]]:
         """Return each listed value that is not among these, with its setting."""
         found = set(map(spellings.answer, values))
         lists = {self.yes_setting: self.yes, self.no_setting: self.no, self.neither_setting: self.neither}

@@ -8,7 +8,7 @@ from fairops.errors import Refused
 from fairops.sqltext import literals, query
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.engines.engine import Engine
-from fairops.warehouse.sources.table import FILE, Table
+from fairops.warehouse.sources.table import FILE, SourceTable
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Conventions:
     unread_remedy: str
 
 
-def read_by_file(engine: Engine, table: Table, rows: str, conventions: Conventions, strict: bool) -> str:
+def read_by_file(engine: Engine, table: SourceTable, rows: str, conventions: Conventions, strict: bool) -> str:
     """Return SQL that reads each file by the convention that reads most of it. A tie that matters is refused.
 
     Text that the convention cannot read is refused if `strict`, and is otherwise NULL.

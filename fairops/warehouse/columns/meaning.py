@@ -13,7 +13,7 @@ from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.conventions import Conventions, read_by_file
 from fairops.warehouse.engines.engine import Engine, offenders, row_count
-from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, Kind, Table
+from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, ColumnKind, SourceTable
 
 # What a condition does with a column. A code is a whole number in quotes, which 1.0 also matches. A flag is 1 or 0,
 # which true and false also match. Letters are what LIKE and the functions of text look at.
@@ -24,7 +24,7 @@ _MOST_ANSWERS = 1_000
 class Columns:
     """A source may store one column in several types. Each is read in its own, and a row has a value in one."""
 
-    def __init__(self, engine: Engine, table: Table) -> None:
+    def __init__(self, engine: Engine, table: SourceTable) -> None:
         self.engine = engine
         self.table = table
         self.request = table.request
@@ -169,10 +169,10 @@ class Columns:
         places = f"SELECT {FILE} AS file, {ROW} AS line FROM {self._checked} AS r WHERE {condition}"
         return offenders(self.engine, f"({places})", self.table.places)
 
-    def _stored(self, name: str, *usable: Kind) -> Sequence[Column]:
+    def _stored(self, name: str, *usable: ColumnKind) -> Sequence[Column]:
         return self._usable(name, self.table.columns[name], *usable)
 
-    def _usable(self, name: str, stored: Sequence[Column], *usable: Kind) -> Sequence[Column]:
+    def _usable(self, name: str, stored: Sequence[Column], *usable: ColumnKind) -> Sequence[Column]:
         for each in stored:
             if each.kind not in usable:
                 raise Refused(

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from fairops.errors import Refused, did_you_mean, listed
+from fairops.errors import Refused
+from fairops.wording import list_briefly, suggest_nearest
 
 
 def plain_name(name: str) -> str:
@@ -25,7 +26,7 @@ def position_of(name: str, columns: Sequence[str], source: str) -> int | None:
 
 
 def ambiguous_column(name: str, matches: Sequence[str], source: str) -> Refused:
-    exactly = f"Name one exactly: {listed(map(repr, matches))}. Or rename" if len(set(matches)) > 1 else "Rename"
+    exactly = f"Name one exactly: {list_briefly(map(repr, matches))}. Or rename" if len(set(matches)) > 1 else "Rename"
     message = f"{source} has {len(matches)} columns that could be {name!r}."
     return Refused("ambiguous_column", message, f"{exactly} or remove all but one.")
 
@@ -35,9 +36,9 @@ def refuse_missing_columns(wanted: Mapping[str, str], columns: Iterable[str], so
     columns = list(columns)
     if missing := {key: name for key, name in wanted.items() if not positions_of(name, columns)}:
         named = ", ".join(f"{name!r} ({key})" for key, name in missing.items())
-        hints = "".join(did_you_mean(name, columns) for name in missing.values())
+        hints = "".join(suggest_nearest(name, columns) for name in missing.values())
         raise Refused(
             "missing_column",
-            f"{source} has no column {named}. It has {listed(columns, 30)}.",
+            f"{source} has no column {named}. It has {list_briefly(columns, 30)}.",
             f"{hints}Correct the setting, or add the column.",
         )

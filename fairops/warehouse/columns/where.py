@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import sqlglot
 from sqlglot import exp
 
-from fairops.errors import Refused, listed
+from fairops.errors import Refused
 from fairops.warehouse.columns.meaning import Columns, Use
+from fairops.wording import list_briefly
 
 _ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, exp.Floor, exp.Ceil)
 _DATE_PARTS = (exp.Year, exp.Quarter, exp.Month, exp.Day)
@@ -56,7 +57,7 @@ def _refuse_unless_it_runs(part: exp.Expr, before: Columns, kept: Columns, setti
         raise Refused(
             "bad_config",
             f"{setting} does not run: the values in {part.sql('duckdb', comments=False)[:100]} do not go together, "
-            f"or grow too large{f' ({listed(types)})' if types else ''}.",
+            f"or grow too large{f' ({list_briefly(types)})' if types else ''}.",
             "Compare numbers with numbers, text with text in single quotes, and dates with dates such as '2025-03-04'. "
             "CAST(column AS DOUBLE), AS DATE or AS TEXT changes a column's type.",
         ) from None

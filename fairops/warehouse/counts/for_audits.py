@@ -22,12 +22,12 @@ _KEYS = ("group", "version", "period", "label_code", "decision_code", "held", "b
 @dataclass(frozen=True)
 class Median:
     score: float
-    beaten_from: float | None  # a merit that exactly the people above the median reach
+    beaten_from: float | None  # a signed score that exactly the people above the median reach
 
 
 @dataclass(frozen=True)
 class Banding:
-    """How scores are summed up, in merit."""
+    """How scores are summed up, in signed score."""
 
     sign: float
     edges: list[float]
@@ -36,7 +36,7 @@ class Banding:
 
 
 @dataclass(frozen=True)
-class Cells:
+class AuditCounts:
     """The result of sql/audit.sql, with each row's `group` in `grouping`."""
 
     frame: pl.DataFrame
@@ -67,9 +67,11 @@ class Cells:
         )
 
 
-def count_cells(engine: Engine, rows: Rows, final: str, banding: Banding | None, grouping_of: MakeGrouping) -> Cells:
+def count_cells(
+    engine: Engine, rows: Rows, final: str, banding: Banding | None, grouping_of: MakeGrouping
+) -> AuditCounts:
     """`final` is the condition under which a row's outcome is final."""
-    merit = "-score" if banding and banding.sign < 0 else "score"
+    signed_score = "-score" if banding and banding.sign < 0 else "score"
     cut = banding.median.beaten_from if banding else None
     frame = engine.query(
         query(
@@ -77,9 +79,9 @@ def count_cells(engine: Engine, rows: Rows, final: str, banding: Banding | None,
             rows=rows.sql,
             groups=rows.groups,
             final=final,
-            band=band_of(merit, banding.edges) if banding else "CAST(NULL AS INTEGER)",
+            band=band_of(signed_score, banding.edges) if banding else "CAST(NULL AS INTEGER)",
             people=rows.people(),
-            above_median="0" if cut is None else rows.people(f"{merit} >= {literal(cut)}"),
+            above_median="0" if cut is None else rows.people(f"{signed_score} >= {literal(cut)}"),
             predicted="coalesce(sum(weight * score), 0)" if banding and banding.probabilities else "0",
             expected="coalesce(sum(weight * probability), 0)",
             by_chance=rows.people("probability > 0 AND probability < 1"),
@@ -93,7 +95,7 @@ def count_cells(engine: Engine, rows: Rows, final: str, banding: Banding | None,
     frame = frame.join(spellings.drop("people").with_columns(indexes), on=rows.group_columns)
     # Sorted, so that fractional weights add up alike on every run.
     frame = frame.sort(*_KEYS, *rows.group_columns).cast(dict.fromkeys(("above_median", "predicted"), pl.Float64))
-    return Cells(frame, grouping, len(banding.edges) + 1 if banding else 1)
+    return AuditCounts(frame, grouping, len(banding.edges) + 1 if banding else 1)
 
 
 def median_of(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Median:

@@ -81,7 +81,7 @@ def count(
 def count_in_bins(
     engine: Engine, rows: Rows, grouping: Grouping, sign: float, edges: Sequence[float], floor: float
 ) -> Counts:
-    """Counts where each merit stands at the highest edge that it reaches, or at `floor` under them all."""
+    """Counts where each signed score stands at the highest edge that it reaches, or at `floor` under them all."""
     ends = [literal(float(end)) for end in (floor, *edges)]
     moved = f"CASE WHEN score IS NOT NULL THEN {by_range(f'score * {sign}', edges, ends)} END"
     rows = rows.but(select=f"SELECT {rows.groups}, weight, label, {moved} AS score FROM {rows.sql} AS r")

@@ -21,13 +21,13 @@ def count_cohorts(
     engine: Engine, rows: Rows, days: Sequence[dt.date], baseline: Baseline, grouping: Grouping, labelled: bool
 ) -> Cohorts:
     """Count the rows of `days`, newest first, taking every row for an independent person."""
-    merit = "score" if baseline.sign > 0 else "-score"
+    signed_score = "score" if baseline.sign > 0 else "-score"
     cells = engine.query(
         query(
             "count/cohorts",
             rows=rows.sql,
             groups=rows.groups,
-            band=band_of(merit, baseline.edges) if baseline.edges else "0",
+            band=band_of(signed_score, baseline.edges) if baseline.edges else "0",
             label="label" if labelled else "CAST(NULL AS INTEGER)",
             people=rows.people(),
         )

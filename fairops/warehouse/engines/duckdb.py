@@ -20,7 +20,7 @@ from fairops.warehouse.sources.duckdb_file import is_duckdb_file, local_database
 from fairops.warehouse.sources.parquet import read_schemas
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.snapshots import Snapshots
-from fairops.warehouse.sources.table import Column, Part, Place, Table, join_parts
+from fairops.warehouse.sources.table import Column, Part, Place, SourceTable, join_parts
 
 _SHARE_OF_MEMORY = 0.25 / 0.8  # a quarter of the machine's or container's, of which DuckDB would take 80%
 # For a file that lives for one job, trying to make it small costs more than it saves.
@@ -74,7 +74,7 @@ class DuckDB:
             self.connection.close()
         self._cleanup.close()
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         self._source_names.append(request.name)
         with self._plain_errors():
             if part := self._frames.get(request.settings.source):
@@ -138,7 +138,7 @@ class DuckDB:
         file = "CAST(file_index AS INTEGER)" if len(paths) > 1 else "0"
         return Part(f"{_read_parquet(paths)} AS files ({cells})", columns, file=file, row="file_row_number")
 
-    def _open_database(self, request: Request) -> Table:
+    def _open_database(self, request: Request) -> SourceTable:
         """While it is attached, DuckDB's lock keeps every writer out."""
         key = request.location.replace("{date}", str(request.night))
         if key not in self._databases:

@@ -10,7 +10,7 @@ import polars as pl
 
 from fairops.sqltext import query
 from fairops.warehouse.sources.request import Request
-from fairops.warehouse.sources.table import Place, Table
+from fairops.warehouse.sources.table import Place, SourceTable
 
 if TYPE_CHECKING:
     from fairops.warehouse.sources.snapshots import Snapshots
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Engine(Protocol):
     snapshots: "Snapshots"
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         """A user's source. Raises NoRows if it is missing."""
 
     def listing_digest(self, request: Request) -> str | None:

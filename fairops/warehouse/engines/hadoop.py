@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from fairops.warehouse.sources.storage import Enter, Entry, Parts, Scratch
+from fairops.warehouse.sources.storage import Enter, ListedPath, Parts, Scratch
 
 
 class Hadoop:
@@ -22,7 +22,7 @@ class Hadoop:
             return False
         return True
 
-    def find(self, path: str) -> Entry | None:
+    def find(self, path: str) -> ListedPath | None:
         status = self._status(path)
         return _entry((), path, status) if status and status.isFile() else None
 
@@ -30,11 +30,11 @@ class Hadoop:
         status = self._status(path)
         return bool(status and status.isDirectory())
 
-    def walk(self, folder: str, enter: Enter) -> Iterator[Entry]:
+    def walk(self, folder: str, enter: Enter) -> Iterator[ListedPath]:
         with self._plain_errors():
             return iter(list(self._walk(folder, (), enter)) if self.is_folder(folder) else [])
 
-    def readable(self, entry: Entry, scratch: Scratch) -> str:
+    def readable(self, entry: ListedPath, scratch: Scratch) -> str:
         return entry.path
 
     def uri(self, url: str) -> str:
@@ -52,7 +52,7 @@ class Hadoop:
         finally:
             reader.close()
 
-    def _walk(self, folder: str, parts: Parts, enter: Enter) -> Iterator[Entry]:
+    def _walk(self, folder: str, parts: Parts, enter: Enter) -> Iterator[ListedPath]:
         path = self._path(folder)
         for status in path.getFileSystem(self._configuration).listStatus(path):
             name = status.getPath().getName()
@@ -75,7 +75,7 @@ def escape_glob(url: str) -> str:
     return "".join(f"\\{each}" if each in "*?[]{}\\" else each for each in url)
 
 
-def _entry(parts: Parts, url: str, status: Any) -> Entry:
+def _entry(parts: Parts, url: str, status: Any) -> ListedPath:
     if status.isDirectory():
-        return Entry(parts, url, is_folder=True)
-    return Entry(parts, url, False, status.getLen(), status.getModificationTime() / 1000)
+        return ListedPath(parts, url, is_folder=True)
+    return ListedPath(parts, url, False, status.getLen(), status.getModificationTime() / 1000)

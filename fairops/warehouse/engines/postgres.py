@@ -14,7 +14,7 @@ from fairops.provenance import SourceRead
 from fairops.sqltext import identifier, literal, query
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.request import Request, source_changed
-from fairops.warehouse.sources.table import Column, Part, Table, join_parts
+from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
 _ATTEMPTS = 3
 
@@ -49,7 +49,7 @@ class Postgres:
             with suppress(Exception):  # the server may be gone, and that has been reported already
                 resource.close()
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         rows = request.database_rows()
         if rows not in self._parts:
             self._lock(rows)

@@ -13,7 +13,7 @@ from fairops.warehouse.engines.duckdb import DuckDB
 from fairops.warehouse.engines.engine import repeats_by_counting
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.request import Request
-from fairops.warehouse.sources.table import Table
+from fairops.warehouse.sources.table import SourceTable
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -36,7 +36,7 @@ class WithServers(DuckDB):
             server.close()
         super().close()
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         if not _is_postgres(request):
             return super().open(request)
         from fairops.warehouse.engines.postgres import Postgres

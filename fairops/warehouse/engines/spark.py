@@ -24,7 +24,7 @@ from fairops.warehouse.engines.hadoop import Hadoop, escape_glob
 from fairops.warehouse.sources.pushdown import date_range, wanted_columns
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.snapshots import Snapshots
-from fairops.warehouse.sources.table import Column, Part, Table, join_parts
+from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
 CATALOG = "spark"  # as a source: a table or query of Spark's own catalog
 # Plans hold the salt, and each of these would show them.
@@ -84,7 +84,7 @@ class Spark:
             frame.unpersist()
         self._cleanup.close()
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         self._sources.append(request.name)
         if request.location.startswith(("postgresql://", "postgres://")) and not request.settings.driver:
             raise Refused(
@@ -169,7 +169,7 @@ class Spark:
         reader = self._session.read.option("recursiveFileLookup", "true")
         return reader.parquet(*(escape_glob(_url(path)) for path in paths))
 
-    def _open_catalog(self, request: Request) -> Table:
+    def _open_catalog(self, request: Request) -> SourceTable:
         """A table or query may give other rows each time that it runs, so the executors keep what they need of it."""
         select = f"SELECT * FROM {request.database_rows()} AS r"
         key = (select, request.dates, request.date_column, request.every_column)

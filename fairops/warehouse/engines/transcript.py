@@ -10,7 +10,7 @@ import polars as pl
 from fairops.sqltext import LARGEST_FLOAT, literal, literals, query
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.sources.request import Request
-from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Table
+from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, SourceTable
 
 _FLOAT = re.compile(r"CAST\('(-?\d[\d.e+-]*)' AS DOUBLE\)")
 _HEADING = """\
@@ -30,7 +30,7 @@ class Transcript:
         self._legend: list[str] = []
         self._statements = [f"SET TimeZone = {literal(timezone)}"]
         self._shown: set[float] | None = None  # while scores are hidden, the constants that are not
-        self.tables: list[Table] = []
+        self.tables: list[SourceTable] = []
 
     def text(self) -> str:
         statements = "".join(f"\n{statement};\n" for statement in self._statements)
@@ -47,7 +47,7 @@ class Transcript:
     def write_as(self, sql: str, stand_in: str) -> None:
         self._names[sql] = stand_in
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         table = self.unrecorded.open(request)
         self.tables.append(table)
         if name := self._name(table.sql, f"{request.section}_source"):

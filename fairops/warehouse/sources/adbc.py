@@ -18,7 +18,7 @@ from fairops.warehouse.sources.arrow import plain_rows
 from fairops.warehouse.sources.pushdown import wanted_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
-from fairops.warehouse.sources.table import Table
+from fairops.warehouse.sources.table import SourceTable
 
 _QUOTES_WITH_BACKTICKS = ("bigquery", "databricks", "mysql", "spark")
 
@@ -53,7 +53,7 @@ class QuerySnapshot:
         """The copy never does."""
         return False
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         read = SourceRead(section=request.section, source=request.name, format=f"adbc {self._driver}")
         return open_staged(self._reader, self._path, self._names, request, read)
 

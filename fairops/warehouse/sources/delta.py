@@ -18,9 +18,9 @@ from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.pushdown import Bound, date_range, wanted_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
-from fairops.warehouse.sources.table import Kind, Table
+from fairops.warehouse.sources.table import ColumnKind, SourceTable
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, ColumnKind] = {
     "date": "date",
     "timestamp": "zoned_time",
     "timestamp_ntz": "time",
@@ -43,7 +43,7 @@ class DeltaSnapshot:
         options |= {key: expanded(value) for key, value in request.settings.options.items()}
         with self._plain_errors():
             self._table = DeltaTable(folder, storage_options=options or None)
-            self._kinds: dict[str, Kind] = {
+            self._kinds: dict[str, ColumnKind] = {
                 field.name: _KINDS.get(field.type.type, "other") for field in self._table.schema().fields
             }
 
@@ -54,7 +54,7 @@ class DeltaSnapshot:
         """A version never does. Later commits belong to later versions."""
         return False
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
         predicate = self._predicate(request)
         if (key := (*columns, predicate)) not in self._staged:

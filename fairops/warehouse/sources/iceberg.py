@@ -22,7 +22,7 @@ from pyiceberg.table import Table as IcebergTable
 
 from fairops import buckets
 from fairops.config.secrets import expanded
-from fairops.errors import FairopsError, Refused, TryLater, listed
+from fairops.errors import FairopsError, Refused, TryLater
 from fairops.provenance import SourceRead
 from fairops.values import digest_of
 from fairops.warehouse.engines.failures import explained
@@ -32,9 +32,10 @@ from fairops.warehouse.sources.pushdown import DateRange, date_range, wanted_col
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
 from fairops.warehouse.sources.storage import Storage
-from fairops.warehouse.sources.table import Kind, Table
+from fairops.warehouse.sources.table import ColumnKind, SourceTable
+from fairops.wording import list_briefly
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, ColumnKind] = {
     "date": "date",
     "timestamptz": "zoned_time",
     "timestamp": "time",
@@ -50,7 +51,7 @@ class IcebergSnapshot:
         self._reader = reader
         self._table = table
         self._request = request
-        self._kinds: dict[str, Kind] = {
+        self._kinds: dict[str, ColumnKind] = {
             field.name: _KINDS.get(str(field.field_type), "other") for field in table.schema().fields
         }
         self._plans: dict[DateRange | None, list[FileScanTask]] = {}
@@ -93,7 +94,7 @@ class IcebergSnapshot:
         """A snapshot never does. Later commits belong to later snapshots."""
         return False
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
         dates = date_range(request, self._kinds, self._extremes)
         tasks = self._plan(dates)
@@ -215,7 +216,7 @@ def _plain_errors(request: Request) -> Iterator[None]:
     except FairopsError:
         raise
     except (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
-        keys = listed(map(request.setting, ("source", "table", "catalog")))
+        keys = list_briefly(map(request.setting, ("source", "table", "catalog")))
         remedy = (
             f"Check {keys}. Write the table as namespace.name; an SQL catalog also needs the name it was made with."
         )

@@ -13,7 +13,7 @@ from fairops.warehouse.sources.formats import has_data_suffix
 from fairops.warehouse.sources.markers import TABLE_FORMATS, folder_and_those_above, not_plain_files
 from fairops.warehouse.sources.pattern import Pattern
 from fairops.warehouse.sources.request import NoRows, Request
-from fairops.warehouse.sources.storage import Entry, Parts, Storage
+from fairops.warehouse.sources.storage import ListedPath, Parts, Storage
 
 _UNFINISHED_FOLDER = re.compile(r"_temporary|\.spark-staging-.*")
 _UNFINISHED_FILE = re.compile(r".*\.(_COPYING_|tmp|part|partial|filepart|crdownload|inprogress)")
@@ -25,7 +25,7 @@ _MARKING_FOLDERS = {kind.folder for kind in TABLE_FORMATS}
 
 @dataclass(frozen=True)
 class File:
-    entry: Entry
+    entry: ListedPath
     name: str  # as the user would write it
     partitions: tuple[tuple[str, str | None], ...]  # from folders such as race=Asian
     day: dt.date | None  # what {date} matched
@@ -73,13 +73,13 @@ def partitions_of(path: Parts) -> dict[str, str | None]:
     return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in folders}
 
 
-def _without_table_definitions(entries: Sequence[Entry]) -> list[Entry]:
+def _without_table_definitions(entries: Sequence[ListedPath]) -> list[ListedPath]:
     """mysqldump --tab writes t.sql beside the rows in t.txt."""
     definitions = {f"{entry.path.removesuffix('.txt')}.sql" for entry in entries if entry.path.endswith(".txt")}
     return [entry for entry in entries if entry.path not in definitions]
 
 
-def _file(pattern: Pattern, entry: Entry) -> File:
+def _file(pattern: Pattern, entry: ListedPath) -> File:
     partitions = partitions_of((*pattern.fixed, *entry.parts))
     return File(entry, pattern.name_of(entry.parts), tuple(partitions.items()), pattern.day_of(entry.parts))
 
@@ -92,7 +92,7 @@ def _is_wanted(pattern: Pattern, parts: Parts, request: Request) -> bool:
 
 
 def _refuse_tables_below(
-    pattern: Pattern, entries: Sequence[Entry], matching: Sequence[Entry], request: Request
+    pattern: Pattern, entries: Sequence[ListedPath], matching: Sequence[ListedPath], request: Request
 ) -> None:
     marking = [entry for entry in entries if _MARKING_FOLDERS.intersection(entry.parts)]
     holding_matches = {entry.parts[:end] for entry in matching for end in range(len(entry.parts))} if marking else ()
@@ -116,7 +116,9 @@ def _wait_for_writers(storage: Storage, pattern: Pattern, folders: set[Parts], r
             raise _still_being_written(request, "a _temporary folder lies above its partitions")
 
 
-def _wait_for_parts(pattern: Pattern, files: Sequence[Entry], matching: Sequence[Entry], request: Request) -> None:
+def _wait_for_parts(
+    pattern: Pattern, files: Sequence[ListedPath], matching: Sequence[ListedPath], request: Request
+) -> None:
     present, folders = {entry.parts for entry in files}, {entry.parts[:-1] for entry in matching}
     for *folder, name in sorted(present):
         # Databricks writes its parts in place, between these two markers.

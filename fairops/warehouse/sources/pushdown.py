@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from fairops.warehouse.columns.names import position_of, positions_of
 from fairops.warehouse.sources.request import Request
-from fairops.warehouse.sources.table import Kind
+from fairops.warehouse.sources.table import ColumnKind
 
 Bound = dt.date | dt.datetime | str | int
 _ISO_DAY = r"\d{4}-\d\d-\d\d"
@@ -29,7 +29,7 @@ def wanted_columns(names: Sequence[str], asked: Iterable[str], every_column: boo
 
 
 def date_range(
-    request: Request, kinds: dict[str, Kind], extremes: Callable[[str], Iterable[tuple[object, object]]]
+    request: Request, kinds: dict[str, ColumnKind], extremes: Callable[[str], Iterable[tuple[object, object]]]
 ) -> DateRange | None:
     """Return a range that holds every row of the requested dates, or None if none can be known.
 

@@ -9,7 +9,7 @@ import polars as pl
 from fairops.provenance import SourceRead
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.storage import Storage
-from fairops.warehouse.sources.table import Column, Part, Table, join_parts
+from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
 
 class Reader(Protocol):
@@ -37,7 +37,7 @@ def stage_rows(reader: Reader, rows: pl.LazyFrame) -> str:
     return str(path)
 
 
-def open_staged(reader: Reader, path: str, names: Sequence[str], request: Request, read: SourceRead) -> Table:
+def open_staged(reader: Reader, path: str, names: Sequence[str], request: Request, read: SourceRead) -> SourceTable:
     """Return a staged copy as a table. `names` are of all the source's columns, of which it holds those asked for."""
     [columns] = reader.parquet_schemas([path])
     part = reader.parquet_part([path], columns)

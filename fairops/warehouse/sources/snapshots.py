@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Protocol
 
 from fairops import buckets
 from fairops.errors import Refused, missing_extra
-from fairops.warehouse.sources.files import FileSnapshot
+from fairops.warehouse.sources.file_snapshot import FileSnapshot
 from fairops.warehouse.sources.listing import anything_matches
 from fairops.warehouse.sources.markers import DELTA, ICEBERG, find_table, folder_and_those_above, not_plain_files
 from fairops.warehouse.sources.pattern import Pattern
 from fairops.warehouse.sources.reader import Reader
 from fairops.warehouse.sources.request import Request, source_changed
 from fairops.warehouse.sources.storage import Disk, Objects, Storage
-from fairops.warehouse.sources.table import Table
+from fairops.warehouse.sources.table import SourceTable
 
 if TYPE_CHECKING:
     from fairops.warehouse.sources.iceberg import IcebergSnapshot
@@ -21,7 +21,7 @@ _CATALOG_SCHEMES = ("http://", "https://", "thrift://", "sqlite://", "postgresql
 
 
 class Snapshot(Protocol):
-    def open(self, request: Request) -> Table: ...
+    def open(self, request: Request) -> SourceTable: ...
 
     def listing_digest(self, request: Request) -> str | None:
         """Return a digest of the files that may hold the requested dates, without reading any rows."""
@@ -35,7 +35,7 @@ class Snapshots:
         self._snapshots: dict[tuple[object, ...], Snapshot] = {}
         self._unconfirmed: dict[Snapshot, str] = {}  # with their names
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         snapshot = self.resolve(request)
         self._unconfirmed[snapshot] = request.name
         return snapshot.open(request)

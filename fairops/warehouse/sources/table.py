@@ -11,8 +11,8 @@ from fairops.sqltext import identifier, literal
 from fairops.warehouse.columns.names import position_of, refuse_missing_columns
 from fairops.warehouse.sources.request import Request
 
-Kind = Literal["text", "whole", "float", "decimal", "boolean", "date", "time", "zoned_time", "other"]
-_KINDS: dict[str, Kind] = {
+ColumnKind = Literal["text", "whole", "float", "decimal", "boolean", "date", "time", "zoned_time", "other"]
+_KINDS: dict[str, ColumnKind] = {
     r"varchar.*|char.*|text|string|enum.*|uuid|.?null.?|void": "text",
     r"u?hugeint": "text",  # Parquet has no 128-bit integers, and a kept join would round them to floats
     r"u?(tiny|small|big)?int(eger)?": "whole",
@@ -30,7 +30,7 @@ ROW = "_fairops_row"  # counted from 0 in each file
 PATH_DAY = "_fairops_day"  # what {date} matched
 
 
-def kind_of(sql_type: str, otherwise: Kind = "other") -> Kind:
+def kind_of(sql_type: str, otherwise: ColumnKind = "other") -> ColumnKind:
     return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, sql_type.lower())), otherwise)
 
 
@@ -39,11 +39,11 @@ class Column:
     name: str
     sql: str
     type: str  # in the engine's words
-    kind: Kind
+    kind: ColumnKind
     typed: bool = True  # False for a cell of CSV or a folder's name, which is text whatever it once was
 
     @classmethod
-    def of(cls, name: str, sql: str, sql_type: str, otherwise: Kind = "other") -> "Column":
+    def of(cls, name: str, sql: str, sql_type: str, otherwise: ColumnKind = "other") -> "Column":
         return cls(name, sql, sql_type.lower(), kind_of(sql_type, otherwise))
 
 
@@ -72,7 +72,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Table:
+class SourceTable:
     """Where files store a column in several types, it is several columns here, and a row has a value in one."""
 
     request: Request
@@ -84,11 +84,11 @@ class Table:
     has_path_day: bool
     read: SourceRead
     reads_spellings: bool = True  # False: numbers and dates held as text must be in their plain form
-    kinds: Mapping[str, Kind] = field(default_factory=dict)  # of all the source's columns, as first found
+    kinds: Mapping[str, ColumnKind] = field(default_factory=dict)  # of all the source's columns, as first found
     paths: Sequence[str] = ()  # of the source's own files, where they are on this machine
 
 
-def join_parts(request: Request, parts: Sequence[Part], read: SourceRead, reads_spellings: bool = True) -> Table:
+def join_parts(request: Request, parts: Sequence[Part], read: SourceRead, reads_spellings: bool = True) -> SourceTable:
     """Return the parts as one table. No value is cast to fit the types of another part."""
     kinds = {column.name: column.kind for part in reversed(parts) for column in part.columns}
     names = list(dict.fromkeys(column.name for part in parts for column in part.columns))
@@ -121,7 +121,7 @@ def join_parts(request: Request, parts: Sequence[Part], read: SourceRead, reads_
     for (name, _, _), column in aliases.items():
         by_name.setdefault(name, []).append(column)
     sql, read = f"({union_all(selects)})", read.but(where=request.settings.where)
-    return Table(
+    return SourceTable(
         request, sql, names, by_name, files_lacking, places, bool(parts[0].path_day), read, reads_spellings, kinds
     )
 

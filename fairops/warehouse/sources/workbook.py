@@ -6,8 +6,9 @@ from typing import Literal
 import fastexcel
 import polars as pl
 
-from fairops.errors import Refused, listed
+from fairops.errors import Refused
 from fairops.warehouse.sources.request import Request
+from fairops.wording import list_briefly
 
 _MOST_DIGITS_KEPT = 1e15  # a spreadsheet keeps 15 digits of a number, and writes zeros after them
 
@@ -36,7 +37,9 @@ def _chosen_sheet(workbook: fastexcel.ExcelReader, name: str, request: Request) 
     if wanted in names or (wanted is None and len(names) == 1):
         return wanted or names[0]
     cause = f"has no sheet {wanted!r}" if wanted else "has several sheets"
-    raise Refused("bad_sheet", f"{name} {cause}.", f"Set {request.setting('sheet')} to one of: {listed(names, 30)}.")
+    raise Refused(
+        "bad_sheet", f"{name} {cause}.", f"Set {request.setting('sheet')} to one of: {list_briefly(names, 30)}."
+    )
 
 
 def _as_text(text: pl.Series, number: pl.Series, truth: pl.Series, decimal: str) -> pl.Series:

@@ -21,7 +21,7 @@ from fairops.warehouse.sources.pattern import Pattern, dates_in
 from fairops.warehouse.sources.reader import Reader
 from fairops.warehouse.sources.request import NoRows, Request
 from fairops.warehouse.sources.storage import Storage
-from fairops.warehouse.sources.table import Column, Part, Place, Table, by_file, join_parts
+from fairops.warehouse.sources.table import Column, Part, Place, SourceTable, by_file, join_parts
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class FileSnapshot:
                 raise
             return True
 
-    def open(self, request: Request) -> Table:
+    def open(self, request: Request) -> SourceTable:
         kind = self._format(request)
         if kind == "parquet":
             staged = [_Staged(each.path, file, Place(each.name)) for file, each in self._unpacked]

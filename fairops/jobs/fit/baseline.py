@@ -27,7 +27,7 @@ def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[flo
         version.settings,
         held / (held + rows),
         held_by_group,
-        fitted.seen_only,
+        fitted.accepted_only,
     )
 
 

@@ -51,7 +51,10 @@ def best_threshold(curve: Curve, settings: FitSettings) -> Floats:
 
 def everyone(curves: Sequence[Curve]) -> Curve:
     """All groups as one, with a level boundary only where no group's bin is split."""
-    parts = [replace(c.levels, favorable=c.favorable, unfavorable=c.unfavorable, boost=np.ones(len(c))) for c in curves]
+    parts = [
+        replace(c.levels, favorable=c.favorable, unfavorable=c.unfavorable, inverse_propensity=np.ones(len(c)))
+        for c in curves
+    ]
     return Curve.of(Levels.combined(parts))
 
 

@@ -7,19 +7,20 @@ from fairops.report import words
 from fairops.report.chart import Axis
 from fairops.report.figures import stretches
 from fairops.report.parts import Cell
+from fairops.wording import NOT_MEASURABLE, format_percent
 
 STRIP_CAPTION = "Along the score, dark is accepted, orange is decided by chance, and light is declined."
 
 
 def rate_cell(value: float | None, interval: Sequence[float] | None, counts: str = "", flag: str = "") -> Cell:
     if value is None:
-        return Cell(words.NOT_MEASURED)
+        return Cell(NOT_MEASURABLE)
     low, high = interval or (value, value)
-    return Cell(words.percent(value), f"{words.span(interval)}\n{counts}".strip(), flag, dot=(value, low, high))
+    return Cell(format_percent(value), f"{words.span(interval)}\n{counts}".strip(), flag, dot=(value, low, high))
 
 
 def bounds_cell(bounds: Sequence[float]) -> Cell:
-    return Cell(words.NOT_MEASURED, f"from {words.span(bounds)}", dot=(None, bounds[0], bounds[1]))
+    return Cell(NOT_MEASURABLE, f"from {words.span(bounds)}", dot=(None, bounds[0], bounds[1]))
 
 
 def decimal_cell(value: float | None, interval: Sequence[float] | None) -> Cell:

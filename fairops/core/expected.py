@@ -7,16 +7,16 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Floats
-from fairops.core.criteria import RATES, Rate
 from fairops.core.predictor import Rule
 from fairops.core.roc import Curve
+from fairops.criteria import RATES, Rate
 
 
-def odds_at(rule: Rule, merits: Floats, sign: float) -> Floats:
+def compute_probabilities(rule: Rule, signed_scores: Floats, sign: float) -> Floats:
     """The rule's probability at each level of counts."""
     thresholds = np.array([sign * step.threshold for step in rule.steps])
     odds = np.array([*(step.probability for step in rule.steps), rule.otherwise])
-    return odds[np.searchsorted(-thresholds, -merits, side="left")]
+    return odds[np.searchsorted(-thresholds, -signed_scores, side="left")]
 
 
 def share(part: float, whole: float) -> float | None:
@@ -29,7 +29,7 @@ def gap(rates: Iterable[float | None]) -> float | None:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ExpectedCounts:
     """Expected people under a rule."""
 
     favorable: float
@@ -37,23 +37,23 @@ class Tally:
     accepted_favorable: float
     accepted_unfavorable: float
     randomized: float
-    unseen: float
-    accepted_unseen: float
+    unobservable: float
+    accepted_unobservable: float
 
     @classmethod
-    def of(cls, curve: Curve, rule: Rule, sign: float) -> "Tally":
-        odds, unseen = odds_at(rule, curve.levels.worst, sign), curve.unseen.people
+    def of(cls, curve: Curve, rule: Rule, sign: float) -> "ExpectedCounts":
+        odds, unseen = compute_probabilities(rule, curve.levels.worst, sign), curve.unobservable.people
         return cls(
             *curve.totals,
             float((curve.favorable * odds).sum()),
             float((curve.unfavorable * odds).sum()),
             curve.randomized(odds),
             float(unseen.sum()),
-            float((unseen * odds_at(rule, curve.unseen.worst, sign)).sum()),
+            float((unseen * compute_probabilities(rule, curve.unobservable.worst, sign)).sum()),
         )
 
     @classmethod
-    def total(cls, parts: Sequence["Tally"]) -> "Tally":
+    def total(cls, parts: Sequence["ExpectedCounts"]) -> "ExpectedCounts":
         return cls(*(sum(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
@@ -63,15 +63,15 @@ class Tally:
     @property
     def selected(self) -> float:
         """Selection needs no outcome, so it is a share of everyone."""
-        accepted = self.accepted_favorable + self.accepted_unfavorable + self.accepted_unseen
-        return accepted / (self.people + self.unseen)
+        accepted = self.accepted_favorable + self.accepted_unfavorable + self.accepted_unobservable
+        return accepted / (self.people + self.unobservable)
 
     def rate(self, kind: Rate) -> float | None:
         if kind == "tpr":
             return share(self.accepted_favorable, self.favorable)
         if kind == "fpr":
             return share(self.accepted_unfavorable, self.unfavorable)
-        return self.selected if self.people + self.unseen else None
+        return self.selected if self.people + self.unobservable else None
 
     def cost(self, settings: FitSettings) -> float:
         missed = self.favorable - self.accepted_favorable
@@ -82,14 +82,14 @@ class Tally:
         return settings.false_negative_cost * self.favorable - self.cost(settings)
 
 
-def tallies(curves: Sequence[Curve], rules: Sequence[Rule], sign: float) -> list[Tally]:
-    return [Tally.of(curve, rule, sign) for curve, rule in zip(curves, rules, strict=True)]
+def expect_counts(curves: Sequence[Curve], rules: Sequence[Rule], sign: float) -> list[ExpectedCounts]:
+    return [ExpectedCounts.of(curve, rule, sign) for curve, rule in zip(curves, rules, strict=True)]
 
 
-def gaps_of(groups: Sequence[Tally]) -> dict[Rate, float | None]:
+def gaps_of(groups: Sequence[ExpectedCounts]) -> dict[Rate, float | None]:
     return {kind: gap(tally.rate(kind) for tally in groups) for kind in RATES}
 
 
-def loss_of(groups: Sequence[Tally], settings: FitSettings) -> float:
-    total = Tally.total(groups)
+def loss_of(groups: Sequence[ExpectedCounts], settings: FitSettings) -> float:
+    total = ExpectedCounts.total(groups)
     return total.cost(settings) / total.people
