@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 DEMO ?= fairops-demo
 PORT ?= 8080
 
-.PHONY: install demo airflow test lint unit integration bench constraints
+.PHONY: install demo airflow test lint unit integration bench schemas constraints
 
 install: $(INSTALLED)
 
@@ -36,6 +36,10 @@ integration: install
 
 bench: install
 	$(BIN)/python -m benchmarks.against_peers
+
+# Writes fairops/schemas/*.json from the types of the results and settings.
+schemas: install
+	$(BIN)/python -m fairops.schemas
 
 # Pins what is installed now. Run it after changing pyproject.toml and testing the result.
 constraints:

@@ -1,7 +1,11 @@
-"""Equality of opportunity in production."""
+"""Equality of opportunity in production.
+
+`fit` makes a `Predictor` from a table in memory. `Project` runs the commands on a fairops.toml and its store, and
+`fairops.results` has the types of what they return.
+"""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fairops.errors import FairopsError, Refused, TryLater
 
@@ -15,7 +19,11 @@ __all__ = ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "fit"]
 _HOMES = {"fit": "frames", "Predictor": "frames", "Project": "project"}
 
 
-def __getattr__(name: str) -> Any:
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def __getattr__(name: str) -> object:
     # Loaded on first use, so that `--help` and DAG parsing do not pay for the engines.
     if name not in _HOMES:
         raise AttributeError(f"module 'fairops' has no attribute {name!r}")

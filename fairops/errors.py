@@ -1,9 +1,12 @@
 """Errors that a user can act on. Each names a cause and a remedy, and never a row's group."""
 
+from fairops.results.common import Problem
 from fairops.wording import make_printable
 
 
 class FairopsError(Exception):
+    """An error with a stable `code`, a `message` that names the cause, and a `remedy`."""
+
     exit_status = 1
 
     def __init__(self, code: str, message: str, remedy: str) -> None:
@@ -15,7 +18,7 @@ class FairopsError(Exception):
     def __str__(self) -> str:
         return make_printable(f"{self.message}\n{self.remedy} [{self.code}]")
 
-    def as_dict(self) -> dict[str, str]:
+    def as_dict(self) -> Problem:
         return {"code": self.code, "message": self.message, "remedy": self.remedy}
 
 

@@ -1,3 +1,4 @@
+import inspect
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import fairops
+from fairops.config.settings import FitSettings, Source
 from tests.support import SALT, day, decisions, people
 
 COLUMNS = {"score": "score", "label": "label", "groups": ["group"]}
@@ -51,12 +53,45 @@ def test_a_predictor_survives_json_and_an_empty_table():
     assert again.decide(frame.head(0), id="id", salt="a").height == 0
 
 
-@pytest.mark.parametrize(
-    ("change", "named"), [({"score": "scor"}, "Did you mean 'score'"), ({"tolerence": 1}, "Did you mean 'tolerance'")]
-)
-def test_mistakes_are_named(change, named):
-    with pytest.raises(fairops.Refused, match=named):
-        fairops.fit(people(100), **COLUMNS | change)
+def test_mistakes_are_named():
+    with pytest.raises(fairops.Refused, match="Did you mean 'score'"):
+        fairops.fit(people(100), **COLUMNS | {"score": "scor"})
+    with pytest.raises(fairops.Refused, match=r"fit\.tolerance: should be less than or equal to 1"):
+        fairops.fit(people(100), **COLUMNS, tolerance=5)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'tolerence'"):
+        fairops.fit(people(100), **COLUMNS, tolerence=1)
+
+
+def test_the_public_api_is_listed_documented_and_has_explicit_keywords():
+    assert dir(fairops) == ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "__version__", "fit"]
+    members = [getattr(fairops, name) for name in fairops.__all__]
+    members += [
+        each for kind in (fairops.Project, fairops.Predictor) for name, each in vars(kind).items() if name[0] != "_"
+    ]
+    assert [each for each in members if not each.__doc__] == []
+    for function in filter(inspect.isfunction, members):
+        for parameter in inspect.signature(function).parameters.values():
+            assert parameter.kind != parameter.VAR_KEYWORD, function
+            assert parameter.name == "self" or parameter.annotation is not parameter.empty, function
+
+
+def test_every_fit_setting_is_a_keyword_and_a_flag_that_takes_effect(site):
+    settings = {
+        "criterion": "equal_opportunity", "tolerance": 0.3, "false_positive_cost": 2.0, "false_negative_cost": 3.0,
+        "group_blind": True, "max_selection_rate": 0.9, "min_selection_rate": 0.2, "min_impact_ratio": 0.1,
+        "min_tpr": 0.15, "explore_share": 0.05, "epsilon": 50.0, "score_bins": [0.25, 0.5, 0.75],
+    }  # fmt: skip
+    assert settings.keys() == FitSettings.model_fields.keys()
+    frame, declared = people(3000), {"group": ["Alder", "Birch", "Cedar"]}
+    site.configure(groups={"declared": declared}).write("scores/history.parquet", frame)
+    flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in settings.items()]
+    assert site.ok("fit", *flags)["settings"] == settings
+    assert site.ok("compare", *flags)["settings"] == settings
+    assert fairops.fit(frame, **COLUMNS, declared=declared, **settings).describe()["settings"] == settings
+
+
+def test_every_source_setting_is_a_keyword_of_init():
+    assert Source.model_fields.keys() <= inspect.signature(fairops.Project.init).parameters.keys()
 
 
 def test_odd_arguments():

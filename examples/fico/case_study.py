@@ -7,22 +7,23 @@ import argparse
 import shutil
 import sys
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
 from fairops import FairopsError, Project, Refused
+from fairops.criteria import CriterionName
+from fairops.results.versions import FitResult
 
 CONFIG = Path(__file__).with_name("fairops.toml")
 RACES = {"Non- Hispanic white": "White", "Black": "Black", "Hispanic": "Hispanic", "Asian": "Asian"}
 
-# Each rule's settings, and the share of the maximum profit that the paper prints for it.
-RULES: dict[str, tuple[dict[str, Any], float]] = {
-    "max profit": ({"criterion": "max_profit"}, 1.0),
-    "race blind": ({"criterion": "max_profit", "group_blind": True}, 0.993),
-    "equal opportunity": ({"criterion": "equal_opportunity"}, 0.928),
-    "equalized odds": ({"criterion": "equalized_odds"}, 0.802),
-    "demographic parity": ({"criterion": "demographic_parity"}, 0.698),
+# Each rule's criterion, whether it is the same for every race, and the share of the maximum profit in the paper.
+RULES: dict[str, tuple[CriterionName, bool, float]] = {
+    "max profit": ("max_profit", False, 1.0),
+    "race blind": ("max_profit", True, 0.993),
+    "equal opportunity": ("equal_opportunity", False, 0.928),
+    "equalized odds": ("equalized_odds", False, 0.802),
+    "demographic parity": ("demographic_parity", False, 0.698),
 }
 
 
@@ -60,22 +61,24 @@ def make_project(rows: pl.DataFrame, folder: Path) -> Project:
     return Project(config)
 
 
-def profit(version: dict[str, Any], rows: pl.DataFrame) -> float:
+def profit(version: FitResult, rows: pl.DataFrame) -> float:
     """What lending to every repayer and no defaulter would earn, less the rule's loss."""
-    repayers = rows.filter(repaid=1)["weight"].sum()
+    repayers = float(rows.filter(repaid=1)["weight"].sum())
     best = version["settings"]["false_negative_cost"] * repayers
-    return float(best - version["expected_loss"] * rows["weight"].sum())
+    return best - version["expected_loss"] * float(rows["weight"].sum())
 
 
 def run(tables: Path, folder: Path) -> None:
     rows = weighted_rows(tables)
     project = make_project(rows, folder)
-    versions = {rule: project.fit(**settings) for rule, (settings, _) in RULES.items()}
+    versions = {
+        rule: project.fit(criterion=criterion, group_blind=blind) for rule, (criterion, blind, _) in RULES.items()
+    }
     maximum = profit(versions["max profit"], rows)
     print(f"{rows['weight'].sum():,.0f} people. The maximum profit is {maximum:,.2f}.\n")
     print(f"{'rule':20}{'version':>8}{'of maximum':>12}{'paper':>8}")
     for rule, version in versions.items():
-        print(f"{rule:20}{version['version']:8}{profit(version, rows) / maximum:12.3%}{RULES[rule][1]:8.1%}")
+        print(f"{rule:20}{version['version']:8}{profit(version, rows) / maximum:12.3%}{RULES[rule][2]:8.1%}")
     print(f"\nFor a rule's thresholds: fairops show VERSION --config {folder / 'fairops.toml'}")
 
 

@@ -1,27 +1,53 @@
 """Asking a person, on Airflow's Required Actions page, whether a version should be promoted."""
 
 from textwrap import indent
+from typing import TYPE_CHECKING, TypedDict
 
 from airflow.providers.standard.operators.hitl import request_input
 from airflow.sdk import Param
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from fairops.airflow.deployment import Deployment
-from fairops.values import Result
+from fairops.results.versions import VersionInfo
 from fairops.wording import format_percent
+
+if TYPE_CHECKING:
+    from fairops.jobs.proposal import Proposal
 
 APPROVE, REJECT = "Approve", "Reject"
 
 
-def ask_approval(project: Deployment, proposal: Result) -> Result:
-    """The task holds no worker while it waits, and runs again from its start once there is an answer."""
-    from fairops.jobs.versions import describe
+class Question(TypedDict):
+    """What the report task hands to the approval."""
+
+    version: int
+    in_force: int | None
+    promotions_seen: int
+    report: str
+
+
+class Answer(TypedDict):
+    """What the approver said, and about which proposal."""
+
+    proposal: "Proposal"
+    approved: bool
+    by: str
+    reason: str | None
+    allow_trivial: bool
+
+
+def ask_approval(project: Deployment, proposal: Question) -> Answer:
+    """Put the question to the approvers, and return their answer.
+
+    The task holds no worker while it waits, and runs again from its start once there is an answer.
+    """
+    from fairops.jobs.versions import show
 
     number = proposal["version"]
     if number == proposal["in_force"]:
         raise AirflowSkipException(f"Version {number} is in force already.")
     with project.job() as context:
-        version = describe(context, number)
+        version = show(context, number)
     answer = request_input(
         subject=f"Promote version {number} of {project.config.name}?",
         body=_evidence(version, proposal),
@@ -36,7 +62,7 @@ def ask_approval(project: Deployment, proposal: Result) -> Result:
     if answer["timedout"] or answer["responded_by_user"] is None:
         raise AirflowFailException(f"Nobody answered in time, so version {number} is not promoted. Clear this task.")
     return {
-        "proposal": {key: proposal[key] for key in ("version", "promotions_seen")},
+        "proposal": {"version": number, "promotions_seen": proposal["promotions_seen"]},
         "approved": answer["chosen_options"] == [APPROVE],
         "by": answer["responded_by_user"]["name"],
         "reason": answer["params_input"].get("reason"),
@@ -44,7 +70,7 @@ def ask_approval(project: Deployment, proposal: Result) -> Result:
     }
 
 
-def _form(version: Result) -> dict[str, Param]:
+def _form(version: VersionInfo) -> dict[str, Param]:
     form = {
         "reason": Param(None, type=["null", "string"], description="Kept in the store's log, whichever you answer.")
     }
@@ -52,7 +78,7 @@ def _form(version: Result) -> dict[str, Param]:
     return form | ({"allow_trivial": override} if version["trivial"] else {})
 
 
-def _evidence(version: Result, proposal: Result) -> str:
+def _evidence(version: VersionInfo, proposal: Question) -> str:
     lines = [
         f"In force now: {proposal['in_force'] or 'none'}",
         f"Criterion: {version['settings']['criterion']}, tolerance {version['settings']['tolerance']:g}",

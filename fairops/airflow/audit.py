@@ -6,7 +6,6 @@ from airflow.sdk import DAG, task
 
 from fairops.airflow.business_date import asked_date, business_date
 from fairops.airflow.deployment import Deployment, date_param, days_before, log, this_run
-from fairops.values import Result
 
 
 def audit_dag(project: Deployment) -> DAG:
@@ -19,14 +18,14 @@ def audit_dag(project: Deployment) -> DAG:
     with project.dag("audit", "Write an audit report.", schedule=schedule, params=params) as dag:
 
         @task
-        def audit() -> Result:
+        def audit() -> dict[str, str | None]:
             return _audit(project)
 
         audit()
     return dag
 
 
-def _audit(project: Deployment) -> Result:
+def _audit(project: Deployment) -> dict[str, str | None]:
     from fairops.jobs.audit.job import audit
     from fairops.jobs.audit.subject import AuditRequest
     from fairops.warehouse.sources.request import Window
@@ -40,4 +39,4 @@ def _audit(project: Deployment) -> Result:
             first = first or days_before(last + one_day, project.options.audit_days)
         report = audit(context, AuditRequest(Window(first, last), day))["report"]
     log.info("Report: %s", report)
-    return {"first": first and str(first), "last": last and str(last), "report": report}
+    return {"first": str(first) if first else None, "last": str(last) if last else None, "report": report}

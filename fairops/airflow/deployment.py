@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, get_current_context
 from airflow.sdk.exceptions import AirflowFailException
@@ -50,16 +50,26 @@ class Deployment:
         """Spelled out, because what a bare cron string means depends on Airflow's configuration."""
         return CronTriggerTimetable(schedule, timezone=self.config.timezone) if schedule else None
 
-    def dag(self, verb: str, description: str, **arguments: Any) -> DAG:
+    def dag(
+        self,
+        verb: str,
+        description: str,
+        schedule: CronTriggerTimetable | list[Asset] | None,
+        params: dict[str, Param],
+        catchup_from: dt.datetime | None = None,
+    ) -> DAG:
+        """Return an empty DAG of this project, with its retries and tags."""
         retrying = {"retries": self.options.retries, "retry_delay": self.options.retry_delay}
-        arguments.setdefault("catchup", False)
         return DAG(
             f"{self.name}_{verb}",
             description=description,
             tags={"fairops", self.name},
             default_args=retrying | self.options.default_args,
             max_active_runs=1,  # dates go in order
-            **arguments,
+            schedule=schedule,
+            params=params,
+            catchup=catchup_from is not None,
+            start_date=catchup_from,
         )
 
     @contextmanager

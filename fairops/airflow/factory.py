@@ -3,7 +3,7 @@
 import glob
 import os
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
@@ -13,18 +13,18 @@ from fairops.airflow.deployment import Deployment, identifier
 from fairops.airflow.fit import fit_dag
 from fairops.airflow.monitor import monitor_dag
 from fairops.airflow.nightly import nightly_dag
-from fairops.airflow.options import DagOptions
+from fairops.airflow.options import DagKeywords, DagOptions
 from fairops.config.load import load, validated
 from fairops.errors import Refused
 from fairops.values import digest_of
 
 
-def project_dags(config: str | Path, **options: Any) -> dict[str, DAG]:
-    """One project's DAGs by their ids. `options` are the fields of `Options`."""
+def project_dags(config: str | Path, **options: Unpack[DagKeywords]) -> dict[str, DAG]:
+    """One project's DAGs by their ids. `options` are the fields of `DagOptions`."""
     return _dags(Deployment(Path(config).absolute(), load(config), _checked(options)))
 
 
-def dags_of_all(patterns: str, **options: Any) -> dict[str, DAG]:
+def dags_of_all(patterns: str, **options: Unpack[DagKeywords]) -> dict[str, DAG]:
     """The DAGs of every fairops.toml that these paths or globs name, separated as in PATH."""
     checked = _checked(options)
     dags: dict[str, DAG] = {}
@@ -40,7 +40,7 @@ def dags_of_all(patterns: str, **options: Any) -> dict[str, DAG]:
     return dags
 
 
-def _checked(options: dict[str, Any]) -> DagOptions:
+def _checked(options: DagKeywords) -> DagOptions:
     try:
         return validated(DagOptions, options, where="DAG option ")
     except Refused as refusal:
@@ -62,8 +62,11 @@ def _dags(project: Deployment) -> dict[str, DAG]:
     config = project.config
     can_fit = bool(config.outcomes and (config.scores.score or config.scores.prediction))
     has_nights = project.decides or bool(config.scores.decision and config.monitor.reference_from)
-    builders = [*[fit_dag] * can_fit, *[nightly_dag, monitor_dag] * has_nights, audit_dag]
-    return {dag.dag_id: dag for dag in (build(project) for build in builders)}
+    dags = [fit_dag(project)] if can_fit else []
+    if has_nights:
+        dags += [nightly_dag(project), monitor_dag(project)]
+    dags.append(audit_dag(project))
+    return {dag.dag_id: dag for dag in dags}
 
 
 def _broken(path: Path, refusal: Refused, options: DagOptions) -> dict[str, DAG]:

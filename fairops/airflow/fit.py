@@ -1,14 +1,18 @@
 """The fit DAG: aggregate, fit, report, a person's approval, promote."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import DAG, Param, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from fairops.airflow.approval import ask_approval
+from fairops.airflow.approval import Answer, Question, ask_approval
 from fairops.airflow.business_date import asked_date, business_date
 from fairops.airflow.deployment import Deployment, date_param, days_before, log, this_run
-from fairops.values import Result
+from fairops.config.load import overridden
+from fairops.config.settings import Config, FitSettings
+
+if TYPE_CHECKING:
+    from fairops.jobs.fit.staged import StagedCounts
 
 
 def fit_dag(project: Deployment) -> DAG:
@@ -20,9 +24,9 @@ def fit_dag(project: Deployment) -> DAG:
     }
     schedule = project.cron(project.options.fit_schedule)
     with project.dag("fit", "Fit a version, and promote it once approved.", schedule=schedule, params=params) as dag:
-
-        @task
-        def aggregate() -> Result:
+        # Airflow spreads a dict over one XCom for each key, and passes a task's result on as a placeholder of any type.
+        @task(multiple_outputs=True)
+        def aggregate() -> "StagedCounts":
             return _aggregate(project)
 
         @task
@@ -30,15 +34,15 @@ def fit_dag(project: Deployment) -> DAG:
             return _fit(project, counts)
 
         @task
-        def report(version: Any) -> Result:
+        def report(version: Any) -> Question:
             return _report(project, version)
 
         @task
-        def approve(proposal: Any) -> Result:
+        def approve(proposal: Any) -> Answer:
             return ask_approval(project, proposal)
 
         @task
-        def promote(proposal: Any, answer: Any) -> Result:
+        def promote(proposal: Any, answer: Any) -> dict[str, int | str | None]:
             return _promote(project, proposal, answer)
 
         proposal = report(fit(aggregate()))
@@ -46,11 +50,12 @@ def fit_dag(project: Deployment) -> DAG:
     return dag
 
 
-def _flags() -> Result:
-    return (this_run().conf or {}).get("settings") or {}
+def _read_settings(config: Config) -> FitSettings:
+    """Return [fit], with the settings of this run laid over it."""
+    return overridden(config.fit, (this_run().conf or {}).get("settings") or {})
 
 
-def _aggregate(project: Deployment) -> Result:
+def _aggregate(project: Deployment) -> "StagedCounts":
     from fairops.jobs.fit.staged import stage_counts
     from fairops.warehouse.sources.request import Window
 
@@ -58,27 +63,29 @@ def _aggregate(project: Deployment) -> Result:
         run = this_run()
         day = business_date(run, context.config.timezone)
         first = asked_date(run, "first") or days_before(day, project.options.fit_days)
-        return stage_counts(context, Window(first, asked_date(run, "last")), day, _flags())
+        return stage_counts(context, Window(first, asked_date(run, "last")), day, _read_settings(context.config))
 
 
-def _fit(project: Deployment, counts: Result) -> int:
+def _fit(project: Deployment, counts: "StagedCounts") -> int:
     from fairops.jobs.fit.staged import fit_staged
 
     with project.job() as context:
-        fitted = fit_staged(context, counts, _flags())
+        fitted = fit_staged(context, counts, _read_settings(context.config))
     log.info("Version %s, %s.", fitted["version"], "which is new" if fitted["new"] else "which was fitted before")
-    return int(fitted["version"])
+    return fitted["version"]
 
 
-def _report(project: Deployment, version: int) -> Result:
+def _report(project: Deployment, version: int) -> Question:
     from fairops.jobs.proposal import propose
     from fairops.jobs.report import report
+    from fairops.jobs.versions import find_version_in_force
 
     with project.job() as context:
-        return propose(context, version) | report(context, version)
+        proposal, in_force = propose(context, version), find_version_in_force(context)
+        return {**proposal, "in_force": in_force, "report": report(context, version)["report"]}
 
 
-def _promote(project: Deployment, proposal: Result, answer: Result) -> Result:
+def _promote(project: Deployment, proposal: Question, answer: Answer) -> dict[str, int | str | None]:
     from fairops.jobs.promote import reject
     from fairops.jobs.proposal import promote_approved
 
@@ -97,4 +104,4 @@ def _promote(project: Deployment, proposal: Result, answer: Result) -> Result:
     with project.job() as context:
         promotion = promote_approved(context, shown, answer["by"], reason, answer["allow_trivial"])
     log.info("Version %s is in force from %s.", promotion["version"], promotion["effective"] or "the start")
-    return {key: promotion[key] for key in ("version", "effective")}
+    return {"version": promotion["version"], "effective": promotion["effective"]}

@@ -1,6 +1,6 @@
 """The monitor DAG: check the dates that the decisions asset announces."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
@@ -8,8 +8,17 @@ from airflow.sdk.exceptions import AirflowFailException
 from fairops.airflow.business_date import announced_dates, business_date
 from fairops.airflow.deployment import Deployment, date_param, log, this_run
 from fairops.errors import FairopsError, TryLater
-from fairops.values import Result
 from fairops.wording import make_printable
+
+
+class CheckedDates(TypedDict):
+    """What the monitor task hands on. `incidents` has the ids of those that are open."""
+
+    dates: list[str]
+    tables: list[str]
+    alert: bool
+    incidents: list[str]
+    messages: list[str]
 
 
 def monitor_dag(project: Deployment) -> DAG:
@@ -17,7 +26,7 @@ def monitor_dag(project: Deployment) -> DAG:
     with project.dag("monitor", "Check new decisions for drift.", schedule=[project.decisions], params=params) as dag:
 
         @task
-        def monitor() -> Result:
+        def monitor() -> CheckedDates:
             return _monitor(project)
 
         # A task of its own, so that drift and a broken check look different in the grid.
@@ -33,7 +42,7 @@ def monitor_dag(project: Deployment) -> DAG:
     return dag
 
 
-def _monitor(project: Deployment) -> Result:
+def _monitor(project: Deployment) -> CheckedDates:
     from fairops.jobs.monitor.job import monitor
 
     run = this_run()
@@ -52,7 +61,7 @@ def _monitor(project: Deployment) -> Result:
     newest = results[max(results)]
     for incident in newest["incidents"]:
         log.warning("%s", incident["message"])
-    if failures := newest["delivery"]["failures"]:
+    if newest["delivery"] and (failures := newest["delivery"]["failures"]):
         raise TryLater("undelivered", f"An alert was not delivered. {' '.join(failures)}", "It waits for the next try.")
     return {
         "dates": [str(day) for day in dates],

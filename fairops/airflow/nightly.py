@@ -11,20 +11,22 @@ from fairops.airflow.business_date import business_date, every_day, is_backfill
 from fairops.airflow.deployment import Deployment, date_param, log, this_run
 from fairops.errors import TryLater
 from fairops.jobs.dates import scheduled
-from fairops.values import Result
 
 
 def nightly_dag(project: Deployment) -> DAG:
     options = project.options
     params = {"date": date_param("The batch's date. Default: the day of the run, less lag_days.")}
-    with project.dag("nightly", "Wait for a batch and decide it.", params=params, **_timing(project)) as dag:
+    cron = project.config.batches.schedule
+    # Cron cannot say "the day after each of these", so a lagging DAG runs daily and skips days without a batch.
+    schedule = project.cron(every_day(cron) if options.lag_days else cron)
+    with project.dag("nightly", "Wait for a batch and decide it.", schedule, params, _find_first_run(project)) as dag:
 
         @task.sensor(mode="reschedule", timeout=options.batch_deadline.total_seconds(), poke_interval=_pause(project))
         def wait_for_batch() -> PokeReturnValue:
             return _poke(project)
 
         @task(outlets=[project.decisions])
-        def apply(date: Any) -> Result:
+        def apply(date: Any) -> dict[str, str | int | None]:
             return _apply(project, date)
 
         @task(outlets=[project.decisions])
@@ -39,15 +41,12 @@ def _pause(project: Deployment) -> float:
     return min(project.options.poke_interval, project.options.batch_deadline).total_seconds()
 
 
-def _timing(project: Deployment) -> dict[str, Any]:
-    options, schedule = project.options, project.config.batches.schedule
-    # Cron cannot say "the day after each of these", so a lagging DAG runs daily and skips days without a batch.
-    timing: dict[str, Any] = {"schedule": project.cron(every_day(schedule) if options.lag_days else schedule)}
-    if options.catchup_from:
-        first_run = options.catchup_from + dt.timedelta(options.lag_days)
-        start = dt.datetime.combine(first_run, dt.time.min, ZoneInfo(project.config.timezone))
-        timing |= {"catchup": True, "start_date": start}
-    return timing
+def _find_first_run(project: Deployment) -> dt.datetime | None:
+    """Return the time from which missed runs are made up for, if they are."""
+    if (first_date := project.options.catchup_from) is None:
+        return None
+    first_run = first_date + dt.timedelta(project.options.lag_days)
+    return dt.datetime.combine(first_run, dt.time.min, ZoneInfo(project.config.timezone))
 
 
 def _poke(project: Deployment) -> PokeReturnValue:
@@ -66,7 +65,7 @@ def _poke(project: Deployment) -> PokeReturnValue:
     return PokeReturnValue(True, str(day))
 
 
-def _apply(project: Deployment, date: str) -> Result:
+def _apply(project: Deployment, date: str) -> dict[str, str | int | None]:
     from fairops.jobs.apply.job import ApplyOptions, apply
 
     with project.job() as context:
@@ -79,12 +78,17 @@ def _apply(project: Deployment, date: str) -> Result:
             "%(rows)s rows dated %(date)s arrived late, and have no decision. Run this DAG for that date.", late
         )
     log.info("%(date)s: %(status)s, version %(version)s. %(rows)s rows, %(accepted)s accepted, %(held)s held.", batch)
-    reference = {key: batch[key] for key in ("date", "version", "revision", "decisions")}
+    reference: dict[str, str | int | None] = {
+        "date": batch["date"],
+        "version": batch["version"],
+        "revision": batch["revision"],
+        "decisions": batch["decisions"],
+    }
     _announce(project, reference)
     return reference
 
 
-def _announce(project: Deployment, reference: Result) -> None:
+def _announce(project: Deployment, reference: dict[str, str | int | None]) -> None:
     """The event carries the date, because the run that it triggers has none of its own."""
     event = get_current_context()["outlet_events"][project.decisions]
-    event.extra = reference | {"backfill": is_backfill(this_run())}
+    event.extra = {**reference, "backfill": is_backfill(this_run())}

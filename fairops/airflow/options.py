@@ -1,7 +1,7 @@
 """What Airflow needs to know beyond fairops.toml. docs/airflow.md describes each option."""
 
 import datetime as dt
-from typing import Annotated, Any
+from typing import Annotated, TypedDict
 
 from pydantic import Field
 
@@ -34,4 +34,25 @@ class DagOptions(Value):
 
     retries: int = Field(default=3, ge=0)
     retry_delay: Duration = dt.timedelta(minutes=5)
-    default_args: dict[str, Any] = Field(default_factory=dict)
+    default_args: dict[str, object] = Field(default_factory=dict)
+
+
+class DagKeywords(TypedDict, total=False):
+    """The same options as keywords of `project_dags` and `dags_of_all`, for type checkers and editors."""
+
+    connections: dict[str, ConnectionPart]
+    decide: bool | None
+    fit_schedule: str | None
+    fit_days: int | None
+    approvers: dict[str, str]
+    approval_deadline: dt.timedelta | float
+    lag_days: int
+    catchup_from: dt.date | str | None
+    batch_deadline: dt.timedelta | float
+    poke_interval: dt.timedelta | float
+    fail_on_alert: bool
+    audit_schedule: str | None
+    audit_days: int
+    retries: int
+    retry_delay: dt.timedelta | float
+    default_args: dict[str, object]

@@ -7,56 +7,64 @@ import polars as pl
 
 from fairops.config.load import validated
 from fairops.config.settings import ApplySettings, ColumnValue, Config, Merges
+from fairops.criteria import CriterionName
 from fairops.errors import Refused, missing_extra
 from fairops.jobs.in_memory import TABLE, decide_table, fit_table
-from fairops.jobs.versions import described
+from fairops.jobs.versions import describe_version
+from fairops.results.common import ByRate
+from fairops.results.versions import VersionGroup, VersionInfo
 from fairops.store.salt import refuse_unless_text
 from fairops.store.version import Version
-from fairops.values import Result
 from fairops.wording import format_percent
 
 Frame = TypeVar("Frame")
 
 
 class Predictor:
-    """Group thresholds and their evidence."""
+    """A rule for each group, and its evidence. `fairops.fit` makes one."""
 
     def __init__(self, version: Version) -> None:
         self._version = version
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Predictor":
-        """From `to_json`, or from a version's file in a store."""
+        """Return the predictor that `to_json` wrote, or that a version's file in a store holds."""
         try:
             return cls(Version.model_validate_json(text))
         except ValueError:
             raise Refused("bad_file", "This is not a stored predictor.", "Pass the text of to_json().") from None
 
     def to_json(self) -> str:
+        """Return the predictor as text that `from_json` reads."""
         return self._version.model_dump_json(indent=1)
 
-    def describe(self) -> Result:
-        """The object that `fairops fit --json` prints."""
-        return described(self._version)
+    def describe(self) -> VersionInfo:
+        """Return the rules and all their evidence, as `fairops show --json` prints a version."""
+        return describe_version(self._version)
 
     @property
     def expected_loss(self) -> float:
+        """The cost of errors per person, on the people that it was fitted on."""
         return self._version.evidence.expected_loss
 
     @property
     def randomized_share(self) -> float:
+        """The share of those people whose decision a coin makes."""
         return self._version.evidence.randomized_share
 
     @property
-    def gaps(self) -> Result:
-        return cast(Result, self.describe()["gaps"])
+    def gaps(self) -> ByRate:
+        """For TPR, FPR and the selection rate, the highest group's rate less the lowest's."""
+        return self.describe()["gaps"]
 
     @property
-    def groups(self) -> list[Result]:
-        return cast(list[Result], self.describe()["groups"])
+    def groups(self) -> list[VersionGroup]:
+        """Each group's rule, beside its rates."""
+        return self.describe()["groups"]
 
     @property
     def notes(self) -> list[str]:
+        """What a reader must know about this fit, such as rows that were left out."""
         return self._version.notes
 
     def decide(
@@ -71,7 +79,13 @@ class Predictor:
         max_held_share: float = ApplySettings().max_held_share,
         allow_trivial: bool = False,
     ) -> Frame:
-        """One row for each of the frame's, in its order: id, score, groups, probability, coin, decision, held."""
+        """Return a decision for each row, in the same order and the same kind of table.
+
+        Its columns are id, score, the protected columns, probability, coin, decision and held. `id`, `person` and
+        `model` name columns of the frame. `salt` is the secret behind each person's coin, and must never change.
+        `unknown_group` and `max_held_share` are the keys of [apply]. A rule that ignores the score needs
+        `allow_trivial`.
+        """
         if not (salt and isinstance(salt, str)):
             raise Refused(
                 "bad_arguments",
@@ -99,7 +113,7 @@ class Predictor:
 
 
 def fit(
-    frame: Any,
+    frame: object,
     *,
     label: str,
     groups: str | Sequence[str],
@@ -120,9 +134,39 @@ def fit(
     merge: Merges | None = None,
     pool_under: int = 0,
     declared: Mapping[str, Sequence[ColumnValue]] | None = None,
-    **settings: Any,
+    criterion: CriterionName | None = None,
+    tolerance: float | None = None,
+    false_positive_cost: float | None = None,
+    false_negative_cost: float | None = None,
+    group_blind: bool | None = None,
+    max_selection_rate: float | None = None,
+    min_selection_rate: float | None = None,
+    min_impact_ratio: float | None = None,
+    min_tpr: float | None = None,
+    explore_share: float | None = None,
+    epsilon: float | None = None,
+    score_bins: Sequence[float] | None = None,
 ) -> Predictor:
-    """Arguments mean what they do in fairops.toml: `unknown` is that of [groups], and `settings` are those of [fit]."""
+    """Return the best rule under a fairness criterion, fitted on a polars, pandas or Arrow table.
+
+    `label`, `groups`, `score`, `prediction`, `weight`, `person` and `model` name its columns. Every keyword means what
+    the key of that name does in fairops.toml (docs/configuration.md): `unknown` is the one of [groups], and those from
+    `criterion` on are the keys of [fit], with their defaults there. Nothing is stored.
+    """
+    settings = {
+        "criterion": criterion,
+        "tolerance": tolerance,
+        "false_positive_cost": false_positive_cost,
+        "false_negative_cost": false_negative_cost,
+        "group_blind": group_blind,
+        "max_selection_rate": max_selection_rate,
+        "min_selection_rate": min_selection_rate,
+        "min_impact_ratio": min_impact_ratio,
+        "min_tpr": min_tpr,
+        "explore_share": explore_share,
+        "epsilon": epsilon,
+        "score_bins": score_bins,
+    }
     columns = [groups] if isinstance(groups, str) else list(groups)
     config = _config(
         {
@@ -145,13 +189,13 @@ def fit(
             "declared": declared or {},
         },
         outcomes={"label": label, "favorable": favorable, "unfavorable": unfavorable, "observed_for": observed_for},
-        fit=settings,
+        fit={key: value for key, value in settings.items() if value is not None},
     )
     return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, person, model, *columns])))
 
 
-def _config(scores: Result, **sections: Result) -> Config:
-    return validated(Config, {"name": "fairops", "scores": scores | {"source": TABLE}} | sections)
+def _config(scores: Mapping[str, object], **sections: Mapping[str, object]) -> Config:
+    return validated(Config, {"name": "fairops", "scores": {**scores, "source": TABLE}, **sections})
 
 
 def _library(frame: Any) -> str:
@@ -179,7 +223,7 @@ def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
 
 
 def _like(frame: Frame, decided: pl.DataFrame) -> Frame:
-    library: Any = _library(frame)
+    library = _library(frame)
     if library == "pyarrow":
         return cast(Frame, decided.to_arrow(compat_level=pl.CompatLevel.oldest()))
     if library == "pandas":

@@ -4,16 +4,32 @@ Jobs are imported on use, so that a command pays only for the libraries that it 
 """
 
 import datetime as dt
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from fairops.config.load import validated
+from fairops.config.load import overridden, validated
 from fairops.config.settings import ColumnValue, Source
+from fairops.criteria import CriterionName
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, opened
-from fairops.values import Result
+from fairops.results.audit import AuditResult
+from fairops.results.monitoring import MonitorResult, StatusResult
+from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
+from fairops.results.setup import CheckResult, InitResult, RenameResult
+from fairops.results.versions import (
+    CompareResult,
+    DiffResult,
+    ExportResult,
+    FitResult,
+    PromoteResult,
+    RejectResult,
+    ReportResult,
+    RollbackResult,
+    ShowResult,
+    VersionsResult,
+)
+from fairops.sql_log import show_statements
 from fairops.warehouse.sources.request import Window
 
 DateLike = dt.date | str | None
@@ -21,11 +37,26 @@ Values = ColumnValue | Sequence[ColumnValue] | None
 
 
 class Project:
-    """A fairops.toml. It is read at every call, as a command would read it."""
+    """A project, with a method for each command.
 
-    def __init__(self, config: str | Path = "fairops.toml", progress: Callable[[str], None] | None = None) -> None:
+    Each method returns what the command prints with `--json`, as a typed dict. It raises `Refused` for bad input,
+    configuration or state, and `TryLater` where waiting may help. Dates are `datetime.date` or "YYYY-MM-DD", and
+    `first` and `last` are both included. docs/commands.md describes the commands in full.
+    """
+
+    def __init__(
+        self,
+        config: str | Path = "fairops.toml",
+        progress: Callable[[str], None] | None = None,
+        show_sql: Callable[[str], None] | None = None,
+    ) -> None:
+        """`config` is read again at every call, as a command would read it.
+
+        `progress` is called with a few words on each step, and `show_sql` with each SQL statement before it runs.
+        """
         self.config = Path(config).absolute()
         self._progress = progress
+        self.show_sql = show_sql
 
     def init(
         self,
@@ -47,9 +78,26 @@ class Project:
         unfavorable: Values = None,
         pending: Values = None,
         observed_for: str | None = None,
-        **reading: object,
-    ) -> Result:
-        """Write the configuration for an existing table. `reading` takes the keys that every source section has."""
+        table: str | None = None,
+        query: str | None = None,
+        where: str | None = None,
+        format: str | None = None,
+        sheet: str | None = None,
+        columns: Sequence[str] | None = None,
+        driver: str | None = None,
+        catalog: str | None = None,
+        options: Mapping[str, str] | None = None,
+        missing_values: Sequence[ColumnValue] | None = None,
+        encoding: str | None = None,
+        backslashes: str | None = None,
+        date_format: str | None = None,
+        decimal: str | None = None,
+    ) -> InitResult:
+        """Write the configuration for an existing table, and return the sentences that say what it assumes.
+
+        The columns that are not named are guessed from their names. The keywords from `table` on say how to read the
+        source, as the keys of [scores] do.
+        """
         from fairops.jobs.init.flags import Flags
         from fairops.jobs.init.job import init
 
@@ -57,6 +105,22 @@ class Project:
             raise Refused(
                 "bad_arguments", "--higher-is-better and --lower-is-better contradict each other.", "Give one."
             )
+        reading = {
+            "table": table,
+            "query": query,
+            "where": where,
+            "format": format,
+            "sheet": sheet,
+            "columns": columns,
+            "driver": driver,
+            "catalog": catalog,
+            "options": options,
+            "missing_values": missing_values,
+            "encoding": encoding,
+            "backslashes": backslashes,
+            "date_format": date_format,
+            "decimal": decimal,
+        }
         flags = Flags(
             validated(
                 Source, {key: value for key, value in reading.items() if value is not None} | {"source": str(source)}
@@ -77,25 +141,65 @@ class Project:
             pending=_listed(pending),
             observed_for=observed_for,
         )
-        return init(self.config, flags, self._progress)
+        with show_statements(self.show_sql):
+            return init(self.config, flags, self._progress)
 
-    def check(self, *, notify: bool = False) -> Result:
+    def check(self, *, notify: bool = False) -> CheckResult:
+        """Return every problem of the configuration and the data. With `notify`, also send a test alert."""
         from fairops.jobs.check import check
 
-        return check(self.config, notify, self._progress)
+        with show_statements(self.show_sql):
+            return check(self.config, notify, self._progress)
 
-    def status(self, *, as_of: DateLike = None) -> Result:
+    def status(self, *, as_of: DateLike = None) -> StatusResult:
+        """Return the version in force, the last night, open incidents, and the nights missing before `as_of`."""
         from fairops.jobs.status import status
 
         with self._opened() as context:
             return status(context, as_date(as_of))
 
-    def fit(self, *, first: DateLike = None, last: DateLike = None, as_of: DateLike = None, **settings: Any) -> Result:
-        """`settings` are keys of [fit]."""
+    def fit(
+        self,
+        *,
+        first: DateLike = None,
+        last: DateLike = None,
+        as_of: DateLike = None,
+        criterion: CriterionName | None = None,
+        tolerance: float | None = None,
+        false_positive_cost: float | None = None,
+        false_negative_cost: float | None = None,
+        group_blind: bool | None = None,
+        max_selection_rate: float | None = None,
+        min_selection_rate: float | None = None,
+        min_impact_ratio: float | None = None,
+        min_tpr: float | None = None,
+        explore_share: float | None = None,
+        epsilon: float | None = None,
+        score_bins: Sequence[float] | None = None,
+    ) -> FitResult:
+        """Fit a version on the scores from `first` to `last`, and store it. It is not promoted.
+
+        Only the outcomes that were final on `as_of`, by default today, are used. The other keywords replace the keys
+        of [fit] with the same names.
+        """
         from fairops.jobs.fit.job import fit
 
+        changes = {
+            "criterion": criterion,
+            "tolerance": tolerance,
+            "false_positive_cost": false_positive_cost,
+            "false_negative_cost": false_negative_cost,
+            "group_blind": group_blind,
+            "max_selection_rate": max_selection_rate,
+            "min_selection_rate": min_selection_rate,
+            "min_impact_ratio": min_impact_ratio,
+            "min_tpr": min_tpr,
+            "explore_share": explore_share,
+            "epsilon": epsilon,
+            "score_bins": score_bins,
+        }
         with self._opened() as context:
-            return fit(context, _window(first, last), as_date(as_of), settings)
+            return fit(context, _window(first, last), as_date(as_of), overridden(context.config.fit, changes))
 
     def compare(
         self,
@@ -104,30 +208,63 @@ class Project:
         last: DateLike = None,
         as_of: DateLike = None,
         report: bool = False,
-        **settings: Any,
-    ) -> Result:
+        criterion: CriterionName | None = None,
+        tolerance: float | None = None,
+        false_positive_cost: float | None = None,
+        false_negative_cost: float | None = None,
+        group_blind: bool | None = None,
+        max_selection_rate: float | None = None,
+        min_selection_rate: float | None = None,
+        min_impact_ratio: float | None = None,
+        min_tpr: float | None = None,
+        explore_share: float | None = None,
+        epsilon: float | None = None,
+        score_bins: Sequence[float] | None = None,
+    ) -> CompareResult:
+        """Return every criterion side by side, and the loss at a range of tolerances. No version is stored.
+
+        It takes the keywords of `fit`. With `report`, it also writes a page.
+        """
         from fairops.jobs.compare import compare
 
+        changes = {
+            "criterion": criterion,
+            "tolerance": tolerance,
+            "false_positive_cost": false_positive_cost,
+            "false_negative_cost": false_negative_cost,
+            "group_blind": group_blind,
+            "max_selection_rate": max_selection_rate,
+            "min_selection_rate": min_selection_rate,
+            "min_impact_ratio": min_impact_ratio,
+            "min_tpr": min_tpr,
+            "explore_share": explore_share,
+            "epsilon": epsilon,
+            "score_bins": score_bins,
+        }
         with self._opened() as context:
+            window, settings = _window(first, last), overridden(context.config.fit, changes)
             if report:
                 from fairops.jobs.report import compare_with_report
 
-                return compare_with_report(context, _window(first, last), as_date(as_of), settings)
-            return compare(context, _window(first, last), as_date(as_of), settings)
+                return compare_with_report(context, window, as_date(as_of), settings)
+            return compare(context, window, as_date(as_of), settings)
 
-    def versions(self, *, date: DateLike = None) -> Result:
-        from fairops.jobs.versions import versions
-
-        with self._opened() as context:
-            return versions(context, as_date(date))
-
-    def show(self, version: int) -> Result:
-        from fairops.jobs.versions import describe
+    def versions(self, *, date: DateLike = None) -> VersionsResult:
+        """Return all versions and promotions, and the version in force on `date` or else on the next night."""
+        from fairops.jobs.versions import list_versions
 
         with self._opened() as context:
-            return describe(context, version)
+            return list_versions(context, as_date(date))
 
-    def diff(self, before: int, after: int) -> Result:
+    def show(self, version: int) -> ShowResult:
+        """Return one version's score bands, probabilities and evidence."""
+        from fairops.jobs.versions import show
+
+        with self._opened() as context:
+            return show(context, version)
+
+    def diff(self, before: int, after: int) -> DiffResult:
+        """Return who gains and who loses between two versions, among the people that `after` was fitted on."""
         from fairops.jobs.compare import diff
 
         with self._opened() as context:
@@ -141,13 +278,18 @@ class Project:
         by: str | None = None,
         reason: str | None = None,
         allow_trivial: bool = False,
-    ) -> Result:
+    ) -> PromoteResult:
+        """Put a version in force from `effective`, by default the day after the latest published batch.
+
+        `by` and `reason` go into the log. A rule that ignores the score needs `allow_trivial`.
+        """
         from fairops.jobs.promote import promote
 
         with self._opened() as context:
             return promote(context, version, as_date(effective), by, reason, allow_trivial)
 
-    def rollback(self, *, by: str | None = None, reason: str | None = None) -> Result:
+    def rollback(self, *, by: str | None = None, reason: str | None = None) -> RollbackResult:
+        """End the latest promotion that still stands, from the day after the latest published batch."""
         from fairops.jobs.promote import rollback
 
         with self._opened() as context:
@@ -166,14 +308,22 @@ class Project:
         shadow: int | None = None,
         confirm_date: bool = False,
         keep_missing: bool = False,
-    ) -> Result:
+    ) -> ApplyResult:
+        """Decide and publish the batch of `date`, or of each scheduled date from `first` to `last`.
+
+        To change decisions that were issued takes `revise` and a `reason`, and then `version` may name another
+        version to decide with. `shadow` records what that version would decide, and publishes no feed.
+        `confirm_date` accepts an unlikely date for rows that carry none. `keep_missing` adds late rows, and keeps
+        the published ones that the source no longer has.
+        """
         from fairops.jobs.apply.job import ApplyOptions, apply
 
         options = ApplyOptions(revise, version, reason, by, shadow, confirm_date, keep_missing)
         with self._opened() as context:
             return apply(context, as_date(date), as_date(first), as_date(last), options)
 
-    def explain(self, id: str | int, *, date: DateLike = None) -> Result:
+    def explain(self, id: str | int, *, date: DateLike = None) -> ExplainResult:
+        """Return why the row with this id got its decision of `date`, or by default its latest decision."""
         from fairops.jobs.explain import explain
 
         with self._opened() as context:
@@ -188,7 +338,12 @@ class Project:
         shadow: int | None = None,
         quiet: bool = False,
         replay: bool = False,
-    ) -> Result:
+    ) -> MonitorResult:
+        """Check the batch of `date`, or each from `first` to `last`, for drift, and send any alerts.
+
+        An open alert raises nothing: see `alert` in the result. `shadow` checks that version's shadow records.
+        `quiet` announces no new incident, and `replay` recomputes the verdicts from stored counts.
+        """
         from fairops.jobs.monitor.job import monitor
         from fairops.jobs.monitor.job import replay as replay_runs
 
@@ -208,8 +363,15 @@ class Project:
         reference: Mapping[str, str] | Sequence[str] | None = None,
         exclude_small: bool = False,
         publish_small_categories: bool = False,
-    ) -> Result:
-        """`reference` names the group to compare with, such as {"race": "White"}."""
+    ) -> AuditResult:
+        """Measure a set of decisions by group, and write the folder for an auditor.
+
+        It audits the published decisions, or if there are none, the decision column. `decisions` chooses between
+        "published" and "column", `threshold` audits a plain cut-off, and `shadow` that version's shadow records.
+        `reference` names the group to compare with, such as {"race": "White"}. `exclude_small` leaves groups under
+        2% out of the impact ratios. The result withholds nothing, whereas the folder withholds figures on very few
+        people; `publish_small_categories` keeps those in its Local Law 144 files.
+        """
         from fairops.jobs.audit.job import audit
         from fairops.jobs.audit.subject import AuditRequest
 
@@ -217,32 +379,36 @@ class Project:
         with self._opened() as context:
             return audit(context, asked, reference, exclude_small, publish_small_categories)
 
-    def report(self, version: int | None = None, *, shadow: int | None = None) -> Result:
-        """A page on one version, or with none on monitoring over time."""
+    def report(self, version: int | None = None, *, shadow: int | None = None) -> ReportResult:
+        """Write a page on one version, or if none is given, on monitoring over time."""
         from fairops.jobs.report import report
 
         with self._opened() as context:
             return report(context, version, shadow)
 
-    def export(self, version: int, *, dialect: str, table: str, allow_trivial: bool = False) -> Result:
+    def export(self, version: int, *, dialect: str, table: str, allow_trivial: bool = False) -> ExportResult:
+        """Return a version as one SELECT over `table`, in the dialect "duckdb", "postgres" or "spark"."""
         from fairops.jobs.export import export
 
         with self._opened() as context:
             return export(context, version, dialect, table, allow_trivial)
 
-    def verify(self) -> Result:
+    def verify(self) -> VerifyResult:
+        """Check every stored file against its digest, and recompute every decision that is kept."""
         from fairops.jobs.verify import verify
 
         with self._opened() as context:
             return verify(context)
 
-    def reject(self, version: int, *, reason: str, by: str | None = None) -> Result:
+    def reject(self, version: int, *, reason: str, by: str | None = None) -> RejectResult:
+        """Log that a version was turned down."""
         from fairops.jobs.promote import reject
 
         with self._opened() as context:
             return reject(context, version, reason, by)
 
-    def rename(self, former: str, *, by: str | None = None) -> Result:
+    def rename(self, former: str, *, by: str | None = None) -> RenameResult:
+        """Give the store to this project, whose name until now was `former`."""
         from fairops.jobs.rename import rename
 
         with self._opened() as context:
@@ -256,8 +422,11 @@ class Project:
         by: str | None = None,
         dry_run: bool = False,
         confirm: Confirm | None = None,
-    ) -> Result:
-        """`confirm` is told the plan before anything changes, and can raise to stop it. So too for purge and erase."""
+    ) -> WithdrawResult:
+        """Take a published night out of the feed. Its record stays.
+
+        `dry_run` only returns the plan. `confirm` is told the plan before anything changes, and can raise to stop it.
+        """
         from fairops.jobs.withdraw import withdraw
 
         with self._opened() as context:
@@ -272,7 +441,11 @@ class Project:
         allow_immature: bool = False,
         dry_run: bool = False,
         confirm: Confirm | None = None,
-    ) -> Result:
+    ) -> PurgeResult:
+        """Erase for good all that describes the people of the dates before `before`.
+
+        Dates whose outcomes are not final yet need `allow_immature`. `dry_run` and `confirm` are as for `withdraw`.
+        """
         from fairops.jobs.purge import purge
 
         with self._opened() as context:
@@ -287,14 +460,20 @@ class Project:
         allow_unknown: bool = False,
         dry_run: bool = False,
         confirm: Confirm | None = None,
-    ) -> Result:
+    ) -> EraseResult:
+        """Erase one person's rows for good, and keep a rerun from bringing them back.
+
+        Someone in no record or source needs `allow_unknown`. `dry_run` and `confirm` are as for `withdraw`.
+        """
         from fairops.jobs.erase import erase
 
         with self._opened() as context:
             return erase(context, str(person), reason, by, allow_unknown, dry_run, confirm)
 
-    def _opened(self) -> AbstractContextManager[Context]:
-        return opened(self.config, self._progress)
+    @contextmanager
+    def _opened(self) -> Iterator[Context]:
+        with show_statements(self.show_sql), opened(self.config, self._progress) as context:
+            yield context
 
 
 def as_date(value: DateLike) -> dt.date | None:
@@ -313,7 +492,9 @@ def _required_date(value: DateLike) -> dt.date:
 
 
 def _listed(values: Values) -> list[ColumnValue]:
-    return [] if values is None else [values] if isinstance(values, ColumnValue) else list(values)
+    if values is None:
+        return []
+    return [values] if isinstance(values, ColumnValue) else list(values)
 
 
 def _window(first: DateLike, last: DateLike) -> Window:

@@ -6,8 +6,8 @@ import typer
 from typer import Argument, Option
 
 from fairops.cli import show_audits as show
-from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow
-from fairops.cli.runner import run
+from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow, ShowSql
+from fairops.cli.runner import Invocation
 
 commands = typer.Typer()
 
@@ -33,10 +33,23 @@ def audit(
     ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Tables and a report on published decisions, the decision column, or a plain cut-off."""
-    asked = {key: value for key, value in locals().items() if key not in ("config", "as_json")}
-    run(config, as_json, lambda project: project.audit(**asked), show.audit)
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.audit(
+            first=first,
+            last=last,
+            as_of=as_of,
+            threshold=threshold,
+            shadow=shadow,
+            decisions=decisions,
+            reference=reference,
+            exclude_small=exclude_small,
+            publish_small_categories=publish_small_categories,
+        ),
+        show.audit,
+    )
 
 
 @commands.command()
@@ -45,6 +58,7 @@ def report(
     shadow: Shadow = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """One HTML page on a version before approval, or on monitoring over time."""
-    run(config, as_json, lambda project: project.report(version, shadow=shadow), show.report)
+    Invocation(config, as_json, show_sql).run(lambda project: project.report(version, shadow=shadow), show.report)

@@ -1,13 +1,10 @@
 """Commands that make, inspect and promote versions."""
 
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 from typer import Option
 
-from fairops.cli import show_audits
 from fairops.cli import show_versions as show
 from fairops.cli.parameters import (
     DEFAULT_CONFIG,
@@ -20,10 +17,13 @@ from fairops.cli.parameters import (
     Last,
     ReasonOption,
     RequiredReason,
+    ShowSql,
     VersionNumber,
     date_option,
 )
-from fairops.cli.runner import Result, run
+from fairops.cli.runner import Invocation
+from fairops.criteria import CRITERIA, CriterionName
+from fairops.errors import Refused
 
 commands = typer.Typer()
 AllowTrivial = Annotated[
@@ -35,63 +35,131 @@ def _share(help: str) -> Any:
     return Option(metavar="SHARE", help=help)
 
 
-def _solving(job: str, show_result: Callable[[Result], None]) -> Callable[..., None]:
-    """`fit` and `compare` take the same flags: one for each key of [fit]. Only `compare` has --report."""
-
-    def command(
-        first: First = None,
-        last: Last = None,
-        as_of: AsOf = None,
-        criterion: Annotated[
-            str | None,
-            Option(help="equalized_odds, equal_opportunity, predictive_equality, demographic_parity or max_profit."),
-        ] = None,
-        tolerance: Annotated[float | None, _share("The largest gap allowed.")] = None,
-        false_positive_cost: Annotated[float | None, Option(help="Of accepting an unfavorable outcome.")] = None,
-        false_negative_cost: Annotated[float | None, Option(help="Of declining a favorable outcome.")] = None,
-        group_blind: Annotated[bool | None, Option(help="One rule for everyone.")] = None,
-        max_selection_rate: Annotated[float | None, _share("Accept at most this share of all people.")] = None,
-        min_selection_rate: Annotated[float | None, _share("Accept at least this share of all people.")] = None,
-        min_impact_ratio: Annotated[float | None, _share("Lowest over highest selection rate.")] = None,
-        min_tpr: Annotated[float | None, _share("A floor on every group's TPR.")] = None,
-        explore_share: Annotated[float | None, _share("Everyone's least probability.")] = None,
-        epsilon: Annotated[float | None, Option(help="Fit with differential privacy.")] = None,
-        score_bins: Annotated[str | None, Option(metavar="A,B,...", help="A private fit's bin edges.")] = None,
-        report: Annotated[bool, Option("--report", help="Also write an HTML page.")] = False,
-        config: ConfigFile = DEFAULT_CONFIG,
-        as_json: AsJson = False,
-    ) -> None:
-        flags = {
-            key: value for key, value in locals().items() if key not in ("config", "as_json", "job", "show_result")
-        }
-        flags["score_bins"] = score_bins and score_bins.strip("[]").split(",")
-        if not report:
-            del flags["report"]
-        run(config, as_json, lambda project: getattr(project, job)(**flags), show_result)
-
-    if job != "compare":
-        signature = inspect.signature(command)
-        kept = [parameter for name, parameter in signature.parameters.items() if name != "report"]
-        vars(command)["__signature__"] = signature.replace(parameters=kept)
-    return command
-
-
-commands.command("fit", help="Aggregate, fit and store a version. Never promotes.")(_solving("fit", show.fitted))
-commands.command("compare", help="The criteria side by side, and loss against tolerance.")(
-    _solving("compare", show_audits.comparison)
-)
+# `fit` and `compare` take a flag for each key of [fit]. The values are checked with the other settings.
+CriterionOption = Annotated[str | None, Option(help=f"One of {', '.join(CRITERIA)}.")]
+Tolerance = Annotated[float | None, _share("The largest gap allowed.")]
+FalsePositiveCost = Annotated[float | None, Option(help="Of accepting an unfavorable outcome.")]
+FalseNegativeCost = Annotated[float | None, Option(help="Of declining a favorable outcome.")]
+GroupBlind = Annotated[bool | None, Option(help="One rule for everyone.")]
+MaxSelectionRate = Annotated[float | None, _share("Accept at most this share of all people.")]
+MinSelectionRate = Annotated[float | None, _share("Accept at least this share of all people.")]
+MinImpactRatio = Annotated[float | None, _share("Lowest over highest selection rate.")]
+MinTpr = Annotated[float | None, _share("A floor on every group's TPR.")]
+ExploreShare = Annotated[float | None, _share("Everyone's least probability.")]
+Epsilon = Annotated[float | None, Option(help="Fit with differential privacy.")]
+ScoreBins = Annotated[str | None, Option(metavar="A,B,...", help="A private fit's bin edges.")]
 
 
 @commands.command()
-def versions(date: DateOption = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def fit(
+    first: First = None,
+    last: Last = None,
+    as_of: AsOf = None,
+    criterion: CriterionOption = None,
+    tolerance: Tolerance = None,
+    false_positive_cost: FalsePositiveCost = None,
+    false_negative_cost: FalseNegativeCost = None,
+    group_blind: GroupBlind = None,
+    max_selection_rate: MaxSelectionRate = None,
+    min_selection_rate: MinSelectionRate = None,
+    min_impact_ratio: MinImpactRatio = None,
+    min_tpr: MinTpr = None,
+    explore_share: ExploreShare = None,
+    epsilon: Epsilon = None,
+    score_bins: ScoreBins = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
+) -> None:
+    """Aggregate, fit and store a version. Never promotes."""
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.fit(
+            first=first,
+            last=last,
+            as_of=as_of,
+            criterion=cast(CriterionName | None, criterion),
+            tolerance=tolerance,
+            false_positive_cost=false_positive_cost,
+            false_negative_cost=false_negative_cost,
+            group_blind=group_blind,
+            max_selection_rate=max_selection_rate,
+            min_selection_rate=min_selection_rate,
+            min_impact_ratio=min_impact_ratio,
+            min_tpr=min_tpr,
+            explore_share=explore_share,
+            epsilon=epsilon,
+            score_bins=_parse_numbers(score_bins),
+        ),
+        show.fitted,
+    )
+
+
+@commands.command()
+def compare(
+    first: First = None,
+    last: Last = None,
+    as_of: AsOf = None,
+    criterion: CriterionOption = None,
+    tolerance: Tolerance = None,
+    false_positive_cost: FalsePositiveCost = None,
+    false_negative_cost: FalseNegativeCost = None,
+    group_blind: GroupBlind = None,
+    max_selection_rate: MaxSelectionRate = None,
+    min_selection_rate: MinSelectionRate = None,
+    min_impact_ratio: MinImpactRatio = None,
+    min_tpr: MinTpr = None,
+    explore_share: ExploreShare = None,
+    epsilon: Epsilon = None,
+    score_bins: ScoreBins = None,
+    report: Annotated[bool, Option("--report", help="Also write an HTML page.")] = False,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
+) -> None:
+    """The criteria side by side, and loss against tolerance."""
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.compare(
+            first=first,
+            last=last,
+            as_of=as_of,
+            report=report,
+            criterion=cast(CriterionName | None, criterion),
+            tolerance=tolerance,
+            false_positive_cost=false_positive_cost,
+            false_negative_cost=false_negative_cost,
+            group_blind=group_blind,
+            max_selection_rate=max_selection_rate,
+            min_selection_rate=min_selection_rate,
+            min_impact_ratio=min_impact_ratio,
+            min_tpr=min_tpr,
+            explore_share=explore_share,
+            epsilon=epsilon,
+            score_bins=_parse_numbers(score_bins),
+        ),
+        show.comparison,
+    )
+
+
+@commands.command()
+def versions(
+    date: DateOption = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
+) -> None:
     """All versions and promotions, and what is in force on a date."""
-    run(config, as_json, lambda project: project.versions(date=date), show.history)
+    Invocation(config, as_json, show_sql).run(lambda project: project.versions(date=date), show.history)
 
 
 @commands.command("show")
-def show_version(version: VersionNumber, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def show_version(
+    version: VersionNumber,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
+) -> None:
     """One version: score bands, probabilities and evidence."""
-    run(config, as_json, lambda project: project.show(version), show.version)
+    Invocation(config, as_json, show_sql).run(lambda project: project.show(version), show.version)
 
 
 @commands.command()
@@ -100,9 +168,10 @@ def diff(
     after: Annotated[int, typer.Argument(metavar="W", help="The version that would replace it.")],
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Who gains and who loses from V to W, by group."""
-    run(config, as_json, lambda project: project.diff(before, after), show.difference)
+    Invocation(config, as_json, show_sql).run(lambda project: project.diff(before, after), show.difference)
 
 
 @commands.command()
@@ -114,11 +183,10 @@ def promote(
     allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Put a version in force."""
-    run(
-        config,
-        as_json,
+    Invocation(config, as_json, show_sql).run(
         lambda project: project.promote(
             version, effective=effective, by=by, reason=reason, allow_trivial=allow_trivial
         ),
@@ -128,10 +196,14 @@ def promote(
 
 @commands.command()
 def rollback(
-    by: By = None, reason: ReasonOption = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False
+    by: By = None,
+    reason: ReasonOption = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Step back one promotion."""
-    run(config, as_json, lambda project: project.rollback(by=by, reason=reason), show.promotion)
+    Invocation(config, as_json, show_sql).run(lambda project: project.rollback(by=by, reason=reason), show.promotion)
 
 
 @commands.command()
@@ -141,9 +213,12 @@ def reject(
     by: By = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Log that a version was turned down."""
-    run(config, as_json, lambda project: project.reject(version, reason=reason, by=by), show.rejection)
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.reject(version, reason=reason, by=by), show.rejection
+    )
 
 
 @commands.command()
@@ -154,11 +229,17 @@ def export(
     allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """A version as one SELECT of id, probability and decision. It takes the parameter `salt`."""
-    run(
-        config,
-        as_json,
+    Invocation(config, as_json, show_sql).run(
         lambda project: project.export(version, dialect=dialect, table=table, allow_trivial=allow_trivial),
         show.statement,
     )
+
+
+def _parse_numbers(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(number) for number in text.strip("[]").split(",")]
+    except ValueError:
+        raise Refused("bad_config", f"--score-bins is {text!r}.", "Give numbers with commas between them.") from None

@@ -20,10 +20,11 @@ from fairops.cli.parameters import (
     ReasonOption,
     RequiredReason,
     Shadow,
+    ShowSql,
     Yes,
     date_option,
 )
-from fairops.cli.runner import Result, asking, run
+from fairops.cli.runner import Invocation, asking
 
 commands = typer.Typer()
 ALERT_OPEN = 3
@@ -45,11 +46,10 @@ def apply(
     ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Decide batches with the version in force on their date."""
-    run(
-        config,
-        as_json,
+    Invocation(config, as_json, show_sql).run(
         lambda project: project.apply(
             date,
             first=first,
@@ -72,9 +72,10 @@ def explain(
     date: DateOption = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Why this person got this decision. Default: their latest."""
-    run(config, as_json, lambda project: project.explain(id, date=date), show.explanation)
+    Invocation(config, as_json, show_sql).run(lambda project: project.explain(id, date=date), show.explanation)
 
 
 @commands.command()
@@ -87,27 +88,39 @@ def monitor(
     replay: Annotated[bool, Option("--replay", help="Recompute the verdicts from stored counts.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Check batches for drift. Exits with 3 if an alert is open."""
-    run(
-        config,
-        as_json,
+    result = Invocation(config, as_json, show_sql).run(
         lambda project: project.monitor(date, first=first, last=last, shadow=shadow, quiet=quiet, replay=replay),
         show.monitoring,
-        _monitor_status,
     )
+    if result["delivery"]:
+        for failure in result["delivery"]["failures"]:
+            print(f"An alert was not delivered, and waits for the next run. {failure}", file=sys.stderr)
+    if result["alert"]:
+        raise typer.Exit(ALERT_OPEN)
 
 
 @commands.command()
-def status(as_of: AsOf = None, config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def status(
+    as_of: AsOf = None,
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
+) -> None:
     """The version in force, the last night, missing nights and open incidents."""
-    run(config, as_json, lambda project: project.status(as_of=as_of), show.status)
+    Invocation(config, as_json, show_sql).run(lambda project: project.status(as_of=as_of), show.status)
 
 
 @commands.command()
-def verify(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
+def verify(
+    config: ConfigFile = DEFAULT_CONFIG,
+    as_json: AsJson = False,
+    show_sql: ShowSql = False,
+) -> None:
     """Recompute stored decisions, and check files against their digests."""
-    run(config, as_json, lambda project: project.verify(), show.verification)
+    Invocation(config, as_json, show_sql).run_checks(lambda project: project.verify(), show.verification)
 
 
 @commands.command()
@@ -119,11 +132,10 @@ def withdraw(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Take a published night out of the feed. Its record stays."""
-    run(
-        config,
-        as_json,
+    Invocation(config, as_json, show_sql).run(
         lambda project: project.withdraw(date, reason=reason, by=by, dry_run=dry_run, confirm=asking(yes)),
         show.withdrawn,
         spinner=False,
@@ -140,11 +152,10 @@ def purge(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Erase for good all that describes the people of old dates. Digests and sizes stay."""
-    run(
-        config,
-        as_json,
+    Invocation(config, as_json, show_sql).run(
         lambda project: project.purge(
             before, by=by, reason=reason, allow_immature=allow_immature, dry_run=dry_run, confirm=asking(yes)
         ),
@@ -163,20 +174,13 @@ def erase(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Erase one person's rows for good, and keep a rerun from bringing them back."""
-    run(
-        config,
-        as_json,
+    Invocation(config, as_json, show_sql).run(
         lambda project: project.erase(
             person, reason=reason, by=by, allow_unknown=allow_unknown, dry_run=dry_run, confirm=asking(yes)
         ),
         show.erased,
         spinner=False,
     )
-
-
-def _monitor_status(result: Result) -> int:
-    for failure in result["delivery"]["failures"] if result["delivery"] else []:
-        print(f"An alert was not delivered, and waits for the next run. {failure}", file=sys.stderr)
-    return ALERT_OPEN if result["alert"] else 0

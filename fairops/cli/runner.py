@@ -2,46 +2,65 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
 from fairops.errors import FairopsError, Refused
+from fairops.results.nights import VerifyResult
+from fairops.results.setup import CheckResult, InitResult
+from fairops.wording import make_printable
 
 if TYPE_CHECKING:
     from fairops.api.project import Project
 
-Result = dict[str, Any]
+Result = TypeVar("Result", bound=Mapping[str, object])
+Checked = TypeVar("Checked", InitResult, CheckResult, VerifyResult)
 
 
-def run(
-    config: Path,
-    as_json: bool,
-    job: Callable[["Project"], Result],
-    show: Callable[[Result], None],
-    status: Callable[[Result], int] = lambda result: 0,
-    spinner: bool = True,
-) -> NoReturn:
-    """A result that lists `problems` is shown, and then counts as a refusal."""
-    from fairops.api.project import Project
+@dataclass(frozen=True)
+class Invocation:
+    """The options that every command takes."""
 
-    try:
-        with _progress(spinner) as progress:
-            result = job(Project(config, progress))
-    except FairopsError as error:
-        report_error(error, as_json)
-        raise typer.Exit(error.exit_status) from None
-    problems = [Refused(each["code"], each["message"], each["remedy"]) for each in result.get("problems", [])]
-    if as_json:
-        print_json(result | ({"error": problems[0].as_dict()} if problems else {}))
-    else:
-        show(result)
-    for problem in problems:
-        print(f"\n{problem}", file=sys.stderr)
-    raise typer.Exit(Refused.exit_status if problems else status(result))
+    config: Path
+    as_json: bool
+    show_sql: bool
+
+    def run(self, job: Callable[["Project"], Result], show: Callable[[Result], None], spinner: bool = True) -> Result:
+        """Run a job on the project, print its result, and return it. After an error, print that and exit."""
+        result = self._call(job, spinner)
+        if self.as_json:
+            print_json(result)
+        else:
+            show(result)
+        return result
+
+    def run_checks(self, job: Callable[["Project"], Checked], show: Callable[[Checked], None]) -> None:
+        """Run a job whose result lists problems. If it finds any, print them too, and exit as for a refusal."""
+        result = self._call(job, spinner=True)
+        problems = [Refused(each["code"], each["message"], each["remedy"]) for each in result["problems"]]
+        if self.as_json:
+            print_json({**result, "error": problems[0].as_dict()} if problems else result)
+        else:
+            show(result)
+        for problem in problems:
+            print(f"\n{problem}", file=sys.stderr)
+        if problems:
+            raise typer.Exit(Refused.exit_status)
+
+    def _call(self, job: Callable[["Project"], Result], spinner: bool) -> Result:
+        from fairops.api.project import Project
+
+        try:
+            with _progress(spinner and not self.show_sql) as progress:
+                return job(Project(self.config, progress, _print_statement if self.show_sql else None))
+        except FairopsError as error:
+            report_error(error, self.as_json)
+            raise typer.Exit(error.exit_status) from None
 
 
 def asking(yes: bool) -> Callable[[str], None]:
@@ -57,7 +76,7 @@ def asking(yes: bool) -> Callable[[str], None]:
     return confirm
 
 
-def print_json(result: Result) -> None:
+def print_json(result: Mapping[str, object]) -> None:
     print(json.dumps(result, allow_nan=False))
 
 
@@ -65,6 +84,10 @@ def report_error(error: FairopsError, as_json: bool) -> None:
     print(error, file=sys.stderr)
     if as_json:
         print_json({"error": error.as_dict()})
+
+
+def _print_statement(statement: str) -> None:
+    print(make_printable(statement), end="\n\n", file=sys.stderr)
 
 
 @contextmanager

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, By, ConfigFile
-from fairops.cli.runner import Result, run
+from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, By, ConfigFile, ShowSql
+from fairops.cli.runner import Invocation
 from fairops.cli.text import say, say_notes
+from fairops.results.setup import CheckResult, InitResult, RenameResult
 
 if TYPE_CHECKING:
     from fairops.api.project import Project
@@ -30,14 +31,13 @@ def demo(
     airflow: Annotated[bool, Option(help="Run the fit and the last night as DAGs, if Airflow is installed.")] = True,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Build a simulated lender's project and run all of it."""
     from fairops.demo.story import run_demo
 
-    run(
-        config,
-        as_json,
-        lambda _: run_demo(folder, airflow, None if as_json else say),
+    Invocation(config, as_json, show_sql).run(
+        lambda project: run_demo(folder, airflow, None if as_json else say, project.show_sql),
         lambda _: None,
         spinner=False,
     )
@@ -76,6 +76,7 @@ def init(
         list[str] | None, Option("--option", metavar="KEY=VALUE", help="For the driver or catalog. Repeat it.")
     ] = None,
     encoding: Annotated[str | None, Option(help="Of CSV that is not UTF-8.")] = None,
+    backslashes: Annotated[str | None, Option(help="What they are in CSV: text or escapes.")] = None,
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
     decimal: Annotated[str | None, Option(help="The mark before a fraction: . or ,")] = None,
     missing_values: Annotated[
@@ -83,10 +84,11 @@ def init(
     ] = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Write a fairops.toml for an existing table."""
 
-    def write(project: "Project") -> Result:
+    def write(project: "Project") -> InitResult:
         return project.init(
             source,
             score=score,
@@ -110,17 +112,18 @@ def init(
             where=where,
             format=format,
             sheet=sheet,
-            columns=columns and [name.strip() for name in columns.split(",")],
+            columns=[name.strip() for name in columns.split(",")] if columns else None,
             driver=driver,
             catalog=catalog,
             options={key: value for key, _, value in (each.partition("=") for each in options or [])},
             encoding=encoding,
+            backslashes=backslashes,
             date_format=date_format,
             decimal=decimal,
             missing_values=missing_values,
         )
 
-    run(config, as_json, write, _show_written)
+    Invocation(config, as_json, show_sql).run_checks(write, _show_written)
 
 
 @commands.command()
@@ -128,9 +131,10 @@ def check(
     notify: Annotated[bool, Option("--notify", help="Also send a test alert.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """List every problem of the configuration and data at once."""
-    run(config, as_json, lambda project: project.check(notify=notify), _show_checked)
+    Invocation(config, as_json, show_sql).run_checks(lambda project: project.check(notify=notify), _show_checked)
 
 
 @commands.command()
@@ -139,21 +143,22 @@ def rename(
     by: By = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
+    show_sql: ShowSql = False,
 ) -> None:
     """Give the store to this project, after a change of its name."""
-    run(config, as_json, lambda project: project.rename(former, by=by), _show_renamed)
+    Invocation(config, as_json, show_sql).run(lambda project: project.rename(former, by=by), _show_renamed)
 
 
-def _show_renamed(result: Result) -> None:
+def _show_renamed(result: RenameResult) -> None:
     say(f"The store belongs to {result['name']!r}, with the versions that it fitted as {result['former']!r}.")
 
 
-def _show_written(result: Result) -> None:
+def _show_written(result: InitResult) -> None:
     say(f"Wrote {result['config']}. It says the following; if any of it is wrong, so is every result.")
     say(*(f"  {sentence}" for sentence in result["assumptions"]))
     say_notes(result["notes"])
     say(f"{'Correct what follows' if result['problems'] else 'Read the file'}, then run `fairops check`.")
 
 
-def _show_checked(result: Result) -> None:
+def _show_checked(result: CheckResult) -> None:
     say(f"Problems found: {len(result['problems'])}." if result["problems"] else "No problems found.")

@@ -1,13 +1,13 @@
 """Audits and reports as text."""
 
-from fairops.cli.runner import Result
-from fairops.cli.show_versions import comparison as rules_side_by_side
 from fairops.cli.text import name, number, percent, say, say_notes, table
+from fairops.results.audit import AuditResult, AuditRow
+from fairops.results.versions import ReportResult
 
 _MOST_ROWS = 40
 
 
-def audit(result: Result) -> None:
+def audit(result: AuditResult) -> None:
     say(result["subject"]["description"])
     for each in result["tables"]:
         headers = [" / ".join(each["by"]), "people", "selected", "rate", "impact ratio", "TPR", "FPR", "AUC"]
@@ -21,20 +21,14 @@ def audit(result: Result) -> None:
         say("Local Law 144 asks for every category's figures: for its two files, pass --publish-small-categories.")
         say(f"In full, and not to be handed on: {result['restricted_folder']}")
     say(f"Folder: {result['folder']}")
-    report(result)
-
-
-def report(result: Result) -> None:
     say(f"Report: {result['report']}")
 
 
-def comparison(result: Result) -> None:
-    rules_side_by_side(result)
-    if "report" in result:
-        report(result)
+def report(result: ReportResult) -> None:
+    say(f"Report: {result['report']}")
 
 
-def _row(row: Result) -> list[str]:
+def _row(row: AuditRow) -> list[str]:
     return [
         name(row["group"]),
         number(row["count"], ",.0f"),

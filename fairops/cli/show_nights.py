@@ -1,21 +1,23 @@
 """Nights, explanations and monitoring as text."""
 
 from collections import Counter
+from collections.abc import Mapping
 
-from fairops.cli.runner import Result
-from fairops.cli.text import band, name, odds, say, say_notes, table
+from fairops.cli.text import band, describe_probability, name, say, say_notes, table
+from fairops.results.monitoring import MonitorResult, StatusResult, Verdict
+from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
 from fairops.wording import list_briefly
 
 _DECISIONS = {True: "accepted", False: "declined", None: "held"}
-_VERDICTS = ("ok", "alert", "insufficient_evidence")
+_VERDICTS: tuple[Verdict, ...] = ("ok", "alert", "insufficient_evidence")
 _ACCEPTED_ONLY = "This version was fitted on outcomes of accepted people only."
 
 
-def batches(result: Result) -> None:
+def batches(result: ApplyResult) -> None:
     for batch in result["batches"]:
         held = f" ({_counted(batch['held_by_reason'])})" if batch["held"] else ""
         say(
-            f"{batch['date']}: {'shadow ' * batch['shadow']}{batch['status']}, revision {batch['revision']}, "
+            f"{batch['date']}: {'shadow ' if batch['shadow'] else ''}{batch['status']}, revision {batch['revision']}, "
             f"version {batch['version']}. {batch['rows']:,} rows, {batch['accepted']:,} accepted, "
             f"{batch['held']:,} held{held}."
         )
@@ -25,17 +27,18 @@ def batches(result: Result) -> None:
             say(f"  Against version {live['live_version']}: {live['gain']:,} would gain and {live['lose']:,} lose.")
     last = result["batches"][-1]
     if live := last.get("against_live"):
-        columns = ["compared", "same", "gain", "lose"]
         table(
-            [f"group on {last['date']}", *columns],
-            ([name(g["group"]), *map(g.get, columns)] for g in live["groups"]),
+            [f"group on {last['date']}", "compared", "same", "gain", "lose"],
+            ([name(g["group"]), g["compared"], g["same"], g["gain"], g["lose"]] for g in live["groups"]),
         )
     say(f"Feed: {last['decisions']}" if last["decisions"] else f"No feed. Record: {last['record']}")
     _say_late_rows(result)
-    say_notes([*result["notes"], *[_ACCEPTED_ONLY] * (last["observed_for"] == "accepted")])
+    say_notes(result["notes"])
+    if last["observed_for"] == "accepted":
+        say_notes([_ACCEPTED_ONLY])
 
 
-def explanation(result: Result) -> None:
+def explanation(result: ExplainResult) -> None:
     say(
         f"{result['id']} was {_DECISIONS[result['decision']]} on {result['date']} "
         f"by version {result['version']} ({result['criterion']})."
@@ -45,11 +48,12 @@ def explanation(result: Result) -> None:
     )
     if result["withdrawn"]:
         say("  This decision was withdrawn later.")
-    if result["held"]:
+    if result["band"] is None or result["probability"] is None:
         say(f"  No decision could be made: {result['held']}.")
     else:
         whose = f"The rule for {name(result['rule_group'])}" if result["rule_group"] else "The rule for everyone"
-        say(f"  {whose} at {band(result['band'], result['higher_is_better'])}: {odds(result['probability'])}.")
+        scores = band(result["band"], result["higher_is_better"])
+        say(f"  {whose} at {scores}: {describe_probability(result['probability'])}.")
         if result["decided_by_chance"]:
             side = "below" if result["decision"] else "not below"
             say(f"  Chance decided: their coin, {result['coin']:.6f}, is {side} {result['probability']:.6f}.")
@@ -65,10 +69,11 @@ def explanation(result: Result) -> None:
         why = f" Revised by {each['by']}: {each['reason']}." if each["reason"] else ""
         seen = _DECISIONS[each["decision"]] if each["present"] else "not in the batch"
         say(f"  Revision {each['revision']} (version {each['version']}): {seen}.{why}")
-    say_notes([_ACCEPTED_ONLY] * (result["observed_for"] == "accepted"))
+    if result["observed_for"] == "accepted":
+        say_notes([_ACCEPTED_ONLY])
 
 
-def monitoring(result: Result) -> None:
+def monitoring(result: MonitorResult) -> None:
     for night in result["nights"]:
         say(f"{night['date']}: {_counted(Counter(check['verdict'] for check in night['checks']))}.")
     checks = result["nights"][-1]["checks"]
@@ -86,7 +91,7 @@ def monitoring(result: Result) -> None:
     _say_late_rows(result)
 
 
-def status(result: Result) -> None:
+def status(result: StatusResult) -> None:
     say(
         f"{result['name']}: "
         + (f"version {result['version']} is in force." if result["version"] else "no version is in force.")
@@ -110,35 +115,35 @@ def status(result: Result) -> None:
     say_notes(result["notes"])
 
 
-def verification(result: Result) -> None:
+def verification(result: VerifyResult) -> None:
     say(
         f"Checked {result['entries']:,} log entries, {result['files']:,} files and {result['decisions']:,} decisions: "
         + (f"{len(result['problems'])} problems." if result["problems"] else "all in order.")
     )
 
 
-def purged(result: Result) -> None:
+def purged(result: PurgeResult) -> None:
     done = f"Erased {result['rows']:,} rows of {result['batches']:,} batches before {result['before']}"
     say(_only_planned(result) if result["dry_run"] else f"{done} ({result['files']:,} files).")
 
 
-def erased(result: Result) -> None:
+def erased(result: EraseResult) -> None:
     done = f"Erased {result['rows']:,} rows in {result['batches']:,} dates. Have the sources erase the person too."
     say(_only_planned(result) if result["dry_run"] else done)
     say_notes(result["notes"])
 
 
-def withdrawn(result: Result) -> None:
+def withdrawn(result: WithdrawResult) -> None:
     done = f"{result['date']} {'is' if result['changed'] else 'was already'} withdrawn. Tell the feed's readers."
     say(_only_planned(result) if result["dry_run"] else done)
     say_notes(result["notes"])
 
 
-def _only_planned(result: Result) -> str:
+def _only_planned(result: PurgeResult | EraseResult | WithdrawResult) -> str:
     return f"{result['plan']} Nothing was changed, as this is a dry run."
 
 
-def _say_late_rows(result: Result) -> None:
+def _say_late_rows(result: ApplyResult | MonitorResult | StatusResult) -> None:
     for late in result["late_rows"]:
         say(
             f"{late['rows']:,} rows dated {late['date']} arrived after that date was published, and have no decision. "
@@ -146,5 +151,5 @@ def _say_late_rows(result: Result) -> None:
         )
 
 
-def _counted(counts: dict[str, int]) -> str:
+def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items())

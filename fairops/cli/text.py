@@ -2,8 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
+from fairops.results.versions import BandInfo
 from fairops.wording import format_percent, make_printable
 
 _WIDTH_IN_A_PIPE = 200
@@ -30,7 +30,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     Console(markup=False, emoji=False, highlight=False, width=width).print(grid)
 
 
-def name(group: Mapping[str, Any] | None) -> str:
+def name(group: Mapping[str, str | None] | None) -> str:
     return " / ".join("(missing)" if value is None else value for value in group.values()) if group else "all"
 
 
@@ -42,7 +42,7 @@ def number(value: float | None, pattern: str = ".4f") -> str:
     return "-" if value is None else format(value, pattern)
 
 
-def band(scores: Mapping[str, Any], higher_is_better: bool) -> str:
+def band(scores: BandInfo, higher_is_better: bool) -> str:
     """The scores of a band, to as many digits as tell its ends apart."""
     ends = scores["threshold"], scores["until"]
     digits = next((n for n in range(6, 17) if None in ends or f"{ends[0]:.{n}g}" != f"{ends[1]:.{n}g}"), 17)
@@ -54,7 +54,7 @@ def band(scores: Mapping[str, Any], higher_is_better: bool) -> str:
     return f"{'under' if higher_is_better else 'over'} {outside}" if outside else "any score"
 
 
-def odds(probability: float) -> str:
+def describe_probability(probability: float) -> str:
     if probability in (0, 1):
         return "accept" if probability else "decline"
     return f"{100 * probability:.4g}% chance"

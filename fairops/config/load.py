@@ -42,7 +42,7 @@ def load(path: str | Path) -> Config:
     return config
 
 
-def validated(model: type[Settings], raw: Mapping[str, Any], where: str = "") -> Settings:
+def validated(model: type[Settings], raw: Mapping[str, object], where: str = "") -> Settings:
     try:
         return model.model_validate(raw)
     except ValidationError as error:
@@ -51,8 +51,9 @@ def validated(model: type[Settings], raw: Mapping[str, Any], where: str = "") ->
         raise BadSettings("bad_config", "\n".join(problems), remedy) from None
 
 
-def overridden(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def overridden(settings: Settings, changes: Mapping[str, object]) -> Settings:
     """Settings with the flags that were given laid over them."""
+    # A key that is no setting stays in whatever its value, so that it is refused.
     given = {
         key: value for key, value in changes.items() if value is not None or key not in type(settings).model_fields
     }

@@ -9,7 +9,6 @@ from fairops.api.project import Project
 from fairops.demo.airflow.client import Client
 from fairops.demo.airflow.home import USER, Home
 from fairops.demo.airflow.processes import API_SERVER, running
-from fairops.values import Result
 
 _REASON = "The first version of the simulated lender"
 
@@ -39,7 +38,7 @@ class Dags(Calls):
         self._run("nightly", {"date": str(day)}, "apply")
         self._run("monitor", {"date": str(day)}, "monitor")  # its last task fails, as it should under an alert
 
-    def _run(self, verb: str, conf: Result, must_succeed: str, approve_because: str | None = None) -> None:
+    def _run(self, verb: str, conf: dict[str, str], must_succeed: str, approve_because: str | None = None) -> None:
         dag_id = f"fairops_demo_{verb}"
         states = self.dag_runs[dag_id] = self._client.run_unscheduled(dag_id, conf, approve_because)
         if states.get(must_succeed) != "success":

@@ -14,18 +14,19 @@ from fairops.demo.airflow.home import airflow_is_installed, free_port
 from fairops.demo.lender import DRIFT_POINTS, DRIFTING, MATURES_AFTER_DAYS, NIGHTLY_ROWS, NIGHTS, Lender
 from fairops.demo.project_folder import fresh
 from fairops.demo.runners import Calls, dags_in, home_of
-from fairops.values import Result
+from fairops.results.monitoring import IncidentInfo
+from fairops.results.setup import DemoResult
 
 Say = Callable[[str], None]
 _WIDTH = 100
 
 
-def run_demo(folder: Path, airflow: bool = True, say: Say | None = None) -> Result:
+def run_demo(folder: Path, airflow: bool = True, say: Say | None = None, show_sql: Say | None = None) -> DemoResult:
     """The last night is yesterday, so that the project left behind is up to date."""
     folder, tell = folder.absolute(), say or (lambda line: None)
     with_dags = airflow and airflow_is_installed()
     with fresh(folder, dt.datetime.now(dt.UTC).date() - dt.timedelta(NIGHTS)) as lender:
-        project = Project(folder / "fairops.toml")
+        project = Project(folder / "fairops.toml", show_sql=show_sql)
         tell("A SIMULATED lender. No row describes a real person, and no alert is sent anywhere.")
         tell(_how_it_runs(airflow, with_dags))
         with dags_in(home_of(folder, free_port()), project) if with_dags else nullcontext(Calls(project)) as runner:
@@ -63,7 +64,8 @@ def _first_version(lender: Lender, runner: Calls, tell: Say) -> int:
     tell(f"   {'':8}{'one threshold':>18}{'equalized odds':>20}")
     tell(f"   {'':8}{'TPR':>10}{'FPR':>8}{'TPR':>12}{'FPR':>8}")
     for group in version["groups"]:
-        tpr, fpr = (group[rate] - group["change_from_single_threshold"][rate] for rate in ("tpr", "fpr"))
+        change = group["change_from_single_threshold"]
+        tpr, fpr = (group["tpr"] or 0) - change["tpr"], (group["fpr"] or 0) - change["fpr"]
         tell(f"   {group['group']['community']:8}{tpr:10.1%}{fpr:8.1%}{group['tpr']:12.1%}{group['fpr']:8.1%}")
     tell(
         f"   Loss per person goes from {version['single_threshold_loss']:.3f} to {version['expected_loss']:.3f}. "
@@ -71,7 +73,7 @@ def _first_version(lender: Lender, runner: Calls, tell: Say) -> int:
     )
     tell(f"\n3. Promotion: version {promotion['version']}, approved by the demo as {promotion['by']}.")
     _tell_dag_runs(runner, tell, "fit")
-    return int(promotion["version"])
+    return promotion["version"]
 
 
 def _nights(lender: Lender, runner: Calls, tell: Say) -> None:
@@ -85,6 +87,7 @@ def _nights(lender: Lender, runner: Calls, tell: Say) -> None:
         if count % 7 == 0:
             status = runner.project.status(as_of=day)
             night = status["last_night"]
+            assert night is not None and night["accepted"] is not None  # it was published just now
             tell(
                 f"   {day}: {night['accepted'] / night['rows']:.1%} accepted, "
                 f"{lender.outcomes_known(day):,} outcomes so far, open incidents: {len(status['incidents'])}."
@@ -92,8 +95,8 @@ def _nights(lender: Lender, runner: Calls, tell: Say) -> None:
     _tell_dag_runs(runner, tell, "nightly", "monitor")
 
 
-def _alert(lender: Lender, project: Project, tell: Say) -> list[Result]:
-    incidents: list[Result] = project.status(as_of=lender.nights[-1])["incidents"]
+def _alert(lender: Lender, project: Project, tell: Say) -> list[IncidentInfo]:
+    incidents = project.status(as_of=lender.nights[-1])["incidents"]
     tell("\n5. The alert." if incidents else "\n5. No alert is open.")
     for incident in incidents:
         text = f"Opened on {incident['opened']}. {incident['message']}"

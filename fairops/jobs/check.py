@@ -11,9 +11,9 @@ from fairops.core.fit.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.context import Context, Progress, opened
 from fairops.jobs.fit.aggregate import aggregate
-from fairops.jobs.versions import version_in_force
+from fairops.jobs.versions import find_version_in_force
+from fairops.results.setup import CheckResult
 from fairops.store.salt import Salt
-from fairops.values import Result
 from fairops.warehouse.batch import read_batch
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
@@ -27,7 +27,7 @@ from fairops.warehouse.sources.request import NoRows, Window
 Probe = Callable[[], object]
 
 
-def check(path: str | Path, notify: bool = False, progress: Progress | None = None) -> Result:
+def check(path: str | Path, notify: bool = False, progress: Progress | None = None) -> CheckResult:
     try:
         config = load(path)
     except Refused as refusal:
@@ -41,7 +41,7 @@ def check(path: str | Path, notify: bool = False, progress: Progress | None = No
     return _result(problems)
 
 
-def _result(problems: list[FairopsError] | list[Refused]) -> Result:
+def _result(problems: list[FairopsError] | list[Refused]) -> CheckResult:
     distinct = {problem.message: problem.as_dict() for problem in problems}
     return {"ok": not problems, "problems": list(distinct.values())}
 
@@ -150,7 +150,7 @@ def _check_store(context: Context) -> None:
     state = context.store.log.state()
     if state.salt:
         Salt.of(context.store.files, state.salt)
-    if number := version_in_force(context):
+    if number := find_version_in_force(context):
         context.store.version(number).refuse_other_meaning(context.config)
 
 

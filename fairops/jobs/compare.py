@@ -1,16 +1,13 @@
 """Compare and diff: rules side by side, before any of them decides anything."""
 
 import datetime as dt
-from collections.abc import Mapping
-from typing import Any
 
-from fairops.config.load import overridden
-from fairops.core.counts import Counts
-from fairops.core.fit.comparison import criteria_and_frontier, gains_and_losses
+from fairops.config.settings import FitSettings
+from fairops.core.fit.comparison import compare_criteria, count_gains_and_losses
 from fairops.errors import Refused
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import aggregate, unstash
-from fairops.values import Result
+from fairops.jobs.fit.aggregate import Aggregate, aggregate, unstash
+from fairops.results.versions import CompareResult, DataInfo, DiffResult
 from fairops.warehouse.sources.request import Window
 
 ACCEPTED_ONLY = (
@@ -22,24 +19,28 @@ SMOOTHED = (
 )
 
 
-def compare(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
-    return compared(context, window, as_of, flags)[0]
+def compare(context: Context, window: Window, as_of: dt.date | None, settings: FitSettings) -> CompareResult:
+    """Return every criterion side by side, on the scores of some dates."""
+    return compare_counts(context, aggregate(context, settings, window, as_of), settings)
 
 
-def compared(
-    context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]
-) -> tuple[Result, Counts]:
-    settings = overridden(context.config.fit, flags)
-    counted = aggregate(context, settings, window, as_of)
+def compare_counts(context: Context, counted: Aggregate, settings: FitSettings) -> CompareResult:
+    """Return every criterion side by side, on people who have been counted already."""
     context.progress("Solving")
-    notes = [ACCEPTED_ONLY] * counted.accepted_only
+    notes = [ACCEPTED_ONLY] if counted.accepted_only else []
     if settings.epsilon:
         notes.append(f"These figures come from noisy counts, and spent epsilon = {settings.epsilon:g}.")
-    found = criteria_and_frontier(counted.counts, settings, counted.accepted_only)
-    return found | {"data": counted.data.as_dict(), "notes": notes}, counted.counts
+    comparison = compare_criteria(counted.counts, settings, counted.accepted_only)
+    return {
+        "criteria": comparison["criteria"],
+        "frontier": comparison["frontier"],
+        "settings": comparison["settings"],
+        "data": counted.data.dump_as(DataInfo),
+        "notes": notes,
+    }
 
 
-def diff(context: Context, before: int, after: int) -> Result:
+def diff(context: Context, before: int, after: int) -> DiffResult:
     """Measured on the people that `after` was fitted on."""
     old, new = context.store.version(before), context.store.version(after)
     if old.scale != new.scale:
@@ -49,9 +50,9 @@ def diff(context: Context, before: int, after: int) -> Result:
             f"Compare their evidence with `fairops show`, or run `fairops apply --shadow {after}`.",
         )
     counted = unstash(context, context.store.log.state().fitted(after).counts)
-    groups = gains_and_losses(counted.counts, old.predictor, new.predictor)
+    groups = count_gains_and_losses(counted.counts, old.predictor, new.predictor)
     was, now = old.settings.as_dict(), new.settings.as_dict()
-    notes = [ACCEPTED_ONLY] * counted.accepted_only
+    notes = [ACCEPTED_ONLY] if counted.accepted_only else []
     if after in context.store.log.state().smoothed:
         notes.append(SMOOTHED)
     if any(group["gain"] is None for group in groups):

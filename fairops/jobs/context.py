@@ -26,30 +26,48 @@ Confirm = Callable[[str], None]  # is told what is about to be destroyed, and ra
 
 
 class Context:
-    def __init__(self, config: Config, progress: Progress | None = None) -> None:
+    """One job's configuration, store and engine. The store and the engine are opened on first use."""
+
+    def __init__(
+        self,
+        config: Config,
+        progress: Progress | None = None,
+        store: Store | None = None,
+        engine: "Engine | None" = None,
+    ) -> None:
         self.config = config
         self.progress: Progress = progress or (lambda step: None)
+        self._store = store
+        self._engine = engine
 
-    @cached_property
+    @property
     def store(self) -> Store:
-        return Store.of(self.config)
+        if self._store is None:
+            self._store = Store.of(self.config)
+        return self._store
 
-    @cached_property
+    @property
     def engine(self) -> "Engine":
-        if self.config.spark:
-            from fairops.warehouse.engines.spark import Spark
+        if self._engine is None:
+            from fairops.warehouse.engines.start import start_engine
 
-            return Spark(self.config.spark, self.config.timezone, self.store.files.staging)
-        from fairops.warehouse.engines.servers import WithServers
-        from fairops.warehouse.opening import configured_requests
-
-        return WithServers(self.config.timezone, self.config.memory_gb, configured_requests(self.config))
+            self._engine = start_engine(self.config, lambda: self.store.files.staging())
+        return self._engine
 
     @cached_property
     def population(self) -> "Population":
         from fairops.warehouse.population import Population
 
         return Population(self.engine, self.config, self.without_erased)
+
+    def with_engine(self, engine: "Engine") -> "Context":
+        """Return a context on the same store whose statements go to another engine."""
+        return Context(self.config, self.progress, self.store, engine)
+
+    def open_store_of_any_project(self) -> Store:
+        """Return the store even if it belongs to a project of another name."""
+        self._store = Store.of(self.config, whoever_owns_it=True)
+        return self._store
 
     def without_erased(self, rows: "Rows", day: dt.date | None) -> "Rows":
         from fairops.warehouse.erased import leave_out
@@ -67,19 +85,22 @@ class Context:
 
     def confirm_sources_unchanged(self) -> None:
         """Raise TryLater if a source has changed under this job. It comes after the last read, and before any write."""
-        if "engine" in vars(self):
-            self.engine.snapshots.confirm_unchanged()
+        if self._engine:
+            self._engine.snapshots.confirm_unchanged()
 
     def close(self) -> None:
-        if "engine" in vars(self):
-            self.engine.close()
-        if "store" in vars(self):
-            self.store.files.close()
+        if self._engine:
+            self._engine.close()
+        if self._store:
+            self._store.files.close()
 
 
 @contextmanager
-def opened(config: str | Path | Config, progress: Progress | None = None) -> Iterator[Context]:
-    context = Context(config if isinstance(config, Config) else load(config), progress)
+def opened(
+    config: str | Path | Config, progress: Progress | None = None, engine: "Engine | None" = None
+) -> Iterator[Context]:
+    """Yield a job's context, turn errors of the disk into ones that users can act on, and close what was opened."""
+    context = Context(config if isinstance(config, Config) else load(config), progress, engine=engine)
     try:
         yield context
     except Exception as error:

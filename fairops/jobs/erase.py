@@ -9,15 +9,15 @@ import polars as pl
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, who
 from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
+from fairops.parquet_files import scan, sink
+from fairops.results.nights import EraseResult
 from fairops.sqltext import literal
 from fairops.store.entries import Erased, Published, Stored, Totals
 from fairops.store.erasure import erasure_key, token_of
 from fairops.store.feed import repair_feed
 from fairops.store.files import unique
 from fairops.store.migration import migrate
-from fairops.store.parquet import scan, sink
 from fairops.store.state import State
-from fairops.values import Result
 from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.sources.request import NoRows, Window
 from fairops.wording import format_count
@@ -31,7 +31,7 @@ def erase(
     allow_unknown: bool = False,
     dry_run: bool = False,
     confirm: Confirm | None = None,
-) -> Result:
+) -> EraseResult:
     store, state = context.store, context.store.log.state()
     if not (person and reason.strip()):
         raise Refused("bad_arguments", "An erasure needs a person and a reason.", "Give both, with --reason TEXT.")
@@ -57,8 +57,9 @@ def erase(
     # Counts have no ids, so nobody can tell which of them hold this person. Any made since an earlier erasure do not.
     is_new = bool(theirs) or not was_erased
     traces = find_traces(context, state, lambda first, last: is_new, has_their_nights)
-    result: Result = {
-        "rows": sum(len(ids) for _, ids in theirs),
+    rows = sum(len(ids) for _, ids in theirs)
+    result: EraseResult = {
+        "rows": rows,
         "batches": len(dates),
         "smoothed_versions": traces.versions,
         "dry_run": dry_run,
@@ -67,13 +68,13 @@ def erase(
             for number, entry in enumerate(state.entries, 1)
             if name.search(getattr(entry, "reason", None) or "")
         ],
+        "plan": (
+            f"This erases for good that person's {format_count(rows, 'row')} on "
+            f"{format_count(len(dates), 'date')}, with their decisions in the feed; the exact counts of "
+            f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
+            "and the full editions of audits and pages."
+        ),
     }
-    result["plan"] = (
-        f"This erases for good that person's {format_count(result['rows'], 'row')} on "
-        f"{format_count(len(dates), 'date')}, with their decisions in the feed; the exact counts of "
-        f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
-        "and the full editions of audits and pages."
-    )
     if dry_run:
         return result
     if confirm and is_new:

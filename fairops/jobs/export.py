@@ -3,23 +3,25 @@
 import sqlglot
 from sqlglot import exp
 
-from fairops.dialects import Dialect, parsed, translated
 from fairops.errors import Refused
 from fairops.jobs.context import Context
+from fairops.results.versions import ExportResult
 from fairops.rule.sql import decided
 from fairops.sqltext import finite, identifier, query
 from fairops.store.version import Version
-from fairops.values import Result
 from fairops.warehouse.columns import untyped
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.spellings import has_exponent
+from fairops.warehouse.engines.dialect import DUCKDB, Dialect, parse
+from fairops.warehouse.engines.postgres import POSTGRES
+from fairops.warehouse.engines.spark import SPARK
 from fairops.warehouse.opening import request_for
 
-_DIALECTS: dict[str, Dialect] = {"duckdb": "duckdb", "postgres": "postgres", "postgresql": "postgres", "spark": "spark"}
+_DIALECTS = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "spark": SPARK}
 _TABLE = "fairops_exported_table"
 
 
-def export(context: Context, number: int, dialect: str, table: str, allow_trivial: bool = False) -> Result:
+def export(context: Context, number: int, dialect: str, table: str, allow_trivial: bool = False) -> ExportResult:
     """A row that `apply` would hold, or refuse for its model or its id, has a NULL decision."""
     if (target := _DIALECTS.get(dialect.lower())) is None:
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
@@ -34,13 +36,13 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
     predictor = version.predictor
     rules = [predictor.rules[0]] if predictor.group_blind else [*predictor.rules, predictor.single_threshold]
     select = decided(f"({_placed(context, version, scores.id)})", rules, predictor.higher_is_better)
-    statement = parsed(f"SELECT id, probability, decision FROM ({select}) AS decided")
+    statement = parse(f"SELECT id, probability, decision FROM ({select}) AS decided")
     source = next(each for each in statement.find_all(exp.Table) if each.name == _TABLE)
     source.replace(_rows(context, _table(table, target), target).as_("source"))
     return {
         "version": number,
-        "dialect": target,
-        "sql": translated(statement, target, pretty=True),
+        "dialect": target.name,
+        "sql": target.translate(statement, pretty=True),
         "notes": version.notes,
     }
 
@@ -77,16 +79,19 @@ def _rows(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
     if not source.where:
         return table
     try:
-        condition = sqlglot.parse_one(source.where, read=dialect if source.driver else "duckdb", into=exp.Condition)
+        condition = sqlglot.parse_one(
+            source.where, read=dialect.name if source.driver else "duckdb", into=exp.Condition
+        )
+        dialect.translate(condition)
     except sqlglot.errors.SqlglotError:
-        message = f"The batch's where is not a condition that can be written for {dialect}."
+        message = f"The batch's where is not a condition that can be written for {dialect.name}."
         raise Refused("bad_config", message, "Run `fairops check`, and keep it to standard SQL.") from None
     return exp.select("*").from_(table).where(condition).subquery()
 
 
 def _table(name: str, dialect: Dialect) -> exp.Table:
     try:
-        table = sqlglot.parse_one(name, read=dialect, into=exp.Table)
+        table = sqlglot.parse_one(name, read=dialect.name, into=exp.Table)
     except sqlglot.errors.SqlglotError:
         table = None
     if (

@@ -10,8 +10,8 @@ from fairops.jobs.apply.recording import placements_of, refuse_too_many_held
 from fairops.jobs.context import Context, opened
 from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.fit.job import drafted
+from fairops.parquet_files import as_text
 from fairops.rule.expression import record_of
-from fairops.store.parquet import as_text
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch, refuse_bad_ids
 from fairops.warehouse.columns.names import position_of
@@ -45,8 +45,8 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
 
 @contextmanager
 def _reading(config: Config, table: pl.DataFrame) -> Iterator[Context]:
-    with opened(config) as context:
-        context.engine = engine = DuckDB(config.timezone)
+    engine = DuckDB(config.timezone)
+    with opened(config, engine=engine) as context:
         context.population = Population(engine, config, lambda rows, day: rows)  # there is no store, so no erasure
         # DuckDB lacks these types.
         table = table.with_columns(pl.col(pl.Float16).cast(pl.Float32))

@@ -4,9 +4,9 @@ import datetime as dt
 
 from fairops.errors import Refused
 from fairops.jobs.context import Context, who
+from fairops.results.versions import PromoteResult, PromotionInfo, RejectionInfo, RejectResult, RollbackResult
 from fairops.store.entries import Promoted, Rejected, RolledBack
 from fairops.store.state import State
-from fairops.values import Result
 
 _MOST_DAYS_AHEAD = 366
 
@@ -18,7 +18,7 @@ def promote(
     by: str | None = None,
     reason: str | None = None,
     allow_trivial: bool = False,
-) -> Result:
+) -> PromoteResult:
     version = context.store.own_version(number)
     version.refuse_other_meaning(context.config)
     version.refuse_trivial(allow_trivial, "--allow-trivial")
@@ -46,10 +46,10 @@ def promote(
 
     entry = context.store.log.append(entry_for)
     standing = entry or context.store.log.state().standing[-1].entry
-    return standing.as_dict() | {"changed": entry is not None, "notes": version.notes}
+    return {**standing.dump_as(PromotionInfo), "changed": entry is not None, "notes": version.notes}
 
 
-def rollback(context: Context, by: str | None = None, reason: str | None = None) -> Result:
+def rollback(context: Context, by: str | None = None, reason: str | None = None) -> RollbackResult:
     seen = len(context.store.log.state().promotions), len(context.store.log.state().standing)
 
     def entry_for(state: State) -> RolledBack:
@@ -75,10 +75,10 @@ def rollback(context: Context, by: str | None = None, reason: str | None = None)
 
     entry = context.store.log.append(entry_for)
     assert entry is not None
-    return entry.as_dict() | {"notes": context.store.version(entry.version).notes}
+    return {**entry.dump_as(PromotionInfo), "notes": context.store.version(entry.version).notes}
 
 
-def reject(context: Context, number: int, reason: str, by: str | None = None) -> Result:
+def reject(context: Context, number: int, reason: str, by: str | None = None) -> RejectResult:
     context.store.version(number)
     if not reason.strip():
         raise Refused("bad_arguments", "A rejection is kept for its reason.", "Say why, with --reason TEXT.")
@@ -93,7 +93,7 @@ def reject(context: Context, number: int, reason: str, by: str | None = None) ->
         return None if earlier and (earlier.by, earlier.reason) == (entry.by, entry.reason) else entry
 
     entry = context.store.log.append(entry_for)
-    return context.store.log.state().rejections[number].as_dict() | {"changed": entry is not None}
+    return {**context.store.log.state().rejections[number].dump_as(RejectionInfo), "changed": entry is not None}
 
 
 def _repeats(latest: Promoted, asked: dt.date | None, start: dt.date | None) -> bool:

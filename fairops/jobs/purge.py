@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, who
-from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
+from fairops.jobs.retention import Traces, delete_removed, find_full_editions, find_traces, smooth_counts
+from fairops.results.nights import PurgeResult
 from fairops.store.entries import Published, Purged, Stored
 from fairops.store.migration import migrate
 from fairops.store.state import State
-from fairops.values import Result
 from fairops.wording import format_count
 
 
@@ -21,7 +21,7 @@ def purge(
     allow_immature: bool = False,
     dry_run: bool = False,
     confirm: Confirm | None = None,
-) -> Result:
+) -> PurgeResult:
     store, state = context.store, context.store.log.state()
     if before > (today := context.config.today()):
         message = f"--before {before} is in the future, and would erase decisions that are still in use."
@@ -37,7 +37,7 @@ def purge(
     if not allow_immature:
         _refuse_immature(context, nights)
     traces = find_traces(context, state, in_history=is_old, in_nights=is_old)
-    result: Result = {
+    result: PurgeResult = {
         "before": str(before),
         "batches": len(nights),
         "rows": sum(entry.rows for entry in nights),
@@ -45,10 +45,11 @@ def purge(
         "last_date": str(nights[-1].date) if nights else None,
         "smoothed_versions": traces.versions,
         "dry_run": dry_run,
+        "plan": _describe_plan(nights, traces),
+        "files": 0,
     }
-    result["plan"] = _plan(result, len(traces.counts))
     if dry_run:
-        return result | {"files": 0}
+        return result
     if confirm and (old_batches(state) or traces.versions or traces.counts):
         confirm(result["plan"])
     migrate(store)
@@ -70,7 +71,7 @@ def purge(
     editions = find_full_editions(context, is_old)
     for key in (*unused, *editions):
         store.files.delete(key)
-    return result | {"files": delete_removed(context) + len(editions)}
+    return {**result, "files": delete_removed(context) + len(editions)}
 
 
 def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
@@ -84,12 +85,12 @@ def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
         )
 
 
-def _plan(result: Result, runs: int) -> str:
-    dates = f", {result['first_date']} to {result['last_date']}" if result["batches"] else ""
+def _describe_plan(nights: Sequence[Published], traces: Traces) -> str:
+    rows = format_count(sum(entry.rows for entry in nights), "row")
+    dates = f", {nights[0].date} to {nights[-1].date}" if nights else ""
     return (
-        f"This erases for good the {format_count(result['rows'], 'row')} of "
-        f"{format_count(result['batches'], 'batch', 'batches')}{dates}, "
+        f"This erases for good the {rows} of {format_count(len(nights), 'batch', 'batches')}{dates}, "
         "with their feed, earlier revisions and shadows; the exact counts of "
-        f"{format_count(len(result['smoothed_versions']), 'fit')} and of {format_count(runs, 'monitoring run')}; "
+        f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
         "and the full editions of audits and pages that may describe those people."
     )

@@ -2,16 +2,15 @@
 
 from fairops.errors import Refused
 from fairops.jobs.context import Context, who
+from fairops.results.setup import RenameResult
 from fairops.store.entries import Renamed
-from fairops.store.store import Store
-from fairops.values import Result
 from fairops.wording import list_briefly
 
 
-def rename(context: Context, former: str, by: str | None = None) -> Result:
+def rename(context: Context, former: str, by: str | None = None) -> RenameResult:
     """`former` must be the store's owner, or for its owner, the name that one of its versions was fitted under."""
     name = context.config.name
-    store = context.store = Store.of(context.config, whoever_owns_it=True)
+    store = context.open_store_of_any_project()
     owner, state = store.owner(), store.log.state()
     known = {store.version(number).name for number in state.versions} if owner == name else {owner}
     if former == name or former not in known | (state.former_names if owner == name else set()):

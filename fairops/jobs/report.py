@@ -1,60 +1,67 @@
 """Report: one HTML page on a version, on a comparison, or on monitoring over time."""
 
 import datetime as dt
-from collections.abc import Mapping
-from typing import Any
 
-from fairops.core.fit.comparison import criteria_and_frontier
+from fairops.config.settings import FitSettings
+from fairops.core.fit.comparison import compare_criteria
 from fairops.errors import Refused
-from fairops.jobs.compare import SMOOTHED, compared, diff
+from fairops.jobs.compare import SMOOTHED, compare_counts, diff
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import unstash
-from fairops.jobs.versions import described, version_in_force
+from fairops.jobs.fit.aggregate import aggregate, unstash
+from fairops.jobs.versions import describe_version, find_version_in_force
 from fairops.report.pages.comparison import comparison_page
 from fairops.report.pages.monitoring import MonitoredNights, monitoring_page
 from fairops.report.pages.version import version_page
+from fairops.results.versions import CompareResult, ReportResult
 from fairops.store import monitoring
 from fairops.store.files import RESTRICTED, new_name
-from fairops.values import Result
 from fairops.warehouse.sources.request import Window
 
 _MOST_NIGHTS = 366
 
 
-def report(context: Context, version: int | None, shadow: int | None = None) -> Result:
+def report(context: Context, version: int | None, shadow: int | None = None) -> ReportResult:
     """Reads only the store, so it works where the sources cannot be reached."""
     if version is not None and shadow is not None:
         raise Refused("bad_arguments", "--shadow is for the monitoring report, which takes no V.", "Give one.")
     return _on_monitoring(context, shadow) if version is None else _on_version(context, version)
 
 
-def compare_with_report(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
-    """One aggregate serves the result and the page, so a private comparison spends its epsilon once."""
-    result, counts = compared(context, window, as_of, flags)
-    return result | _kept(
-        context, "compare", comparison_page(context.config.name, result, counts), counts.has_small_group
-    )
+def compare_with_report(
+    context: Context, window: Window, as_of: dt.date | None, settings: FitSettings
+) -> CompareResult:
+    """Compare the criteria, and write a page on them.
+
+    One aggregate serves the result and the page, so a private comparison spends its epsilon once.
+    """
+    counted = aggregate(context, settings, window, as_of)
+    result = compare_counts(context, counted, settings)
+    page = comparison_page(context.config.name, result, counted.counts)
+    result["report"] = _write_page(context, "compare", page, counted.counts.has_small_group)
+    return result
 
 
-def _on_version(context: Context, number: int) -> Result:
-    version, in_force = context.store.version(number), version_in_force(context)
-    counted = unstash(context, context.store.log.state().fitted(number).counts)
-    facts = described(version) | {"in_force": in_force, "change": None}
-    notes = list(version.notes)
-    if in_force not in (None, number):
+def _on_version(context: Context, number: int) -> ReportResult:
+    state, version = context.store.log.state(), context.store.version(number)
+    counted = unstash(context, state.fitted(number).counts)
+    in_force, change, notes = find_version_in_force(context), None, list(version.notes)
+    if in_force is not None and in_force != number:
         try:
-            facts["change"] = diff(context, in_force or 0, number)
+            change = diff(context, in_force, number)
         except Refused as refusal:
             notes.append(refusal.message)
-    if number in context.store.log.state().smoothed:
+    if number in state.smoothed:
         notes.append(SMOOTHED)
     context.progress("Solving")
-    comparison = criteria_and_frontier(counted.counts, version.settings, counted.accepted_only)
-    page = version_page(facts | {"notes": notes}, version.predictor, counted.counts, comparison)
-    return {"version": number} | _kept(context, f"version-{number}", page, counted.counts.has_small_group)
+    comparison = compare_criteria(counted.counts, version.settings, counted.accepted_only)
+    page = version_page({**describe_version(version), "notes": notes}, in_force, change, counted.counts, comparison)
+    return {
+        "version": number,
+        "report": _write_page(context, f"version-{number}", page, counted.counts.has_small_group),
+    }
 
 
-def _on_monitoring(context: Context, shadow: int | None) -> Result:
+def _on_monitoring(context: Context, shadow: int | None) -> ReportResult:
     store, state = context.store, context.store.log.state()
     if shadow is not None:
         state.fitted(shadow)
@@ -71,13 +78,18 @@ def _on_monitoring(context: Context, shadow: int | None) -> Result:
         [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
         None if runs[-1].counts.key in state.removed else monitoring.read_run(store.path(runs[-1].counts)).matured,
     )
-    notes = [f"Only the last {_MOST_NIGHTS} nights are drawn."] * (len(runs) > _MOST_NIGHTS)
-    notes += ["A shadow's alerts open no incident."] * bool(shadow)
+    notes = []
+    if len(runs) > _MOST_NIGHTS:
+        notes.append(f"Only the last {_MOST_NIGHTS} nights are drawn.")
+    if shadow:
+        notes.append("A shadow's alerts open no incident.")
     title = f"{context.config.name}: monitoring" + (f" of version {shadow} in shadow" if shadow else "")
-    return _kept(context, "monitoring", monitoring_page(title, history, notes))
+    return {"report": _write_page(context, "monitoring", monitoring_page(title, history, notes))}
 
 
-def _kept(context: Context, kind: str, page: str, restricted: bool = False) -> Result:
-    key = f"{f'{RESTRICTED}/' if restricted else ''}reports/{kind}-{new_name()}.html"
+def _write_page(context: Context, kind: str, page: str, restricted: bool = False) -> str:
+    """Keep a page in the store, and return where users can open it."""
+    folder = f"{RESTRICTED}/reports" if restricted else "reports"
+    key = f"{folder}/{kind}-{new_name()}.html"
     context.store.files.write(key, page.encode())
-    return {"report": context.store.files.location(key)}
+    return context.store.files.location(key)

@@ -2,16 +2,20 @@
 
 import datetime as dt
 
+from fairops.core.drift.incidents import Incident
 from fairops.jobs.context import Context
 from fairops.jobs.dates import scheduled
-from fairops.jobs.versions import version_in_force
+from fairops.jobs.versions import find_version_in_force
 from fairops.limits import MAX_DATES_IN_RANGE
+from fairops.results.monitoring import IncidentInfo, IncidentState, LastNight, StatusResult
+from fairops.results.nights import LateRows
+from fairops.results.versions import PromotionInfo
+from fairops.store.entries import Published
 from fairops.store.state import State
 from fairops.store.tally import tally_of
-from fairops.values import Result
 
 
-def status(context: Context, as_of: dt.date | None = None) -> Result:
+def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
     """A night is missing once its date has passed."""
     config, state = context.config, context.store.log.state()
     today = as_of or config.today()
@@ -22,29 +26,43 @@ def status(context: Context, as_of: dt.date | None = None) -> Result:
         start = max(min(state.live), end - dt.timedelta(MAX_DATES_IN_RANGE - 1))
         missing = [day for day in scheduled(config.batches.schedule, start, end) if day not in state.live]
     upcoming = max(today, state.next_date or today)
-    version = version_in_force(context, upcoming)
+    version = find_version_in_force(context, upcoming)
     return {
         "name": config.name,
         "version": version,
         "notes": context.store.version(version).notes if version else [],
         "scheduled_promotions": [
-            each.entry.as_dict()
+            each.entry.dump_as(PromotionInfo)
             for each in state.standing
             if (start := each.entry.effective or upcoming) > upcoming and state.in_force(start) is each.entry
         ],
-        "last_night": last
-        and last.model_dump(mode="json", include={"date", "version", "revision", "rows"})
-        | {"accepted": tally_of(context.store, last).accepted}
-        | {"held": sum(last.held.values()), "held_by_reason": last.held},
+        "last_night": _describe_last_night(context, last) if last else None,
         "missing_nights": [str(day) for day in missing],
         "withdrawn_nights": [str(day) for day in sorted(state.withdrawals)],
         "late_rows": describe_late_rows(state),
         "last_monitored": str(max(state.runs[None])) if state.runs[None] else None,
-        "incidents": [incident.describe() for incident in state.open_incidents],
+        "incidents": [describe_incident(incident) for incident in state.open_incidents],
         "undelivered_messages": len(state.queued),
     }
 
 
-def describe_late_rows(state: State) -> list[Result]:
+def describe_late_rows(state: State) -> list[LateRows]:
     """Return the published dates that must be applied again, as `apply` last found them."""
     return [{"date": str(day), "rows": rows} for day, rows in state.late_rows.items()]
+
+
+def describe_incident(incident: Incident) -> IncidentInfo:
+    """Return an incident and its message, without the bookkeeping by which monitoring decides what is news."""
+    return {**incident.dump_as(IncidentState), "message": incident.message}
+
+
+def _describe_last_night(context: Context, night: Published) -> LastNight:
+    return {
+        "date": str(night.date),
+        "revision": night.revision,
+        "version": night.version,
+        "rows": night.rows,
+        "accepted": tally_of(context.store, night).accepted,
+        "held": sum(night.held.values()),
+        "held_by_reason": night.held,
+    }

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from fairops.errors import Refused
 from fairops.jobs.context import Context
+from fairops.parquet_files import holds, scan
+from fairops.results.nights import DamagedFile, VerifyResult
 from fairops.rule.expression import record_of
+from fairops.rule.feed import feed_of
 from fairops.rule.placement import place
 from fairops.store.entries import Published
-from fairops.store.feed import feed_is_current, feed_key, feed_of
+from fairops.store.feed import feed_is_current, feed_key
 from fairops.store.files import sha256_of
-from fairops.store.parquet import holds, scan
 from fairops.store.salt import Salt
 from fairops.store.state import files_of
-from fairops.values import Result
 
 
-def verify(context: Context) -> Result:
+def verify(context: Context) -> VerifyResult:
     store = context.store
     state = store.log.state()
     problems = [_problem(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
@@ -72,7 +72,7 @@ def _wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
     return int(wrong)
 
 
-def _feed_problems(context: Context, current: list[Published]) -> Iterator[Result]:
+def _feed_problems(context: Context, current: list[Published]) -> Iterator[DamagedFile]:
     store = context.store
     for entry in current:
         key = feed_key(entry.date)
@@ -80,14 +80,15 @@ def _feed_problems(context: Context, current: list[Published]) -> Iterator[Resul
             yield _problem(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
         elif not holds(store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.revision), but="date"):
             yield _problem(key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`.")
-    state = store.log.state()
+    feed_keys = store.files.keys("feed")
+    state = store.log.refresh()  # a night that was published while this job ran is no stray file
     withdrawn = {feed_key(day): day for day in state.withdrawals}
-    for key in set(store.files.keys("feed")) - {feed_key(day) for day in state.live}:
+    for key in set(feed_keys) - {feed_key(day) for day in state.live}:
         if key in withdrawn:
             yield _problem(key, "was withdrawn", f"Run `fairops withdraw --date {withdrawn[key]}` again.")
             continue
         yield _problem(key, "was not published by fairops", "Remove it: downstream readers take it for decisions.")
 
 
-def _problem(key: str, how: str, remedy: str = "Restore it from a backup.") -> Result:
-    return {"file": key} | Refused("store_damaged", f"{key} {how}.", remedy).as_dict()
+def _problem(key: str, how: str, remedy: str = "Restore it from a backup.") -> DamagedFile:
+    return {"file": key, "code": "store_damaged", "message": f"{key} {how}.", "remedy": remedy}

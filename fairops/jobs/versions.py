@@ -3,56 +3,81 @@
 import datetime as dt
 
 from fairops.jobs.context import Context
+from fairops.results.versions import (
+    BandInfo,
+    EvidenceInfo,
+    GroupEvidenceInfo,
+    PromotionInfo,
+    RejectionInfo,
+    RuleInfo,
+    ShowResult,
+    VersionInfo,
+    VersionOrigin,
+    VersionsResult,
+    VersionSummary,
+)
 from fairops.store.entries import Promoted, Rejected, RolledBack
 from fairops.store.state import State
 from fairops.store.version import Version
-from fairops.values import Result
 
 
-def versions(context: Context, day: dt.date | None = None) -> Result:
-    """`in_force` is for the given date, else for the next night."""
+def list_versions(context: Context, day: dt.date | None = None) -> VersionsResult:
+    """Return every version, promotion and rejection, and the version in force on a date or else on the next night."""
     state = context.store.log.state()
     return {
-        "versions": [_summary(context.store.version(number)) for number in state.versions],
-        "promotions": promotion_log(state),
-        "rejections": [entry.as_dict() for entry in state.entries if isinstance(entry, Rejected)],
-        "in_force": version_in_force(context, day),
+        "versions": [_summarize(context.store.version(number)) for number in state.versions],
+        "promotions": list_promotions(state),
+        "rejections": [entry.dump_as(RejectionInfo) for entry in state.entries if isinstance(entry, Rejected)],
+        "in_force": find_version_in_force(context, day),
     }
 
 
-def version_in_force(context: Context, day: dt.date | None = None) -> int | None:
+def find_version_in_force(context: Context, day: dt.date | None = None) -> int | None:
+    """Return the number of the version that decides a date, which by default is the next night."""
     state = context.store.log.state()
     promotion = state.in_force(day or state.next_date or context.config.today())
     return promotion.version if promotion else None
 
 
-def promotion_log(state: State) -> list[Result]:
-    return [entry.as_dict() for entry in state.entries if isinstance(entry, Promoted | RolledBack)]
+def list_promotions(state: State) -> list[PromotionInfo]:
+    """Return the log's promotions and rollbacks, oldest first."""
+    return [entry.dump_as(PromotionInfo) for entry in state.entries if isinstance(entry, Promoted | RolledBack)]
 
 
-def describe(context: Context, number: int) -> Result:
+def show(context: Context, number: int) -> ShowResult:
+    """Return a stored version, and where its file is."""
     stored = context.store.log.state().fitted(number).file
-    return described(context.store.version(number)) | {"path": context.store.files.location(stored.key)}
+    return {**describe_version(context.store.version(number)), "path": context.store.files.location(stored.key)}
 
 
-def described(version: Version) -> Result:
-    """The version with its evidence at the top level, and each group's rule beside its rates."""
-    evidence = version.evidence.as_dict()
-    evidence["groups"] = [
-        group | rule.as_dict() | {"bands": [band.as_dict() for band in rule.bands()]}
-        for group, rule in zip(evidence["groups"], version.predictor.rules, strict=True)
-    ]
-    return (
-        version.model_dump(mode="json", exclude={"format", "predictor", "evidence"})
-        | evidence
-        | {
-            "single_threshold": version.predictor.single_threshold.as_dict(),
-            "pooled": version.predictor.grouping.pooled,
-        }
-    )
+def describe_version(version: Version) -> VersionInfo:
+    """Return a version with its evidence at the top level, and each group's rule beside its rates."""
+    return {
+        **version.dump_as(VersionOrigin),
+        **version.evidence.dump_as(EvidenceInfo),
+        "groups": [
+            {
+                **evidence.dump_as(GroupEvidenceInfo),
+                **rule.dump_as(RuleInfo),
+                "bands": [band.dump_as(BandInfo) for band in rule.bands()],
+            }
+            for evidence, rule in zip(version.evidence.groups, version.predictor.rules, strict=True)
+        ],
+        "single_threshold": version.predictor.single_threshold.dump_as(RuleInfo),
+        "pooled": version.predictor.grouping.pooled,
+    }
 
 
-def _summary(version: Version) -> Result:
-    return version.model_dump(
-        mode="json", include={"version", "created_at", "settings", "data", "notes"}
-    ) | version.evidence.model_dump(mode="json", include={"expected_loss", "randomized_share", "gaps", "trivial"})
+def _summarize(version: Version) -> VersionSummary:
+    origin = version.dump_as(VersionOrigin)
+    return {
+        "version": origin["version"],
+        "created_at": origin["created_at"],
+        "settings": origin["settings"],
+        "data": origin["data"],
+        "notes": origin["notes"],
+        "expected_loss": version.evidence.expected_loss,
+        "randomized_share": version.evidence.randomized_share,
+        "gaps": version.evidence.gaps,
+        "trivial": version.evidence.trivial,
+    }

@@ -4,13 +4,13 @@ import datetime as dt
 
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, who
+from fairops.results.nights import WithdrawResult
 from fairops.store import monitoring
 from fairops.store.entries import Withdrawn
 from fairops.store.feed import repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.store.tally import tally_of
-from fairops.values import Result
 
 
 def withdraw(
@@ -20,7 +20,7 @@ def withdraw(
     by: str | None = None,
     dry_run: bool = False,
     confirm: Confirm | None = None,
-) -> Result:
+) -> WithdrawResult:
     store, state = context.store, context.store.log.state()
     if not reason.strip():
         raise Refused(
@@ -33,9 +33,17 @@ def withdraw(
     night, changed = state.revisions(day)[-1], day in state.live
     accepted = tally_of(store, night).accepted
     plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {accepted:,} of them acceptances."
-    result = {"date": str(day), "revision": night.revision, "rows": night.rows, "plan": plan, "dry_run": dry_run}
+    result: WithdrawResult = {
+        "date": str(day),
+        "revision": night.revision,
+        "rows": night.rows,
+        "plan": plan,
+        "dry_run": dry_run,
+        "changed": False,
+        "notes": [],
+    }
     if dry_run:
-        return result | {"changed": False, "notes": []}
+        return result
     if confirm and changed:
         confirm(plan)
     migrate(store)
@@ -58,4 +66,4 @@ def withdraw(
         f"Version {each.version} was promoted from {each.effective}, which is later. To start it now, promote it again."
         for each in waiting
     ]
-    return result | {"changed": changed, "notes": notes}
+    return {**result, "changed": changed, "notes": notes}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import TypedDict
 
 import numpy as np
 
@@ -9,12 +10,11 @@ from fairops.core.audit.bands import SMALLEST_BAND, Profile, round_edges, score_
 from fairops.core.audit.sample import of_groups
 from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.groups import Group, Key, key_of
-from fairops.core.predictor import Rule
 from fairops.core.roc import Curve, upper_hull
 from fairops.report import words
 from fairops.report.chart import FAINT, GUIDE, PLAIN, STYLES, Axis, Chart, Style
 from fairops.report.parts import Figures, foremost
-from fairops.values import Result
+from fairops.results.versions import RuleInfo
 
 MOST_PANELS = 24
 _MOST_LINES = 60
@@ -23,6 +23,14 @@ ROC_CAPTION = (
     "The shaded region lies under the hull of every group's curve: the rates that all groups can share, "
     "so where equalized odds is feasible."
 )
+
+
+class OperatingPoint(TypedDict):
+    """Any row that has a group's TPR and FPR."""
+
+    group: Group
+    tpr: float | None
+    fpr: float | None
 
 
 class GroupCharts:
@@ -65,11 +73,11 @@ class GroupCharts:
                 shares.line([axis.low, *sorted(profile.edges), axis.high], [0, *lower, 1], style)
         return [chart for chart in ([rates, shares] if outcomes else [shares]) if chart.marks]
 
-    def roc(self, title: str, rates: Sequence[Result]) -> Chart:
+    def roc(self, title: str, rates: Sequence[OperatingPoint]) -> Chart:
         """Figures 2 and 10. Each of `rates` is a group's operating point."""
         return self._roc(title, list(self._drawn()), rates)
 
-    def roc_panels(self, rates: Sequence[Result], most: int) -> list[Figures]:
+    def roc_panels(self, rates: Sequence[OperatingPoint], most: int) -> list[Figures]:
         """Where one chart cannot name every group."""
         if not self._grey:
             return []
@@ -82,7 +90,7 @@ class GroupCharts:
         )
         return [Figures(f"{which}, against the region that all groups share.", charts, layout="small")] * bool(charts)
 
-    def probabilities(self, title: str, rules: Mapping[Key, Rule]) -> Chart:
+    def probabilities(self, title: str, rules: Mapping[Key, RuleInfo]) -> Chart:
         """A predictor's probability of acceptance against the score."""
         axis = self.score_axis
         chart = Chart(title, axis, Axis.of_shares("probability of acceptance"))
@@ -92,14 +100,17 @@ class GroupCharts:
                 chart.line([x for step in steps for x in step[:2]], [s[2] for s in steps for _ in range(2)], style)
         return chart
 
-    def _roc(self, title: str, drawn: Sequence[tuple[int, Style]], rates: Sequence[Result], *size: int) -> Chart:
+    def _roc(
+        self, title: str, drawn: Sequence[tuple[int, Style]], rates: Sequence[OperatingPoint], *size: int
+    ) -> Chart:
         chart = roc_chart(title, *size)
         chart.area(*self._feasible)
-        points = {key_of(row["group"]): row for row in rates if None not in (row["fpr"], row["tpr"])}
+        points = {key_of(row["group"]): row for row in rates}
         for index, style in drawn:
             if index in self._curves:
                 chart.line(*thinned(self._curves[index].fpr, self._curves[index].tpr, style), style)
-            if point := points.get(key_of(self.counts.grouping.groups[index])):
+            point = points.get(key_of(self.counts.grouping.groups[index]))
+            if point and point["fpr"] is not None and point["tpr"] is not None:
                 chart.markers([point["fpr"]], [point["tpr"]], style)
         return chart
 
@@ -145,8 +156,9 @@ def thinned(fpr: Floats, tpr: Floats, style: Style) -> tuple[Floats, Floats]:
     return fpr[kept], tpr[kept]
 
 
-def stretches(rule: Rule, axis: Axis, sign: float) -> list[tuple[float, float, float]]:
+def stretches(rule: RuleInfo, axis: Axis, sign: float) -> list[tuple[float, float, float]]:
     """A rule along the score's axis: from, to and probability."""
     best, worst = (axis.high, axis.low) if sign > 0 else (axis.low, axis.high)
-    ends = [best, *(step.threshold for step in rule.steps), worst]
-    return [(ends[index], ends[index + 1], band.probability) for index, band in enumerate(rule.bands())]
+    ends = [best, *(step["threshold"] for step in rule["steps"]), worst]
+    probabilities = [*(step["probability"] for step in rule["steps"]), rule["otherwise"]]
+    return [(ends[index], ends[index + 1], probability) for index, probability in enumerate(probabilities)]

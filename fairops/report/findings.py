@@ -4,16 +4,26 @@ import math
 from collections.abc import Iterator
 
 from fairops.core.audit.impact import FOUR_FIFTHS
-from fairops.core.audit.rates import FRACTIONS
-from fairops.criteria import RATES
 from fairops.limits import LEAST_CELL
 from fairops.report import words
 from fairops.report.parts import finding
-from fairops.values import Result
+from fairops.results.audit import (
+    Audit,
+    AuditRate,
+    AuditRow,
+    AuditTable,
+    DecisionRates,
+    Promises,
+    SubjectInfo,
+    get_promised_rate,
+    get_rate,
+    list_departed_rates,
+)
+from fairops.results.common import Finding
 from fairops.wording import RATE_NAMES, format_percent, format_points, list_briefly
 
 _MATERIAL = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
-_WHO = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
+_WHO: dict[AuditRate, str] = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
 _NO_LABELS = {
     "none": "There are no outcomes",
     "immature": "No outcome is final yet",
@@ -23,7 +33,7 @@ _NO_LABELS = {
 _ORDER = ("attention", "unmeasured", "info")
 
 
-def audit_findings(audit: Result, full: Result | None = None) -> list[Result]:
+def audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding]:
     """What needs a look comes first, and of that, the group that fares worst on the best evidence.
 
     `full` is the same audit with nothing withheld, if this one withholds something.
@@ -42,7 +52,7 @@ def audit_findings(audit: Result, full: Result | None = None) -> list[Result]:
     return sorted(found, key=lambda each: _ORDER.index(each["level"]))
 
 
-def _on_what_is_withheld(table: Result, in_full: Result) -> Iterator[Result]:
+def _on_what_is_withheld(table: AuditTable, in_full: AuditTable) -> Iterator[Finding]:
     by = f"By {words.columns(table['by'])}"
     moved = any(row["group"] == in_full["reference"] and row["selected"] is None for row in table["rows"])
     failing = [
@@ -61,15 +71,15 @@ def _on_what_is_withheld(table: Result, in_full: Result) -> Iterator[Result]:
         yield finding("unmeasured", f"{by}, the reference group is withheld, so the ratios here are against another.")
 
 
-def _on_who_is_left_out(table: Result) -> Iterator[Result]:
+def _on_who_is_left_out(table: AuditTable) -> Iterator[Finding]:
     """It goes by the worst that their decisions could be, and so says nothing of what they are."""
     base = next((row for row in table["rows"] if row["group"] == table["reference"]), None)
-    highest = (base["selected"] + base["left_out"]) / (base["count"] + base["left_out"]) if base else 0
+    highest = ((base["selected"] or 0) + base["left_out"]) / (base["count"] + base["left_out"]) if base else 0
     doubtful = [
         words.name(row["group"])
         for row in _compared(table)
         if (row["left_out"] or (base and base["left_out"])) and not row["below_four_fifths"]
-        if row["selected"] / (row["count"] + row["left_out"]) < FOUR_FIFTHS * highest
+        if (row["selected"] or 0) / (row["count"] + row["left_out"]) < FOUR_FIFTHS * highest
     ]
     if doubtful:
         yield finding(
@@ -79,11 +89,11 @@ def _on_who_is_left_out(table: Result) -> Iterator[Result]:
         )
 
 
-def _is_large(row: Result) -> bool:
-    return bool(row["count"] >= LEAST_CELL * row["design_effect"])
+def _is_large(row: DecisionRates) -> bool:
+    return row["count"] >= LEAST_CELL * (row["design_effect"] or 1.0)
 
 
-def _on_a_backward_score(subject: Result) -> Iterator[Result]:
+def _on_a_backward_score(subject: SubjectInfo) -> Iterator[Finding]:
     if subject["backward_auc"] is not None:
         yield finding(
             "attention",
@@ -93,10 +103,10 @@ def _on_a_backward_score(subject: Result) -> Iterator[Result]:
         )
 
 
-def _on_the_people(subject: Result) -> Iterator[Result]:
+def _on_the_people(subject: SubjectInfo) -> Iterator[Finding]:
     if subject["labels"] != "usable":
         bounded = subject["labels"] in ("accepted_only", "selective")
-        bounds = " The tables give the bounds that hold whatever the missing outcomes are." * bounded
+        bounds = " The tables give the bounds that hold whatever the missing outcomes are." if bounded else ""
         yield finding(
             "unmeasured",
             f"{_NO_LABELS[subject['labels']]}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}",
@@ -123,23 +133,25 @@ def _on_the_people(subject: Result) -> Iterator[Result]:
         )
 
 
-def _compared(table: Result) -> list[Result]:
+def _compared(table: AuditTable) -> list[AuditRow]:
     return [row for row in table["rows"] if row["impact_ratio"] is not None and row["group"] != table["reference"]]
 
 
-def _harm(row: Result) -> tuple[int, float]:
+def _harm(row: AuditRow) -> tuple[int, float]:
     """Sorts first the groups under four fifths whose rate is shown to be lower, by their ratio.
 
     Those under four fifths on weak evidence follow, by the highest ratio that their evidence allows.
     """
+    ratio, interval = row["impact_ratio"] or 0.0, row["impact_ratio_interval"]
     if not row["below_four_fifths"]:
-        return 2, row["impact_ratio"]
+        return 2, ratio
     if row["significant"] or row["significantly_below_four_fifths"]:
-        return 0, row["impact_ratio"]
-    return 1, row["impact_ratio_interval"][1] or math.inf
+        return 0, ratio
+    highest_ratio = interval[1] if interval else None
+    return 1, highest_ratio or math.inf
 
 
-def _on_impact(table: Result) -> Iterator[Result]:
+def _on_impact(table: AuditTable) -> Iterator[Finding]:
     by, rows = f"By {words.columns(table['by'])}", _compared(table)
     if not rows:
         yield finding("unmeasured", f"{by}, there is no impact ratio: {_why_no_ratio(table)}.")
@@ -151,7 +163,7 @@ def _on_impact(table: Result) -> Iterator[Result]:
             "info", f"{by}, no impact ratio of selection is under four fifths{among}. {_against(worst, base)}."
         )
         return
-    shown = sum(row["significantly_below_four_fifths"] for row in under)
+    shown = sum(bool(row["significantly_below_four_fifths"]) for row in under)
     if worst["significantly_below_four_fifths"]:
         evidence = "The whole interval is under four fifths"
     elif worst["significant"]:
@@ -166,7 +178,7 @@ def _on_impact(table: Result) -> Iterator[Result]:
     )
 
 
-def _why_no_ratio(table: Result) -> str:
+def _why_no_ratio(table: AuditTable) -> str:
     rows = [row for row in table["rows"] if row["count"] and not row["excluded"]]
     if len(rows) < 2:
         return "fewer than two groups can be compared"
@@ -177,7 +189,7 @@ def _why_no_ratio(table: Result) -> str:
     return "no group that could serve as the reference has enough people and a rate above zero"
 
 
-def _against(row: Result, base: Result) -> str:
+def _against(row: AuditRow, base: AuditRow) -> str:
     return (
         f"{words.name(row['group'])} is selected at {format_percent(row['selection_rate'])} against "
         f"{format_percent(base['selection_rate'])} for {words.name(base['group'])}: "
@@ -185,9 +197,10 @@ def _against(row: Result, base: Result) -> str:
     )
 
 
-def _on_the_score(table: Result) -> Iterator[Result]:
+def _on_the_score(table: AuditTable) -> Iterator[Finding]:
     said = []
-    if distance := max((d["interval"][0] for d in table["score_distances"].values() if d["value"]), default=0):
+    distances = table["score_distances"].values()
+    if distance := max((each["interval"][0] for each in distances if each["value"] and each["interval"]), default=0):
         said.append(
             "the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
             f"of at least {format_points(distance)}"
@@ -198,33 +211,39 @@ def _on_the_score(table: Result) -> Iterator[Result]:
         yield finding("info", f"By {words.columns(table['by'])}, {'; '.join(said)}.")
 
 
-def _on_errors(table: Result, usable: bool) -> Iterator[Result]:
+def _on_errors(table: AuditTable, usable: bool) -> Iterator[Finding]:
     by = f"By {words.columns(table['by'])}"
     for rate, who in _WHO.items() if usable else ():
         gap, word = table["gaps"][rate], RATE_NAMES[rate]
-        if gap["value"] is None:
-            shown = " that can be shown" * any({"decisions", "outcomes"} & {*row["withheld"]} for row in table["rows"])
+        if gap["value"] is None or gap["interval"] is None:
+            is_withheld = any({"decisions", "outcomes"}.intersection(row["withheld"]) for row in table["rows"])
+            shown = " that can be shown" if is_withheld else ""
             yield finding("unmeasured", f"{by}, there is no {word} gap: under two groups have a {word}{shown}.")
             continue
-        low, high = (next(row for row in table["rows"] if row["group"] == gap[end]) for end in ("lowest", "highest"))
-        lacking = sum(row[rate] is None for row in table["rows"])
-        ends = f"{_accepted(low, rate)} and {_accepted(high, rate)}"
-        ends = f"every group had {format_percent(low[rate])} accepted" if low is high else ends
-        yield finding(
-            "attention" if gap["interval"][0] > 0 and gap["value"] > _MATERIAL else "info",
+        low = next(row for row in table["rows"] if row["group"] == gap["lowest"])
+        high = next(row for row in table["rows"] if row["group"] == gap["highest"])
+        if low is high:
+            ends = f"every group had {format_percent(low[rate])} accepted"
+        else:
+            ends = f"{_accepted(low, rate)} and {_accepted(high, rate)}"
+        is_significant = gap["interval"][0] > 0
+        text = (
             f"{by}, among people {who}, {ends}. The {word} gap is "
             f"{format_points(gap['value'])} ({words.span(gap['interval'])})"
-            + ("." if gap["interval"][0] > 0 else ", which chance could explain.")
-            + f" That leaves out {lacking:,} of the groups." * bool(lacking),
         )
+        text += "." if is_significant else ", which chance could explain."
+        if lacking := sum(row[rate] is None for row in table["rows"]):
+            text += f" That leaves out {lacking:,} of the groups."
+        yield finding("attention" if is_significant and gap["value"] > _MATERIAL else "info", text)
 
 
-def _accepted(row: Result, rate: str) -> str:
-    part, whole = (words.people(row[name]) for name in FRACTIONS[rate])
-    return f"{words.name(row['group'])} had {format_percent(row[rate])} accepted ({part} of {whole})"
+def _accepted(row: AuditRow, rate: AuditRate) -> str:
+    figures = get_rate(row, rate)
+    fraction = f"{words.people(figures.part)} of {words.people(figures.whole)}"
+    return f"{words.name(row['group'])} had {format_percent(figures.value)} accepted ({fraction})"
 
 
-def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
+def _on_unknowns(table: AuditTable, subject: SubjectInfo) -> Iterator[Finding]:
     if table["unknown"] and len(table["by"]) == 1:
         everyone = subject["people"] + subject["left_out"]
         yield finding(
@@ -234,12 +253,12 @@ def _on_unknowns(table: Result, subject: Result) -> Iterator[Result]:
         )
 
 
-def _on_promises(promises: Result | None, in_full: Result | None) -> Iterator[Result]:
+def _on_promises(promises: Promises | None, in_full: Promises | None) -> Iterator[Finding]:
     wholes = {whole["version"]: whole["rows"] for whole in in_full["by_version"]} if in_full else {}
     for period in promises["by_version"][-6:] if promises else []:
         shown = [row["group"] for row in period["rows"]]
         hidden = [row for row in wholes[period["version"]] if row["group"] not in shown]
-        if failing := [row for row in hidden if _is_large(row) and any(row[f"{rate}_departs"] for rate in RATES)]:
+        if failing := [row for row in hidden if _is_large(row) and list_departed_rates(row)]:
             names = list_briefly(words.name(row["group"]) for row in failing)
             yield finding(
                 "attention",
@@ -248,10 +267,9 @@ def _on_promises(promises: Result | None, in_full: Result | None) -> Iterator[Re
             )
         departed = [
             f"the {RATE_NAMES[rate]} of {words.name(row['group'])} is {format_percent(row[rate])} "
-            f"(promised: {format_percent(row[f'promised_{rate}'])})"
+            f"(promised: {format_percent(get_promised_rate(row, rate))})"
             for row in period["rows"]
-            for rate in RATES
-            if row[f"{rate}_departs"]
+            for rate in list_departed_rates(row)
         ]
         if not period["rows"]:
             message = "nobody's group is known or can be shown, so no rate can be set beside its promise"

@@ -10,13 +10,12 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 
 from fairops import __version__
 from fairops.report.chart import Chart, Style
-from fairops.values import Result
+from fairops.results.common import Finding, FindingLevel
 
 LARGEST_PAGE = 1_900_000  # bytes
 GENERATOR = '<meta name="generator" content="fairops'  # pages of format 1 lack it
 _ROW_LIMITS = (250, 120, 60, 30, 12, 4, 1)
 
-FindingLevel = Literal["attention", "unmeasured", "info"]
 Item = TypeVar("Item")
 
 
@@ -61,12 +60,12 @@ class Section:
 class Page:
     title: str
     subtitle: str
-    findings: Sequence[Result]
+    findings: Sequence[Finding]
     sections: Sequence[Section]
     notes: Sequence[str] = field(default_factory=list)
 
 
-def finding(level: FindingLevel, text: str) -> Result:
+def finding(level: FindingLevel, text: str) -> Finding:
     return {"level": level, "text": text}
 
 

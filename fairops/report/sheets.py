@@ -3,72 +3,118 @@
 import csv
 from collections.abc import Iterator, Mapping, Sequence
 from io import StringIO
-from typing import Any
 
+from fairops.core.audit.local_law_144 import Category, LawTables
 from fairops.core.groups import name_of
-from fairops.values import Result
+from fairops.results.audit import Audit, AuditTable
+from fairops.results.versions import ComparedRule, FrontierPoint, RefusedRule
 
 # A spreadsheet runs a cell that starts with one of these. The quote itself is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
-def audit_sheets(audit: Result) -> dict[str, list[Result]]:
-    tables, promises = audit["tables"], audit["promises"] or {}
-    sheets = {
-        "rates": [_by(table) | row for table in tables for row in table["rows"]],
-        "gaps": [_by(table) | gap for table in tables for gap in _gaps(table)],
-        "calibration": [_by(table) | band for table in tables for band in table["bands"]],
-        "promotions": [{"allowed_trivial": None} | entry for entry in audit["promotions"]],
+SheetRow = Mapping[str, object]  # by column. A group and an interval each fill several columns.
+Sheet = list[SheetRow]
+
+
+def audit_sheets(audit: Audit) -> dict[str, Sheet]:
+    """Return an audit's tables by the names of their files. Every field of a row becomes a column."""
+    tables = audit["tables"]
+    sheets: dict[str, Sheet] = {
+        "rates": [{"by": " / ".join(table["by"]), **row} for table in tables for row in table["rows"]],
+        "gaps": [row for table in tables for row in _list_gaps(table)],
+        "calibration": [{"by": " / ".join(table["by"]), **band} for table in tables for band in table["bands"]],
+        "promotions": [{"allowed_trivial": None, **entry} for entry in audit["promotions"]],
     }
-    for name, periods in promises.items():
-        sheets[f"promises_{name}"] = [
-            {key: period[key] for key in ("version", "month") if key in period} | row
-            for period in periods
+    if promises := audit["promises"]:
+        sheets["promises_by_version"] = [
+            {"version": period["version"], **row} for period in promises["by_version"] for row in period["rows"]
+        ]
+        sheets["promises_by_month"] = [
+            {"version": period["version"], "month": period["month"], **row}
+            for period in promises["by_month"]
             for row in period["rows"]
         ]
-    for name in ("criteria", "frontier") if audit["comparison"] else ():
-        sheets[name] = [_rule(rule) for rule in audit["comparison"][name]]
+    if comparison := audit["comparison"]:
+        sheets["criteria"] = [_summarize_rule(rule) for rule in comparison["criteria"]]
+        sheets["frontier"] = [_summarize_rule(rule) for rule in comparison["frontier"]]
     return sheets
 
 
-def as_csv(rows: Sequence[Result], group_columns: Sequence[str]) -> str:
-    flat = [dict(_flattened(row, group_columns)) for row in rows]
+def build_law_sheets(tables: LawTables, notice: str | None) -> dict[str, Sheet]:
+    """Return the Local Law 144 tables by the names of their files. A `notice` stands in every row."""
+
+    def build_row(category: Category, whole: str, part: str, rate: str, ratio: str) -> SheetRow:
+        row = {
+            "by": " / ".join(category.by),
+            "group": category.group,
+            whole: category.whole,
+            part: category.part,
+            rate: category.rate,
+            ratio: category.impact_ratio,
+            "excluded": category.excluded,
+            "unknown": category.unknown,
+            "withheld": category.withheld,
+            "left_out": category.left_out,
+        }
+        return row | {"notice": notice} if notice else row
+
+    return {
+        "local_law_144_selection_rates": [
+            build_row(each, "count", "selected", "selection_rate", "impact_ratio") for each in tables.selection_rates
+        ],
+        "local_law_144_scoring_rates": [
+            build_row(each, "scored", "above_median", "scoring_rate", "scoring_impact_ratio")
+            for each in tables.scoring_rates
+        ],
+    }
+
+
+def as_csv(rows: Sheet, group_columns: Sequence[str]) -> str:
+    """Return a sheet as CSV, with a column for each of the protected columns and for each end of an interval."""
+    flat = [dict(_flatten(row, group_columns)) for row in rows]
     headers = list(dict.fromkeys(name for row in flat for name in row))
     text = StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, headers))
-    writer.writerows([_cell(row.get(name)) for name in headers] for row in flat)
+    writer.writerow(map(_escape_cell, headers))
+    writer.writerows([_escape_cell(row.get(name)) for name in headers] for row in flat)
     return text.getvalue()
 
 
-def _by(table: Result) -> Result:
-    return {"by": " / ".join(table["by"])}
+def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
+    distances = {f"kolmogorov_{label}": distance for label, distance in table["score_distances"].items()}
+    for measure, gap in (*table["gaps"].items(), *distances.items()):
+        yield {
+            "by": " / ".join(table["by"]),
+            "measure": measure,
+            **gap,
+            "lowest": name_of(gap["lowest"]) if gap["lowest"] else None,
+            "highest": name_of(gap["highest"]) if gap["highest"] else None,
+        }
 
 
-def _gaps(table: Result) -> Iterator[Result]:
-    distances = {f"kolmogorov_{label}": gap for label, gap in table["score_distances"].items()}
-    for measure, gap in (table["gaps"] | distances).items():
-        yield {"measure": measure} | gap | {end: gap[end] and name_of(gap[end]) for end in ("lowest", "highest")}
-
-
-def _rule(rule: Result) -> Result:
-    gaps = {f"{rate}_gap": gap for rate, gap in rule.get("gaps", {}).items()}
+def _summarize_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> SheetRow:
+    if "refused" in rule:
+        return rule
+    gaps = {f"{rate}_gap": gap for rate, gap in rule["gaps"].items()}
     return {key: value for key, value in rule.items() if key not in ("gaps", "groups")} | gaps
 
 
-def _flattened(row: Mapping[str, Any], group_columns: Sequence[str]) -> Iterator[tuple[str, Any]]:
+def _flatten(row: SheetRow, group_columns: Sequence[str]) -> Iterator[tuple[str, object]]:
     for name, value in row.items():
-        if name == "group":
+        if name == "group" and isinstance(value, dict):
             yield from ((f"group.{column}", value.get(column)) for column in group_columns)
         elif name.endswith(("interval", "bounds")):
-            yield from zip((f"{name}_low", f"{name}_high"), value or (None, None), strict=True)
+            low, high = value if isinstance(value, list) else (None, None)
+            yield f"{name}_low", low
+            yield f"{name}_high", high
         elif name == "withheld" and isinstance(value, list):
             yield name, " and ".join(value)
         else:
             yield name, value
 
 
-def _cell(value: Any) -> Any:
+def _escape_cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

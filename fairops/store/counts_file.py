@@ -8,8 +8,9 @@ import polars as pl
 
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Grouping
+from fairops.parquet_files import scan
 from fairops.store.log import FORMAT
-from fairops.store.parquet import about_file, scan
+from fairops.store.metadata import about_file
 from fairops.store.version import FitData
 
 # The file's name for each field of Levels, in the order of the fields.

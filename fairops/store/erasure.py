@@ -5,6 +5,7 @@ import hmac
 from dataclasses import dataclass, field
 from hashlib import sha256
 
+from fairops.sql_log import hide_in_statements
 from fairops.store.salt import fingerprint_key
 from fairops.store.store import Store
 
@@ -24,7 +25,9 @@ def erasure_key(store: Store) -> str:
     """Derived, because engines see it, and the key behind it also guards the salt's fingerprint."""
     state = store.log.state()
     key = fingerprint_key(store.files, may_create=not (state.salt or state.erasures))
-    return hmac.digest(key.encode(), b"erasure", "sha256").hex()
+    derived = hmac.digest(key.encode(), b"erasure", "sha256").hex()
+    hide_in_statements(derived)
+    return derived
 
 
 def token_of(key: str, person: str) -> int:

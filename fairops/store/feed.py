@@ -4,20 +4,16 @@ import datetime as dt
 
 import polars as pl
 
+from fairops.parquet_files import scan, sink
+from fairops.rule.feed import feed_of
 from fairops.store.entries import Published
 from fairops.store.files import FEED
-from fairops.store.parquet import scan, sink
 from fairops.store.store import Store
 
 
 def feed_key(day: dt.date) -> str:
     # One file a date, so that replacing it is one atomic step.
     return f"{FEED}/date={day}/decisions.parquet"
-
-
-def feed_of(record: pl.LazyFrame, revision: int) -> pl.LazyFrame:
-    """The date is in the folder's name alone. pandas and Arrow refuse a folder key that is a column too."""
-    return record.select("id", "decision", "version", pl.lit(revision, pl.Int32).alias("revision"))
 
 
 def feed_is_current(store: Store, entry: Published) -> bool:
@@ -34,7 +30,7 @@ def feed_is_current(store: Store, entry: Published) -> bool:
 def repair_feed(store: Store, day: dt.date) -> None:
     """Bring a date's feed up to the log, also where a slower writer has put an older one back."""
     while True:
-        state, path = store.log.state(), store.files.fetch(feed_key(day))
+        state, path = store.log.refresh(), store.files.fetch(feed_key(day))
         entry = state.live.get(day) if day >= state.purged_before else None
         if entry is None and path is None:
             return

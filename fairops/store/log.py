@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
-from typing import Any, TypeVar, get_args
+from typing import TypeVar, get_args
 
 from fairops.errors import FairopsError, Refused
 from fairops.store.entries import AnyEntry, Entry, Monitored, Published, Renamed
@@ -26,19 +26,28 @@ class Log:
         self._project = project
         self._lines: list[bytes] = []
         self._state = State()
+        self._was_read = False
 
     def state(self) -> State:
-        """The store as of the newest entry."""
+        """Return what the log adds up to. It is read on first use, and after that only by `append` and `refresh`.
+
+        A job therefore works on one state of the store, whatever other jobs commit meanwhile, until it commits itself.
+        """
+        return self._state if self._was_read else self.refresh()
+
+    def refresh(self) -> State:
+        """Read the entries that other jobs have committed since the last reading, and return the state."""
         if not self._lines:
             for indexed in (self._files.read(_INDEX) or b"").splitlines(keepends=True):
                 self._take(indexed)
         while line := self._next_line():
             self._take(line)
+        self._was_read = True
         return self._state
 
     def append(self, entry_for: Callable[[State], New | None]) -> New | None:
         """Commit what `entry_for` makes of the newest state, asking again whenever another writer wins."""
-        while (entry := entry_for(self.state())) is not None:
+        while (entry := entry_for(self.refresh())) is not None:
             if self._state.project not in (None, self._project) and not isinstance(entry, Renamed):
                 raise other_project(self._state.project, self._project)
             number = len(self._lines) + 1
@@ -94,7 +103,7 @@ class Log:
 
 
 @cache
-def _kinds() -> dict[str, Any]:
+def _kinds() -> dict[str, type[AnyEntry]]:
     return {kind.model_fields["kind"].default: kind for kind in get_args(AnyEntry)}
 
 

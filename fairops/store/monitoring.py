@@ -22,8 +22,9 @@ from fairops.core.drift.judge import CheckSettings
 from fairops.core.drift.night import Observed, Stream
 from fairops.core.drift.shares import NightlyShares, Reference
 from fairops.core.drift.variation import Variation
+from fairops.parquet_files import scan
 from fairops.store.log import FORMAT
-from fairops.store.parquet import about_file, scan
+from fairops.store.metadata import about_file
 
 INCIDENTS_KEY = "monitor/incidents.parquet"
 _STREAMS = ("recent", "matured")
@@ -61,11 +62,11 @@ def checks_key(day: dt.date, shadow: int | None) -> str:
 
 
 def checks_table(checks: Sequence[Check]) -> bytes:
-    return _parquet(_frame([check.model_dump() for check in checks], _CHECKS), {})
+    return _parquet(_frame(checks, _CHECKS), {})
 
 
 def incidents_table(incidents: Sequence[Incident]) -> bytes:
-    return _parquet(_frame([incident.model_dump() for incident in incidents], _INCIDENTS), {})
+    return _parquet(_frame(incidents, _INCIDENTS), {})
 
 
 def read_checks(path: Path) -> list[Check]:
@@ -74,7 +75,7 @@ def read_checks(path: Path) -> list[Check]:
 
 
 def observed_table(observed: Observed) -> bytes:
-    about: dict[str, Any] = {
+    about: dict[str, object] = {
         "rules": observed.rules.as_dict(),
         "rows_by_day": _with_text_keys(observed.rows_by_day),
         "reference_rows": _with_text_keys(observed.reference_rows),
@@ -124,7 +125,7 @@ def read_cohorts(path: Path) -> tuple[Cohorts, dict[dt.date, int]]:
 
 
 def history_table(history: History) -> bytes:
-    about: dict[str, Any] = {"rows_by_day": _with_text_keys(history.rows_by_day)}
+    about: dict[str, object] = {"rows_by_day": _with_text_keys(history.rows_by_day)}
     arrays = {"held": {"by_group": np.array(history.held_by_group)}}
     if history.nights:
         about["nights"] = {"days": [str(day) for day in history.nights.days]}
@@ -144,7 +145,7 @@ def read_windows(path: Path) -> list[tuple[int | None, list[dt.date]]]:
     return [(each["baseline"]["version"], _days(each)) for each in windows]
 
 
-def _about_cohorts(cohorts: Cohorts) -> dict[str, Any]:
+def _about_cohorts(cohorts: Cohorts) -> dict[str, object]:
     return {"baseline": cohorts.baseline.as_dict(), "days": [str(day) for day in cohorts.days]}
 
 
@@ -157,11 +158,11 @@ def _cohorts(arrays: Mapping[str, Floats], about: dict[str, Any]) -> Cohorts:
     return Cohorts(baseline, _days(about), **{name: arrays[name] for name in TABLES})
 
 
-def _arrays_table(arrays: Arrays, about: dict[str, Any]) -> bytes:
+def _arrays_table(arrays: Arrays, about: Mapping[str, object]) -> bytes:
     """One column holds all the arrays, flattened, in the order in which the metadata gives their shapes."""
     shapes = {section: {name: array.shape for name, array in own.items()} for section, own in arrays.items()}
     numbers = np.concatenate([array.ravel() for own in arrays.values() for array in own.values()])
-    return _parquet(pl.DataFrame({"value": numbers}), about | {"shapes": shapes})
+    return _parquet(pl.DataFrame({"value": numbers}), {**about, "shapes": shapes})
 
 
 def _read_arrays(path: Path) -> tuple[dict[str, dict[str, Floats]], dict[str, Any]]:
@@ -204,14 +205,17 @@ def _with_date_keys(rows_by_day: Mapping[str, int]) -> dict[dt.date, int]:
     return {dt.date.fromisoformat(day): rows for day, rows in rows_by_day.items()}
 
 
-def _frame(rows: list[dict[str, Any]], schema: dict[str, pl.DataType]) -> pl.DataFrame:
-    def cell(row: dict[str, Any], name: str) -> Any:
-        return json.dumps(row[name], ensure_ascii=False) if name in _JSON and row[name] is not None else row[name]
+def _frame(rows: Sequence[Check | Incident], schema: dict[str, pl.DataType]) -> pl.DataFrame:
+    """Return a table of the fields that the schema names. Those that are mappings become JSON text."""
 
-    return pl.DataFrame({name: [cell(row, name) for row in rows] for name in schema}, schema=schema)
+    def get_cell(row: Check | Incident, name: str) -> object:
+        value = getattr(row, name)
+        return json.dumps(value, ensure_ascii=False) if name in _JSON and value is not None else value
+
+    return pl.DataFrame({name: [get_cell(row, name) for row in rows] for name in schema}, schema=schema)
 
 
-def _parquet(frame: pl.DataFrame, about: dict[str, Any]) -> bytes:
+def _parquet(frame: pl.DataFrame, about: Mapping[str, object]) -> bytes:
     buffer = BytesIO()
-    frame.write_parquet(buffer, statistics=False, metadata={"fairops": json.dumps({"format": FORMAT} | about)})
+    frame.write_parquet(buffer, statistics=False, metadata={"fairops": json.dumps({"format": FORMAT, **about})})
     return buffer.getvalue()

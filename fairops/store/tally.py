@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from fairops.parquet_files import scan
 from fairops.store.entries import Published
-from fairops.store.parquet import scan
 from fairops.store.store import Store
 from fairops.values import Value
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from fairops import Refused, TryLater
+from fairops.config.settings import FitSettings
 from fairops.jobs.apply.waiting import require_batch
 from fairops.jobs.context import opened
 from fairops.jobs.fit.staged import fit_staged, stage_counts
@@ -21,26 +22,26 @@ def step(site, job, *arguments):
 
 
 def test_a_staged_fit_is_the_same_version_and_leaves_no_spare_counts(live):
-    reference = step(live, stage_counts, Window(), None, {})
-    fitted = step(live, fit_staged, reference, {})
+    reference = step(live, stage_counts, Window(), None, FitSettings())
+    fitted = step(live, fit_staged, reference, FitSettings())
     assert (fitted["version"], fitted["new"]) == (1, False)
     assert len(list((live.store / "restricted" / "counts").iterdir())) == 1
     with pytest.raises(Refused, match="from its aggregate step"):
-        step(live, fit_staged, reference, {})
+        step(live, fit_staged, reference, FitSettings())
 
 
 def test_a_retried_fit_keeps_its_counts(live):
-    flags = {"tolerance": 0.05}
-    reference = step(live, stage_counts, Window(), None, flags)
-    assert [step(live, fit_staged, reference, flags)["version"] for _ in range(2)] == [2, 2]
+    settings = FitSettings(tolerance=0.05)
+    reference = step(live, stage_counts, Window(), None, settings)
+    assert [step(live, fit_staged, reference, settings)["version"] for _ in range(2)] == [2, 2]
     assert live.ok("verify")["problems"] == []
 
 
 def test_counts_are_not_fitted_under_another_meaning(live):
-    reference = step(live, stage_counts, Window(), None, {})
+    reference = step(live, stage_counts, Window(), None, FitSettings())
     live.configure(scores={"higher_is_better": False})
     with pytest.raises(Refused, match="configuration changed"):
-        step(live, fit_staged, reference, {})
+        step(live, fit_staged, reference, FitSettings())
 
 
 def test_an_approval_survives_a_retry_but_not_a_rollback(live):

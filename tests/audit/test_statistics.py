@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 from fairops.core.audit.bands import roundest
-from fairops.core.audit.impact import Proportion, impacts, significance
+from fairops.core.audit.impact import Proportion, measure_impacts, significance
 from fairops.core.audit.ranking import auc_interval, score_distance
-from fairops.core.audit.rates import gaps_between, rates_of
+from fairops.core.audit.rates import measure_rate_gap, measure_rates
 from fairops.core.audit.sample import LabelStatus
 from fairops.core.counts import Levels
 
@@ -46,21 +46,23 @@ def test_fair_coins_are_rarely_called_unfair():
         tables = [
             np.array([[0, 0, 0], [n - k, k, 0], [0, 0, 0], [0, 0, 0]]) for k, n in zip(selected, sizes, strict=True)
         ]
-        rows = [{"group": {}} | rates_of(table, 1.0, USABLE) for table in tables]
-        gap_misses += gaps_between(rows)["selection_rate"]["interval"][0] > 0
-        found, _ = impacts([*map(Proportion.of, selected, sizes)], [False] * len(sizes), range(len(sizes)), None)
+        rows = [measure_rates({}, table, 1.0, USABLE) for table in tables]
+        gap_misses += measure_rate_gap(rows, "selection_rate")["interval"][0] > 0
+        found, _ = measure_impacts(
+            [*map(Proportion.of, selected, sizes)], [False] * len(sizes), range(len(sizes)), None
+        )
         false_alarms += any(row["significant"] for row in found)
     assert gap_misses <= 10 and false_alarms <= 10
 
 
 def test_bounds_are_the_extremes_over_every_labelling():
     table = np.array([[1, 2, 0], [1, 5, 0], [4, 2, 0], [9, 9, 9]], dtype=float)
-    row = rates_of(table, 1.0, LabelStatus("selective"))
+    row = measure_rates({}, table, 1.0, LabelStatus("selective"))
     for rate in ("tpr", "fpr", "precision"):
         seen = []
         for declined, accepted in product(range(5), range(3)):
             filled = table + np.array([[4 - declined, 2 - accepted, 0], [declined, accepted, 0], [-4, -2, 0], [0] * 3])
-            seen.append(rates_of(filled, 1.0, USABLE)[rate])
+            seen.append(measure_rates({}, filled, 1.0, USABLE)[rate])
         assert row[rate] is None and row[f"{rate}_bounds"] == pytest.approx([min(seen), max(seen)])
 
 

@@ -61,10 +61,9 @@ def publishable_starts(people: Floats, levels: Levels, edges: list[float]) -> In
     return np.array(starts[:-1] or [0], dtype=np.intp)
 
 
-def band_ends(starts: Indexes, edges: list[float], sign: float) -> list[dict[str, float | None]]:
-    """As scores: `threshold` is inside the band, `until` is not, and None is open."""
-    ends = [None, *(sign * edges[start - 1] + 0.0 for start in starts[1:]), None]
-    return [{"threshold": ends[index], "until": ends[index + 1]} for index in range(len(starts))]
+def band_ends(starts: Indexes, edges: list[float], sign: float) -> list[float | None]:
+    """Return the scores at which the bands meet, worst first, with None for the two open ends."""
+    return [None, *(sign * edges[start - 1] + 0.0 for start in starts[1:]), None]
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,24 @@
 """Whether a score means the same outcome in every group."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from fairops.core.audit.bands import SMALLEST_BAND, band_ends, publishable_starts
-from fairops.core.audit.rates import listed_ends
+from fairops.core.audit.rates import list_ends
 from fairops.core.audit.sample import LabelStatus, Sample, headcount, share_interval
-from fairops.core.counts import FAVORABLE, UNLABELLED, Floats
+from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.expected import share
-from fairops.values import Result
+from fairops.core.groups import Group
+from fairops.results.audit import Calibration, ScoreBand
 
-NO_CALIBRATION: Result = dict.fromkeys(
-    ("calibration", "calibration_interval", "calibration_error", "calibration_error_interval")
-)
+NO_CALIBRATION: Calibration = {
+    "calibration": None,
+    "calibration_interval": None,
+    "calibration_error": None,
+    "calibration_error_interval": None,
+}
 
 
 @dataclass(frozen=True)
@@ -26,45 +31,55 @@ class Scale:
     everyone: Floats  # by band and label
 
 
-def calibration_of(sample: Sample, scale: Scale) -> Result:
-    """The favorable share, less that of everyone with like scores; and less what the scores predict."""
+def measure_calibration(sample: Sample, scale: Scale) -> Calibration:
+    """Return a group's favorable share less that of everyone with like scores, and less what its scores predict."""
     labelled = sample.bands[:, :UNLABELLED].sum(axis=1)
     favorable, total = float(sample.bands[:, FAVORABLE].sum()), float(labelled.sum())
+    interval = share_interval(favorable, total, sample.design_effect)
+    calibration = NO_CALIBRATION.copy()
     # In a tiny group, an average score would be next to somebody's own.
-    if total < SMALLEST_BAND * sample.design_effect or not (
-        interval := share_interval(favorable, total, sample.design_effect)
-    ):
-        return dict(NO_CALIBRATION)
-    usual = scale.everyone[:, FAVORABLE] / np.maximum(scale.everyone[:, :UNLABELLED].sum(axis=1), 1e-300)
+    if total < SMALLEST_BAND * sample.design_effect or interval is None:
+        return calibration
+    everyone_labelled = scale.everyone[:, :UNLABELLED].sum(axis=1)
     # Where outcomes are withheld, a band may have nobody left to compare with.
-    is_comparable = scale.everyone[labelled > 0, :UNLABELLED].sum(axis=1).all()
-    expected = {"calibration": float(labelled @ usual) / total} if is_comparable else {}
+    if everyone_labelled[labelled > 0].all():
+        usual_by_band = scale.everyone[:, FAVORABLE] / np.maximum(everyone_labelled, 1e-300)
+        usual = float(labelled @ usual_by_band) / total
+        calibration["calibration"] = favorable / total - usual
+        calibration["calibration_interval"] = [end - usual for end in interval]
     if scale.probabilities:
-        expected["calibration_error"] = _predicted(float(sample.predicted.sum()), total, scale)
-    row = dict(NO_CALIBRATION)
-    for name, rate in expected.items():
-        row |= {name: favorable / total - rate, f"{name}_interval": [end - rate for end in interval]}
-    return row
+        predicted = _predicted(float(sample.predicted.sum()), total, scale)
+        calibration["calibration_error"] = favorable / total - predicted
+        calibration["calibration_error_interval"] = [end - predicted for end in interval]
+    return calibration
 
 
-def score_bands(sample: Sample, scale: Scale, label_status: LabelStatus) -> list[Result]:
-    """The group's people and outcomes by band of score, worst first, as coarse as publishing needs."""
+def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status: LabelStatus) -> list[ScoreBand]:
+    """Return a group's people and outcomes by band of score, worst first, in bands that are large enough to publish."""
     starts = publishable_starts(sample.bands / sample.design_effect, sample.levels, scale.edges)
-    people, predicted = np.add.reduceat(sample.bands, starts), np.add.reduceat(sample.predicted, starts)
-    rows = []
-    for ends, cells, scores in zip(band_ends(starts, scale.edges, scale.sign), people, predicted, strict=True):
-        labelled = cells[:UNLABELLED].sum() if label_status.labels == "usable" else 0.0
+    people, score_sums = np.add.reduceat(sample.bands, starts), np.add.reduceat(sample.predicted, starts)
+    if not people.any():
+        return []
+    bands: list[ScoreBand] = []
+    ends = pairwise(band_ends(starts, scale.edges, scale.sign))
+    for (threshold, until), by_label, score_sum in zip(ends, people, score_sums, strict=True):
+        labelled = by_label[:UNLABELLED].sum() if label_status.labels == "usable" else 0.0
         has_mean = scale.probabilities and labelled >= SMALLEST_BAND * sample.design_effect
-        rows.append(
-            ends
-            | dict(zip(("unfavorable", "favorable", "unlabelled", "immature"), map(headcount, cells), strict=True))
-            | {
-                "outcome_rate": share(cells[FAVORABLE], labelled),
-                "outcome_rate_interval": listed_ends(share_interval(cells[FAVORABLE], labelled, sample.design_effect)),
-                "predicted_rate": _predicted(scores, labelled, scale) if has_mean else None,
+        bands.append(
+            {
+                "group": group,
+                "threshold": threshold,
+                "until": until,
+                "unfavorable": headcount(by_label[UNFAVORABLE]),
+                "favorable": headcount(by_label[FAVORABLE]),
+                "unlabelled": headcount(by_label[UNLABELLED]),
+                "immature": headcount(by_label[IMMATURE]),
+                "outcome_rate": share(by_label[FAVORABLE], labelled),
+                "outcome_rate_interval": list_ends(share_interval(by_label[FAVORABLE], labelled, sample.design_effect)),
+                "predicted_rate": _predicted(score_sum, labelled, scale) if has_mean else None,
             }
         )
-    return rows if people.any() else []
+    return bands
 
 
 def _predicted(scores: float, people: float, scale: Scale) -> float:

@@ -1,8 +1,9 @@
 """Whether having a label depends on the decision or the score."""
 
-from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD, Labels
+from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD
 from fairops.core.counts import IMMATURE, UNLABELLED, Floats
 from fairops.core.plausibility import coverage_spread
+from fairops.results.audit import Labels
 
 
 def state_of_labels(decisions: Floats, bands: Floats, accepted_only: bool) -> Labels:

@@ -7,7 +7,6 @@ subtraction is withheld too, and where there is none, the smallest row.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +14,10 @@ from numpy.typing import NDArray
 from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD, Breakdown, Sample
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.limits import LEAST_CELL
+from fairops.results.audit import FigureKind
 
 Mask = NDArray[np.bool_]
-FigureKind = Literal["decisions", "outcomes", "scoring rate"]  # withholding decisions withholds all
+
 _ZERO = 1e-9
 _SLIGHT_PART = 0.05
 

@@ -4,31 +4,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
 from fairops.core.audit.sample import ERROR, share_interval
+from fairops.core.bounds import Interval
 from fairops.limits import LEAST_CELL
-from fairops.values import Result
+from fairops.results.audit import Impact, ScoringImpact, Test
 
 FOUR_FIFTHS = Fraction(4, 5)
 _FEWEST_EXPECTED_FOR_Z = 100  # on the rarer side, in the smaller group
 _ENOUGH_FOR_A_REFERENCE = 30  # independent people
 _LEAST_SHARE_OF_A_SMALLER_REFERENCE = 0.05
 _LARGEST_EXACT_TEST = 100_000  # people in the two groups
-_NO_IMPACT = dict.fromkeys(
-    (
-        "impact_ratio",
-        "impact_ratio_interval",
-        "below_four_fifths",
-        "significantly_below_four_fifths",
-        "p_value",
-        "test",
-        "significant",
-        "shortfall",
-        "shortfall_to_four_fifths",
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -58,47 +47,59 @@ def can_be_reference(share: Proportion, everyone: float) -> bool:
     return share.independent_people >= (LEAST_CELL if is_a_fair_part else _ENOUGH_FOR_A_REFERENCE)
 
 
-def impacts(
-    shares: Sequence[Proportion],
+def measure_impacts(
+    rates: Sequence[Proportion],
     excluded: Sequence[bool],
     candidates: Sequence[int],
     named: int | None,
-    unseen: int = 0,
-) -> tuple[list[Result], int | None]:
-    """Return a row for each share, and the index of the one that they are compared with.
+    withheld: int = 0,
+) -> tuple[list[Impact], int | None]:
+    """Return each group's impact ratio and test, and the index of the reference group.
 
-    That is the named one, or else the highest of the `candidates`. `unseen` groups are withheld, and still count
+    The reference is the `named` group, or else the highest of the `candidates`. The `withheld` groups still count
     among the comparisons, so that withholding makes no claim stronger.
     """
-    taking_part = [index for index, share in enumerate(shares) if share.whole and not excluded[index]]
+    taking_part = [index for index, each in enumerate(rates) if each.whole and not excluded[index]]
     candidates = [index for index in candidates if index in taking_part]
-    best = max(candidates, key=lambda index: (shares[index].rate, shares[index].whole), default=None)
-    base = best if named is None else named
-    if base is None or not shares[base].part:
-        return [dict(_NO_IMPACT) for _ in shares], None
-    compared = {*taking_part, base}
-    groups = len(compared) + unseen
-    # These hold for all groups together, so also for a reference that was picked after looking.
-    ends = {
-        index: share_interval(float(each.part), float(each.whole), each.design_effect, ERROR / groups) or (0, 1)
-        for index, each in enumerate(shares)
-        if index in compared
-    }
+    highest = max(candidates, key=lambda index: (rates[index].rate, rates[index].whole), default=None)
+    reference = highest if named is None else named
+    impacts = [_make_empty_impact() for _ in rates]
+    if reference is None or not rates[reference].part:
+        return impacts, None
+    compared = {*taking_part, reference}
+    groups = len(compared) + withheld
     tests = groups - 1 if named is not None else math.comb(groups, 2)
-    floor, ceiling = ends[base]
-    rows = [dict(_NO_IMPACT) for _ in shares]
+
+    def find_interval(each: Proportion) -> Interval:
+        # These hold for all groups together, so also for a reference that was picked after looking.
+        return share_interval(float(each.part), float(each.whole), each.design_effect, ERROR / groups) or (0, 1)
+
+    reference_rate = rates[reference].rate
+    reference_low, reference_high = find_interval(rates[reference])
     for index in compared:
-        rows[index] |= _against(shares[index], shares[base])
-        if index != base:
-            p_value, test = significance(shares[index], shares[base])
-            high = ends[index][1] / floor if floor else None
-            rows[index] |= {"p_value": p_value, "test": test, "significant": p_value < ERROR / tests}
-            rows[index]["impact_ratio_interval"] = [ends[index][0] / ceiling, high]
-            rows[index]["significantly_below_four_fifths"] = high is not None and high < FOUR_FIFTHS
-    return rows, base
+        own, impact = rates[index], impacts[index]
+        impact["impact_ratio"] = float(own.rate / reference_rate)
+        impact["below_four_fifths"] = own.rate / reference_rate < FOUR_FIFTHS
+        impact["shortfall"] = _count_shortfall(own, reference_rate)
+        impact["shortfall_to_four_fifths"] = _count_shortfall(own, FOUR_FIFTHS * reference_rate)
+        if index != reference:
+            p_value, test = significance(own, rates[reference])
+            low, high = find_interval(own)
+            highest_ratio = high / reference_low if reference_low else None
+            impact["p_value"] = p_value
+            impact["test"] = test
+            impact["significant"] = p_value < ERROR / tests
+            impact["impact_ratio_interval"] = [low / reference_high, highest_ratio]
+            impact["significantly_below_four_fifths"] = highest_ratio is not None and highest_ratio < FOUR_FIFTHS
+    return impacts, reference
 
 
-def significance(one: Proportion, other: Proportion) -> tuple[float, str]:
+def as_scoring_impact(impact: Impact) -> ScoringImpact:
+    """Return the same figures under the names that a row has for the scoring rate."""
+    return cast(ScoringImpact, {f"scoring_{name}": value for name, value in impact.items()})
+
+
+def significance(one: Proportion, other: Proportion) -> tuple[float, Test]:
     """Return the two-sided p-value of equal rates among the independent people, and the test's name."""
     sizes = one.independent_people, other.independent_people
     rarer_side = min(one.rate + other.rate, 2 - one.rate - other.rate) / 2
@@ -114,18 +115,13 @@ def significance(one: Proportion, other: Proportion) -> tuple[float, str]:
     return (math.erfc(abs(one.rate - other.rate) / math.sqrt(2 * variance)) if variance > 0 else 1.0), "z"
 
 
-def _against(share: Proportion, base: Proportion) -> Result:
-    ratio = share.rate / base.rate
+def _make_empty_impact() -> Impact:
+    return cast(Impact, dict.fromkeys(Impact.__annotations__))
 
-    def missing(target: Fraction) -> int:
-        return max(math.ceil(target * share.whole - share.part), 0)
 
-    return {
-        "impact_ratio": float(ratio),
-        "below_four_fifths": ratio < FOUR_FIFTHS,
-        "shortfall": missing(base.rate),
-        "shortfall_to_four_fifths": missing(FOUR_FIFTHS * base.rate),
-    }
+def _count_shortfall(own: Proportion, target: Fraction) -> int:
+    """Return how many more people would have had to be selected for the group to reach the target rate."""
+    return max(math.ceil(target * own.whole - own.part), 0)
 
 
 def _fisher(part: int, whole: int, other_part: int, other_whole: int) -> float:

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fairops.core.audit.rates import FRACTIONS, gaps_between, rates_of
+from fairops.core.audit.rates import measure_rate_gap, measure_rates
 from fairops.core.audit.sample import ERROR, LabelStatus, headcount, share_interval
 from fairops.core.counts import Floats
 from fairops.core.expected import share
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
 from fairops.core.groups import Group
 from fairops.criteria import RATES, Rate
-from fairops.values import Result
+from fairops.results.audit import DecisionRates, PromiseFigures, PromiseRow, get_rate
 
 
 @dataclass(frozen=True)
@@ -23,40 +23,53 @@ class Period:
     design_effects: Floats
 
 
-def promised_and_realized(
+def compare_with_promises(
     period: Period, groups: Sequence[Group], evidence: Evidence, label_status: LabelStatus
-) -> Result:
-    rows = []
+) -> PromiseFigures:
+    """Return each group's rates in the period, and their gaps, beside those that the version promised."""
+    error = ERROR / (len(RATES) * len(groups))
+    rows: list[PromiseRow] = []
     for index, group in enumerate(groups):
-        row: Result = {"group": group} | rates_of(
-            period.decisions[index], float(period.design_effects[index]), label_status
+        rates = measure_rates(group, period.decisions[index], float(period.design_effects[index]), label_status)
+        promised = evidence.groups[index]
+        rows.append(
+            {
+                **rates,
+                "expected_selection_rate": share(period.expected[index], rates["count"]),
+                "by_chance": headcount(period.by_chance[index]),
+                "randomized_share": share(period.by_chance[index], rates["count"]),
+                "promised_tpr": promised.tpr,
+                "tpr_departs": _departs(rates, "tpr", promised, error),
+                "promised_fpr": promised.fpr,
+                "fpr_departs": _departs(rates, "fpr", promised, error),
+                "promised_selection_rate": promised.selection_rate_of_all,
+                "selection_rate_departs": _departs(rates, "selection_rate", promised, error),
+            }
         )
-        row["expected_selection_rate"] = share(period.expected[index], row["count"])
-        row["by_chance"] = headcount(period.by_chance[index])
-        row["randomized_share"] = share(period.by_chance[index], row["count"])
-        for rate in RATES:
-            row |= _promise(row, rate, evidence.groups[index], ERROR / (len(RATES) * len(groups)))
-        rows.append(row)
-    decided, gaps = sum(row["count"] for row in rows), gaps_between(rows)
+    decided = sum(row["count"] for row in rows)
     return {
         "count": headcount(decided),
         "randomized_share": share(period.by_chance.sum(), decided),
         "promised_randomized_share": evidence.randomized_share,
         "gaps": {
-            rate: gaps[rate] | {"promised": evidence.gaps[rate], "promised_bound": evidence.gap_bounds[rate]}
+            rate: {
+                **measure_rate_gap(rows, rate),
+                "promised": evidence.gaps[rate],
+                "promised_bound": evidence.gap_bounds[rate],
+            }
             for rate in RATES
         },
         "rows": [row for row in rows if row["count"]],
     }
 
 
-def _promise(row: Result, rate: Rate, evidence: GroupEvidence, error: float) -> Result:
-    """A rate departs from its promise when the sampling error of neither can explain the difference."""
-    fitted = getattr(evidence, rate)
-    promised = evidence.selection_rate_of_all if rate == "selection_rate" else fitted
-    part, whole = FRACTIONS[rate]
-    departs, seen = None, share_interval(row[part], row[whole], row["design_effect"], error)
-    if promised is not None and row[rate] is not None and seen:
-        low, high = (end + promised - fitted for end in evidence.intervals[rate])
-        departs = seen[1] < low or seen[0] > high
-    return {f"promised_{rate}": promised, f"{rate}_departs": departs}
+def _departs(rates: DecisionRates, rate: Rate, promised: GroupEvidence, error: float) -> bool | None:
+    """Return whether a rate is further from its promise than the sampling error of the two can explain."""
+    figures = get_rate(rates, rate)
+    realized = share_interval(figures.part, figures.whole, rates["design_effect"] or 1.0, error)
+    if rate not in promised.intervals or figures.value is None or realized is None:
+        return None
+    # The fit's interval is for labelled people, and the promised selection rate is for everyone.
+    shift = (promised.selection_rate_of_all or 0) - (promised.selection_rate or 0) if rate == "selection_rate" else 0
+    low, high = (end + shift for end in promised.intervals[rate])
+    return realized[1] < low or realized[0] > high

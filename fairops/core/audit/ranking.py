@@ -11,7 +11,7 @@ from fairops.core.bounds import Interval, around, kolmogorov_margin
 from fairops.core.counts import Floats, Levels
 from fairops.core.groups import Group
 from fairops.core.roc import auc, cumulative_share
-from fairops.values import Result
+from fairops.results.audit import Distance
 
 _FEWEST_FOR_DELONG = 20  # people of each label
 
@@ -35,14 +35,14 @@ def auc_interval(levels: Levels, effect: float, error: float = ERROR) -> Interva
     return low, high
 
 
-def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str, effects: Sequence[float]) -> Result:
+def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str, effects: Sequence[float]) -> Distance:
     """The largest Kolmogorov distance between two groups' scores, among people of one label.
 
     It is the largest gap in TPR, or in FPR, that any one threshold for everyone would have.
     """
     having = [index for index, each in enumerate(levels) if getattr(each, label).sum() > 0]
     if len(having) < 2:
-        return dict.fromkeys(("value", "interval", "lowest", "highest"))
+        return {"value": None, "interval": None, "lowest": None, "highest": None}
     people = [getattr(levels[index], label) for index in having]
     curves = _Staircases([levels[index].worst for index in having], people)
     sizes = [each.sum() / effects[index] for index, each in zip(having, people, strict=True)]

@@ -7,93 +7,104 @@ from fairops.core.bounds import Interval, gap_interval, whatever_is_missing
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.expected import share
 from fairops.core.groups import Group
-from fairops.values import Result
-
-# Each rate's numerator and denominator, by their names in a row.
-FRACTIONS = {
-    "selection_rate": ("selected", "count"),
-    "tpr": ("selected_favorable", "favorable"),
-    "fpr": ("selected_unfavorable", "unfavorable"),
-    "precision": ("selected_favorable", "selected_labelled"),
-}
+from fairops.results.audit import AuditRate, DecisionRates, Gap, RateFigures, get_rate
+from fairops.results.common import Ends
 
 
-def rates_of(decisions: Floats, effect: float, label_status: LabelStatus) -> Result:
-    """From people by label and decision. Held people count towards no rate."""
+def measure_rates(group: Group, decisions: Floats, design_effect: float, label_status: LabelStatus) -> DecisionRates:
+    """Return a group's counts and rates, from its people by label and decision. Held people count towards no rate."""
     decided = decisions[:, :HELD]
-    people = {
-        "count": decided.sum(),
-        "selected": decided[:, ACCEPTED].sum(),
-        "held": decisions[:, HELD].sum(),
-        "favorable": decided[FAVORABLE].sum(),
-        "unfavorable": decided[UNFAVORABLE].sum(),
-        "unlabelled": decided[UNLABELLED].sum(),
-        "immature": decided[IMMATURE].sum(),
-        "selected_favorable": decided[FAVORABLE, ACCEPTED],
-        "selected_unfavorable": decided[UNFAVORABLE, ACCEPTED],
-        "selected_labelled": decided[:UNLABELLED, ACCEPTED].sum(),
-    }
-    row: Result = {name: headcount(value) for name, value in people.items()}
-    row["design_effect"] = effect
-    row["label_coverage"] = share(decided[:UNLABELLED].sum(), decided[:IMMATURE].sum())
-    bounds = _whatever_the_missing_labels(decided) if label_status.labels in ("accepted_only", "selective") else {}
-    for rate, (part, whole) in FRACTIONS.items():
-        measured = _is_measured(rate, label_status)
-        row[rate] = share(row[part], row[whole]) if measured else None
-        row[f"{rate}_interval"] = listed_ends(share_interval(row[part], row[whole], effect)) if measured else None
-        if rate != "selection_rate":
-            row[f"{rate}_bounds"] = None if measured else listed_ends(bounds.get(rate))
-    return row
 
+    def measure(rate: AuditRate, part: float, whole: float) -> RateFigures:
+        part, whole = headcount(part), headcount(whole)
+        if _can_be_measured(rate, label_status):
+            return RateFigures(
+                share(part, whole), list_ends(share_interval(part, whole, design_effect)), None, part, whole
+            )
+        has_some_labels = label_status.labels in ("accepted_only", "selective")
+        return RateFigures(None, None, list_ends(_bound_rate(decided, rate)) if has_some_labels else None, part, whole)
 
-def gaps_between(rows: Sequence[Result]) -> dict[str, Result]:
-    """Intervals hold for all groups together, since the highest and lowest are picked after looking."""
-    gaps = {}
-    for rate, (part, whole) in FRACTIONS.items():
-        having = [row for row in rows if row[rate] is not None]
-        intervals = [share_interval(row[part], row[whole], row["design_effect"], ERROR / len(having)) for row in having]
-        bounds = [row[f"{rate}_bounds"] for row in rows if row.get(f"{rate}_bounds")]
-        gaps[rate] = gap_of([(row["group"], row[rate]) for row in having], intervals)
-        gaps[rate]["bounds"] = listed_ends(gap_interval(bounds)) if len(bounds) > 1 else None
-    return gaps
-
-
-def gap_of(values: Sequence[tuple[Group, float]], intervals: Sequence[Interval | None]) -> Result:
-    """One group alone has no gap, which is not a gap of zero."""
-    if len(values) < 2:
-        return dict.fromkeys(("value", "interval", "lowest", "highest"))
-    lowest, highest = min(values, key=lambda each: each[1]), max(values, key=lambda each: each[1])
+    selection = measure("selection_rate", decided[:, ACCEPTED].sum(), decided.sum())
+    tpr = measure("tpr", decided[FAVORABLE, ACCEPTED], decided[FAVORABLE].sum())
+    fpr = measure("fpr", decided[UNFAVORABLE, ACCEPTED], decided[UNFAVORABLE].sum())
+    precision = measure("precision", decided[FAVORABLE, ACCEPTED], decided[:UNLABELLED, ACCEPTED].sum())
     return {
-        "value": highest[1] - lowest[1],
-        "interval": listed_ends(gap_interval([each for each in intervals if each])),
-        "lowest": lowest[0],
-        "highest": highest[0],
+        "group": group,
+        "count": selection.whole,
+        "selected": selection.part,
+        "held": headcount(decisions[:, HELD].sum()),
+        "favorable": tpr.whole,
+        "unfavorable": fpr.whole,
+        "unlabelled": headcount(decided[UNLABELLED].sum()),
+        "immature": headcount(decided[IMMATURE].sum()),
+        "selected_favorable": tpr.part,
+        "selected_unfavorable": fpr.part,
+        "selected_labelled": precision.whole,
+        "design_effect": design_effect,
+        "label_coverage": share(decided[:UNLABELLED].sum(), decided[:IMMATURE].sum()),
+        "selection_rate": selection.value,
+        "selection_rate_interval": selection.interval,
+        "tpr": tpr.value,
+        "tpr_interval": tpr.interval,
+        "tpr_bounds": tpr.bounds,
+        "fpr": fpr.value,
+        "fpr_interval": fpr.interval,
+        "fpr_bounds": fpr.bounds,
+        "precision": precision.value,
+        "precision_interval": precision.interval,
+        "precision_bounds": precision.bounds,
     }
 
 
-def listed_ends(interval: Interval | None) -> list[float] | None:
+def measure_rate_gap(rows: Sequence[DecisionRates], rate: AuditRate) -> Gap:
+    """Return the highest group's rate less the lowest's.
+
+    Its interval holds for all groups together, since the highest and the lowest are picked after looking.
+    """
+    figures = [get_rate(row, rate) for row in rows]
+    error = ERROR / max(sum(each.value is not None for each in figures), 1)
+    values, intervals = [], []
+    for row, each in zip(rows, figures, strict=True):
+        if each.value is not None:
+            values.append((row["group"], each.value))
+            intervals.append(share_interval(each.part, each.whole, row["design_effect"] or 1.0, error))
+    gap = measure_gap(values, intervals)
+    bounds = [(each.bounds[0], each.bounds[1]) for each in figures if each.bounds]
+    gap["bounds"] = list_ends(gap_interval(bounds)) if len(bounds) > 1 else None
+    return gap
+
+
+def measure_gap(values: Sequence[tuple[Group, float]], intervals: Sequence[Interval | None]) -> Gap:
+    """Return the highest value less the lowest. One group alone has no gap, which is not a gap of zero."""
+    if len(values) < 2:
+        return {"value": None, "interval": None, "lowest": None, "highest": None, "bounds": None}
+    lowest_group, lowest = min(values, key=lambda each: each[1])
+    highest_group, highest = max(values, key=lambda each: each[1])
+    return {
+        "value": highest - lowest,
+        "interval": list_ends(gap_interval([each for each in intervals if each])),
+        "lowest": lowest_group,
+        "highest": highest_group,
+        "bounds": None,
+    }
+
+
+def list_ends(interval: Interval | None) -> Ends | None:
+    """Return an interval as JSON has it."""
     return [float(end) for end in interval] if interval else None
 
 
-def _is_measured(rate: str, label_status: LabelStatus) -> bool:
-    return (
-        rate == "selection_rate"
-        or label_status.labels == "usable"
-        or (rate == "precision" and label_status.accepted_are_seen)
-    )
+def _can_be_measured(rate: AuditRate, label_status: LabelStatus) -> bool:
+    if rate == "selection_rate" or label_status.labels == "usable":
+        return True
+    return rate == "precision" and label_status.accepted_are_seen
 
 
-def _whatever_the_missing_labels(decided: Floats) -> dict[str, Interval | None]:
-    """The least and greatest rates that any labelling of the unlabelled people would give."""
-    unseen = decided[UNLABELLED]
-
-    return {
-        rate: whatever_is_missing(
-            decided[label, ACCEPTED], decided[label, DECLINED], unseen[ACCEPTED], unseen[DECLINED]
-        )
-        for rate, label in (("tpr", FAVORABLE), ("fpr", UNFAVORABLE))
-    } | {
-        "precision": whatever_is_missing(
-            decided[FAVORABLE, ACCEPTED], decided[UNFAVORABLE, ACCEPTED], *[unseen[ACCEPTED]] * 2
-        )
-    }
+def _bound_rate(decided: Floats, rate: AuditRate) -> Interval | None:
+    """Return the least and the greatest rate that any labelling of the unlabelled people would give."""
+    unlabelled = decided[UNLABELLED]
+    if rate == "precision":
+        favorable, unfavorable = decided[FAVORABLE, ACCEPTED], decided[UNFAVORABLE, ACCEPTED]
+        return whatever_is_missing(favorable, unfavorable, unlabelled[ACCEPTED], unlabelled[ACCEPTED])
+    labelled = decided[FAVORABLE if rate == "tpr" else UNFAVORABLE]
+    return whatever_is_missing(labelled[ACCEPTED], labelled[DECLINED], unlabelled[ACCEPTED], unlabelled[DECLINED])

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
@@ -14,14 +13,12 @@ from fairops.core.bounds import CONFIDENCE, Interval, share_intervals
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Group, Grouping
 from fairops.core.independence import design_effect
+from fairops.results.audit import FigureKind, Labels
 
 DECLINED, ACCEPTED, HELD = range(3)
 ERROR = 1 - CONFIDENCE
 # Stands for a missing protected value, so that a person of unknown race still counts under their sex.
 UNKNOWN = "\0"
-
-# Whether labels speak for everyone, and if not, why.
-Labels = Literal["usable", "none", "immature", "accepted_only", "selective"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Sample:
     def design_effect(self) -> float:
         return float(design_effect(self.cluster_sums))
 
-    def without(self, figures: Collection[str]) -> "Sample":
+    def without(self, figures: Collection[FigureKind]) -> "Sample":
         """Return the sample with nothing left in it from which these kinds of figure could be made."""
         if "decisions" in figures:
             nobody = Levels.of([], [], [])
@@ -81,7 +78,7 @@ class Breakdown:
     samples: list[Sample]
     members: list[list[int]]  # the cells that a group adds up
     sizes: list[float]
-    withheld: Sequence[Sequence[str]]  # the kinds of figure that are not to be shown
+    withheld: Sequence[Sequence[FigureKind]]  # the kinds of figure that are not to be shown
     unknown: float
     left_out: Sequence[float]  # people of the size who are in no figure
 

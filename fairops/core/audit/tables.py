@@ -3,38 +3,44 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
-from fairops.core.audit.calibration import NO_CALIBRATION, Scale, calibration_of, score_bands
-from fairops.core.audit.impact import Proportion, can_be_reference, impacts
+from fairops.core.audit.calibration import NO_CALIBRATION, Scale, measure_calibration, measure_score_bands
+from fairops.core.audit.impact import Proportion, as_scoring_impact, can_be_reference, measure_impacts
 from fairops.core.audit.ranking import auc_interval, score_distance
-from fairops.core.audit.rates import gap_of, gaps_between, listed_ends, rates_of
+from fairops.core.audit.rates import list_ends, measure_gap, measure_rate_gap, measure_rates
 from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, headcount, share_interval
 from fairops.core.expected import share
 from fairops.core.groups import Group
 from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
-from fairops.values import Result
+from fairops.results.audit import (
+    AUDIT_RATES,
+    AuditRow,
+    AuditTable,
+    FigureKind,
+    Gap,
+    GroupMeasures,
+    Impact,
+    ScoreBand,
+    ScoreMeasures,
+)
 
 _SOUNDS_LIKE_NO_ANSWER = re.compile(
     r"(?i)declin|refus|prefer not|rather not|(wish|want|not) to|un(known|disclosed|specified|reported)|missing|^n/a$|"
     r"\bno (answer|response)|\bnot[ _](avail|applic|provid|specif|disclos|report|stat|known|given|record|collect)"
 )
-_ALWAYS_SHOWN = ("group", "count", "share", "small", "excluded", "withheld", "left_out")
-# How the names of each kind of figure start.
-_NAMES = {
-    "decisions": ("",),
-    "outcomes": (
-        "favorable",
-        "unfavorable",
-        "unlabelled",
-        "immature",
-        "label_",
-        "selected_",
-        "tpr",
-        "fpr",
-        "precision",
-    ),
-    "scoring rate": ("above_median", "scoring_"),
+# Withholding decisions hides every field but these, so a new one is hidden unless it is listed here.
+_ALWAYS_SHOWN = {"group", "count", "share", "small", "excluded", "withheld", "left_out"}
+_HIDDEN_FIELDS: dict[FigureKind, set[str]] = {
+    "decisions": GroupMeasures.__annotations__.keys() - _ALWAYS_SHOWN,
+    "outcomes": {
+        *("favorable", "unfavorable", "unlabelled", "immature", "label_coverage"),
+        *("selected_favorable", "selected_unfavorable", "selected_labelled"),
+        *("tpr", "tpr_interval", "tpr_bounds", "fpr", "fpr_interval", "fpr_bounds"),
+        *("precision", "precision_interval", "precision_bounds"),
+    },
+    "scoring rate": {"above_median", "scoring_rate", "scoring_rate_interval"},
 }
 
 
@@ -47,85 +53,104 @@ class Ratios:
     not_stated: Group  # for each column, what groups.missing is called there. It is never the reference.
 
 
-def table_of(breakdown: Breakdown, scale: Scale | None, label_status: LabelStatus, ratios: Ratios) -> Result:
-    """`scale` is None where there is no score."""
-    rows = []
-    for index, (group, sample) in enumerate(zip(breakdown.groups, breakdown.samples, strict=True)):
-        small, withheld = breakdown.is_small(index), list(breakdown.withheld[index])
-        row = {"group": group} | rates_of(sample.decisions, sample.design_effect, label_status)
-        row |= {"share": breakdown.sizes[index] / breakdown.people, "small": small}
-        row |= {"excluded": small and ratios.exclude_small, "withheld": withheld} | _of_score(
-            sample, scale, label_status
-        )
-        row["left_out"] = headcount(breakdown.left_out[index])
-        rows.append(_blank_withheld(row, withheld))
-    wanted = {column: ratios.reference.get(column) for column in breakdown.by}
-    named = next((index for index, group in enumerate(breakdown.groups) if group == wanted), None)
-    reference = _add_impacts(rows, "selected", "count", "", named, ratios)
-    scoring_reference = _add_impacts(rows, "above_median", "scored", "scoring_", named, ratios)
+def build_table(breakdown: Breakdown, scale: Scale | None, label_status: LabelStatus, ratios: Ratios) -> AuditTable:
+    """Return a row for each group of the breakdown, and the gaps between them. Without a score there is no `scale`."""
+    measures = [_measure_group(breakdown, index, scale, label_status, ratios) for index in range(len(breakdown.groups))]
+    selected = [(each["selected"], each["count"]) for each in measures]
+    above_median = [(each["above_median"], each["scored"]) for each in measures]
+    impacts, reference = _compare_groups(measures, selected, ratios)
+    scoring_impacts, scoring_reference = _compare_groups(measures, above_median, ratios)
+    rows: list[AuditRow] = [
+        {**own, **impact, **as_scoring_impact(scoring_impact)}
+        for own, impact, scoring_impact in zip(measures, impacts, scoring_impacts, strict=True)
+    ]
     ranked = breakdown.samples if scale and label_status.labels == "usable" else []
     levels, effects = [sample.levels for sample in ranked], [sample.design_effect for sample in ranked]
-    for row, size in zip(rows, breakdown.sizes, strict=True):
-        row["count"] = headcount(size) if "decisions" in row["withheld"] else row["count"]
+    bands: list[ScoreBand] = []
+    for group, sample, withheld in zip(breakdown.groups, breakdown.samples, breakdown.withheld, strict=True):
+        if scale and "outcomes" not in withheld:
+            bands += measure_score_bands(group, sample, scale, label_status)
+    gaps: dict[str, Gap] = {rate: measure_rate_gap(rows, rate) for rate in AUDIT_RATES}
     return {
         "by": breakdown.by,
         "unknown": headcount(breakdown.unknown),
         "reference": reference,
         "scoring_reference": scoring_reference,
-        "reference_named": reference == wanted,
+        "reference_named": reference is not None and _is_named_reference(reference, ratios),
         "rows": rows,
-        "gaps": gaps_between(rows) | {"auc": _auc_gap(rows, ranked)},
+        "gaps": gaps | {"auc": _measure_auc_gap(rows, ranked)},
         "score_distances": {
             label: score_distance(breakdown.groups, levels, label, effects) for label in ("favorable", "unfavorable")
         },
-        "bands": [
-            {"group": group} | band
-            for group, sample, withheld in zip(breakdown.groups, breakdown.samples, breakdown.withheld, strict=True)
-            for band in (score_bands(sample, scale, label_status) if scale and "outcomes" not in withheld else [])
-        ],
+        "bands": bands,
     }
 
 
-def _blank_withheld(row: Result, withheld: Sequence[str]) -> Result:
-    starts = tuple(start for kind in withheld for start in _NAMES[kind])
-    return {name: None if name.startswith(starts) and name not in _ALWAYS_SHOWN else row[name] for name in row}
+def _measure_group(
+    breakdown: Breakdown, index: int, scale: Scale | None, label_status: LabelStatus, ratios: Ratios
+) -> GroupMeasures:
+    """Return all that is measured on one group alone, with None in place of what is withheld."""
+    sample, withheld, is_small = breakdown.samples[index], breakdown.withheld[index], breakdown.is_small(index)
+    measures: GroupMeasures = {
+        **measure_rates(breakdown.groups[index], sample.decisions, sample.design_effect, label_status),
+        "share": breakdown.sizes[index] / breakdown.people,
+        "small": is_small,
+        "excluded": is_small and ratios.exclude_small,
+        "withheld": list(withheld),
+        **_measure_score(sample, scale, label_status),
+        "left_out": headcount(breakdown.left_out[index]),
+    }
+    if "decisions" in withheld:
+        measures["count"] = headcount(breakdown.sizes[index])
+    hidden = {name for kind in withheld for name in _HIDDEN_FIELDS[kind]}
+    return cast(GroupMeasures, {name: None if name in hidden else value for name, value in measures.items()})
 
 
-def _of_score(sample: Sample, scale: Scale | None, label_status: LabelStatus) -> Result:
-    scored, above = headcount(sample.bands.sum()), headcount(sample.above_median)
-    row: Result = {
+def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatus) -> ScoreMeasures:
+    scored, above_median = headcount(sample.bands.sum()), headcount(sample.above_median)
+    area, area_interval, calibration = None, None, NO_CALIBRATION
+    if scale and label_status.labels == "usable":
+        area = auc(sample.levels.favorable, sample.levels.unfavorable)
+        area_interval = auc_interval(sample.levels, sample.design_effect)
+        calibration = measure_calibration(sample, scale)
+    return {
         "scored": scored,
-        "above_median": above,
-        "scoring_rate": share(above, scored),
-        "scoring_rate_interval": listed_ends(share_interval(above, scored, sample.design_effect)),
+        "above_median": above_median,
+        "scoring_rate": share(above_median, scored),
+        "scoring_rate_interval": list_ends(share_interval(above_median, scored, sample.design_effect)),
+        "auc": area,
+        "auc_interval": list_ends(area_interval),
+        **calibration,
     }
-    if scale is None or label_status.labels != "usable":
-        return row | {"auc": None, "auc_interval": None} | NO_CALIBRATION
-    row["auc"] = auc(sample.levels.favorable, sample.levels.unfavorable)
-    row["auc_interval"] = listed_ends(auc_interval(sample.levels, sample.design_effect))
-    return row | calibration_of(sample, scale)
 
 
-def _add_impacts(
-    rows: list[Result], part: str, whole: str, prefix: str, named: int | None, ratios: Ratios
-) -> Group | None:
-    """Returns the group that the others were compared with."""
-    shares = [
-        Proportion.of(0, 0) if row[part] is None else Proportion.of(row[part], row[whole], row["design_effect"])
-        for row in rows
-    ]
-    everyone = float(sum(each.whole for each in shares))
-    candidates = [
-        index
-        for index, row in enumerate(rows)
-        if can_be_reference(shares[index], everyone) and _names_a_group(row["group"], ratios)
-    ]
-    named = named if named is not None and shares[named].independent_people >= LEAST_CELL else None
-    withheld = sum(row[part] is None and not row["excluded"] for row in rows)
-    found, base = impacts(shares, [row["excluded"] for row in rows], candidates, named, withheld)
-    for row, impact in zip(rows, found, strict=True):
-        row.update({prefix + name: value for name, value in impact.items()})
-    return None if base is None else rows[base]["group"]
+def _compare_groups(
+    measures: Sequence[GroupMeasures], fractions: Sequence[tuple[float | None, float | None]], ratios: Ratios
+) -> tuple[list[Impact], Group | None]:
+    """Return each group's impact ratio for one rate, and the reference group.
+
+    `fractions` has each group's numerator, which is None if it is withheld, and its denominator.
+    """
+    rates, withheld = [], 0
+    for own, (part, whole) in zip(measures, fractions, strict=True):
+        if part is None or whole is None:
+            rates.append(Proportion.of(0, 0))
+            withheld += 0 if own["excluded"] else 1
+        else:
+            rates.append(Proportion.of(part, whole, own["design_effect"] or 1.0))
+    everyone = float(sum(each.whole for each in rates))
+    candidates, named = [], None
+    for index, own in enumerate(measures):
+        if can_be_reference(rates[index], everyone) and _names_a_group(own["group"], ratios):
+            candidates.append(index)
+        if _is_named_reference(own["group"], ratios) and rates[index].independent_people >= LEAST_CELL:
+            named = index
+    impacts, reference = measure_impacts(rates, [own["excluded"] for own in measures], candidates, named, withheld)
+    return impacts, None if reference is None else measures[reference]["group"]
+
+
+def _is_named_reference(group: Group, ratios: Ratios) -> bool:
+    return group.items() <= ratios.reference.items()
 
 
 def _names_a_group(group: Group, ratios: Ratios) -> bool:
@@ -133,7 +158,7 @@ def _names_a_group(group: Group, ratios: Ratios) -> bool:
     return not (group.items() & ratios.not_stated.items() or any(map(_SOUNDS_LIKE_NO_ANSWER.search, group.values())))
 
 
-def _auc_gap(rows: Sequence[Result], samples: Sequence[Sample]) -> Result:
-    having = [index for index, row in enumerate(rows) if row["auc"] is not None]
-    intervals = [auc_interval(samples[at].levels, samples[at].design_effect, ERROR / len(having)) for at in having]
-    return gap_of([(rows[index]["group"], rows[index]["auc"]) for index in having], intervals) | {"bounds": None}
+def _measure_auc_gap(rows: Sequence[AuditRow], samples: Sequence[Sample]) -> Gap:
+    areas = {index: row["auc"] for index, row in enumerate(rows) if row["auc"] is not None}
+    intervals = [auc_interval(samples[at].levels, samples[at].design_effect, ERROR / len(areas)) for at in areas]
+    return measure_gap([(rows[index]["group"], area) for index, area in areas.items()], intervals)

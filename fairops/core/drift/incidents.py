@@ -20,7 +20,7 @@ from fairops.core.drift.checks import (
     subject_of,
 )
 from fairops.core.groups import Group, name_of
-from fairops.values import Result, Value, digest_of
+from fairops.values import Value, digest_of
 
 _REFIT = (
     "Ask the score's owner what changed upstream. If the change is real and lasting, refit on recent data, "
@@ -96,10 +96,6 @@ class Incident(Value):
         if any(_is_much_worse(self.told[harm], impact) for harm, impact in self.harms.items() if harm in self.told):
             return "worse"
         return "new harm" if self.harms.keys() - self.told.keys() else None
-
-    def describe(self) -> Result:
-        bookkeeping = {"told", "checks", "harms", "worst", "worst_impact"}
-        return self.model_dump(mode="json", exclude=bookkeeping) | {"message": self.message}
 
     def as_told(self) -> "Incident":
         return self.but(announced=True, told=self.told | self.harms)

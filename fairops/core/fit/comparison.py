@@ -4,74 +4,130 @@ from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
 from fairops.core.expected import ExpectedCounts, compute_probabilities, expect_counts, gaps_of, loss_of, share
 from fairops.core.fit.derive import Derivation
-from fairops.core.predictor import DerivedPredictor
+from fairops.core.groups import Group
+from fairops.core.predictor import DerivedPredictor, Rule
 from fairops.core.roc import Curve
 from fairops.criteria import CRITERIA, RATES
 from fairops.errors import Refused
-from fairops.values import Result
+from fairops.results.versions import (
+    ComparedGroup,
+    ComparedRule,
+    Comparison,
+    FrontierPoint,
+    GroupChange,
+    RefusedRule,
+    RuleInfo,
+    RulePerformance,
+    RuleSettings,
+    SettingsInfo,
+)
 
 _TOLERANCES = (0.0, 0.005, 0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5)
 
 
-def criteria_and_frontier(counts: Counts, settings: FitSettings, accepted_only: bool) -> Result:
-    """Each rule under the given costs, tolerance and side constraints; and loss against tolerance."""
-    costs = settings.model_dump(include={"false_positive_cost", "false_negative_cost"})
-    fit = Derivation(
-        counts, FitSettings(criterion="max_profit", group_blind=settings.group_blind, **costs), accepted_only
+def compare_criteria(counts: Counts, settings: FitSettings, accepted_only: bool) -> Comparison:
+    """Return the best rule under each criterion, and under one criterion at a range of tolerances.
+
+    All of them keep to the given costs and side constraints.
+    """
+    unconstrained = FitSettings(
+        criterion="max_profit",
+        group_blind=settings.group_blind,
+        false_positive_cost=settings.false_positive_cost,
+        false_negative_cost=settings.false_negative_cost,
     )
-    most = ExpectedCounts.total(fit.expect_counts_of_everyone(fit.rules())).profit(settings)
+    fit = Derivation(counts, unconstrained, accepted_only)
+    most_profit = ExpectedCounts.total(fit.expect_counts_of_everyone(fit.rules())).profit(settings)
 
-    def row(**changes: object) -> Result:
-        return _summary(fit.under(settings.but(**changes)), most)
+    named: list[tuple[str, FitSettings]] = [(name, settings.but(criterion=name)) for name in CRITERIA]
+    named.insert(1, ("group_blind", settings.but(criterion="max_profit", group_blind=True)))
+    criteria: list[ComparedRule | RefusedRule] = []
+    for name, changed in named:
+        try:
+            performance, groups = _solve(fit.under(changed), most_profit)
+            criteria.append({"name": name, **performance, "groups": groups})
+        except Refused as refusal:
+            criteria.append({"name": name, **_describe_refusal(changed, refusal)})
 
-    criteria = [{"name": name} | row(criterion=name) for name in CRITERIA]
-    criteria.insert(1, {"name": "group_blind"} | row(criterion="max_profit", group_blind=True))
+    # A tolerance means nothing to a criterion that holds no rate equal.
     criterion = settings.criterion if CRITERIA[settings.criterion].equalizes else "equalized_odds"
-    frontier = [row(criterion=criterion, tolerance=t) for t in sorted({*_TOLERANCES, settings.tolerance})]
-    brief = [{key: value for key, value in point.items() if key != "groups"} for point in frontier]
-    return {"criteria": criteria, "frontier": brief, "settings": settings.as_dict()}
+    frontier: list[FrontierPoint | RefusedRule] = []
+    for tolerance in sorted({*_TOLERANCES, settings.tolerance}):
+        changed = settings.but(criterion=criterion, tolerance=tolerance)
+        try:
+            performance, _ = _solve(fit.under(changed), most_profit)
+            frontier.append(performance)
+        except Refused as refusal:
+            frontier.append(_describe_refusal(changed, refusal))
+    return {"criteria": criteria, "frontier": frontier, "settings": settings.dump_as(SettingsInfo)}
 
 
-def _summary(fit: Derivation, most_profit: float) -> Result:
-    asked = fit.settings.model_dump(include={"criterion", "tolerance", "group_blind"})
-    try:
-        rules = fit.checked_rules()
-    except Refused as refusal:
-        return asked | {"expected_loss": None, "refused": refusal.message}
+def count_gains_and_losses(counts: Counts, before: DerivedPredictor, after: DerivedPredictor) -> list[GroupChange]:
+    """Return how many people of each group a change of predictor helps and harms.
+
+    A person's coin is fixed, so a higher probability can only gain them acceptance, and a lower one only lose it.
+    """
+    changes: list[GroupChange] = []
+    for group, levels in zip(counts.grouping.groups, counts.levels, strict=True):
+        people = float(levels.people.sum())
+        change: GroupChange = {
+            "group": group,
+            "people": people,
+            "gain": None,
+            "lose": None,
+            "before": None,
+            "after": None,
+        }
+        old_rule, new_rule = _find_rule(before, group), _find_rule(after, group)
+        if old_rule and new_rule:
+            old_probabilities = compute_probabilities(old_rule, levels.worst, counts.sign)
+            rise = compute_probabilities(new_rule, levels.worst, counts.sign) - old_probabilities
+            curve = Curve.of(levels)
+            old, new = expect_counts([curve, curve], [old_rule, new_rule], counts.sign)
+            change["gain"] = float((levels.people * rise.clip(min=0)).sum())
+            change["lose"] = float((levels.people * (-rise).clip(min=0)).sum())
+            change["before"] = {rate: old.rate(rate) for rate in RATES}
+            change["after"] = {rate: new.rate(rate) for rate in RATES}
+        changes.append(change)
+    return changes
+
+
+def _solve(fit: Derivation, most_profit: float) -> tuple[RulePerformance, list[ComparedGroup]]:
+    """Return what the best rule does to everyone, and to each group."""
+    rules = fit.checked_rules()
     everyone = fit.expect_counts_of_everyone(rules)
-    groups, total = everyone[: len(rules)], ExpectedCounts.total(everyone)
-    return asked | {
+    by_group, total = everyone[: len(rules)], ExpectedCounts.total(everyone)
+    performance: RulePerformance = {
+        **fit.settings.dump_as(RuleSettings),
         "expected_loss": loss_of(everyone, fit.settings),
         "share_of_max_profit": share(total.profit(fit.settings), most_profit),
         "selection_rate": total.rate("selection_rate"),
         "randomized_share": total.randomized / total.people,
-        "gaps": gaps_of(groups),
-        "groups": [
-            {"group": group} | {kind: tally.rate(kind) for kind in RATES} | rule.as_dict()
-            for group, tally, rule in zip(fit.counts.grouping.groups, groups, rules, strict=True)
-        ],
+        "gaps": gaps_of(by_group),
+    }
+    groups: list[ComparedGroup] = [
+        {
+            "group": group,
+            "tpr": expected.rate("tpr"),
+            "fpr": expected.rate("fpr"),
+            "selection_rate": expected.rate("selection_rate"),
+            **rule.dump_as(RuleInfo),
+        }
+        for group, expected, rule in zip(fit.counts.grouping.groups, by_group, rules, strict=True)
+    ]
+    return performance, groups
+
+
+def _describe_refusal(settings: FitSettings, refusal: Refused) -> RefusedRule:
+    return {
+        "criterion": settings.criterion,
+        "tolerance": settings.tolerance,
+        "group_blind": settings.group_blind,
+        "expected_loss": None,
+        "refused": refusal.message,
     }
 
 
-def gains_and_losses(counts: Counts, before: DerivedPredictor, after: DerivedPredictor) -> list[Result]:
-    """Who a change of predictor helps and harms. A person's coin is fixed, so odds only move one way."""
-    rows = []
-    for group, levels in zip(counts.grouping.groups, counts.levels, strict=True):
-        row: Result = {"group": group, "people": float(levels.people.sum())}
-        indexes = [predictor.grouping.find(group) for predictor in (before, after)]
-        if all(index is not None or p.group_blind for index, p in zip(indexes, (before, after), strict=True)):
-            rules = before.rule_for(indexes[0]), after.rule_for(indexes[1])
-            change = compute_probabilities(rules[1], levels.worst, counts.sign) - compute_probabilities(
-                rules[0], levels.worst, counts.sign
-            )
-            old, new = expect_counts([Curve.of(levels)] * 2, rules, counts.sign)
-            row |= {
-                "gain": float((levels.people * change.clip(min=0)).sum()),
-                "lose": float((levels.people * (-change).clip(min=0)).sum()),
-                "before": {kind: old.rate(kind) for kind in RATES},
-                "after": {kind: new.rate(kind) for kind in RATES},
-            }
-        else:
-            row |= dict.fromkeys(("gain", "lose", "before", "after"))
-        rows.append(row)
-    return rows
+def _find_rule(predictor: DerivedPredictor, group: Group) -> Rule | None:
+    index = predictor.grouping.find(group)
+    return predictor.rule_for(index) if index is not None or predictor.group_blind else None

@@ -1,14 +1,22 @@
 """The little of Airflow's REST API that driving the DAGs takes."""
 
 import json
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypedDict, cast
 from urllib.error import URLError
 from urllib.parse import quote
 from urllib.request import ProxyHandler, Request, build_opener
 
 from fairops.demo.airflow.home import PATIENCE, USER
 from fairops.demo.airflow.processes import Servers, stop
-from fairops.values import Result
+
+
+class DagRun(TypedDict):
+    """The fields that we read of a run, as Airflow's API gives it."""
+
+    dag_id: str
+    dag_run_id: str
+    conf: dict[str, object]
 
 
 class Client:
@@ -16,7 +24,7 @@ class Client:
         self.servers, self.home = servers, servers.home
         self._token = ""
 
-    def call(self, method: str, path: str, body: Result | None = None) -> Any:
+    def call(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Any:
         self._token = self._token or self.servers.wait_for("the API server", self._log_in)
         return self._send(method, f"/api/v2{path}", body)
 
@@ -28,23 +36,23 @@ class Client:
         for dag_id in dag_ids:
             self.call("PATCH", f"/dags/{dag_id}", {"is_paused": False})
 
-    def trigger(self, dag_id: str, **conf: Any) -> Result:
+    def trigger(self, dag_id: str, **conf: object) -> DagRun:
         """With no logical date, as Airflow's command line does."""
-        return dict(self.call("POST", f"/dags/{dag_id}/dagRuns", {"logical_date": None, "conf": conf}))
+        return cast(DagRun, self.call("POST", f"/dags/{dag_id}/dagRuns", {"logical_date": None, "conf": conf}))
 
-    def runs(self, dag_id: str) -> list[Result]:
+    def runs(self, dag_id: str) -> list[DagRun]:
         """The newest hundred, newest first."""
         return list(self.call("GET", f"/dags/~/dagRuns?dag_id_pattern={dag_id}&order_by=-id&limit=100")["dag_runs"])
 
-    def task_states(self, run: Result) -> dict[str, str]:
+    def task_states(self, run: DagRun) -> dict[str, str]:
         tasks = self.call("GET", f"{path_of(run)}/taskInstances")["task_instances"]
         return {task["task_id"]: task["state"] for task in tasks}
 
-    def answer(self, run: Result, choice: str, **form: Any) -> None:
+    def answer(self, run: DagRun, choice: str, **form: object) -> None:
         body = {"chosen_options": [choice], "params_input": form}
         self.call("PATCH", f"{path_of(run)}/taskInstances/approve/-1/hitlDetails", body)
 
-    def run_unscheduled(self, dag_id: str, conf: Result, approve_because: str | None = None) -> dict[str, str]:
+    def run_unscheduled(self, dag_id: str, conf: dict[str, str], approve_because: str | None = None) -> dict[str, str]:
         """One run with no scheduler, by `airflow dags test`. Returns the state of each task."""
         process = self.home.start("dags", "test", dag_id, "--conf", json.dumps(conf))
 
@@ -72,7 +80,7 @@ class Client:
             raise self.home.failure("api-server", f"Logging in to Airflow failed: {error}.") from None
         return str(answer["access_token"])
 
-    def _send(self, method: str, path: str, body: Result | None) -> Any:
+    def _send(self, method: str, path: str, body: Mapping[str, object] | None) -> Any:
         headers = {"Content-Type": "application/json", "Accept": "application/json"}
         headers |= {"Authorization": f"Bearer {self._token}"} if self._token else {}
         data = None if body is None else json.dumps(body).encode()
@@ -81,5 +89,5 @@ class Client:
             return json.load(response)
 
 
-def path_of(run: Result) -> str:
+def path_of(run: DagRun) -> str:
     return f"/dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'], safe='')}"

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.apply.late_rows import log_late_rows
 from fairops.jobs.apply.publish import Moved, Night, Revision, publish
-from fairops.jobs.apply.shadow import against_live
+from fairops.jobs.apply.shadow import compare_with_live
 from fairops.jobs.apply.waiting import is_undated, wait_if_stale
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range, scheduled
 from fairops.jobs.status import describe_late_rows
+from fairops.results.common import SourceReadInfo
+from fairops.results.nights import ApplyResult, BatchInfo, BatchRecord, BatchStatus
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.store.tally import tally_of
 from fairops.store.version import Version
-from fairops.values import Result
 from fairops.warehouse.batch import Batch, read_batch
 
 _ATTEMPTS = 8
@@ -51,7 +52,7 @@ class ApplyOptions:
 
 def apply(
     context: Context, day: dt.date | None, first: dt.date | None, last: dt.date | None, options: ApplyOptions
-) -> Result:
+) -> ApplyResult:
     """A range is atomic date by date, and stops at the first date that cannot be published."""
     first, last = one_or_range(day, first, last)
     days = [day] if day else scheduled(context.config.batches.schedule, first, last)
@@ -61,7 +62,7 @@ def apply(
     if len(days) > 1 and not (context.config.batch_date or context.config.batches_have_own_place):
         raise Refused("bad_dates", "An undated source holds one batch.", "Use --date, or set scores.date.")
     migrate(context.store)
-    batches: list[Result] = []
+    batches: list[BatchInfo] = []
     for each in days:
         context.progress(f"Deciding {each}")
         try:
@@ -77,7 +78,7 @@ def apply(
     return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state()), "notes": notes}
 
 
-def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> Result:
+def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> BatchInfo:
     for _ in range(_ATTEMPTS):
         night = _night(context, day, options)
         if not night.shadow:
@@ -91,7 +92,7 @@ def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> Result
             entry, status = publish(context, night, batch)
         except Moved:
             continue
-        return _described(context, entry, night.version) | {"status": status}
+        return _describe_batch(context, entry, night.version, status)
     raise TryLater("store_busy", f"Other jobs keep changing {day}.", "Run it again when they have finished.")
 
 
@@ -164,19 +165,25 @@ def _scheduled_between(schedule: str, after: dt.date, before: dt.date) -> list[d
     return scheduled(schedule, after + dt.timedelta(1), after + dt.timedelta(days)) if days > 0 else []
 
 
-def _described(context: Context, entry: Published, version: Version) -> Result:
-    files = context.store.files
-    facts = entry.model_dump(
-        mode="json",
-        include={"date", "version", "revision", "shadow", "rows", "changes", "read"},
-    )
-    return facts | {
-        **tally_of(context.store, entry).as_dict(),
+def _describe_batch(context: Context, entry: Published, version: Version, status: BatchStatus) -> BatchInfo:
+    files, tally = context.store.files, tally_of(context.store, entry)
+    batch: BatchRecord = {
+        "date": str(entry.date),
+        "revision": entry.revision,
+        "version": entry.version,
+        "shadow": entry.shadow,
+        "rows": entry.rows,
+        "changes": entry.changes,
+        "read": [source.dump_as(SourceReadInfo) for source in entry.read],
+        "accepted": tally.accepted,
+        "randomized": tally.randomized,
         "held": sum(entry.held.values()),
         "held_by_reason": entry.held,
         "decisions": None if entry.shadow else files.location(feed_key(entry.date)),
         "record": files.location(entry.record.key),
         "changed_ids": files.location(entry.changed_ids.key) if entry.changed_ids else None,
         "observed_for": version.data.observed_for,
-        **({"against_live": against_live(context, entry)} if entry.shadow else {}),
     }
+    if entry.shadow:
+        batch["against_live"] = compare_with_live(context, entry)
+    return {**batch, "status": status}

@@ -8,7 +8,6 @@ from fairops.jobs.context import Context
 from fairops.sqltext import literal, query
 from fairops.store.entries import LateRowsFound, Published
 from fairops.store.state import State
-from fairops.warehouse.engines.engine import first_row
 from fairops.warehouse.opening import open_columns
 from fairops.warehouse.rows import NO_DAY, in_window
 from fairops.warehouse.sources.request import NoRows, Window
@@ -82,5 +81,5 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
             rows = context.population.night(entry.date, needs_groups=False)
             ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
             record = engine.parquet([str(context.store.path(entry.record))])
-            late[entry.date] = first_row(engine, query("decide/late_rows", rows=ids.sql, record=record))["late"]
+            late[entry.date] = engine.query(query("decide/late_rows", rows=ids.sql, record=record)).item()
     return late

@@ -3,16 +3,16 @@
 import datetime as dt
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 from fairops.errors import Refused
 from fairops.jobs.apply.recording import Draft, Recorder, refuse_too_many_held
 from fairops.jobs.apply.waiting import is_undated
 from fairops.jobs.context import Context, who
+from fairops.parquet_files import holds, scan
+from fairops.results.nights import BatchStatus
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.files import RESTRICTED, unique
-from fairops.store.parquet import holds, scan
 from fairops.store.salt import Salt
 from fairops.store.state import State, files_of
 from fairops.store.store import Store
@@ -20,8 +20,6 @@ from fairops.store.tally import Tally
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
 from fairops.warehouse.records import Changes
-
-Status = Literal["published", "unchanged", "extended", "revised"]
 
 
 class Moved(Exception):
@@ -54,7 +52,7 @@ class Night:
         return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{unique()}.{suffix}"
 
 
-def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Status]:
+def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, BatchStatus]:
     store = context.store
     salt = Salt.of(store.files, store.log.state().salt)
     with store.files.staging() as folder:
@@ -62,21 +60,21 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
         draft = recorder.decide(batch, night.version, salt.text)
         context.confirm_sources_unchanged()
         changes = None
-        status: Status = "published"
+        status: BatchStatus = "published"
         if night.published:
             earlier = store.path(night.published.record)
-            if not context.config.spark and draft.rows == night.published.rows and holds(earlier, scan(draft.record)):
+            if draft.rows == night.published.rows and context.engine.is_surely_same(earlier, draft.record):
                 return night.published, "unchanged"
             if (columns := night.version.predictor.grouping.columns) != night.published.columns:
                 columns = []  # a repair with a version by other groups
             changes = Changes(context.engine, str(earlier), str(draft.record), columns, night.keep_missing)
             # The record is all that can tell an undated source from last night's, so it must follow that source.
-            taken = ["added", "released", *["restated"] * is_undated(context, batch.rows)]
+            taken = ["added", "released", "restated"] if is_undated(context, batch.rows) else ["added", "released"]
             status = _what_changes(night, night.published, changes, taken)
             if status == "unchanged":
                 return night.published, status
             if status == "extended":
-                draft = recorder.rewrite(changes.extended_record(taken), batch)
+                draft = recorder.rewrite(changes.extended_record(taken))
         withdrawn = not night.shadow and night.day in store.log.state().withdrawals
         if withdrawn and not night.revision:
             _refuse_what_was_withdrawn(store, night, draft)
@@ -92,7 +90,9 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
             tally=store.keep_bytes(night.key("tally", "json"), tally.model_dump_json().encode()),
             held=draft.held,
             changes=changes.counts if changes else {},
-            changed_ids=store.keep(night.key("changes"), recorder.listing(changes.listing())) if changes else None,
+            changed_ids=store.keep(night.key("changes"), recorder.write_changes(changes.listing()))
+            if changes
+            else None,
             record=store.keep(night.key("record"), draft.record),
             columns=night.version.predictor.grouping.columns,
             weighted=batch.rows.weighted,
@@ -105,7 +105,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, St
     return entry, status
 
 
-def _what_changes(night: Night, published: Published, changes: Changes, taken: list[str]) -> Status:
+def _what_changes(night: Night, published: Published, changes: Changes, taken: list[str]) -> BatchStatus:
     if night.revision:
         return "revised" if changes.counts or published.version != night.version.version else "unchanged"
     if upset := {kind: count for kind, count in changes.counts.items() if kind in ("flipped", "withdrawn")}:
@@ -148,9 +148,9 @@ def _commit(store: Store, night: Night, salt: Salt, entry: Published, feed: Path
             raise
 
     store.log.append(entry_for)
-    if feed and store.log.state().live.get(night.day) == entry:
+    if feed and store.log.refresh().live.get(night.day) == entry:
         store.files.put(feed_key(night.day), feed)
-    if feed and store.log.state().live.get(night.day) != entry:
+    if feed and store.log.refresh().live.get(night.day) != entry:
         # A newer revision landed meanwhile, and its feed may have been overwritten with this one.
         repair_feed(store, night.day)
 

@@ -1,27 +1,16 @@
-"""Writing a night's record and feed: by polars here, or by Spark's executors."""
+"""Writing a night's record and feed: to a staging folder, before anything is committed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
-
-import polars as pl
 
 from fairops.errors import Refused
 from fairops.jobs.context import Context
-from fairops.rule.expression import record_of
 from fairops.rule.placement import Placement, place
-from fairops.rule.sql import record_sql
-from fairops.sqltext import query
-from fairops.store.feed import feed_of
-from fairops.store.parquet import sink
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
-from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.engines.engine import Decider, RecordFiles
 from fairops.warehouse.sources.request import source_changed
-
-if TYPE_CHECKING:
-    from fairops.warehouse.engines.spark import Spark
 
 _HELD_ROWS_ALWAYS_ALLOWED = 20
 
@@ -39,64 +28,42 @@ class Draft:
 
 
 class Recorder:
+    """Has the engine write the files of one revision of a night."""
+
     def __init__(self, context: Context, folder: Path, revision: int, with_feed: bool) -> None:
         self._context = context
         self._folder = folder
         self._revision = revision
         self._with_feed = with_feed
-        self._spark = cast("Spark", context.engine) if context.config.spark else None
 
     def decide(self, batch: Batch, version: Version, salt: str) -> Draft:
-        placements, predictor = placements_of(self._context, version, batch), version.predictor
-        if self._spark:
-            select = record_sql(batch.select(), batch.extras, predictor, placements, version.version)
-            draft = self._by_spark(self._spark, "decided", select, salt=salt)
-        else:
-            rows = record_of(self._context.engine.stream(batch.select()), predictor, placements, salt)
-            draft = self._by_polars("decided", rows.with_columns(version=pl.lit(version.version, pl.Int32)), batch)
+        """Decide every row of the batch, and write the record and the feed."""
+        placements = placements_of(self._context, version, batch)
+        decider = Decider(version.predictor, version.version, placements, batch.extras, salt)
+        draft = self._write("decided", batch.select(), decider)
         if draft.rows != batch.size:
             raise source_changed(batch.rows.name)
         return draft
 
-    def rewrite(self, select: str, batch: Batch) -> Draft:
-        """A record made of rows that are decided already."""
-        if self._spark:
-            return self._by_spark(self._spark, "extended", select)
-        return self._by_polars("extended", self._context.engine.stream(select), batch)
+    def rewrite(self, select: str) -> Draft:
+        """Write a record and a feed of rows that are decided already."""
+        return self._write("extended", select, None)
 
-    def listing(self, select: str) -> Path:
-        path = self._folder / "listing"
-        if self._spark:
-            self._spark.write(select, path)
-        else:
-            sink(self._context.engine.stream(select), path).collect()
+    def write_changes(self, select: str) -> Path:
+        """Write the ids that differ from the revision before, and return their file."""
+        path = self._folder / "changes"
+        self._context.engine.write(select, path)
         return path
 
-    def _paths(self, name: str) -> tuple[Path, Path | None]:
-        return self._folder / name, self._folder / f"{name}-feed" if self._with_feed else None
-
-    def _by_polars(self, name: str, rows: pl.LazyFrame, batch: Batch) -> Draft:
-        record, feed = self._paths(name)
-        # One pass feeds all three. Without the cache, each would start the stream again.
-        rows = rows.cache()
-        totals = rows.group_by("held").agg(pl.len(), pl.col("decision").sum(), pl.col("coin").count())
-        outputs = [
-            totals,
-            sink(rows, record),
-            *([sink(feed_of(rows, self._revision), feed)] if feed else []),
-        ]
-        try:
-            return _draft(record, feed, pl.collect_all(outputs, engine="streaming")[0])
-        except pl.exceptions.PolarsError as error:
-            raise explained(error, batch.rows.name) from None
-
-    def _by_spark(self, spark: "Spark", name: str, select: str, **parameters: str) -> Draft:
-        record, feed = self._paths(name)
-        spark.write(select, record, parameters)
-        written = spark.parquet([str(record)])
-        if feed:
-            spark.write(query("decide/feed", record=written, revision=self._revision), feed)
-        return _draft(record, feed, spark.query(query("count/totals", record=written)))
+    def _write(self, name: str, select: str, decider: Decider | None) -> Draft:
+        feed = self._folder / f"{name}-feed" if self._with_feed else None
+        files = RecordFiles(self._folder / name, feed, self._revision)
+        totals = self._context.engine.write_record(select, decider, files)
+        reasons, rows, accepted, randomized = totals.get_columns()
+        held = {reason: count for reason, count in zip(reasons, rows, strict=True) if reason}
+        return Draft(
+            files.record, feed, int(rows.sum()), int(accepted.sum()), int(randomized.sum()), dict(sorted(held.items()))
+        )
 
 
 def placements_of(context: Context, version: Version, batch: Batch) -> list[Placement]:
@@ -122,9 +89,3 @@ def refuse_too_many_held(context: Context, batch: Batch, rows: int, by_reason: M
             f"more than apply.max_held_share = {most:g}.",
             "Nothing was published. Correct the source, refit if there is a new group, or raise the setting.",
         )
-
-
-def _draft(record: Path, feed: Path | None, totals: pl.DataFrame) -> Draft:
-    """`totals` has rows, accepted and randomized for each reason of holding."""
-    rows, accepted, randomized = (int(column.sum()) for column in totals.get_columns()[1:])
-    return Draft(record, feed, rows, accepted, randomized, dict(sorted(row[:2] for row in totals.rows() if row[0])))

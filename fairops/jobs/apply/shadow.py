@@ -1,26 +1,34 @@
 """A shadow night against the live one."""
 
+import polars as pl
+
 from fairops.jobs.context import Context
+from fairops.results.nights import AgainstLive, ShadowCounts, ShadowGroup
 from fairops.sqltext import query
 from fairops.store.entries import Published
-from fairops.values import Result
 
 
-def against_live(context: Context, shadow: Published) -> Result | None:
-    """Who would gain and lose, by group. None if the date has no live decisions."""
+def compare_with_live(context: Context, shadow: Published) -> AgainstLive | None:
+    """Return who would gain and lose under the shadow, by group. None if its date has no live decisions."""
     live = context.store.log.state().live.get(shadow.date)
     if live is None:
         return None
     mine, theirs = (context.recorded([entry], shadow.columns) for entry in (shadow, live))
     groups = ", ".join(f"shadow.{name}" for name in mine.group_columns)
     found = context.engine.query(query("decide/shadow", shadow=mine.sql, live=theirs.sql, groups=groups))
-    measures = [name for name in found.columns if name not in mine.group_columns]
+    by_group: list[ShadowGroup] = []
+    for row in found.sort(mine.group_columns).iter_slices(1):
+        values = row.select(mine.group_columns).row(0)
+        group = {name: value or None for name, value in zip(shadow.columns, values, strict=True)}
+        by_group.append({"group": group, **_add_up(row)})
+    return {"live_version": live.version, **_add_up(found), "groups": by_group}
+
+
+def _add_up(counts: pl.DataFrame) -> ShadowCounts:
     return {
-        "live_version": live.version,
-        **{name: int(found[name].sum()) for name in measures},
-        "groups": [
-            {"group": {name: row[f"g{i}"] or None for i, name in enumerate(shadow.columns)}}
-            | {name: row[name] for name in measures}
-            for row in found.sort(mine.group_columns).iter_rows(named=True)
-        ],
+        "compared": int(counts["compared"].sum()),
+        "same": int(counts["same"].sum()),
+        "gain": int(counts["gain"].sum()),
+        "lose": int(counts["lose"].sum()),
+        "held_by_either": int(counts["held_by_either"].sum()),
     }

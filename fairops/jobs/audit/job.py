@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from fairops.core.audit.bands import blurred
-from fairops.core.audit.local_law_144 import law_tables
+from fairops.core.audit.local_law_144 import build_law_tables
 from fairops.core.audit.sample import HELD, UNKNOWN, headcount
-from fairops.core.audit.tables import Ratios, table_of
+from fairops.core.audit.tables import Ratios, build_table
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
 from fairops.core.groups import Group, fold, name_of
@@ -18,13 +18,13 @@ from fairops.jobs.audit.folder import Edition, write_folders
 from fairops.jobs.audit.measure import Measured, counts_of, measure, promises
 from fairops.jobs.audit.public import publishable
 from fairops.jobs.audit.subject import AuditRequest, Subject, subject_of
-from fairops.jobs.audit.what_if import what_if
+from fairops.jobs.audit.what_if import compare_on_audited_people
 from fairops.jobs.context import Context
-from fairops.jobs.versions import promotion_log
+from fairops.jobs.versions import list_promotions
 from fairops.limits import LEAST_CELL
 from fairops.report.findings import audit_findings
 from fairops.report.pages.audit import audit_page
-from fairops.values import Result
+from fairops.results.audit import Audit, AuditResult, AuditTable, SubjectInfo
 from fairops.warehouse.engines.transcript import Transcript
 from fairops.wording import list_briefly
 
@@ -37,10 +37,10 @@ def audit(
     reference: NamedReference = None,
     exclude_small: bool = False,
     publish_small: bool = False,
-) -> Result:
+) -> AuditResult:
     """Returns the full figures. With `publish_small`, the folder's files for Local Law 144 have them too."""
     transcript = Transcript(context.engine, context.config.timezone)
-    context = _through(transcript, context)
+    context = context.with_engine(transcript)
     context.progress("Reading the decisions")
     subject = subject_of(context, asked)
     context.progress("Counting")
@@ -52,7 +52,7 @@ def audit(
         measured, subject, lambda rest: measure(context, transcript, rest, asked.threshold, measured.cells.grouping)
     )
     public = full if shown is measured else _edition(context, asked, subject, shown, ratios, full.result)
-    return full.result | write_folders(context, subject, transcript, full, public, publish_small)
+    return {**full.result, **write_folders(context, subject, transcript, full, public, publish_small)}
 
 
 def _edition(
@@ -61,37 +61,37 @@ def _edition(
     subject: Subject,
     measured: Measured,
     ratios: Ratios,
-    full: Result | None = None,
+    full: Audit | None = None,
 ) -> Edition:
+    """Return the figures, page and Local Law 144 tables of one edition. `full` is the one that withholds nothing."""
     counts = [counts_of(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
-    usable = measured.label_status.labels == "usable"
-    result: Result = {
+    labels = measured.label_status.labels
+    ranking = rank_within_groups(counts[0]) if counts and labels != "selective" else None
+    backward_auc = ranking.auc if ranking and ranking.is_backward else None
+    tables = [build_table(each, measured.scale, measured.label_status, ratios) for each in measured.breakdowns]
+    result: Audit = {
         "name": context.config.name,
-        "subject": _described(context, asked, subject, measured),
+        "subject": _describe_subject(context, asked, subject, measured, backward_auc),
         "confidence": CONFIDENCE,
         "least_cell": LEAST_CELL,
-        "tables": [table_of(each, measured.scale, measured.label_status, ratios) for each in measured.breakdowns],
+        "tables": tables,
         "promises": promises(subject, measured) if subject.versions else None,
-        "promotions": promotion_log(context.store.log.state()) if subject.versions else [],
-        "comparison": what_if(counts[-1], context.config.fit) if counts and usable else None,
+        "promotions": list_promotions(context.store.log.state()) if subject.versions else [],
+        "comparison": compare_on_audited_people(counts[-1], context.config.fit)
+        if counts and labels == "usable"
+        else None,
+        "notes": [*subject.notes, *_notes(context, subject, measured, tables, ratios)],
+        "findings": [],
     }
-    ranking = rank_within_groups(counts[0]) if counts and measured.label_status.labels != "selective" else None
-    result["subject"]["backward_auc"] = ranking.auc if ranking and ranking.is_backward else None
-    result["notes"] = [*subject.notes, *_notes(context, subject, measured, result["tables"], ratios)]
     result["findings"] = audit_findings(result, full)
     page = audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
-    law = law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
+    law = build_law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
     return Edition(result, page, law, measured)
 
 
-def _through(transcript: Transcript, context: Context) -> Context:
-    """The same project, with every statement passing through the transcript."""
-    other = Context(context.config, context.progress)
-    vars(other).update(store=context.store, engine=transcript)
-    return other
-
-
-def _described(context: Context, asked: AuditRequest, subject: Subject, measured: Measured) -> Result:
+def _describe_subject(
+    context: Context, asked: AuditRequest, subject: Subject, measured: Measured, backward_auc: float | None
+) -> SubjectInfo:
     frame = measured.cells.frame
     first, last = frame.select(pl.col("first_day").min(), pl.col("last_day").max()).row(0)
     dates = f", {first} to {last}" if first else ""
@@ -117,11 +117,12 @@ def _described(context: Context, asked: AuditRequest, subject: Subject, measured
         "immature": _people(frame.filter(label_code=IMMATURE)) if has_totals else None,
         "higher_is_better": context.config.scores.higher_is_better,
         "median": None if measured.median is None else blurred(measured.median),
+        "backward_auc": backward_auc,
     }
 
 
 def _notes(
-    context: Context, subject: Subject, measured: Measured, tables: list[Result], ratios: Ratios
+    context: Context, subject: Subject, measured: Measured, tables: list[AuditTable], ratios: Ratios
 ) -> Iterator[str]:
     config, outcomes = context.config, context.config.outcomes
     for column, merges in config.groups.merge.items():

@@ -10,15 +10,15 @@ import polars as pl
 from fairops.core.audit.bands import round_edges
 from fairops.core.audit.calibration import Scale
 from fairops.core.audit.coverage import state_of_labels
-from fairops.core.audit.promises import Period, promised_and_realized
+from fairops.core.audit.promises import Period, compare_with_promises
 from fairops.core.audit.sample import UNKNOWN, Breakdown, LabelStatus, Sample
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Group, Grouping, fold
 from fairops.errors import Refused
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
+from fairops.results.audit import FigureKind, PromiseMonth, PromisePeriod, Promises
 from fairops.store.version import Version
-from fairops.values import Result
 from fairops.warehouse.counts.cells import MakeGrouping, summed
 from fairops.warehouse.counts.for_audits import AuditCounts, Banding, count_cells, median_of
 from fairops.warehouse.counts.for_fits import count
@@ -37,7 +37,7 @@ class Measured:
     scale: Scale | None
     median: float | None
     binned: bool
-    withheld: Sequence[Sequence[str]]  # for each cell, the kinds of figure that are not to be shown
+    withheld: Sequence[Sequence[FigureKind]]  # for each cell, the kinds of figure that are not to be shown
     split_by_version: Sequence[int]  # the cells that may be shown so finely
     split_by_month: Sequence[int]
     left_out: float = 0.0  # people of very small cells, who are in no figure
@@ -60,7 +60,9 @@ def measure(
         raise Refused("no_rows", f"{subject.rows.name} has no rows to audit.", "Check the source, --from and --to.")
     (sums,) = cluster_sums(context.engine, subject.rows, cells.grouping, BY_LABEL_AND_DECISION, subject.repeats > 0)
     samples, stated = cells.samples(scores, sums), cells.grouping.groups
-    tables = [[column] for column in columns] + [columns] * (len(columns) > 1)
+    tables = [[column] for column in columns]
+    if len(columns) > 1:
+        tables.append(columns)
     stated_breakdowns = [Breakdown.of(by, stated, samples) for by in tables]
     not_stated = _names_for_missing(context, stated)
     named = [{c: not_stated.get(c, value) if value == UNKNOWN else value for c, value in g.items()} for g in stated]
@@ -90,15 +92,16 @@ def counts_of(context: Context, breakdown: Breakdown) -> Counts:
     return Counts(grouping, levels, scores.higher_is_better, bool(scores.prediction), effects)
 
 
-def promises(subject: Subject, measured: Measured) -> Result:
+def promises(subject: Subject, measured: Measured) -> Promises:
     """Promised against realized rates, for each version and for each of its months."""
-    by_version, by_month = [], []
+    by_version: list[PromisePeriod] = []
+    by_month: list[PromiseMonth] = []
     for version in subject.versions:
         frame = _in_groups_of(version, measured, measured.split_by_version)
         by_version.append(_period(frame, version, measured.label_status))
         monthly = _in_groups_of(version, measured, measured.split_by_month)
         for (month,), part in sorted(monthly.partition_by("period", as_dict=True).items()):
-            by_month.append({"month": f"{month:%Y-%m}"} | _period(part, version, measured.label_status))
+            by_month.append({"month": f"{month:%Y-%m}", **_period(part, version, measured.label_status)})
     return {"by_version": by_version, "by_month": by_month}
 
 
@@ -148,7 +151,7 @@ def _in_groups_of(version: Version, measured: Measured, shown: Sequence[int]) ->
     )
 
 
-def _period(frame: pl.DataFrame, version: Version, label_status: LabelStatus) -> Result:
+def _period(frame: pl.DataFrame, version: Version, label_status: LabelStatus) -> PromisePeriod:
     groups, placed = version.predictor.grouping.groups, frame.drop_nulls("group")
     effects = dict(placed.group_by("group").agg(pl.col("design_effect").max()).rows())
     period = Period(
@@ -162,4 +165,5 @@ def _period(frame: pl.DataFrame, version: Version, label_status: LabelStatus) ->
         "criterion": version.settings.criterion,
         "first_date": str(frame["first_day"].min()),
         "last_date": str(frame["last_day"].max()),
-    } | promised_and_realized(period, groups, version.evidence, label_status)
+        **compare_with_promises(period, groups, version.evidence, label_status),
+    }

@@ -3,10 +3,10 @@
 import datetime as dt
 import math
 from dataclasses import dataclass, field
-from typing import Literal
 
 from fairops.errors import Refused, TryLater
 from fairops.jobs.context import Context
+from fairops.results.audit import SubjectKind
 from fairops.sqltext import literal, query
 from fairops.store.entries import Published
 from fairops.store.version import Version
@@ -14,7 +14,6 @@ from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
 
-SubjectKind = Literal["published", "shadow", "column", "threshold", "prediction"]
 _NO_NUMBER, _NO_WHOLE = "CAST(NULL AS DOUBLE)", "CAST(NULL AS INTEGER)"
 
 

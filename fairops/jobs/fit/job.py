@@ -1,11 +1,8 @@
 """Fit: counts into a stored version. It never promotes."""
 
 import datetime as dt
-from collections.abc import Mapping
-from typing import Any
 
 from fairops import __version__
-from fairops.config.load import overridden
 from fairops.config.settings import FitSettings
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.evidence import evidence_for
@@ -14,27 +11,29 @@ from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import Aggregate, aggregate, stash
 from fairops.jobs.fit.baseline import history_of
 from fairops.jobs.fit.notes import notes_on
-from fairops.jobs.versions import describe
+from fairops.jobs.versions import show
+from fairops.results.versions import FitResult
 from fairops.store.entries import Fitted, Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.monitoring import history_table
 from fairops.store.state import State
 from fairops.store.version import Meaning, Version
-from fairops.values import Result, digest_of
+from fairops.values import digest_of
 from fairops.warehouse.sources.request import Window
 
 
-def fit(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
-    settings = overridden(context.config.fit, flags)
+def fit(context: Context, window: Window, as_of: dt.date | None, settings: FitSettings) -> FitResult:
+    """Count the scores of some dates, and store the best rule for them as a version."""
     return fit_counts(context, aggregate(context, settings, window, as_of, by_night=True), settings)
 
 
-def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stashed: Stored | None = None) -> Result:
+def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stashed: Stored | None = None) -> FitResult:
     """`stashed` is where an earlier task left these counts."""
     store = context.store
     draft = drafted(context, counted, settings)
     identity = _identity(draft)
-    known = _with_identity(store.log.state(), identity)
+    # Counting can take long enough for a purge to land meanwhile.
+    known = _with_identity(store.log.refresh(), identity)
     if known is None:
         history = None
         if counted.nights:
@@ -64,9 +63,9 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
         for lost in filter(None, unused):
             store.files.delete(lost.key)
         if entry:
-            return describe(context, entry.version) | {"new": True}
+            return {**show(context, entry.version), "new": True}
     number = _with_identity(store.log.state(), identity)
-    return describe(context, number or 0) | {"new": False}
+    return {**show(context, number or 0), "new": False}
 
 
 def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Version:

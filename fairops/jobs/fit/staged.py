@@ -1,39 +1,50 @@
 """A fit in two steps, which may run on different machines and share only the store."""
 
 import datetime as dt
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
-from fairops.config.load import overridden
 from fairops.config.settings import FitSettings
 from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import CountedNights, aggregate, stash, unstash
 from fairops.jobs.fit.job import fit_counts
+from fairops.results.versions import FitResult
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.monitoring import cohorts_table, read_cohorts
 from fairops.store.version import Meaning
-from fairops.values import Result, digest_of
+from fairops.values import digest_of
 from fairops.warehouse.sources.request import Window
 
 _START_AGAIN = "Run the fit again from its aggregate step."
 
 
-def stage_counts(context: Context, window: Window, as_of: dt.date | None, flags: Mapping[str, Any]) -> Result:
-    """Returns a reference for `fit_staged`, which describes nobody."""
-    settings = overridden(context.config.fit, flags)
+class StagedCounts(TypedDict):
+    """Where the first step has left its counts. It passes from task to task as JSON, and describes nobody."""
+
+    counts: dict[str, str]  # the file's key and digest
+    nights: str | None  # the key of the counts by date
+    counted_under: str  # a digest of the settings
+
+
+def stage_counts(context: Context, window: Window, as_of: dt.date | None, settings: FitSettings) -> StagedCounts:
+    """Count the scores of some dates, and leave the counts in the store for `fit_staged`."""
     counted, nights = aggregate(context, settings, window, as_of, by_night=True), None
     if counted.nights:
         # Beside monitoring's counts, where a purge removes whatever no entry names.
         table = cohorts_table(counted.nights.cohorts, counted.nights.rows_by_day)
         nights = context.store.keep_bytes(f"{RESTRICTED}/monitor/fit-{unique()}.parquet", table).key
-    return {"counts": stash(context, counted).as_dict(), "nights": nights, "counted_under": _terms(context, settings)}
+    return {
+        "counts": stash(context, counted).model_dump(),
+        "nights": nights,
+        "counted_under": _terms(context, settings),
+    }
 
 
-def fit_staged(context: Context, reference: Result, flags: Mapping[str, Any]) -> Result:
-    settings, stored = overridden(context.config.fit, flags), Stored.model_validate(reference["counts"])
+def fit_staged(context: Context, reference: StagedCounts, settings: FitSettings) -> FitResult:
+    """Fit a version on the counts that `stage_counts` left, and remove what no version needs of them."""
+    stored = Stored(**reference["counts"])
     if _terms(context, settings) != reference["counted_under"]:
         raise Refused("config_changed", "The configuration changed after the counts were made.", _START_AGAIN)
     if context.store.files.fetch(stored.key) is None:

@@ -16,7 +16,7 @@ from fairops.jobs.context import Progress, opened
 from fairops.jobs.init.directions import describe_values, higher_is_better, sort_values
 from fairops.jobs.init.flags import Flags
 from fairops.jobs.init.roles import Roles, find_roles
-from fairops.values import Result
+from fairops.results.setup import InitResult, Section
 from fairops.warehouse.columns.answers import DECISIONS, OUTCOMES, Answers
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.opening import open_columns, request_for
@@ -32,12 +32,14 @@ _FLAGS = {key: f"--{key.replace('_', '-')}" for key in (*Source.model_fields, *F
 }
 
 
-def init(path: Path, flags: Flags, progress: Progress | None = None) -> Result:
+def init(path: Path, flags: Flags, progress: Progress | None = None) -> InitResult:
     if path.exists():
         raise Refused("config_exists", f"{path} already exists.", "Edit it, or choose another file with --config.")
     folder = path.resolve().parent
     reading = _source_settings(flags.source, folder)
-    draft = Config(name=folder.name or "fairops", scores=Scores(groups=["-"], score="-", **reading))
+    draft = Config(
+        name=folder.name or "fairops", scores=Scores.model_validate(reading | {"groups": ["-"], "score": "-"})
+    )
     draft._folder = folder
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -69,7 +71,7 @@ def init(path: Path, flags: Flags, progress: Progress | None = None) -> Result:
     }
 
 
-def _source_settings(source: Source, folder: Path) -> Result:
+def _source_settings(source: Source, folder: Path) -> Section:
     location = str(source.source)
     if shown(location) != location or any(is_written_secret(*option) for option in source.options.items()):
         message = "The source holds a password, which would be written to the configuration."
@@ -80,10 +82,10 @@ def _source_settings(source: Source, folder: Path) -> Result:
     return source.but(source=location).model_dump(exclude_defaults=True)
 
 
-def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Result, Result]:
+def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Section, Section]:
     """Return the sections [scores] and [outcomes]."""
-    scores: Result = {role: name for role, name in asdict(roles).items() if name and role != "label"}
-    outcomes: Result = {}
+    scores: Section = {role: name for role, name in asdict(roles).items() if name and role != "label"}
+    outcomes: Section = {}
     good = None  # SQL for whether a row's result was good
     given = replace(DECISIONS, yes=flags.accepted, no=flags.declined, neither=flags.undecided)
     in_words = roles.prediction and (flags.accepted or not _is_yes_or_no(columns, roles.prediction, given))
@@ -124,7 +126,7 @@ def _is_yes_or_no(columns: Columns, name: str, answers: Answers) -> bool:
     return True
 
 
-def _lists(**lists: Sequence[ColumnValue]) -> Result:
+def _lists(**lists: Sequence[ColumnValue]) -> Section:
     cells = {key: list(map(_cell, values)) for key, values in lists.items() if values}
     return {key: values[0] if len(values) == 1 else values for key, values in cells.items()}
 
@@ -186,7 +188,7 @@ def _with_flags(text: str) -> str:
     return _SETTING.sub(lambda found: _FLAGS.get(found[1], found[0]), text)
 
 
-def _toml(name: str, sections: Mapping[str, Result]) -> str:
+def _toml(name: str, sections: Mapping[str, Section]) -> str:
     def as_toml(value: object) -> str:
         if isinstance(value, dict):
             return "{ " + ", ".join(f"{as_toml(key)} = {as_toml(each)}" for key, each in value.items()) + " }"

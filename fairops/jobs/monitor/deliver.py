@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from fairops.alerts.send import is_pager, send
 from fairops.core.drift.messages import Message, Notice
 from fairops.jobs.context import Context
+from fairops.results.monitoring import Delivery
 from fairops.scratch import MACHINE
 from fairops.store.entries import Delivered, Sending
 from fairops.store.salt import fingerprint_key
 from fairops.store.state import State
-from fairops.values import Result
 
 _CLAIM_LASTS = dt.timedelta(minutes=15)  # after which the job that made it is taken for dead
 
 
-def deliver(context: Context) -> Result:
+def deliver(context: Context) -> Delivery:
     log, targets = context.store.log, context.config.monitor.notify
 
     def claim(state: State) -> Sending | None:

@@ -18,13 +18,13 @@ from fairops.jobs.dates import one_or_range
 from fairops.jobs.monitor.deliver import deliver
 from fairops.jobs.monitor.observe import Observer
 from fairops.jobs.monitor.observers import OwnDecisions, PublishedNights
-from fairops.jobs.status import describe_late_rows
+from fairops.jobs.status import describe_incident, describe_late_rows
+from fairops.results.monitoring import CheckedNight, CheckInfo, MonitorResult
 from fairops.store import monitoring
 from fairops.store.entries import Monitored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.migration import migrate
 from fairops.store.state import State
-from fairops.values import Result
 
 _LEARNING = (
     "Monitoring is still learning how this project's nights vary, since its reference has too few dates to say. "
@@ -39,7 +39,7 @@ def monitor(
     last: dt.date | None,
     shadow: int | None = None,
     quiet: bool = False,
-) -> Result:
+) -> MonitorResult:
     """`alert` says whether one is open as of the last date. With `quiet`, nothing new is announced."""
     first, last = one_or_range(day, first, last)
     migrate(context.store)
@@ -61,7 +61,9 @@ def monitor(
     incidents = list(context.store.log.state().incidents.values())
     if shadow is None:
         context.store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(incidents))
-    result: Result = _result(context, nights, shadow) | {"delivery": deliver(context) if shadow is None else None}
+    result = _build_result(context, nights, days[-1], shadow)
+    if shadow is None:
+        result["delivery"] = deliver(context)
     result["notes"] = [_LEARNING] if observer.is_learning else []
     result["notes"] += [
         f"An incident opened on {each.opened} and was over on {each.resolved}, so nobody was told. {each.worst}"
@@ -81,14 +83,14 @@ def replay(
     first: dt.date | None,
     last: dt.date | None,
     shadow: int | None = None,
-) -> Result:
+) -> MonitorResult:
     """The verdicts again from the counts that each date's latest run stored. Reads no source, writes nothing."""
     first, last = one_or_range(day, first, last)
     runs = [run for each, run in sorted(context.store.log.state().runs[shadow].items()) if first <= each <= last]
     if not runs:
         raise Refused("not_monitored", "Those dates have no stored run.", "Run `fairops monitor` without --replay.")
     nights = [_night(context, run, _checks_again(context, run)) for run in runs]
-    return _result(context, nights, shadow) | {"delivery": None}
+    return _build_result(context, nights, runs[-1].date, shadow)
 
 
 def _checks_again(context: Context, run: Monitored) -> list[Check]:
@@ -110,7 +112,9 @@ def _reuse_earlier_run(context: Context, observer: Observer, day: dt.date, shado
         observer.reuse(observed)
 
 
-def _monitor_date(context: Context, observer: Observer, day: dt.date, shadow: int | None, announce: bool) -> Result:
+def _monitor_date(
+    context: Context, observer: Observer, day: dt.date, shadow: int | None, announce: bool
+) -> CheckedNight:
     store = context.store
     observed = _observed(context, observer, day, shadow)
     context.confirm_sources_unchanged()
@@ -210,22 +214,23 @@ def _with_incidents(
     return run.but(incidents=incidents, findings=[*findings, *late], message=message)
 
 
-def _night(context: Context, run: Monitored, checks: Sequence[Check]) -> Result:
+def _night(context: Context, run: Monitored, checks: Sequence[Check]) -> CheckedNight:
     return {
         "date": str(run.date),
-        "checks": [check.as_dict() for check in checks],
+        "checks": [check.dump_as(CheckInfo) for check in checks],
         "table": context.store.files.location(run.checks.key),
     }
 
 
-def _result(context: Context, nights: list[Result], shadow: int | None) -> Result:
-    day = dt.date.fromisoformat(nights[-1]["date"])
+def _build_result(context: Context, nights: list[CheckedNight], day: dt.date, shadow: int | None) -> MonitorResult:
+    """Return the result for these nights, with the incidents that were open on `day`, the last of them."""
     known: list[Incident] = list(context.store.log.state().incidents.values()) if shadow is None else []
     open_then = [each for each in known if each.is_open_on(day)]
     return {
         "alert": bool(open_then) or any(check["verdict"] == "alert" for check in nights[-1]["checks"]),
         "nights": nights,
-        "incidents": [each.describe() for each in open_then],
+        "incidents": [describe_incident(each) for each in open_then],
         "notes": [],
         "late_rows": describe_late_rows(context.store.log.state()) if shadow is None else [],
+        "delivery": None,
     }

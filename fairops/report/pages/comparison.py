@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from fairops.core.counts import Counts
 from fairops.core.groups import Key, key_of
-from fairops.core.predictor import Rule
 from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
 from fairops.report.chart import STYLES, Axis, Chart
 from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
 from fairops.report.table_cells import STRIP_CAPTION, rule_cell
-from fairops.values import Result
+from fairops.results.common import Finding
+from fairops.results.versions import ComparedRule, CompareResult, Comparison, FrontierPoint, RefusedRule, RuleInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
-def comparison_page(name: str, comparison: Result, counts: Counts) -> str:
+def comparison_page(name: str, comparison: CompareResult, counts: Counts) -> str:
     groups = GroupCharts(counts)
     people = words.people(sum(levels.people.sum() for levels in counts.levels))
     subtitle = f"{people} people from {comparison['data']['source']}, by {words.columns(counts.grouping.columns)}."
@@ -32,7 +32,7 @@ def score_section(groups: GroupCharts) -> Section:
     return Section("The score", [Figures(ROC_CAPTION, charts, groups.legend)])
 
 
-def criteria_section(comparison: Result, groups: GroupCharts, most: int, *intro: str) -> Section:
+def criteria_section(comparison: Comparison, groups: GroupCharts, most: int, *intro: str) -> Section:
     solved = [rule for rule in comparison["criteria"] if "refused" not in rule]
     settings = comparison["settings"]
     blocks: list[Block] = [
@@ -43,17 +43,17 @@ def criteria_section(comparison: Result, groups: GroupCharts, most: int, *intro:
     ]
     if solved:
         points = [groups.roc(_title(rule), rule["groups"]) for rule in solved]
-        odds = [groups.probabilities(_title(rule), _rules_of(rule)) for rule in solved]
+        probabilities = [groups.probabilities(_title(rule), _rules_of(rule)) for rule in solved]
         blocks += [
             _summary(solved),
             _thresholds(solved, groups, most),
             Figures(f"Markers are each criterion's operating points. {ROC_CAPTION}", points, groups.legend),
-            Figures("The probability of acceptance against the score.", odds, groups.legend),
+            Figures("The probability of acceptance against the score.", probabilities, groups.legend),
         ]
     return Section("What each criterion would do", [*blocks, *_frontier(comparison["frontier"])])
 
 
-def _findings(comparison: Result) -> Iterator[Result]:
+def _findings(comparison: Comparison) -> Iterator[Finding]:
     for rule in comparison["criteria"]:
         if "refused" in rule:
             yield finding("unmeasured", f"{_title(rule)} has no rule: {rule['refused']}")
@@ -67,7 +67,7 @@ def _findings(comparison: Result) -> Iterator[Result]:
         )
 
 
-def _summary(solved: list[Result]) -> Table:
+def _summary(solved: list[ComparedRule]) -> Table:
     gaps = [f"Gap in {RATE_NAMES[rate]}" for rate in RATES]
     rows = [
         [
@@ -84,7 +84,7 @@ def _summary(solved: list[Result]) -> Table:
     return Table("On these people. Gaps on new people will be larger.", headers, rows)
 
 
-def _thresholds(solved: list[Result], groups: GroupCharts, most: int) -> Table:
+def _thresholds(solved: list[ComparedRule], groups: GroupCharts, most: int) -> Table:
     """Figure 9."""
     counts, axis = groups.counts, groups.score_axis
     sizes = {key_of(g): float(each.people.sum()) for g, each in zip(counts.grouping.groups, counts.levels, strict=True)}
@@ -97,7 +97,7 @@ def _thresholds(solved: list[Result], groups: GroupCharts, most: int) -> Table:
     return Table(caption, ["Group", *map(_title, solved)], rows, len(everyone) - len(shown))
 
 
-def _frontier(frontier: list[Result]) -> list[Figures]:
+def _frontier(frontier: list[FrontierPoint | RefusedRule]) -> list[Figures]:
     solved = [point for point in frontier if "refused" not in point]
     if not solved:
         return []
@@ -117,9 +117,9 @@ def _frontier(frontier: list[Result]) -> list[Figures]:
     return [Figures(f"The frontier of {CRITERIA[criterion].title.lower()}: what allowing a gap buys.", charts)]
 
 
-def _rules_of(criterion: Result) -> dict[Key, Rule]:
-    return {key_of(row["group"]): Rule(steps=row["steps"], otherwise=row["otherwise"]) for row in criterion["groups"]}
+def _rules_of(criterion: ComparedRule) -> dict[Key, RuleInfo]:
+    return {key_of(row["group"]): row for row in criterion["groups"]}
 
 
-def _title(rule: Result) -> str:
+def _title(rule: ComparedRule | RefusedRule) -> str:
     return "One threshold" if rule["name"] == "group_blind" else CRITERIA[rule["criterion"]].title

@@ -17,7 +17,7 @@ from fairops.report import words
 from fairops.report.chart import GUIDE, SHADE, STYLES, WARM_SHADE, Axis, Chart, Style
 from fairops.report.figures import MOST_PANELS, roc_chart, thinned
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
-from fairops.values import Result
+from fairops.results.common import Finding
 from fairops.wording import RATE_NAMES
 
 _WIDE = 960, 210
@@ -61,7 +61,7 @@ def monitoring_page(title: str, history: MonitoredNights, notes: Sequence[str]) 
     return rendered(page)
 
 
-def _findings(history: MonitoredNights) -> Iterator[Result]:
+def _findings(history: MonitoredNights) -> Iterator[Finding]:
     checks, still_open = history.nights[history.last], [each for each in history.incidents if not each.resolved]
     for incident in still_open[:_MOST_OPEN]:
         yield finding("attention", f"Open since {incident.since}. {words.shortened(incident.message, 1200)}")

@@ -4,12 +4,21 @@ from collections.abc import Mapping
 
 from fairops.core.groups import key_of
 from fairops.core.predictor import DerivedPredictor
-from fairops.criteria import CRITERIA, RATES
+from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
 from fairops.report.figures import GroupCharts
 from fairops.report.parts import Block, Cell, Figures, Section, Table, foremost
 from fairops.report.table_cells import rate_cell
-from fairops.values import Result
+from fairops.results.audit import (
+    Audit,
+    PromisedGap,
+    PromisePeriod,
+    PromiseRow,
+    get_promised_rate,
+    get_rate,
+    list_departed_rates,
+)
+from fairops.results.versions import PromotionInfo, RuleInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 _MOST_VERSIONS = 6  # the latest are shown group by group
@@ -17,23 +26,31 @@ _RATE_HEADERS = [words.capital(RATE_NAMES[rate]) for rate in RATES]
 
 
 def promise_sections(
-    audit: Result, groups: GroupCharts | None, predictors: Mapping[int, DerivedPredictor], most: int
+    audit: Audit, groups: GroupCharts | None, predictors: Mapping[int, DerivedPredictor], most: int
 ) -> list[Section]:
     if not (promises := audit["promises"]):
         return []
     latest = promises["by_version"][-_MOST_VERSIONS:]
-    blocks: list[Block] = [_periods("By version", promises["by_version"], most)]
-    blocks.append(_periods("By month", promises["by_month"], most))
+    blocks: list[Block] = [
+        _periods(
+            "By version",
+            [(f"{each['first_date']} to {each['last_date']}", each) for each in promises["by_version"]],
+            most,
+        ),
+        _periods("By month", [(each["month"], each) for each in promises["by_month"]], most),
+    ]
     blocks += [_by_group(period, most) for period in latest]
     if groups:
-        blocks.append(_odds(groups, {period["version"]: predictors[period["version"]] for period in latest}))
+        blocks.append(
+            _draw_probabilities(groups, {period["version"]: predictors[period["version"]] for period in latest})
+        )
     return [Section("Promised against realized", blocks), Section("Promotions", [_log(audit["promotions"], most)])]
 
 
-def _periods(title: str, periods: list[Result], most: int) -> Table:
+def _periods(title: str, periods: list[tuple[str, PromisePeriod]], most: int) -> Table:
     rows: list[list[Cell | str]] = [
         [
-            period.get("month") or f"{period['first_date']} to {period['last_date']}",
+            dates,
             str(period["version"]),
             words.people(period["count"]),
             *(_gap(period["gaps"][rate]) for rate in RATES),
@@ -41,21 +58,21 @@ def _periods(title: str, periods: list[Result], most: int) -> Table:
                 format_percent(period["randomized_share"]),
                 f"promised {format_percent(period['promised_randomized_share'])}",
             ),
-            str(sum(any(row[f"{rate}_departs"] for rate in RATES) for row in period["rows"])),
+            str(sum(bool(list_departed_rates(row)) for row in period["rows"])),
         ]
-        for period in periods[-most:]
+        for dates, period in periods[-most:]
     ]
     headers = ["Dates", "Version", "People", *(f"{h} gap" for h in _RATE_HEADERS), "By chance", "Groups off promise"]
     return Table(f"{title}.", headers, rows, len(periods) - len(rows))
 
 
-def _gap(gap: Result) -> Cell:
+def _gap(gap: PromisedGap) -> Cell:
     bound = "" if gap["promised_bound"] is None else f"promised at most {100 * gap['promised_bound']:.1f}"
     return Cell(format_points(gap["value"]), f"{words.span(gap['interval'])}\n{bound}".strip())
 
 
-def _by_group(period: Result, most: int) -> Table:
-    shown = foremost(period["rows"], most, lambda row: (any(row[f"{r}_departs"] for r in RATES), row["count"]))
+def _by_group(period: PromisePeriod, most: int) -> Table:
+    shown = foremost(period["rows"], most, lambda row: (bool(list_departed_rates(row)), row["count"]))
     rows: list[list[Cell | str]] = [
         [
             words.name(row["group"]),
@@ -69,21 +86,27 @@ def _by_group(period: Result, most: int) -> Table:
     return Table(caption, ["Group", "People", *_RATE_HEADERS, "By chance"], rows, len(period["rows"]) - len(rows))
 
 
-def _realized(row: Result, rate: str) -> Cell:
-    promised = f"promised {format_percent(row[f'promised_{rate}'])}"
-    return rate_cell(row[rate], row[f"{rate}_interval"], promised, "off promise" if row[f"{rate}_departs"] else "")
+def _realized(row: PromiseRow, rate: Rate) -> Cell:
+    figures, promised = get_rate(row, rate), f"promised {format_percent(get_promised_rate(row, rate))}"
+    return rate_cell(
+        figures.value, figures.interval, promised, "off promise" if rate in list_departed_rates(row) else ""
+    )
 
 
-def _odds(groups: GroupCharts, predictors: Mapping[int, DerivedPredictor]) -> Figures:
+def _draw_probabilities(groups: GroupCharts, predictors: Mapping[int, DerivedPredictor]) -> Figures:
     charts = []
     for number, predictor in predictors.items():
         places = {key_of(group): predictor.grouping.find(group) for group in groups.counts.grouping.groups}
-        rules = {key: predictor.rule_for(at) for key, at in places.items() if at is not None or predictor.group_blind}
+        rules = {
+            key: predictor.rule_for(at).dump_as(RuleInfo)
+            for key, at in places.items()
+            if at is not None or predictor.group_blind
+        }
         charts.append(groups.probabilities(f"Version {number}", rules))
     return Figures("The probability of acceptance against the score.", charts, groups.legend)
 
 
-def _log(promotions: list[Result], most: int) -> Table:
+def _log(promotions: list[PromotionInfo], most: int) -> Table:
     rows = [
         [
             entry["at"],

@@ -5,43 +5,45 @@ from collections.abc import Iterator
 from fairops.core.counts import Counts
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS
 from fairops.core.groups import key_of
-from fairops.core.predictor import DerivedPredictor
-from fairops.criteria import CRITERIA, RATES
+from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.pages.comparison import criteria_section
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
 from fairops.report.table_cells import STRIP_CAPTION, rate_cell, rule_cell
-from fairops.values import Result
+from fairops.results.common import Finding
+from fairops.results.versions import Comparison, DiffResult, VersionGroup, VersionInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
-def version_page(version: Result, predictor: DerivedPredictor, counts: Counts, comparison: Result) -> str:
-    """`version` is what `fairops show` prints, with `in_force` and perhaps `change` from the version in force."""
+def version_page(
+    version: VersionInfo, in_force: int | None, change: DiffResult | None, counts: Counts, comparison: Comparison
+) -> str:
+    """Return the page on a version. `change` is what it would change against the version in force."""
     groups, data = GroupCharts(counts), version["data"]
     people = words.people(sum(group["people"] for group in version["groups"]))
     dates = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
     subtitle = f"Fitted on {people} people from {data['source']}{dates}."
     charts = [
-        groups.probabilities("Probability against score", {key_of(rule.group): rule for rule in predictor.rules}),
+        groups.probabilities("Probability against score", {key_of(each["group"]): each for each in version["groups"]}),
         groups.roc("ROC curves and operating points", version["groups"]),
         *groups.by_score(outcomes=True),
     ]
 
     def page(most: int) -> Page:
         figures = Figures(ROC_CAPTION, charts, groups.legend, "small")
-        rule: list[Block] = [figures, _gaps(version), _rates(version, predictor, groups, most)]
+        rule: list[Block] = [figures, _gaps(version), _rates(version, groups, most)]
         sections = [Section("The rule", [*rule, *groups.roc_panels(version["groups"], most)])]
-        sections += [_change(version["change"], most)] if version["change"] else []
+        sections += [_change(change, most)] if change else []
         sections.append(criteria_section(comparison, groups, most))
         title = f"{version['name']}: version {version['version']}"
-        return Page(title, subtitle, list(_findings(version)), sections, version["notes"])
+        return Page(title, subtitle, list(_findings(version, in_force, change)), sections, version["notes"])
 
     return rendered(page)
 
 
-def _findings(version: Result) -> Iterator[Result]:
-    settings, in_force = version["settings"], version["in_force"]
+def _findings(version: VersionInfo, in_force: int | None, change: DiffResult | None) -> Iterator[Finding]:
+    settings = version["settings"]
     blind = ", with one rule for everyone" if settings["group_blind"] else ""
     now = {None: "No version is", version["version"]: "It is"}.get(in_force, f"Version {in_force} is")
     yield finding(
@@ -70,7 +72,7 @@ def _findings(version: Result) -> Iterator[Result]:
         )
     if (ratio := version["impact_ratio"]) is not None and ratio < 0.8 - 1e-9:
         yield finding("attention", f"The lowest selection rate is {words.ratio(ratio)} of the highest: under 4/5.")
-    if change := version["change"]:
+    if change:
         yield finding(
             "info",
             f"Against version {change['before']}, about {change['gain']:,.0f} of these people gain acceptance "
@@ -78,18 +80,18 @@ def _findings(version: Result) -> Iterator[Result]:
         )
 
 
-def _rates(version: Result, predictor: DerivedPredictor, groups: GroupCharts, most: int) -> Table:
-    shown = foremost([*zip(version["groups"], predictor.rules, strict=True)], most, lambda pair: (pair[0]["people"],))
+def _rates(version: VersionInfo, groups: GroupCharts, most: int) -> Table:
+    shown = foremost(version["groups"], most, lambda group: (group["people"],))
     rows: list[list[Cell | str]] = [
         [
             words.name(group["group"]),
             Cell(words.people(group["people"]), f"{format_percent(group['label_coverage'])} labelled"),
-            rule_cell(rule, groups.score_axis, groups.counts.sign),
+            rule_cell(group, groups.score_axis, groups.counts.sign),
             *(_rate(group, rate) for rate in RATES),
             format_percent(group["randomized_share"]),
             words.decimal(group["auc"]),
         ]
-        for group, rule in shown
+        for group in shown
     ]
     headers = [
         "Group",
@@ -103,15 +105,15 @@ def _rates(version: Result, predictor: DerivedPredictor, groups: GroupCharts, mo
     return Table(caption, headers, rows, len(version["groups"]) - len(shown))
 
 
-def _rate(group: Result, rate: str) -> Cell:
+def _rate(group: VersionGroup, rate: Rate) -> Cell:
     change = 100 * group["change_from_single_threshold"].get(rate, 0.0)
     return rate_cell(group[rate], group["intervals"].get(rate), f"{change:+.1f} points")
 
 
-def _gaps(version: Result) -> Table:
+def _gaps(version: VersionInfo) -> Table:
     gaps = {
         "On this data": version["gaps"],
-        "Held out, which errs high": version["held_out"] and version["held_out"]["gaps"],
+        "Held out, which errs high": version["held_out"]["gaps"] if version["held_out"] else None,
         f"{version['confidence']:.0%} bound for new people": version["gap_bounds"],
     }
     rows = [[label, *(format_points(each[rate]) for rate in RATES)] for label, each in gaps.items() if each]
@@ -119,16 +121,17 @@ def _gaps(version: Result) -> Table:
     return Table("Parity on the fit's own data is not evidence. The bound is.", headers, rows)
 
 
-def _change(change: Result, most: int) -> Section:
+def _change(change: DiffResult, most: int) -> Section:
     shown = foremost(change["groups"], most, lambda group: (group["people"],))
-    rows = [
-        [words.name(group["group"]), *(words.decimal(group[key], ",.0f") for key in ("people", "gain", "lose"))]
-        + [
-            " → ".join(format_percent(group[side][rate]) for side in ("before", "after")) if group["before"] else ""
+    rows = []
+    for group in shown:
+        before, after = group["before"], group["after"]
+        people = [words.decimal(count, ",.0f") for count in (group["people"], group["gain"], group["lose"])]
+        rates = [
+            f"{format_percent(before[rate])} → {format_percent(after[rate])}" if before and after else ""
             for rate in RATES
         ]
-        for group in shown
-    ]
+        rows.append([words.name(group["group"]), *people, *rates])
     headers = ["Group", "People", "Gain", "Lose", *(words.capital(RATE_NAMES[rate]) for rate in RATES)]
     table = Table("Among the people that this version was fitted on.", headers, rows, len(change["groups"]) - len(rows))
     return Section(f"Against version {change['before']}, which is in force", [table])

@@ -11,10 +11,14 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from fairops.errors import TryLater
+from fairops.parquet_files import holds, scan, sink
 from fairops.provenance import FileRead, SourceRead
+from fairops.rule.feed import feed_of
 from fairops.scratch import temporary_folder
+from fairops.sql_log import log_statement
 from fairops.sqltext import COIN_BITS, identifier, literal, literals, query
-from fairops.warehouse.engines.engine import repeats_by_counting, row_count
+from fairops.warehouse.engines.engine import Decider, RecordFiles, repeats_by_counting, row_count
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.duckdb_file import is_duckdb_file, local_database
 from fairops.warehouse.sources.parquet import read_schemas
@@ -102,10 +106,12 @@ class DuckDB:
 
     def query(self, sql: str) -> pl.DataFrame:
         with self._plain_errors():
+            log_statement("DuckDB", sql)
             return pl.DataFrame(self.connection.sql(sql))
 
     def stream(self, sql: str) -> pl.LazyFrame:
         with self._plain_errors():
+            log_statement("DuckDB", sql)
             return pl.scan_arrow_c_stream(self.connection.sql(sql))
 
     def keep(self, sql: str) -> str:
@@ -122,6 +128,29 @@ class DuckDB:
             if low and int(high) - int(low) < min(64 * size, _BITS_AT_ONCE, self._memory // 2):
                 return int(self.query(query("read/dense_repeats", rows=rows, column=column, low=low, high=high)).item())
         return self._repeats_by_hash(rows, column, size)
+
+    def write(self, sql: str, path: Path) -> None:
+        with self._plain_errors():
+            sink(self.stream(sql), path).collect()
+
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+        from fairops.rule.expression import record_of  # not at the top: only `apply` needs the coins' library
+
+        rows = self.stream(sql)
+        if decider:
+            rows = record_of(rows, decider.predictor, decider.placements, decider.salt)
+            rows = rows.with_columns(version=pl.lit(decider.version, pl.Int32))
+        # One pass feeds all three outputs. Without the cache, each would start the stream again.
+        rows = rows.cache()
+        totals = rows.group_by("held").agg(pl.len(), pl.col("decision").sum(), pl.col("coin").count())
+        outputs = [totals, sink(rows, files.record)]
+        if files.feed:
+            outputs.append(sink(feed_of(rows, files.revision), files.feed))
+        with self._plain_errors():
+            return pl.collect_all(outputs, engine="streaming")[0]
+
+    def is_surely_same(self, first: Path, second: Path) -> bool:
+        return holds(first, scan(second))
 
     def scratch(self, suffix: str) -> Path:
         return self._scratch / f"{self._new_name()}{suffix}"
@@ -191,14 +220,19 @@ class DuckDB:
         return f"fairops_{next(self._numbers)}"
 
     def _run(self, sql: str) -> list[Any]:
+        log_statement("DuckDB", sql)
         return self.connection.execute(sql).fetchall()
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
             yield
-        except (duckdb.Error, pl.exceptions.ComputeError) as error:
-            raise explained(error, ", ".join(dict.fromkeys(self._source_names)) or "the store") from None
+        except (duckdb.Error, pl.exceptions.PolarsError) as error:
+            sources = ", ".join(dict.fromkeys(self._source_names)) or "the store"
+            if "Could not set lock" in str(error):
+                message = f"{sources} is locked by a process that writes it."
+                raise TryLater("source_locked", message, "Try again later.") from None
+            raise explained(error, sources) from None
 
     def _limit_memory(self, gigabytes: float | None) -> int:
         """Returns the limit in bytes. Beyond it, joins and sorts spill to the scratch folder."""

@@ -4,16 +4,40 @@ Every engine's session is in the project's time zone, so casting an instant to a
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
+from fairops.core.predictor import DerivedPredictor
+from fairops.rule.placement import Placement
 from fairops.sqltext import query
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import Place, SourceTable
 
 if TYPE_CHECKING:
     from fairops.warehouse.sources.snapshots import Snapshots
+
+
+@dataclass(frozen=True)
+class Decider:
+    """Everything that an engine needs to decide a batch's rows."""
+
+    predictor: DerivedPredictor
+    version: int
+    placements: Sequence[Placement]  # for each way in which the batch writes a group
+    optional_columns: Sequence[str]  # which of person and weight the batch has
+    salt: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class RecordFiles:
+    """Where to write a night's record, and its feed unless the night is a shadow."""
+
+    record: Path
+    feed: Path | None
+    revision: int
 
 
 class Engine(Protocol):
@@ -40,6 +64,18 @@ class Engine(Protocol):
     def repeats(self, rows: str, column: str) -> int:
         """How many rows repeat an earlier row's value in this column. Nulls do not count."""
 
+    def write(self, sql: str, path: Path) -> None:
+        """Write a statement's rows as one Parquet file."""
+
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+        """Decide a statement's rows, write their record and feed, and return their totals.
+
+        Without a decider, the rows are a record already. The totals are as sql/count/totals.sql gives them.
+        """
+
+    def is_surely_same(self, first: Path, second: Path) -> bool:
+        """Return True if two records have the same rows, and this engine can tell so faster than by a join."""
+
     def close(self) -> None: ...
 
 
@@ -48,17 +84,17 @@ def first_row(engine: Engine, sql: str) -> dict[str, Any]:
 
 
 def row_count(engine: Engine, rows: str) -> int:
-    return int(first_row(engine, f"SELECT count(*) AS n FROM {rows} AS r")["n"])
+    return int(engine.query(f"SELECT count(*) AS n FROM {rows} AS r").item())
 
 
 def offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tuple[int, str] | None:
     """How many rows there are, and where the first is, for an error message. None if there are none."""
     if not (count := row_count(engine, rows)):
         return None
-    first = first_row(engine, query("read/first_row", rows=rows))
-    place = places[first["file"]]
-    return count, f" (first: {place.describe(first['line'])})" if place else ""
+    file, line = engine.query(query("read/first_row", rows=rows)).select("file", "line").row(0)
+    place = places[file]
+    return count, f" (first: {place.describe(line)})" if place else ""
 
 
 def repeats_by_counting(engine: Engine, rows: str, column: str) -> int:
-    return int(first_row(engine, query("read/repeats", rows=rows, column=column))["repeats"])
+    return int(engine.query(query("read/repeats", rows=rows, column=column)).item())

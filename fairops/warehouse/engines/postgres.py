@@ -8,15 +8,42 @@ from typing import Any
 import polars as pl
 from sqlglot import exp
 
-from fairops.dialects import translated
 from fairops.errors import Refused, missing_extra
 from fairops.provenance import SourceRead
+from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, literal, query
+from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.request import Request, source_changed
 from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
 _ATTEMPTS = 3
+_NUMBER = "^ *[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?|[Ii]nf(inity)?) *$"
+_WHOLE_NUMBER = "^-?[0-9]{1,18}$"
+
+
+def _rewrite(tree: exp.Expr) -> None:
+    """Keep % away from psycopg, which may run an export, and stand in for TRY_CAST, which PostgreSQL lacks."""
+    escape_in_texts(tree, "%")
+    for cast in list(tree.find_all(exp.TryCast)):
+        if cast.is_type("double", "bigint"):  # one blank score must not stop a batch
+            shape = _NUMBER if cast.is_type("double") else _WHOLE_NUMBER
+            is_number = exp.RegexpLike(this=cast.this.copy(), expression=exp.Literal.string(shape))
+            cast.replace(exp.case().when(is_number, exp.Cast(this=cast.this.copy(), to=cast.to)))
+    for name in list(tree.find_all(exp.Identifier)):
+        if "%" in name.name:
+            escaped = name.name.replace("\\", "\\\\").replace("%", "\\0025").replace('"', '""')
+            name.replace(exp.Var(this=f'U&"{escaped}"'))
+
+
+POSTGRES = Dialect(
+    "postgres",
+    {
+        "coin_bits": "('x' || substr(encode(sha256(convert_to({0}, 'UTF8')), 'hex'), 1, 13))::bit(52)::bigint",
+        "type_name": "CAST(pg_typeof({0}) AS TEXT)",
+    },
+    _rewrite,
+)
 
 
 class Postgres:
@@ -66,7 +93,7 @@ class Postgres:
     def stream(self, statement: exp.Expr) -> pl.LazyFrame:
         with self._plain_errors():
             self._streams.append(cursor := self._connection.cursor())
-            cursor.execute(self._native(statement))
+            _execute(cursor, self._native(statement))
             return pl.scan_arrow_c_stream(cursor.fetch_arrow())
 
     def _begin(self, timezone: str, sources: Sequence[str]) -> str:
@@ -118,7 +145,7 @@ class Postgres:
         return [Column.of(name, identifier(name), each, "text") for name, each in zip(names, found, strict=True)]
 
     def _native(self, statement: exp.Expr) -> str:
-        sql = translated(statement, "postgres")
+        sql = POSTGRES.translate(statement)
         for token, rows in self.tables.items():
             sql = sql.replace(token, rows)
         return sql
@@ -126,11 +153,11 @@ class Postgres:
     def _run(self, *statements: str) -> None:
         with self._cursor() as cursor:
             for statement in statements:
-                cursor.execute(statement)
+                _execute(cursor, statement)
 
     def _fetch(self, sql: str) -> pl.DataFrame:
         with self._cursor() as cursor:
-            cursor.execute(sql)
+            _execute(cursor, sql)
             return pl.DataFrame(cursor.fetch_arrow())
 
     @contextmanager
@@ -149,3 +176,8 @@ class Postgres:
             with suppress(Error), self._connection.cursor() as cursor:
                 cursor.execute("ROLLBACK TO unspoilt")
             raise explained(error, self.name) from None
+
+
+def _execute(cursor: Any, sql: str) -> None:
+    log_statement("PostgreSQL", sql)
+    cursor.execute(sql)

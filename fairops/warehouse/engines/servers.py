@@ -74,9 +74,9 @@ class WithServers(DuckDB):
     def _on_one_server(self, sql: str) -> "tuple[Postgres, exp.Expr] | None":
         if not self._mentioned(sql):
             return None
-        from fairops.dialects import parsed
+        from fairops.warehouse.engines.dialect import parse
 
-        statement = parsed(sql)
+        statement = parse(sql)
         server = self._home(statement)
         return (server, statement) if server else None
 
@@ -93,13 +93,13 @@ class WithServers(DuckDB):
             return sql
         from sqlglot import exp
 
-        from fairops.dialects import parsed
+        from fairops.warehouse.engines.dialect import parse
 
         def streamed(node: exp.Expr) -> exp.Expr:
             server = self._home(node) if isinstance(node, exp.Select) else None
-            return parsed(f"SELECT * FROM {self._stream_out(server, node)} AS r") if server else node
+            return parse(f"SELECT * FROM {self._stream_out(server, node)} AS r") if server else node
 
-        return parsed(sql).transform(streamed).sql("duckdb")
+        return parse(sql).transform(streamed).sql("duckdb")
 
     def _stream_out(self, server: "Postgres", select: "exp.Expr") -> str:
         if (key := select.sql()) not in self._streamed:

@@ -14,12 +14,14 @@ import polars as pl
 
 from fairops.config.secrets import expanded
 from fairops.config.settings import SparkSettings
-from fairops.dialects import translated
 from fairops.errors import Refused, missing_extra
 from fairops.provenance import SourceRead
-from fairops.sqltext import identifier
-from fairops.warehouse.engines.engine import repeats_by_counting
-from fairops.warehouse.engines.failures import explained
+from fairops.rule.sql import record_sql
+from fairops.sql_log import log_statement
+from fairops.sqltext import identifier, query
+from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
+from fairops.warehouse.engines.engine import Decider, RecordFiles, repeats_by_counting
+from fairops.warehouse.engines.failures import Symptoms, explained
 from fairops.warehouse.engines.hadoop import Hadoop, escape_glob
 from fairops.warehouse.sources.pushdown import date_range, wanted_columns
 from fairops.warehouse.sources.request import Request
@@ -45,6 +47,17 @@ _REQUIRED = {
     "spark.sql.parser.escapedStringLiterals": "false",
     "spark.sql.parquet.compression.codec": "snappy",
 }
+_SYMPTOMS = Symptoms(
+    out_of_memory="OutOfMemoryError",
+    server_down="SparkContext.* (shut down|stopped)|ExecutorLost|stopped SparkContext|masters are unresponsive|"
+    "Answer from Java side is empty|CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|FetchFailed|execute broadcast",
+    bad_value="CAST_INVALID_INPUT",
+)
+SPARK = Dialect(
+    "spark",
+    {"coin_bits": "CAST(conv(substr(sha2({0}, 256), 1, 13), 16, 10) AS BIGINT)", "type_name": "typeof({0})"},
+    lambda tree: escape_in_texts(tree, "${"),  # Spark would put a variable's value there
+)
 
 
 class Spark:
@@ -130,6 +143,21 @@ class Spark:
             )
         written[0].replace(path)
 
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+        if decider:
+            decided = record_sql(sql, decider.optional_columns, decider.predictor, decider.placements, decider.version)
+            self.write(decided, files.record, {"salt": decider.salt})
+        else:
+            self.write(sql, files.record)
+        record = self.parquet([str(files.record)])
+        if files.feed:
+            self.write(query("decide/feed", record=record, revision=files.revision), files.feed)
+        return self.query(query("count/totals", record=record))
+
+    def is_surely_same(self, first: Path, second: Path) -> bool:
+        """The driver reads no rows, so records are always compared by a join on the executors."""
+        return False
+
     def scratch(self, suffix: str) -> Path:
         with self._scratch_lock:
             self._scratch = self._scratch or self._cleanup.enter_context(self._shared_folder())
@@ -177,7 +205,7 @@ class Spark:
             # A table's name is written for DuckDB. The user's own query is Spark's, and may count on its usual setting.
             self._session.conf.set("spark.sql.caseSensitive", "false")
             try:
-                frame = self._session.sql(translated(select, "spark") if request.settings.table else select)
+                frame = self._run(SPARK.translate(select) if request.settings.table else select)
                 self._catalog_rows[key] = self._fixed(frame, request)
             finally:
                 self._session.conf.set("spark.sql.caseSensitive", "true")
@@ -198,7 +226,11 @@ class Spark:
         return Part(self._view(self._kept[-1]), [each for each in columns if each.name in kept] + others)
 
     def _frame(self, sql: str, parameters: Mapping[str, str] | None = None) -> Any:
-        return self._session.sql(translated(sql, "spark"), args=dict(parameters or {}))
+        return self._run(SPARK.translate(sql), parameters)
+
+    def _run(self, native_sql: str, parameters: Mapping[str, str] | None = None) -> Any:
+        log_statement("Spark", native_sql)
+        return self._session.sql(native_sql, args=dict(parameters) if parameters else None)
 
     def _view(self, frame: Any) -> str:
         frame.createOrReplaceTempView(name := next(self._names))
@@ -215,7 +247,7 @@ class Spark:
             text = f"{getattr(error, 'java_exception', None) or error}"
             for secret in secrets:
                 text = text.replace(secret, "***")
-            raise explained(RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark") from None
+            raise explained(RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark", _SYMPTOMS) from None
 
 
 def _columns(frame: Any) -> list[Column]:

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import polars as pl
 
 from fairops.sqltext import LARGEST_FLOAT, literal, literals, query
-from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.engines.engine import Decider, Engine, RecordFiles
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, SourceTable
 
@@ -82,6 +83,17 @@ class Transcript:
     def repeats(self, rows: str, column: str) -> int:
         self._write(query("read/repeats", rows=rows, column=column))
         return self.unrecorded.repeats(rows, column)
+
+    def write(self, sql: str, path: Path) -> None:
+        self._write(sql)
+        self.unrecorded.write(sql, path)
+
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+        self._write(sql)
+        return self.unrecorded.write_record(sql, decider, files)
+
+    def is_surely_same(self, first: Path, second: Path) -> bool:
+        return self.unrecorded.is_surely_same(first, second)
 
     def close(self) -> None:
         """The engine belongs to whoever lent it."""

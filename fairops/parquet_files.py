@@ -1,22 +1,9 @@
-"""How the store's Parquet files are written, read and compared."""
+"""How records, feeds and counts are written, read and compared as Parquet."""
 
-import json
 from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import polars as pl
-
-from fairops.store.log import refuse_newer_format
-
-# zstd takes a third less space than snappy, or better. Rows are in no order, so statistics would prune nothing.
-_WRITING: dict[str, Any] = {
-    "compression": "zstd",
-    "compression_level": 1,
-    "data_page_size": 8 << 20,
-    "statistics": False,
-    "maintain_order": False,
-}
 
 
 def sink(rows: pl.LazyFrame, path: Path) -> pl.LazyFrame:
@@ -24,7 +11,16 @@ def sink(rows: pl.LazyFrame, path: Path) -> pl.LazyFrame:
     empty = BytesIO()
     as_text(pl.LazyFrame(schema=rows.collect_schema())).collect().write_parquet(empty)
     declared = pl.read_parquet_metadata(empty.getvalue())
-    return rows.sink_parquet(path, metadata=declared, lazy=True, **_WRITING)
+    return rows.sink_parquet(
+        path,
+        metadata=declared,
+        lazy=True,
+        compression="zstd",  # it takes a third less space than snappy, or better
+        compression_level=1,
+        data_page_size=8 << 20,
+        statistics=False,  # rows are in no order, so statistics would prune nothing
+        maintain_order=False,
+    )
 
 
 def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
@@ -33,14 +29,6 @@ def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
 
 def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-
-
-def about_file(path: Path) -> dict[str, Any]:
-    """What a table of counts says of itself, unless its format is too new."""
-    with path.open("rb") as file:
-        about: dict[str, Any] = json.loads(pl.read_parquet_metadata(file)["fairops"])
-    refuse_newer_format(path.name, about["format"])
-    return about
 
 
 def holds(path: Path | None, expected: pl.LazyFrame, but: str | None = None) -> bool:

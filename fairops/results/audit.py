@@ -1,0 +1,316 @@
+"""The result of `audit`. docs/audit.md says how each figure is measured.
+
+A figure is None where it cannot be measured, and in the edition that may be handed on, also where it is withheld.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from typing_extensions import TypedDict
+
+from fairops.criteria import CriterionName, Rate
+from fairops.results.common import Ends, Finding, Group
+from fairops.results.versions import Comparison, PromotionInfo
+
+AuditRate = Literal["selection_rate", "tpr", "fpr", "precision"]
+AUDIT_RATES: tuple[AuditRate, ...] = ("selection_rate", "tpr", "fpr", "precision")
+SubjectKind = Literal["published", "shadow", "column", "threshold", "prediction"]
+FigureKind = Literal["decisions", "outcomes", "scoring rate"]  # to withhold decisions is to withhold everything
+# Whether the outcomes speak for everyone, and if not, why.
+Labels = Literal["usable", "none", "immature", "accepted_only", "selective"]
+Test = Literal["fisher", "z"]
+
+
+class DecisionRates(TypedDict):
+    """One group's people and rates. `_bounds` hold whatever the missing outcomes are, where a rate is unknown."""
+
+    group: Group
+    count: float
+    selected: float | None
+    held: float | None
+    favorable: float | None
+    unfavorable: float | None
+    unlabelled: float | None
+    immature: float | None
+    selected_favorable: float | None
+    selected_unfavorable: float | None
+    selected_labelled: float | None
+    design_effect: float | None
+    label_coverage: float | None
+    selection_rate: float | None
+    selection_rate_interval: Ends | None
+    tpr: float | None
+    tpr_interval: Ends | None
+    tpr_bounds: Ends | None
+    fpr: float | None
+    fpr_interval: Ends | None
+    fpr_bounds: Ends | None
+    precision: float | None
+    precision_interval: Ends | None
+    precision_bounds: Ends | None
+
+
+class Calibration(TypedDict):
+    """A group's favorable share, less that of everyone with like scores, and less what its scores predict."""
+
+    calibration: float | None
+    calibration_interval: Ends | None
+    calibration_error: float | None
+    calibration_error_interval: Ends | None
+
+
+class ScoreMeasures(Calibration):
+    """What the score itself does for one group, whatever was decided."""
+
+    scored: float | None
+    above_median: float | None
+    scoring_rate: float | None
+    scoring_rate_interval: Ends | None
+    auc: float | None
+    auc_interval: Ends | None
+
+
+class GroupMeasures(DecisionRates, ScoreMeasures):
+    """Everything that is measured on one group alone."""
+
+    share: float
+    small: bool
+    excluded: bool
+    withheld: list[FigureKind]
+    left_out: float
+
+
+class Impact(TypedDict):
+    """A group's selection rate against the reference group's. The interval's high end is null if it has none."""
+
+    impact_ratio: float | None
+    impact_ratio_interval: list[float | None] | None
+    below_four_fifths: bool | None
+    significantly_below_four_fifths: bool | None
+    p_value: float | None
+    test: Test | None
+    significant: bool | None
+    shortfall: int | None
+    shortfall_to_four_fifths: int | None
+
+
+class ScoringImpact(TypedDict):
+    """The same for the scoring rate, which is the share of a group that scores better than everyone's median."""
+
+    scoring_impact_ratio: float | None
+    scoring_impact_ratio_interval: list[float | None] | None
+    scoring_below_four_fifths: bool | None
+    scoring_significantly_below_four_fifths: bool | None
+    scoring_p_value: float | None
+    scoring_test: Test | None
+    scoring_significant: bool | None
+    scoring_shortfall: int | None
+    scoring_shortfall_to_four_fifths: int | None
+
+
+class AuditRow(GroupMeasures, Impact, ScoringImpact):
+    """One group's row in a table."""
+
+
+class Distance(TypedDict):
+    """How far apart the highest and the lowest group are."""
+
+    value: float | None
+    interval: Ends | None
+    lowest: Group | None
+    highest: Group | None
+
+
+class Gap(Distance):
+    """The highest group's rate less the lowest's."""
+
+    bounds: Ends | None
+
+
+class ScoreBand(TypedDict):
+    """One group's people and outcomes in a band of scores. `threshold` is inside the band, and `until` is not."""
+
+    group: Group
+    threshold: float | None
+    until: float | None
+    unfavorable: float
+    favorable: float
+    unlabelled: float
+    immature: float
+    outcome_rate: float | None
+    outcome_rate_interval: Ends | None
+    predicted_rate: float | None
+
+
+class AuditTable(TypedDict):
+    """Everyone, by the protected columns in `by`. `unknown` people lack one of those values, and are in no row."""
+
+    by: list[str]
+    unknown: float
+    reference: Group | None
+    scoring_reference: Group | None
+    reference_named: bool
+    rows: list[AuditRow]
+    gaps: dict[str, Gap]  # of each rate, and of the AUC
+    score_distances: dict[str, Distance]  # among favorable people, and among unfavorable ones
+    bands: list[ScoreBand]
+
+
+class PromiseRow(DecisionRates):
+    """One group's rates beside those that its version promised. A rate departs if chance cannot explain the change."""
+
+    expected_selection_rate: float | None
+    by_chance: float
+    randomized_share: float | None
+    promised_tpr: float | None
+    tpr_departs: bool | None
+    promised_fpr: float | None
+    fpr_departs: bool | None
+    promised_selection_rate: float | None
+    selection_rate_departs: bool | None
+
+
+class PromisedGap(Gap):
+    """A gap, beside the one that the version had on its own data and its bound for new people."""
+
+    promised: float | None
+    promised_bound: float | None
+
+
+class PromiseFigures(TypedDict):
+    """What some decisions of one version did, against what it promised."""
+
+    count: float
+    randomized_share: float | None
+    promised_randomized_share: float
+    gaps: dict[Rate, PromisedGap]
+    rows: list[PromiseRow]
+
+
+class PromisePeriod(PromiseFigures):
+    """The decisions of one version, from `first_date` to `last_date`."""
+
+    version: int
+    criterion: CriterionName
+    first_date: str
+    last_date: str
+
+
+class PromiseMonth(PromisePeriod):
+    """The decisions of one version in one month, such as "2025-03"."""
+
+    month: str
+
+
+class Promises(TypedDict):
+    """Promised against realized rates."""
+
+    by_version: list[PromisePeriod]
+    by_month: list[PromiseMonth]
+
+
+class WhatIf(Comparison):
+    """What each criterion would have done for the audited people of these groups."""
+
+    groups: list[Group]
+    notes: list[str]
+
+
+class SubjectInfo(TypedDict):
+    """Which decisions were audited, and how many people they concern."""
+
+    kind: SubjectKind
+    description: str
+    threshold: float | None
+    versions: list[int]
+    first_date: str | None
+    last_date: str | None
+    as_of: str
+    matured_by: str | None
+    rows: int
+    people: float
+    left_out: float
+    rows_per_person: float
+    held: dict[str, float] | None
+    labels: Labels
+    labelled: float | None
+    immature: float | None
+    higher_is_better: bool
+    median: float | None
+    backward_auc: float | None  # only where the score ranks backwards
+
+
+class Audit(TypedDict):
+    """One edition of an audit, as its tables.json has it."""
+
+    name: str
+    subject: SubjectInfo
+    confidence: float
+    least_cell: int
+    tables: list[AuditTable]
+    promises: Promises | None
+    promotions: list[PromotionInfo]
+    comparison: WhatIf | None
+    notes: list[str]
+    findings: list[Finding]
+
+
+class AuditFolders(TypedDict):
+    """Where an audit was written. There is a `restricted_folder` if `folder` withholds anything."""
+
+    folder: str
+    report: str
+    restricted_folder: str | None
+
+
+class AuditResult(Audit, AuditFolders):
+    """The result of `audit`, with nothing withheld."""
+
+
+@dataclass(frozen=True)
+class RateFigures:
+    """The fields of a row that belong to one rate, which is `part` over `whole`. Withheld counts are zero."""
+
+    value: float | None
+    interval: Ends | None
+    bounds: Ends | None
+    part: float
+    whole: float
+
+
+def get_rate(row: DecisionRates, rate: AuditRate) -> RateFigures:
+    """Return the fields of a row that belong to one rate."""
+    match rate:
+        case "selection_rate":
+            interval, bounds = row["selection_rate_interval"], None
+            part, whole = row["selected"], row["count"] if row["selected"] is not None else None
+        case "tpr":
+            interval, bounds = row["tpr_interval"], row["tpr_bounds"]
+            part, whole = row["selected_favorable"], row["favorable"]
+        case "fpr":
+            interval, bounds = row["fpr_interval"], row["fpr_bounds"]
+            part, whole = row["selected_unfavorable"], row["unfavorable"]
+        case "precision":
+            interval, bounds = row["precision_interval"], row["precision_bounds"]
+            part, whole = row["selected_favorable"], row["selected_labelled"]
+    return RateFigures(row[rate], interval, bounds, part or 0, whole or 0)
+
+
+def get_promised_rate(row: PromiseRow, rate: Rate) -> float | None:
+    """Return the rate that the row's version promised its group."""
+    promised = {
+        "tpr": row["promised_tpr"],
+        "fpr": row["promised_fpr"],
+        "selection_rate": row["promised_selection_rate"],
+    }
+    return promised[rate]
+
+
+def list_departed_rates(row: PromiseRow) -> list[Rate]:
+    """Return the rates that are further from their promise than chance explains."""
+    departs: dict[Rate, bool | None] = {
+        "tpr": row["tpr_departs"],
+        "fpr": row["fpr_departs"],
+        "selection_rate": row["selection_rate_departs"],
+    }
+    return [rate for rate, has_departed in departs.items() if has_departed]
