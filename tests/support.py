@@ -138,12 +138,13 @@ class Site:
         assert outcome.status == status, outcome.err or outcome.out[:2000]
         return outcome.json
 
-    def refused(self, *arguments, status=2):
+    def refused(self, *arguments, status=2, code=None):
         """The error of a command that must fail cleanly and publish nothing."""
         before = self.published()
         outcome = self.run(*arguments, "--json")
         assert outcome.status == status, outcome.err or outcome.out[:2000]
         error = outcome.json["error"]
+        assert code is None or error["code"] == code, error
         assert error["remedy"] and error["message"] in outcome.err
         assert self.published() == before
         return error

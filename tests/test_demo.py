@@ -92,8 +92,11 @@ def test_a_second_demo_replaces_only_what_the_first_made(tmp_path):
 
 def test_a_demo_that_was_edited_or_is_running_is_not_replaced(tmp_path):
     today = dt.date.today()
-    with fresh(tmp_path, today), pytest.raises(Refused, match="is running"), fresh(tmp_path, today):
+    with fresh(tmp_path, today), pytest.raises(Refused, match="is running") as running, fresh(tmp_path, today):
         pass
+    assert running.value.code == "in_use"
     (tmp_path / "fairops.toml").write_text('name = "real"')
-    with pytest.raises(Refused, match="has been edited"), fresh(tmp_path, today):
+    with pytest.raises(Refused, match="has been edited") as edited, fresh(tmp_path, today):
         pass
+    assert edited.value.code == "not_empty"
+    assert (tmp_path / "fairops.toml").read_text() == 'name = "real"'

@@ -8,31 +8,35 @@ from tests.support import people
 
 
 @pytest.mark.parametrize(
-    ("change", "named"),
+    ("change", "code", "named"),
     [
-        ({"fit": {"tolerence": 0.1}}, "fit.tolerence is not a setting. Did you mean 'tolerance'?"),
-        ({"score": {"a": 1}}, "Did you mean 'scores'?"),
-        ({"outcomes": {"favourable": "x"}}, "Did you mean 'favorable'?"),
-        ({"fit": {"criterion": "fair"}}, "equalized_odds"),
-        ({"fit": {"tolerance": 5}}, "fit.tolerance"),
-        ({"outcomes": {"observed_for": None}}, "outcomes.observed_for is required"),
-        ({"outcomes": {"source": "o.csv"}}, "matures_after_days"),
-        ({"outcomes": None}, "[outcomes]"),
-        ({"timezone": "Mars/Base"}, "timezone"),
-        ({"batches": {"schedule": "nightly"}}, "cron"),
-        ({"batches": {"schedule": "0 0 2 * * *"}}, "five fields"),
-        ({"outcomes": {"favorable": [["paid"]]}}, "outcomes.favorable: must be a value or a list of values"),
-        ({"outcomes": {"where": "label = 1"}}, "where needs a source"),
-        ({"scores": {"source": "ftp://127.0.0.1/scores"}}, "kind of URL"),
-        ({"scores": {"score": "scor"}}, "no column 'scor' (scores.score)"),
-        ({"scores": {"source": "nothing/*.csv"}}, "matches no file"),
-        ({"scores": {"source": "${NOT_SET_ANYWHERE}"}}, "NOT_SET_ANYWHERE"),
-        ({"scores": {"score": "day"}}, "cannot serve"),
+        ({"fit": {"tolerence": 0.1}}, "bad_config", "fit.tolerence is not a setting. Did you mean 'tolerance'?"),
+        ({"score": {"a": 1}}, "bad_config", "Did you mean 'scores'?"),
+        ({"outcomes": {"favourable": "x"}}, "bad_config", "Did you mean 'favorable'?"),
+        ({"fit": {"criterion": "fair"}}, "bad_config", "equalized_odds"),
+        ({"fit": {"tolerance": 5}}, "bad_config", "fit.tolerance: should be less than or equal to 1"),
+        ({"outcomes": {"observed_for": None}}, "bad_config", "outcomes.observed_for is required"),
+        ({"outcomes": {"source": "o.csv"}}, "bad_config", "matures_after_days"),
+        ({"outcomes": None}, "bad_config", "[outcomes]"),
+        ({"timezone": "Mars/Base"}, "bad_config", "timezone: must be an IANA time zone"),
+        ({"batches": {"schedule": "nightly"}}, "bad_config", "batches.schedule: must be a cron expression"),
+        ({"batches": {"schedule": "0 0 2 * * *"}}, "bad_config", "five fields"),
+        (
+            {"outcomes": {"favorable": [["paid"]]}},
+            "bad_config",
+            "outcomes.favorable: must be a value or a list of values",
+        ),
+        ({"outcomes": {"where": "label = 1"}}, "bad_config", "where needs a source"),
+        ({"scores": {"source": "ftp://127.0.0.1/scores"}}, "bad_config", "kind of URL"),
+        ({"scores": {"score": "scor"}}, "missing_column", "no column 'scor' (scores.score)"),
+        ({"scores": {"source": "nothing/*.csv"}}, "no_rows", "matches no file"),
+        ({"scores": {"source": "${NOT_SET_ANYWHERE}"}}, "missing_variable", "NOT_SET_ANYWHERE"),
+        ({"scores": {"score": "day"}}, "bad_column_type", "cannot serve"),
     ],
 )
-def test_a_bad_setting_is_named(site, change, named):
+def test_a_bad_setting_is_named(site, change, code, named):
     site.write("scores/history.parquet", people(200))
-    assert named in site.configure(**change).refused("fit")["message"]
+    assert named in site.configure(**change).refused("fit", code=code)["message"]
 
 
 def test_an_empty_source_is_refused(site):
@@ -41,17 +45,18 @@ def test_an_empty_source_is_refused(site):
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    ("arguments", "code", "named"),
     [
-        ("apply",),
-        ("apply", "--date", "3/4/25"),
-        ("fit", "--tolerance", "x"),
-        ("fit", "--tolerance", -1),
-        ("fit", "--nope"),
+        (("apply",), "bad_dates", "--date"),
+        (("apply", "--date", "3/4/25"), "bad_dates", "3/4/25"),
+        (("fit", "--tolerance", "x"), "bad_arguments", "--tolerance"),
+        (("fit", "--tolerance", -1), "bad_config", "tolerance"),
+        (("fit", "--nope"), "bad_arguments", "--nope"),
     ],
 )
-def test_bad_arguments_are_refusals_too(live, arguments):
-    assert live.refused(*arguments)["code"].startswith("bad_")
+def test_bad_arguments_are_refusals_too(live, arguments, code, named):
+    error = live.refused(*arguments, code=code)
+    assert named in error["message"] + error["remedy"]
 
 
 def test_a_variable_is_stored_and_shown_unexpanded(site, monkeypatch):

@@ -72,4 +72,4 @@ def test_named_reference(site):
     assert result["tables"][1]["reference"] == {"sex": "y"}
     both = site.ok("audit", "--reference", "b", "--reference", "sex=x")
     assert both["tables"][2]["reference"] == {"race": "b", "sex": "x"}
-    assert "race=a" in site.refused("audit", "--reference", "race=d")["remedy"]
+    assert "race=a" in site.refused("audit", "--reference", "race=d", code="bad_reference")["remedy"]

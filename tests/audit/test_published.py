@@ -52,7 +52,7 @@ def test_held_rows_count_towards_no_rate(live):
 def test_shadow(live):
     live.night(0)
     live.ok("fit", "--criterion", "max_profit")
-    assert "--shadow 2" in live.refused("audit", "--shadow", 2, status=75)["remedy"]
+    assert "--shadow 2" in live.refused("audit", "--shadow", 2, status=75, code="not_published")["remedy"]
     batch = live.apply(0, "--shadow", 2)
     result = live.ok("audit", "--shadow", 2)
     assert result["subject"]["kind"] == "shadow"

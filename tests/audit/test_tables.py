@@ -160,7 +160,7 @@ def test_degenerate_data_still_gets_a_report(site, change):
 
 def test_refusals(site):
     site.write("scores/a.parquet", people(50))
-    assert "--threshold" in site.refused("audit")["remedy"]
+    assert "--threshold" in site.refused("audit", code="nothing_to_audit")["remedy"]
     assert site.refused("audit", "--threshold", "nan")["code"] == "bad_arguments"
     assert site.refused("audit", "--threshold", 0.5, "--shadow", 1)["code"] == "bad_arguments"
     assert site.refused("audit", "--threshold", 0.5, "--from", day(0))["code"] == "no_rows"

@@ -44,7 +44,7 @@ def test_sources_and_the_store(remote, live):
     assert remote.go_live()["counts_digest"] == live.version["counts_digest"]
     for site in (remote, live):
         site.night(0)
-    remote.refused("apply", "--date", day(0), status=75)
+    remote.refused("apply", "--date", day(0), status=75, code="batch_not_ready")
     remote.write(f"done/{day(0)}", "")
     applied = race(remote, *[("apply", "--date", day(0))] * 2)
     assert sorted(each["batches"][0]["status"] for each, _ in applied) == ["published", "unchanged"]
@@ -73,7 +73,7 @@ def test_a_missing_bucket_is_refused_at_once(remote):
 def test_a_corrected_bucket_gives_the_clean_result(remote, clean):
     remote.write("scores/a.parquet", FRAME)
     missing = f"{remote.url.partition('://')[0]}://no-such-bucket/scores"
-    assert "Check the bucket" in remote.configure(scores={"source": missing}).refused("fit")["remedy"]
+    assert "Check the bucket" in remote.configure(scores={"source": missing}).refused("fit", code="no_access")["remedy"]
     assert remote.configure(scores={"source": f"{remote.url}/scores"}).ok("fit")["counts_digest"] == clean[0]
 
 
@@ -82,7 +82,7 @@ def test_azure_asks_for_its_account(remote, clean, monkeypatch):
     remote.write("scores/a.parquet", FRAME)
     with monkeypatch.context() as patch:
         patch.delenv("AZURE_STORAGE_ACCOUNT_NAME")
-        assert "AZURE_STORAGE_ACCOUNT_NAME" in remote.refused("fit")["remedy"]
+        assert "AZURE_STORAGE_ACCOUNT_NAME" in remote.refused("fit", code="no_access")["remedy"]
     assert remote.ok("fit")["counts_digest"] == clean[0]
 
 

@@ -57,9 +57,11 @@ def test_column_types_that_warehouses_have(served, postgres):
 
 def test_a_ready_query(served):
     served.configure(batches={"ready": "SELECT count(*) > 500000 FROM scored WHERE day = '{date}'"})
-    served.refused("apply", "--date", day(0), status=75)
+    served.refused("apply", "--date", day(0), status=75, code="batch_not_ready")
     for value in ("0::numeric", "0.00", "'false'", "'f'::text", "NULL", "'NaN'::numeric", "''"):
-        served.configure(batches={"ready": f"SELECT {value}"}).refused("apply", "--date", day(0), status=75)
+        served.configure(batches={"ready": f"SELECT {value}"}).refused(
+            "apply", "--date", day(0), status=75, code="batch_not_ready"
+        )
     assert (
         served.configure(batches={"ready": "SELECT 'running'"}).refused("apply", "--date", day(0))["code"]
         == "bad_config"
@@ -182,7 +184,7 @@ def test_a_corrected_url_login_or_table_gives_the_clean_result(small, postgres, 
 def test_a_statement_that_is_given_more_time(small, postgres, clean):
     url, slow = f"{postgres.url}?options=-c%20statement_timeout%3D", "SELECT small.* FROM small, pg_sleep(0.2)"
     error = small.configure(scores={"source": f"{url}100", "table": None, "query": slow}).refused("fit", status=75)
-    assert "more time" in error["remedy"]
+    assert (error["code"], "more time" in error["remedy"]) == ("query_cancelled", True)
     assert small.configure(scores={"source": f"{url}60000"}).ok("fit")["counts_digest"] == clean[0]
 
 

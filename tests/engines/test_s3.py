@@ -75,11 +75,11 @@ def test_dated_objects_and_a_ready_marker(remote):
     )
     remote.write(f"in/{day(0)}/a.csv", people(50).drop("day"))
     remote.write(f"in/{day(1)}/a.csv", people(70, seed=1).drop("day"))
-    remote.refused("apply", "--date", day(0), status=75)
+    remote.refused("apply", "--date", day(0), status=75, code="batch_not_ready")
     for offset in (0, 2):
         remote.write(f"in/{day(offset)}/_SUCCESS", "")
     assert remote.apply(0)["rows"] == 50
-    remote.refused("apply", "--date", day(2), status=75)
+    remote.refused("apply", "--date", day(2), status=75, code="batch_not_ready")
     remote.configure(scores={"source": f"{remote.url}/in/{{date}}/a.csv", "date": None})
     assert remote.ok("fit", "--from", day(1), "--criterion", "max_profit")["data"]["rows"] == 70
 
@@ -145,21 +145,21 @@ def test_a_refused_index_or_a_lost_answer_never_costs_the_record(remote, monkeyp
     remote.night(1)
     with monkeypatch.context() as patch:
         patch.setattr(Bucket, "create", lambda *arguments: create(*arguments) and refuse())
-        assert remote.run("apply", "--date", day(1)).status == 2
+        assert remote.ok("apply", "--date", day(1), status=2)["error"]["code"] == "no_access"
     assert remote.apply(1)["status"] == "unchanged"
     assert remote.ok("verify")["decisions"] == 600
 
 
 @pytest.mark.parametrize(
-    ("status", "answer", "error", "words"),
+    ("status", "answer", "error", "code", "words"),
     [
-        (301, "PermanentRedirect", Refused, "AWS_REGION"),
-        (400, "ExpiredToken", Refused, "Renew"),
-        (501, "NotImplemented", Refused, "conditional writes"),
-        (409, "ConditionalRequestConflict", TryLater, "Another job"),
+        (301, "PermanentRedirect", Refused, "no_access", "AWS_REGION"),
+        (400, "ExpiredToken", Refused, "no_access", "Renew"),
+        (501, "NotImplemented", Refused, "no_access", "conditional writes"),
+        (409, "ConditionalRequestConflict", TryLater, "store_busy", "Another job"),
     ],
 )
-def test_answers_of_aws_that_moto_never_gives(s3_server, monkeypatch, status, answer, error, words):
+def test_answers_of_aws_that_moto_never_gives(s3_server, monkeypatch, status, answer, error, code, words):
     class Handler(BaseHTTPRequestHandler):
         def do_PUT(self):
             self.rfile.read(int(self.headers["Content-Length"]))
@@ -179,9 +179,10 @@ def test_answers_of_aws_that_moto_never_gives(s3_server, monkeypatch, status, an
             s3_server.variables | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{server.server_port}"}
         ).items():
             monkeypatch.setenv(name, value)
-        with pytest.raises(error, match=words):
+        with pytest.raises(error, match=words) as raised:
             Bucket("s3://bucket/store").create("restricted/salt", b"secret")
         server.shutdown()
+    assert raised.value.code == code
 
 
 def test_rows_go_up_in_one_piece_and_an_erasure_reaches_them(remote):

@@ -78,7 +78,7 @@ def test_a_row_with_a_count_of_100_is_100_copies(site):
 def test_a_bad_weight_is_refused(site, weight):
     site.configure(scores={"weight": "w"})
     site.write(HISTORY, people(200).with_columns(w=1.0).with_columns(where(2, weight, "w")))
-    assert "2 values of w" in site.refused("fit")["message"]
+    assert "2 values of w" in site.refused("fit", code="bad_weight")["message"]
 
 
 def test_unusable_rows_are_counted_and_left_out(site):
@@ -102,7 +102,7 @@ def test_a_null_label_is_unknown_and_a_third_value_is_refused(site):
     site.write("scores/more.parquet", people(200, seed=1, first_id=5000).with_columns(label=pl.lit(None, pl.Int8)))
     assert rules(site.ok("fit")) == rules(clean)
     site.write("scores/more.parquet", people(3, first_id=5000).with_columns(label=pl.lit(2, pl.Int8)))
-    assert "'2'" in site.refused("fit")["message"]
+    assert "'2'" in site.refused("fit", code="bad_label")["message"]
     assert rules(site.configure(outcomes={"unknown": [2]}).ok("fit")) == rules(clean)
 
 
@@ -111,7 +111,7 @@ def test_words_as_labels_need_the_favorable_one_named(site):
     site.write(HISTORY, frame)
     clean = site.ok("fit")
     site.write(HISTORY, frame.with_columns(pl.col("label").replace_strict({1: "Paid ", 0: "defaulted"})))
-    assert "outcomes.favorable" in site.refused("fit")["remedy"]
+    assert "outcomes.favorable" in site.refused("fit", code="bad_label")["remedy"]
     assert site.configure(outcomes={"favorable": "paid"}).ok("fit")["version"] == clean["version"]
 
 
@@ -141,13 +141,13 @@ def test_spellings_are_one_group_shown_in_the_commonest(site):
 
 def test_a_group_with_no_favorable_outcome(site):
     site.write(HISTORY, people(900).with_columns(label=pl.col("label") * (pl.col("group") != "Cedar")))
-    assert "no favorable outcome, so no TPR: Cedar" in site.refused("fit")["message"]
+    assert "no favorable outcome, so no TPR: Cedar" in site.refused("fit", code="undefined_rate")["message"]
     assert site.ok("fit", "--criterion", "predictive_equality")["groups"][2]["tpr"] is None
 
 
 def test_a_backward_score_is_refused(site):
     site.write(HISTORY, people(900).with_columns(-pl.col("score")))
-    remedy = site.refused("fit")["remedy"]
+    remedy = site.refused("fit", code="backward_score")["remedy"]
     assert "higher_is_better = false" in remedy
     assert "favorable" in remedy
 
@@ -200,7 +200,7 @@ def test_a_window_and_immature_cohorts(site):
     assert (data["first_date"], data["last_date"], data["rows"]) == (str(day(1)), str(day(2)), 600)
     data = site.configure(outcomes={"matures_after_days": 10}).ok("fit", "--as-of", day(12))["data"]
     assert (data["last_date"], data["left_out"]) == (str(day(2)), {"immature": 300})
-    assert "900" not in site.refused("fit", "--as-of", day(5))["message"]
+    assert "900" not in site.refused("fit", "--as-of", day(5), code="no_rows")["message"]
 
 
 def test_a_person_scored_many_times_is_evidence_once(site):

@@ -32,7 +32,7 @@ def test_conflicting_outcomes_are_refused_unless_one_is_later(split):
     wrong = split.outcomes.head(2).with_columns(label=1 - pl.col("label"))
     both = pl.concat([wrong.with_columns(known=day(-300)), split.outcomes.with_columns(known=day(-200))])
     split.write("outcomes.csv", both)
-    assert "conflicting outcomes for 2 rows" in split.refused("fit")["message"]
+    assert "conflicting outcomes for 2 rows" in split.refused("fit", code="conflicting_rows")["message"]
     split.configure(outcomes={"known_on": "known"})
     assert split.ok("fit")["version"] == 1
     assert split.refused("fit", "--as-of", day(-350))["code"] == "no_labels"
@@ -52,7 +52,7 @@ def test_recurring_ids_need_the_outcomes_date(split):
 
 def test_ids_that_never_match_are_refused(split):
     split.write("outcomes.csv", split.outcomes.with_columns(loan=pl.format("00{}", "loan")))
-    assert "007" in split.refused("fit")["remedy"]
+    assert "007" in split.refused("fit", code="no_labels")["remedy"]
 
 
 def test_protected_columns_apart(live):

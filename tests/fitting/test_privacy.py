@@ -55,7 +55,7 @@ def test_a_private_rule_is_nearly_fair_on_the_true_rows(private, higher_is_bette
 
 @pytest.mark.parametrize("without", [{"groups": None}, {"fit": {"score_bins": None}}, {"scores": {"weight": "id"}}])
 def test_a_private_fit_needs_its_declarations(private, without):
-    assert "private fit needs" in private.configure(**without).refused("fit")["message"]
+    assert "private fit needs" in private.configure(**without).refused("fit", code="bad_config")["message"]
 
 
 @pytest.mark.parametrize(("above", "code"), [(0.3, "selective_labels"), (2, "no_labels")])

@@ -26,7 +26,7 @@ def true_rates(version, truth, kind):
 
 def test_everyone_is_refused_when_only_the_accepted_have_labels(live):
     night_with_outcomes_of_the_accepted(live, 0)
-    assert 'observed_for = "accepted"' in live.refused("fit")["remedy"]
+    assert 'observed_for = "accepted"' in live.refused("fit", code="selective_labels")["remedy"]
 
 
 def test_labels_missing_at_random_or_by_date_are_fine(site):

@@ -104,7 +104,7 @@ def test_faulty_outcomes_do_not_hide_a_drift(watched, webhook):
     watched.configure(monitor={"notify": [webhook.url]})
     watched.write(f"scores/{day(0)}.parquet", watched.night(0, 3000, **DRIFT).with_columns(label=pl.col("id") % 3))
     watched.apply(0)
-    assert watched.run("monitor", "--date", day(0)).status == 2
+    assert watched.ok("monitor", "--date", day(0), status=2)["error"]["code"] == "bad_label"
     assert "Cedar: 77.9% were accepted where 55.7% is usual" in webhook.received[0]["title"]
 
 
@@ -124,7 +124,7 @@ def test_unreadable_outcomes_after_a_refit_resolve_nothing(watched):
     still_open = {incident["id"] for incident in watched.ok("status")["incidents"]}
     watched.write(f"scores/{day(3)}.parquet", watched.night(3, 3000).with_columns(label=pl.col("id") % 3))
     watched.apply(3)
-    assert watched.run("monitor", "--date", day(3)).status == 2
+    assert watched.ok("monitor", "--date", day(3), status=2)["error"]["code"] == "bad_label"
     assert {incident["id"] for incident in watched.ok("status")["incidents"]} == still_open
 
 

@@ -146,7 +146,9 @@ def test_a_group_blind_night_is_checked_with_groups_that_came_later(site):
 def test_another_favorable_label_is_refused(watched):
     run_night(watched, 0)
     assert watched.configure(outcomes={"favorable": "yes"}).run("monitor", "--date", day(0)).status == 0
-    assert "outcomes.favorable" in watched.configure(outcomes={"favorable": 0}).run("monitor", "--date", day(0)).err
+    outcome = watched.configure(outcomes={"favorable": 0}).run("monitor", "--date", day(0), "--json")
+    assert (outcome.status, outcome.json["error"]["code"]) == (2, "meaning_changed")
+    assert "outcomes.favorable" in outcome.err and "the configuration says 0." in outcome.err
 
 
 def test_mix_held_rows_and_coverage(watched):
@@ -253,7 +255,7 @@ def test_checks_and_incidents_can_be_queried(watched):
 
 
 def test_a_night_that_is_not_published_waits(watched):
-    watched.refused("monitor", "--date", day(0), status=75)
+    watched.refused("monitor", "--date", day(0), status=75, code="not_published")
 
 
 @pytest.mark.parametrize("score", ["score", None])
@@ -264,7 +266,7 @@ def test_decisions_made_elsewhere_against_a_reference_window(site, score):
             f"scores/{day(offset)}.parquet",
             site.night(offset, rows, **how).with_columns(approved=pl.col("score") > 0.5),
         )
-    assert "reference_from" in site.refused("monitor", "--date", day(0))["remedy"]
+    assert "reference_from" in site.refused("monitor", "--date", day(0), code="bad_config")["remedy"]
     site.configure(monitor={"reference_from": day(-7), "reference_to": day(-1)})
     quiet = monitor(site, 0)
     assert not quiet["alert"]

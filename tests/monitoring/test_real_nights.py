@@ -73,7 +73,7 @@ def test_month_ends_and_holidays(site):
     assert alerting(run_range(site, 90)) == {"2025-04-30": {"volume"}}
     for holidays, verdict in (("us-ny", "insufficient_evidence"), ("DE", "alert"), (False, "alert")):
         assert checks(monitor(site.configure(monitor={"holidays": holidays}), 84), "volume")[0]["verdict"] == verdict
-    assert "ISO code" in site.configure(monitor={"holidays": "Narnia"}).refused("status")["message"]
+    assert "ISO code" in site.configure(monitor={"holidays": "Narnia"}).refused("status", code="bad_config")["message"]
 
 
 def test_a_small_group_that_is_wholly_held_or_gone(site):

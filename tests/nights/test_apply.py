@@ -82,7 +82,7 @@ def test_an_unusable_score_is_held(live, score):
 def test_unknown_groups_by_policy(live):
     frame = live.night(0)
     live.write(TONIGHT, frame.with_columns(frame["group"].scatter([0, 1, 2], ["Secret", "Secret", None])))
-    error = live.configure(apply={"unknown_group": "fail"}).refused("apply", "--date", day(0))
+    error = live.configure(apply={"unknown_group": "fail"}).refused("apply", "--date", day(0), code="unknown_group")
     assert "3 rows" in error["message"]
     assert "Secret" not in str(error)
     held = live.configure(apply=None).apply(0)
@@ -126,19 +126,19 @@ def test_duplicate_and_missing_ids_are_refused_with_their_line(live):
     live.write("inbox.csv", "id,group,score\n1,Alder,0.5\n2,Alder,0.5\n3,Birch,0.1\n2,Cedar,0.2\n")
     assert (
         "2 rows share their id with another row (first: inbox.csv, line 3)"
-        in live.refused("apply", "--date", day(0))["message"]
+        in live.refused("apply", "--date", day(0), code="duplicate_id")["message"]
     )
     live.write("inbox.csv", "id,group,score\n1,Alder,0.5\n,Alder,0.5\n")
-    assert "no id (first: inbox.csv, line 3)" in live.refused("apply", "--date", day(0))["message"]
+    assert "no id (first: inbox.csv, line 3)" in live.refused("apply", "--date", day(0), code="missing_id")["message"]
 
 
 @pytest.mark.parametrize("content", [None, "", "id,group,score\n", "id,group,score\n,,\n"])
 def test_a_missing_or_empty_batch_waits(live, content):
-    live.refused("apply", "--date", day(0), status=75)
+    live.refused("apply", "--date", day(0), status=75, code="batch_not_ready")
     live.configure(batches={"source": "inbox/{date}.csv"})
     if content is not None:
         live.write(f"inbox/{day(0)}.csv", content)
-    live.refused("apply", "--date", day(0), status=75)
+    live.refused("apply", "--date", day(0), status=75, code="batch_not_ready")
 
 
 def test_an_undated_source_that_still_holds_last_night_waits(live):
@@ -150,7 +150,9 @@ def test_an_undated_source_that_still_holds_last_night_waits(live):
     assert live.refused("apply", "--date", day(1), status=75)["code"] == "stale_batch"
     live.write("inbox.csv", people(50, seed=9).drop("day"))
     assert live.apply(1)["status"] == "published"
-    live.refused("apply", "--date", day(0), "--revise", "--reason", "wrong night in the source", status=75)
+    live.refused(
+        "apply", "--date", day(0), "--revise", "--reason", "wrong night in the source", status=75, code="stale_batch"
+    )
 
 
 def test_a_mistyped_year_is_refused(live):
@@ -167,14 +169,16 @@ def test_ids_too_large_for_a_32_bit_float_are_refused(live):
 
 def test_a_dated_file_with_rows_of_another_date(live):
     live.configure(batches={"source": "inbox/{date}.csv"}).write(f"inbox/{day(1)}.csv", people(50, on=day(0)))
-    live.refused("apply", "--date", day(1), status=75)
+    live.refused("apply", "--date", day(1), status=75, code="batch_not_ready")
     live.write(f"inbox/{day(1)}.csv", pl.concat([people(50, on=day(0)), people(5, on=day(1), first_id=99)]))
     assert live.refused("apply", "--date", day(1))["code"] == "stray_rows"
 
 
 def test_ready_as_a_file_and_as_a_query(live):
     live.night(0)
-    live.configure(batches={"ready": "done/{date}"}).refused("apply", "--date", day(0), status=75)
+    live.configure(batches={"ready": "done/{date}"}).refused(
+        "apply", "--date", day(0), status=75, code="batch_not_ready"
+    )
     live.write(f"done/{day(0)}", "")
     live.apply(0)
 
@@ -186,7 +190,7 @@ def test_ready_as_a_file_and_as_a_query(live):
         locked = live.start("apply", "--date", day(1))
         assert "locked" in locked.communicate()[1]
         assert locked.returncode == 75
-    live.refused("apply", "--date", day(1), status=75)
+    live.refused("apply", "--date", day(1), status=75, code="batch_not_ready")
     with duckdb.connect(live.folder / "w.duckdb") as database:
         database.sql(f"INSERT INTO loads VALUES ('{day(1)}')")
     assert live.apply(1)["rows"] == 300
@@ -228,7 +232,9 @@ def test_the_restricted_part_is_private_and_the_rest_names_no_row(live):
 
 def test_a_version_refuses_a_configuration_that_disagrees(live):
     live.night(0)
-    error = live.configure(scores={"higher_is_better": False}).refused("apply", "--date", day(0))
+    error = live.configure(scores={"higher_is_better": False}).refused(
+        "apply", "--date", day(0), code="meaning_changed"
+    )
     assert "scores.higher_is_better" in error["message"]
 
 
@@ -292,7 +298,7 @@ def test_an_empty_salt_decides_nothing(live, monkeypatch):
     monkeypatch.delenv("FAIROPS_SALT")
     live.write("store/restricted/salt", "")
     live.night(0)
-    assert "salt is empty" in live.refused("apply", "--date", day(0))["message"]
+    assert "salt is empty" in live.refused("apply", "--date", day(0), code="store_damaged")["message"]
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")

@@ -106,9 +106,14 @@ def test_nothing_public_tells_one_persons_decision_by_subtraction(nights):
 
 def test_slips_in_an_erasure(nights):
     assert nights.refused("erase", "1000007", "--reason", "ticket")["code"] == "unknown_id"
-    assert "names the person" in nights.refused("erase", PERSON, "--reason", f"{PERSON} asked")["message"]
+    assert (
+        "names the person"
+        in nights.refused("erase", PERSON, "--reason", f"{PERSON} asked", code="bad_arguments")["message"]
+    )
     broken = nights.write("scores/broken.parquet", "not Parquet")
-    assert "cannot be searched" in nights.refused("erase", "1000007", "--reason", "ticket")["message"]
+    assert (
+        "cannot be searched" in nights.refused("erase", "1000007", "--reason", "ticket", code="bad_source")["message"]
+    )
     broken.unlink()
     nights.ok("withdraw", "--date", day(1), "--reason", f"appeal of {PERSON}")
     assert "seems to name this person" in nights.ok("erase", PERSON, "--reason", "ticket")["notes"][0]

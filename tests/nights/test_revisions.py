@@ -68,8 +68,8 @@ def test_changing_an_issued_decision_needs_revise(published, change):
 
 def test_a_night_decided_by_a_bad_version_is_repaired(published):
     published.ok("fit", "--to", day(-1), "--false-positive-cost", 3)
-    published.refused("apply", "--date", day(0), "--version", 2)
-    published.refused("apply", "--date", day(0), "--revise", "--version", 2)
+    published.refused("apply", "--date", day(0), "--version", 2, code="bad_arguments")
+    published.refused("apply", "--date", day(0), "--revise", "--version", 2, code="bad_arguments")
     batch = published.apply(0, *REVISE, "--version", 2)
     assert (batch["version"], batch["revision"]) == (2, 2)
     assert published.apply(0)["status"] == "unchanged"

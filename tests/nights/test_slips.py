@@ -58,13 +58,14 @@ def test_a_range_does_not_undo_a_withdrawal(live):
         live.night(offset)
         live.apply(offset)
     live.ok("withdraw", "--date", day(1), "--reason", "bad scores")
-    assert "bad scores" in live.refused("apply", "--from", day(0), "--to", day(1))["message"]
+    assert "bad scores" in live.refused("apply", "--from", day(0), "--to", day(1), code="withdrawn")["message"]
     assert live.apply(1, "--revise", "--reason", "they were right")["revision"] == 2
 
 
 def test_no_argument_is_dropped(live):
     outcome = live.run("audit", "--threshold", 0.4, "--threshold", 0.6)
     assert outcome.status == 2 and "more than once" in outcome.err
+    assert "--threshold" in outcome.err and "[bad_arguments]" in outcome.err
 
 
 def test_frames_meet_the_guards_of_apply():

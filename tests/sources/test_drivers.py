@@ -49,18 +49,20 @@ def test_queries_for_outcomes_nights_and_readiness(warehouse, clean):
         batches={"query": "SELECT * FROM scored WHERE day = '{date}'", "ready": "SELECT count(*) FROM scored"},
     )
     assert result(warehouse) == clean
-    warehouse.configure(batches={"ready": "SELECT 0"}).refused("apply", "--date", NIGHT, status=75)
+    warehouse.configure(batches={"ready": "SELECT 0"}).refused(
+        "apply", "--date", NIGHT, status=75, code="batch_not_ready"
+    )
 
 
 @pytest.mark.parametrize(
-    ("change", "named"),
+    ("change", "code", "named"),
     [
-        ({"driver": None, "where": None}, 'Set scores.driver to "sqlite"'),
-        ({"driver": "snowflake"}, "pip install adbc-driver-snowflake"),
-        ({"table": "nowhere"}, "no such table"),
-        ({"source": "mistyped.db"}, "matches no file"),
+        ({"driver": None, "where": None}, "unsupported_format", 'Set scores.driver to "sqlite"'),
+        ({"driver": "snowflake"}, "missing_driver", "pip install adbc-driver-snowflake"),
+        ({"table": "nowhere"}, "bad_source", "no such table"),
+        ({"source": "mistyped.db"}, "no_rows", "matches no file"),
     ],
 )
-def test_faults_are_named(warehouse, change, named):
-    assert named in " ".join(warehouse.configure(scores=change).refused("fit").values())
+def test_faults_are_named(warehouse, change, code, named):
+    assert named in " ".join(warehouse.configure(scores=change).refused("fit", code=code).values())
     assert not (warehouse.folder / "mistyped.db").exists()

@@ -99,7 +99,10 @@ def test_init_leads_through_an_export_with_no_header(site, clean, warehouse, mon
         site.write(f"scores/{name}", content)
     error = site.refused("init", "scores")
     assert (error["code"], "--columns and commas" in error["remedy"]) == ("no_header", True)
-    assert "have 7 cells" in site.refused("init", "scores", "--columns", ",".join(FRAME.columns))["message"]
+    assert (
+        "have 7 cells"
+        in site.refused("init", "scores", "--columns", ",".join(FRAME.columns), code="bad_config")["message"]
+    )
     assert site.ok("init", "scores", "--columns", ",".join(NAMES), "--favorable", 1)["problems"] == []
     assert site.ok("fit")["counts_digest"] == clean[0]
 
@@ -131,7 +134,7 @@ def test_ids_and_groups_keep_their_text_whatever_other_cells_hold(site, clean, w
     write(frame)
     site.configure(scores={"columns": None if has_header else frame.columns})
     if warehouse == "MySQL INTO OUTFILE":
-        assert 'scores.backslashes to "escapes"' in site.refused("fit")["remedy"]
+        assert 'scores.backslashes to "escapes"' in site.refused("fit", code="ambiguous_value")["remedy"]
     digest, decided = result(site.configure(scores={"backslashes": None if warehouse == "Redshift" else "escapes"}))
     assert (digest, set(decided)) == (clean[0], set(frame["id"][150:]))
     write(frame.with_columns(frame["id"].scatter(199, None)))
@@ -149,7 +152,7 @@ def test_backslashes_under_a_header_are_text_whatever_other_rows_hold(site, lett
 
 def test_snowflakes_parquet_has_no_names_either(site, clean):
     site.write("scores/data_0_0_0.snappy.parquet", FRAME.rename(lambda name: f"_COL_{FRAME.columns.index(name)}"))
-    assert "2 names" in site.configure(scores={"columns": ["id", "score"]}).refused("fit")["message"]
+    assert "2 names" in site.configure(scores={"columns": ["id", "score"]}).refused("fit", code="bad_config")["message"]
     assert result(site.configure(scores={"columns": FRAME.columns})) == clean
 
 
@@ -211,7 +214,7 @@ def test_zstandard(site, clean):
         file.write(CSV)
     assert result(site) == clean
     path.write_bytes(path.read_bytes()[:-20])
-    assert "not a whole zst file" in site.refused("fit")["message"]
+    assert "not a whole zst file" in site.refused("fit", code="bad_file")["message"]
 
 
 def test_a_header_that_starts_like_a_picture(site, clean):
@@ -229,7 +232,7 @@ def test_a_workbook_keeps_every_digit_and_every_zero(site):
 
 def test_a_workbook_of_several_sheets_asks_which(site, clean):
     site.write("scores/a.xlsx", workbook(notes=[["Read me"]], March=SHEET))
-    assert site.refused("fit")["remedy"] == "Set scores.sheet to one of: notes, March."
+    assert site.refused("fit", code="bad_sheet")["remedy"] == "Set scores.sheet to one of: notes, March."
     assert result(site.configure(scores={"sheet": "March"})) == clean
 
 
@@ -256,7 +259,11 @@ def test_ids_that_a_spreadsheet_rounded_are_refused(live, kind):
 )
 def test_other_formats_are_named(site, name, write, named):
     write(site.folder / name)
-    assert site.configure(scores={"source": name}).refused("fit")["message"].startswith(f"{name} is {named}")
+    assert (
+        site.configure(scores={"source": name})
+        .refused("fit", code="unsupported_format")["message"]
+        .startswith(f"{name} is {named}")
+    )
 
 
 def changed(**columns):
@@ -270,13 +277,16 @@ def test_percentages(site, clean):
 
 def test_percentages_beside_fractions_are_named_as_such(site):
     site.write("scores/a.csv", changed(score=pl.when(pl.col("id") > 0).then(pl.lit("0.5%")).otherwise(pl.lit("0.5"))))
-    assert site.refused("fit")["message"] == "scores/a.csv: score is written in two ways, as in '0.5%' and '0.5'."
+    assert (
+        site.refused("fit", code="bad_value")["message"]
+        == "scores/a.csv: score is written in two ways, as in '0.5%' and '0.5'."
+    )
 
 
 def test_a_word_for_no_score_and_its_remedy(site):
     scores = FRAME["score"].cast(pl.String).scatter([0, 1, 2], ["Exempt", "Exempt", "1111.0"])
     site.write("scores/a.csv", changed(score=scores))
-    error = site.refused("fit")
+    error = site.refused("fit", code="bad_value")
     assert "'Exempt'" in error["message"] and "scores.missing_values" in error["remedy"]
     version = site.configure(scores={"missing_values": ["exempt", 1111]}).ok("fit")
     assert version["data"]["left_out"] == {"unusable_score": 3}
@@ -285,7 +295,7 @@ def test_a_word_for_no_score_and_its_remedy(site):
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_serial_dates_and_their_remedy(site, clean, kind):
     site.write(f"scores/a.{kind}", changed(day=(pl.col("day") - dt.date(1899, 12, 30)).dt.total_days() + 0.75))
-    assert '"spreadsheet"' in site.refused("fit")["remedy"]
+    assert '"spreadsheet"' in site.refused("fit", code="bad_value")["remedy"]
     assert result(site.configure(scores={"date_format": "spreadsheet"})) == clean
 
 
@@ -354,11 +364,15 @@ def test_the_shared_inputs_that_read(site, plain_loans, name, settings):
 
 
 @pytest.mark.parametrize(
-    ("name", "settings", "named"),
-    [("other-formats", {"source": "loans.dta"}, "Stata"), ("no-header", {}, "no header"), ("mangled-ids", {}, "E+15")],
+    ("name", "settings", "code", "named"),
+    [
+        ("other-formats", {"source": "loans.dta"}, "unsupported_format", "Stata"),
+        ("no-header", {}, "no_header", "no header"),
+        ("mangled-ids", {}, "bad_id", "E+15"),
+    ],
 )
-def test_the_shared_inputs_that_are_refused(site, name, settings, named):
-    assert named in copy_of_input(site, name).configure(scores=settings).refused("fit")["message"]
+def test_the_shared_inputs_that_are_refused(site, name, settings, code, named):
+    assert named in copy_of_input(site, name).configure(scores=settings).refused("fit", code=code)["message"]
 
 
 def test_the_shared_null_marker(site):
@@ -375,7 +389,7 @@ def with_stray_quotes(separator):
 
 def test_stray_quotes_swallow_no_rows(site, clean):
     site.write("scores/a.csv", with_stray_quotes(","))
-    assert "a quote opens in one row" in site.refused("fit")["message"]
+    assert "a quote opens in one row" in site.refused("fit", code="bad_file")["message"]
     site.write("scores/a.csv", with_stray_quotes("\t"))
     assert result(site) == clean
 
@@ -383,13 +397,13 @@ def test_stray_quotes_swallow_no_rows(site, clean):
 def test_a_part_that_is_one_line_of_something_else(site):
     site.write("scores/a.csv", CSV)
     site.write("scores/b.csv", "ERROR: permission denied\n")
-    assert "b.csv holds one line" in site.refused("fit")["message"]
+    assert "b.csv holds one line" in site.refused("fit", code="bad_file")["message"]
 
 
 def test_rows_above_the_header_are_no_titles(site):
     header, *rows = CSV.splitlines(keepends=True)
     site.write("scores/a.csv", b"".join([*rows[:5], header, *rows[5:]]))
-    assert "line 1 looks like a row of data" in site.refused("fit")["message"]
+    assert "line 1 looks like a row of data" in site.refused("fit", code="bad_file")["message"]
 
 
 @pytest.mark.parametrize(
@@ -410,13 +424,13 @@ def test_a_line_break_in_a_title_or_a_heading_costs_no_row(site, clean, title, h
 
 def test_a_quote_that_the_header_leaves_open(site):
     site.write("scores/a.csv", with_stray_quotes(",").replace(",note", ',"note', 1))
-    assert "opens in its header" in site.refused("fit")["message"]
+    assert "opens in its header" in site.refused("fit", code="bad_file")["message"]
 
 
 def test_a_short_row_after_a_path_is_not_joined_to_it(site):
     rows = changed(note=pl.lit("C:\\data\\")).write_csv(separator="\t").splitlines(keepends=True)
     site.write("scores/a.tsv", "".join([*rows[:9], "short\n", *rows[9:]]).replace("data\\\n", "x\n", 7))
-    assert "line 10" in site.refused("fit")["message"]
+    assert "line 10" in site.refused("fit", code="bad_file")["message"]
 
 
 def test_a_header_in_another_case_is_no_person(site, clean):

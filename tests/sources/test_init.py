@@ -64,7 +64,7 @@ def test_it_says_each_direction(fresh):
 )
 def test_it_asks_where_names_or_data_leave_doubt(fresh, columns, asks, answer, expected):
     fresh.write("a.csv", PEOPLE.select("race", **columns))
-    assert asks in fresh.refused("init", "a.csv")["remedy"]
+    assert asks in fresh.refused("init", "a.csv", code="direction_unclear")["remedy"]
     assert not fresh.config.exists()
     settings = written(fresh, *answer)
     assert (settings["scores"]["higher_is_better"], settings.get("outcomes", {}).get("favorable")) == expected
@@ -72,8 +72,8 @@ def test_it_asks_where_names_or_data_leave_doubt(fresh, columns, asks, answer, e
 
 def test_it_asks_for_columns_and_for_who_has_an_outcome(fresh):
     fresh.write("a.csv", PEOPLE.select("score", x="race", repaid=pl.when(pl.col("id") > 9).then("label")))
-    assert "--group" in fresh.refused("init", "a.csv")["remedy"]
-    assert "--observed-for" in fresh.refused("init", "a.csv", "--group", "x")["remedy"]
+    assert "--group" in fresh.refused("init", "a.csv", code="missing_column")["remedy"]
+    assert "--observed-for" in fresh.refused("init", "a.csv", "--group", "x", code="bad_config")["remedy"]
     assert written(fresh, "--group", "x", "--observed-for", "everyone")["scores"]["groups"] == ["x"]
 
 
@@ -94,7 +94,7 @@ def test_it_asks_for_columns_and_for_who_has_an_outcome(fresh):
 def test_decisions_with_no_score(fresh, name, values, flags, expected):
     fresh.write("a.csv", PEOPLE.select("race", pl.lit(pl.Series(name, values)).gather(pl.col("id") % 3)))
     if flags:
-        assert "--accepted" in fresh.refused("init", "a.csv")["remedy"]
+        assert "--accepted" in fresh.refused("init", "a.csv", code="direction_unclear")["remedy"]
     assert written(fresh, *flags)["scores"] == {"source": "a.csv", "decision": name, "groups": ["race"]} | expected
     assert fresh.ok("audit")["subject"]["rows"] == 900
 
@@ -115,8 +115,8 @@ def test_it_takes_no_models_id_and_prefers_the_probability(fresh):
 
 def test_remedies_name_flags_while_there_is_no_configuration(fresh):
     fresh.write("a.csv", PEOPLE.write_csv(include_header=False).replace("Cedar", "Zoë").encode("cp1252"))
-    assert "--encoding" in fresh.refused("init", "a.csv")["remedy"]
-    error = fresh.refused("init", "a.csv", "--encoding", "cp1252")
+    assert "--encoding" in fresh.refused("init", "a.csv", code="bad_encoding")["remedy"]
+    error = fresh.refused("init", "a.csv", "--encoding", "cp1252", code="no_header")
     assert "--columns" in error["remedy"] and "Alder" not in str(error) and "Birch" not in str(error)
     flags = "--encoding", "cp1252", "--columns", "id,race,score,day,repaid", "--where", "id >= 100"
     assert written(fresh, *flags)["scores"]["columns"] == ["id", "race", "score", "day", "repaid"]
@@ -124,8 +124,9 @@ def test_remedies_name_flags_while_there_is_no_configuration(fresh):
 
 
 def test_no_keyword_is_dropped(fresh):
-    with pytest.raises(Refused, match="favourable is not a setting"):
+    with pytest.raises(Refused, match="favourable is not a setting") as refusal:
         Project(fresh.config).init(fresh.write("a.csv", PEOPLE), favourable="paid")
+    assert refusal.value.code == "bad_config"
 
 
 @pytest.mark.parametrize(
@@ -140,7 +141,7 @@ def test_the_shared_inputs(fresh, name, source, expected):
 @pytest.mark.parametrize("name", ["status", "decision", "action"])
 def test_it_asks_which_decision_accepts(fresh, name):
     fresh.write("a.csv", PEOPLE.select("race", pl.col("label").alias(name), credit_score_type=pl.col("id") % 9))
-    assert "--accepted" in fresh.refused("init", "a.csv", "--decision", name)["remedy"]
+    assert "--accepted" in fresh.refused("init", "a.csv", "--decision", name, code="direction_unclear")["remedy"]
     assert "score" not in written(fresh, "--decision", name, "--accepted", 0)["scores"]
 
 
@@ -156,8 +157,13 @@ def test_a_value_that_is_called_declined_is_declined(fresh):
 )
 def test_it_writes_no_secret(fresh, option):
     fresh.write("a.csv", PEOPLE)
-    assert "holds a password" in fresh.refused("init", "a.csv", "--option", f"{option}=hush")["message"]
-    assert "holds a password" in fresh.refused("init", "ann:hu/sh@account/db", "--driver", "snowflake")["message"]
+    assert (
+        "holds a password" in fresh.refused("init", "a.csv", "--option", f"{option}=hush", code="bad_config")["message"]
+    )
+    assert (
+        "holds a password"
+        in fresh.refused("init", "ann:hu/sh@account/db", "--driver", "snowflake", code="bad_config")["message"]
+    )
 
 
 def test_it_quotes_nobody_from_a_file_of_words_with_no_header(fresh):

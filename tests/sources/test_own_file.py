@@ -72,7 +72,9 @@ def test_each_file_has_its_own_names_and_conventions(site, clean):
 def test_a_neighbours_dates_do_not_settle_day_and_month(site, clean):
     for name, part in (("a", HISTORY), ("b", TONIGHT)):
         site.write(f"scores/{name}.csv", part.with_columns(pl.col("day").dt.strftime("%d/%m/%Y")))
-    assert site.refused("fit")["message"].startswith("scores/b.csv: day can be read in two ways")
+    assert site.refused("fit", code="ambiguous_value")["message"].startswith(
+        "scores/b.csv: day can be read in two ways"
+    )
     assert result(site.configure(scores={"date_format": "%d/%m/%Y"})) == clean
 
 
@@ -84,7 +86,7 @@ def test_partitions_of_any_depth_come_from_below_the_root_only(tmp_path, clean, 
     site.write(f"label=1/scores/day={NIGHT}/a.{kind}", TONIGHT[20:].drop("day"))
     assert result(site) == clean
     site.configure(scores={"source": f"label=1/scores/day={NIGHT}"})
-    assert "no column 'day'" in site.refused("fit")["message"]
+    assert "no column 'day'" in site.refused("fit", code="missing_column")["message"]
 
 
 def test_columns_named_like_an_engines_own(site, clean):
@@ -110,7 +112,7 @@ def test_batches_that_lose_their_dates_are_refused(live):
     live.configure(batches={"source": "inbox.csv"}).write("inbox.csv", people(9, on=day(0)))
     live.apply(0)
     live.write("inbox.csv", people(20).drop("day"))
-    assert "which it had on earlier nights" in live.refused("apply", "--date", day(1))["message"]
+    assert "which it had on earlier nights" in live.refused("apply", "--date", day(1), code="missing_column")["message"]
     assert live.configure(batches={"date": False}).apply(1)["rows"] == 20
 
 
@@ -121,7 +123,10 @@ def test_a_file_that_lacks_a_column_is_refused_if_its_rows_matter(site, kind):
     site.write(f"scores/0.{kind}", people(9, on=day(0)).drop("label"))
     site.write(f"scores/1.{kind}", people(9, on=day(1)).drop("label", "group"))
     assert site.apply(0)["rows"] == 9
-    assert f"no column 'group' (first: scores/1.{kind}" in site.refused("apply", "--date", day(1))["message"]
+    assert (
+        f"no column 'group' (first: scores/1.{kind}"
+        in site.refused("apply", "--date", day(1), code="missing_column")["message"]
+    )
 
 
 def test_a_link_to_the_latest_folder_doubles_nothing(site, clean):
@@ -136,7 +141,7 @@ def test_a_link_to_the_latest_folder_doubles_nothing(site, clean):
 def test_a_copy_in_another_form_doubles_nothing(site, clean, copy):
     site.write("scores/a.csv", FRAME)
     site.write(f"scores/{copy}", FRAME if copy == "a.parquet" else FRAME.write_csv())
-    assert site.refused("fit")["remedy"].endswith("such as *.csv.")
+    assert site.refused("fit", code="mixed_files")["remedy"].endswith("such as *.csv.")
     assert result(site.configure(scores={"source": "scores/*.csv"})) == clean
 
 

@@ -566,18 +566,21 @@ def test_init(site, clean, monkeypatch, fault, code, words, follow):
     assert site.ok("fit")["counts_digest"] == clean[0]
 
 
-@pytest.mark.parametrize(("content", "words"), [(None, "`fairops init SOURCE`"), ("name = ", "Correct the file")])
-def test_a_missing_or_broken_configuration(site, clean, content, words):
+@pytest.mark.parametrize(
+    ("content", "code", "words"),
+    [(None, "no_config", "`fairops init SOURCE`"), ("name = ", "bad_config", "Correct the file")],
+)
+def test_a_missing_or_broken_configuration(site, clean, content, code, words):
     path, good = site.write(A, CSV), site.config.read_text()
     site.config.write_text(content) if content else site.config.unlink()
-    assert words in site.refused("fit")["remedy"]
+    assert words in site.refused("fit", code=code)["remedy"]
     site.config.write_text(good) if content else site.ok("init", path, "--favorable", 1)
     assert site.ok("fit")["counts_digest"] == clean[0]
 
 
 def test_a_variable_that_is_not_set(site, clean, monkeypatch):
     site.configure(scores={"source": "${SCORES_FOLDER}"}).write(A, CSV)
-    assert site.refused("fit")["remedy"] == "Set SCORES_FOLDER where fairops runs."
+    assert site.refused("fit", code="missing_variable")["remedy"] == "Set SCORES_FOLDER where fairops runs."
     monkeypatch.setenv("SCORES_FOLDER", "scores")
     assert result(site) == clean
 

@@ -109,13 +109,13 @@ def test_instants_fall_on_the_projects_business_date(site, clean):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_another_encoding_must_be_configured(site, clean, encoding):
     site.write("scores/a.csv", CLEAN.encode(encoding))
-    assert "scores.encoding" in site.refused("fit")["remedy"]
+    assert "scores.encoding" in site.refused("fit", code="bad_encoding")["remedy"]
     assert result(site.configure(scores={"encoding": encoding})) == clean
 
 
 def test_day_or_month_first_must_be_configured(site):
     site.write("scores/a.csv", changed(day=pl.lit("04/03/2025")))
-    error = site.refused("fit")
+    error = site.refused("fit", code="ambiguous_value")
     assert "04/03/2025" in error["message"]
     assert "scores.date_format" in error["remedy"]
     assert site.configure(scores={"date_format": "%d/%m/%Y"}).ok("fit")["data"]["first_date"] == "2025-03-04"
@@ -123,25 +123,29 @@ def test_day_or_month_first_must_be_configured(site):
 
 def test_thousands_or_decimals_must_be_configured(site):
     site.write("scores/a.csv", changed(score=pl.format("1,{}", (pl.col("score") * 800 + 100).cast(pl.Int32))))
-    assert "scores.decimal" in site.refused("fit")["remedy"]
+    assert "scores.decimal" in site.refused("fit", code="ambiguous_value")["remedy"]
     assert site.configure(scores={"decimal": "."}).ok("fit")["groups"][0]["steps"][0]["threshold"] > 1000
 
 
 @pytest.mark.parametrize(
-    ("content", "named"),
+    ("content", "code", "named"),
     [
-        (CLEAN.replace(",Birch,", ",Birch,Secret,", 1), "line"),
-        (CLEAN[:-14], "line 201"),
-        (re.sub(r"0\.\d+", "12%", CLEAN, count=1), "12%"),
-        (CLEAN.replace("2025-02-20", "45708", 1), "45708"),
-        (CLEAN.replace("label", "score", 1), "2 columns"),
-        (b"PK\x03\x04\xff\xfe", "not a whole zip file"),
+        (
+            CLEAN.replace(",Birch,", ",Birch,Secret,", 1),
+            "bad_file",
+            "line 2 is not well-formed CSV: the header has 5 cells and this row has 6",
+        ),
+        (CLEAN[:-14], "bad_file", "line 201 is not well-formed CSV: the header has 5 cells and this row has 3"),
+        (re.sub(r"0\.\d+", "12%", CLEAN, count=1), "bad_value", "12%"),
+        (CLEAN.replace("2025-02-20", "45708", 1), "bad_value", "45708"),
+        (CLEAN.replace("label", "score", 1), "ambiguous_column", "2 columns that could be 'score'"),
+        (b"PK\x03\x04\xff\xfe", "bad_file", "not a whole zip file"),
     ],
     ids=["extra cell", "cut short", "percent", "serial date", "twin columns", "cut zip"],
 )
-def test_a_broken_csv_is_refused_without_quoting_a_row(site, content, named):
+def test_a_broken_csv_is_refused_without_quoting_a_row(site, content, code, named):
     site.write("scores/a.csv", content)
-    message = site.refused("fit")["message"]
+    message = site.refused("fit", code=code)["message"]
     assert named in message
     assert not re.search("Secret|Birch|Alder", message)
 
@@ -150,7 +154,7 @@ def test_a_broken_parquet_file_is_refused(live):
     live.night(0)
     path = live.folder / f"scores/{day(0)}.parquet"
     path.write_bytes(path.read_bytes()[:-40])
-    assert path.name in live.refused("apply", "--date", day(0))["message"]
+    assert path.name in live.refused("apply", "--date", day(0), code="bad_source")["message"]
 
 
 @pytest.mark.parametrize(

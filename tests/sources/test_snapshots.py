@@ -135,7 +135,7 @@ def test_late_rows_are_named_until_they_are_decided(live, layout):
         assert "777 rows" in said and f"fairops apply --date {day(0)}" in said
     flags = ["--keep-missing"] * (layout == "only what came last")
     if flags:
-        assert "--keep-missing" in live.refused("apply", "--date", day(0))["remedy"]
+        assert "--keep-missing" in live.refused("apply", "--date", day(0), code="would_change_decisions")["remedy"]
     again = live.ok("apply", "--date", day(0), *flags)
     assert (again["batches"][0]["changes"], again["late_rows"]) == ({"added": 777}, [])
     assert again["batches"][0]["rows"] == 1677

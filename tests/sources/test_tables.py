@@ -136,7 +136,9 @@ def test_rival_commits_need_the_catalog(site):
     shutil.copy(current, current.with_name(f"{current.name[:6]}{uuid.uuid4()}.metadata.json"))
     assert site.refused("fit")["code"] == "ambiguous_table"
     assert site.configure(scores={"source": "sqlite:///catalog.db", "table": "risk.scores"}).ok("fit")["version"] == 1
-    assert "no such table" in site.configure(scores={"table": "risk.other"}).refused("fit")["message"]
+    assert (
+        "no such table" in site.configure(scores={"table": "risk.other"}).refused("fit", code="bad_source")["message"]
+    )
 
 
 DATES = {
@@ -204,7 +206,9 @@ def test_a_path_into_a_table_is_refused_with_a_remedy_that_works(site, clean, ki
     table.delete("id >= 900")
     folder = site.settings["scores"]["source"]
     path = f"{folder}/{inside.format(data='data/' if kind is Iceberg else '')}"
-    error = site.configure(scores={"source": "**/*.parquet" if inside == "parent" else path}).refused("fit")
+    error = site.configure(scores={"source": "**/*.parquet" if inside == "parent" else path}).refused(
+        "fit", code="inside_a_table"
+    )
     assert kind.__name__ in error["message"]
     assert result(site.configure(scores={"source": error["remedy"].split('"')[1]})) == clean
 
@@ -219,7 +223,7 @@ def test_a_path_into_a_table_is_refused_with_a_remedy_that_works(site, clean, ki
 def test_other_table_formats_are_named(site, marker, named, source):
     site.write("scores/day=2025-03-04/a.parquet", FRAME)
     site.write(f"scores/{marker}", "v1")
-    assert named in site.configure(scores={"source": source}).refused("fit")["message"]
+    assert named in site.configure(scores={"source": source}).refused("fit", code="unsupported_format")["message"]
 
 
 @pytest.mark.integration

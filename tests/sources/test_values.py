@@ -30,16 +30,17 @@ def test_decisions_in_words_or_codes(site, kind, yes, no, neither):
     accepted, withdrew = pl.col("score") > 0.5, pl.col("id") % 7 == 0
     status = pl.when(withdrew).then(pl.lit(neither)).otherwise(in_words(accepted, yes, no))
     site.configure(scores={"decision": "status"}).write(f"scores/a.{kind}", FRAME.with_columns(status=status))
-    assert "scores.accepted" in site.refused("audit")["remedy"]
+    assert "scores.accepted" in site.refused("audit", code="bad_label")["remedy"]
     assert (
-        "scores.declined" in site.configure(scores={"accepted": yes, "undecided": [neither]}).refused("audit")["remedy"]
+        "scores.declined"
+        in site.configure(scores={"accepted": yes, "undecided": [neither]}).refused("audit", code="bad_label")["remedy"]
     )
-    error = site.configure(scores={"declined": no[:1]}).refused("audit")
+    error = site.configure(scores={"declined": no[:1]}).refused("audit", code="bad_label")
     assert f"what {str(no[1]).lower()!r} means" in error["message"]
     expected = FRAME.filter(~withdrew).group_by("group").agg(selected=accepted.sum(), rate=accepted.mean())
     assert rates(site.configure(scores={"declined": no})) == {group: tuple(rest) for group, *rest in expected.rows()}
     assert site.ok("audit")["subject"]["held"] == {"no_decision": 29}
-    assert "is in two of" in site.configure(scores={"undecided": no}).refused("audit")["message"]
+    assert "is in two of" in site.configure(scores={"undecided": no}).refused("audit", code="bad_config")["message"]
 
 
 def test_the_shared_decisions_in_words(site):
@@ -61,7 +62,7 @@ def test_the_shared_decisions_in_words(site):
 def test_a_misspelt_decision_is_named(site, flags, values, lists, corrected):
     status = pl.when(pl.col("score") > 0.5).then(pl.lit(values[0])).otherwise(pl.lit(values[1]))
     site.configure(scores={"decision": "status"} | lists).write("scores/a.csv", FRAME.with_columns(status=status))
-    error = site.refused("audit", *flags)
+    error = site.refused("audit", *flags, code="bad_label")
     assert "'Hird'" in error["message"] + error["remedy"] and "Did you mean 'Hired'?" in error["remedy"]
     assert site.ok("check", status=2)["problems"] == [error]
     accepted = FRAME.select(status.is_in(pl.Series([*values[:1], "Offered"]).implode()).sum()).item()
@@ -71,14 +72,16 @@ def test_a_misspelt_decision_is_named(site, flags, values, lists, corrected):
 @pytest.mark.parametrize("apart", [{}, {"source": "scores", "matures_after_days": 0}])
 def test_a_misspelt_label_is_named(site, apart):
     site.write("scores/a.csv", FRAME.with_columns(label=pl.when(pl.col("label") == 1).then(pl.lit("paid"))))
-    error = site.configure(outcomes={"favorable": "payd"} | apart).refused("audit", "--threshold", 0.5)
+    error = site.configure(outcomes={"favorable": "payd"} | apart).refused(
+        "audit", "--threshold", 0.5, code="bad_label"
+    )
     assert error["message"] == "scores: label never holds 'payd' (outcomes.favorable), and no list has 'paid'."
     assert error["remedy"].startswith("Did you mean 'paid'?")
 
 
 def test_a_table_in_which_nobody_is_accepted_says_so_in_its_lists(site):
     site.write("scores/a.csv", FRAME.with_columns(status=pl.lit("Rejected")))
-    error = site.configure(scores={"decision": "status", "accepted": "Hired"}).refused("audit")
+    error = site.configure(scores={"decision": "status", "accepted": "Hired"}).refused("audit", code="bad_label")
     assert error["remedy"].endswith("If it is right, list 'Rejected' in scores.declined.")
     assert set(rates(site.configure(scores={"declined": "Rejected"})).values()) == {(0, 0.0)}
 
@@ -103,7 +106,7 @@ def test_a_night_may_accept_nobody_and_have_only_bad_outcomes(site):
 def test_outcomes_with_several_words_each(site, clean):
     label = in_words(pl.col("label") == 1, ["paid", "Prepaid"], ["late", "charged off"])
     site.configure(outcomes={"favorable": ["paid", "prepaid"]}).write("scores/a.csv", FRAME.with_columns(label=label))
-    assert "outcomes.unfavorable" in site.refused("fit")["remedy"]
+    assert "outcomes.unfavorable" in site.refused("fit", code="bad_label")["remedy"]
     assert result(site.configure(outcomes={"unfavorable": ["late", "charged off"]})) == clean
     assert site.ok("monitor", "--date", NIGHT)["nights"]
 
@@ -203,19 +206,19 @@ def test_batches_take_the_scores_where_unless_they_have_their_own(site):
 
 
 @pytest.mark.parametrize(
-    ("condition", "named"),
+    ("condition", "code", "named"),
     [
-        ("prodct = 'auto'", "no column 'prodct' (scores.where)"),
-        ("id > 1; DROP TABLE t", "not one SQL condition"),
-        ("id IN (SELECT 1)", "cannot use (SELECT 1)"),
-        ("random() < 0.5", "cannot use RANDOM()"),
-        ("CAST(score AS INT) = 1", "cannot use CAST"),
-        ("\"group\" <> ''", "counts as NULL"),
-        ("id = 'seven'", "scores.where does not run"),
+        ("prodct = 'auto'", "missing_column", "no column 'prodct' (scores.where)"),
+        ("id > 1; DROP TABLE t", "bad_config", "not one SQL condition"),
+        ("id IN (SELECT 1)", "bad_config", "cannot use (SELECT 1)"),
+        ("random() < 0.5", "bad_config", "cannot use RANDOM()"),
+        ("CAST(score AS INT) = 1", "bad_config", "cannot use CAST"),
+        ("\"group\" <> ''", "bad_config", "counts as NULL"),
+        ("id = 'seven'", "bad_config", "scores.where does not run"),
     ],
 )
-def test_a_bad_where_is_named(live, condition, named):
-    assert named in live.configure(scores={"where": condition}).refused("fit")["message"]
+def test_a_bad_where_is_named(live, condition, code, named):
+    assert named in live.configure(scores={"where": condition}).refused("fit", code=code)["message"]
 
 
 @pytest.mark.parametrize(
@@ -258,7 +261,7 @@ def test_a_group_that_is_a_flag_in_one_file_and_a_number_in_another(site):
     flags = FRAME.with_columns(group=pl.col("group") == "Alder")
     site.write("scores/a.parquet", flags.head(100))
     site.write("scores/b.parquet", flags.tail(100).cast({"group": pl.Int8}))
-    assert "true or false in some files" in site.refused("fit")["message"]
+    assert "true or false in some files" in site.refused("fit", code="bad_column_type")["message"]
 
 
 def test_long_numbers_are_never_compared_as_floats(site):
@@ -283,7 +286,7 @@ def test_an_opposite_is_no_misspelling(site, accepted, other, remedy):
     )
     site.configure(scores={"decision": "status", "accepted": accepted})
     if remedy:
-        assert remedy in site.refused("audit")["remedy"]
+        assert remedy in site.refused("audit", code="bad_label")["remedy"]
         site.configure(scores={"declined": other})
     assert sum(row["selected"] for row in site.ok("audit")["tables"][0]["rows"]) == 80
 
