@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from tests import oracle
+from tests.monitoring.nights import monitor
 from tests.support import SALT, day, people
 
 pytestmark = pytest.mark.integration
@@ -89,7 +90,8 @@ class Model:
 
     def monitor(self):
         if kept := [offset for offset in self.nights if offset >= self.purged_before]:
-            assert self.site.run("monitor", "--date", day(self.choose.choice(kept))).status in (0, 3)
+            offset = self.choose.choice(kept)
+            assert [night["date"] for night in monitor(self.site, offset)["nights"]] == [str(day(offset))]
 
     def withdraw(self):
         offset = self.choose.randrange(DATES)

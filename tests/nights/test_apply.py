@@ -67,7 +67,8 @@ def test_shuffled_split_or_cut_to_one_row_the_decisions_are_the_same(live):
     live.write(f"inbox/{day(1)}/_SUCCESS", "done")
     live.write(f"inbox/{day(2)}/a.parquet", frame.head(1))
     assert decisions(live.apply(1)) == expected
-    assert decisions(live.apply(2)).items() <= expected.items()
+    first = str(frame["id"][0])
+    assert decisions(live.apply(2)) == {first: expected[first]}
 
 
 @pytest.mark.parametrize("score", [None, float("nan"), float("inf"), -float("inf")])
@@ -83,7 +84,7 @@ def test_unknown_groups_by_policy(live):
     frame = live.night(0)
     live.write(TONIGHT, frame.with_columns(frame["group"].scatter([0, 1, 2], ["Secret", "Secret", None])))
     error = live.configure(apply={"unknown_group": "fail"}).refused("apply", "--date", day(0), code="unknown_group")
-    assert "3 rows" in error["message"]
+    assert "3 rows have no group, or one that version 1 never saw" in error["message"]
     assert "Secret" not in str(error)
     held = live.configure(apply=None).apply(0)
     assert held["held_by_reason"] == {"missing_group": 1, "unknown_group": 2}
@@ -188,7 +189,7 @@ def test_ready_as_a_file_and_as_a_query(live):
     with duckdb.connect(live.folder / "w.duckdb") as database:
         database.sql(f"CREATE TABLE scored AS FROM '{live.folder}/scores/*.parquet'; CREATE TABLE loads (day DATE)")
         locked = live.start("apply", "--date", day(1))
-        assert "locked" in locked.communicate()[1]
+        assert "[source_locked]" in locked.communicate()[1]
         assert locked.returncode == 75
     live.refused("apply", "--date", day(1), status=75, code="batch_not_ready")
     with duckdb.connect(live.folder / "w.duckdb") as database:
@@ -227,7 +228,9 @@ def test_the_restricted_part_is_private_and_the_rest_names_no_row(live):
     live.apply(0)
     assert stat.S_IMODE((live.store / "restricted").stat().st_mode) == 0o700
     assert {stat.S_IMODE(p.stat().st_mode) for p in (live.store / "restricted").rglob("*") if p.is_file()} == {0o600}
-    assert not any(re.search("Alder|10000000", path.read_text()) for path in (live.store / "log").iterdir())
+    entries = [path.read_text() for path in (live.store / "log").iterdir()]
+    assert len(entries) == 3, "the fit, the promotion and the night"
+    assert not re.search("Alder|10000000", "".join(entries))
 
 
 def test_a_version_refuses_a_configuration_that_disagrees(live):

@@ -193,6 +193,7 @@ def test_the_loser_of_a_race_cannot_drop_the_winners_late_rows(live, monkeypatch
         live.apply(0)
 
     interrupt_commit(monkeypatch, winner)
-    assert live.run("apply", "--date", day(0)).status == 75  # its snapshot of the source lacks them
+    loser = live.ok("apply", "--date", day(0), status=75)  # its snapshot of the source lacks them
+    assert loser["error"]["code"] == "source_changed"
     assert len(feed(live)) == 305
     assert len(decisions(live.apply(0))) == 305

@@ -88,6 +88,7 @@ def test_the_logs_index_is_only_a_shortcut(live):
     for turn in range(_INDEX_EVERY):
         live.ok("promote", 2 - turn % 2)
     with_index = live.ok("versions")
+    assert len(with_index["promotions"]) == 1 + _INDEX_EVERY
     (live.store / "log/index.jsonl").unlink()
     assert live.ok("versions") == with_index
 
@@ -96,21 +97,28 @@ def test_a_retry_repairs_the_feed_without_the_source(nights):
     feed = Path(nights.batches[0]["decisions"])
     before = pl.read_parquet(feed)
     feed.unlink()
+    shutil.rmtree(nights.folder / "scores")
+    assert nights.ok("apply", "--date", day(0), status=75)["error"]["code"] == "batch_not_ready"
+    assert pl.read_parquet(feed).sort("id").equals(before.sort("id"))
+
+    feed.unlink()
+    nights.night(0)
     assert nights.apply(0)["status"] == "unchanged"
     assert pl.read_parquet(feed).sort("id").equals(before.sort("id"))
 
 
 def test_purge_erases_rows_and_keeps_totals(nights):
     nights.apply(0, "--shadow", 1)
-    nights.ok("monitor", "--date", day(0))
+    [monitored] = nights.ok("monitor", "--date", day(0))["nights"]
     assert nights.ok("purge", "--before", day(1))["rows"] == 300
-    for path in nights.store.rglob("*.parquet"):
-        assert "id" not in pl.read_parquet_schema(path) or "10000000" not in pl.read_parquet(path)["id"]
+    with_ids = [path for path in nights.store.rglob("*.parquet") if "id" in pl.read_parquet_schema(path)]
+    left = {key for path in with_ids for key in pl.read_parquet(path)["id"]}
+    assert left == {str(20_000_000 + row) for row in range(300)}, "the second night's people, and nobody else"
     assert nights.refused("explain", 10_000_000, "--date", day(0))["code"] == "purged"
     assert nights.refused("apply", "--date", day(0))["code"] == "purged"
     assert nights.ok("verify")["decisions"] == 300
     assert nights.ok("status", "--as-of", day(2))["missing_nights"] == []
-    assert nights.ok("monitor", "--date", day(0), "--replay")["nights"][0]["checks"]
+    assert nights.ok("monitor", "--date", day(0), "--replay")["nights"] == [monitored]
 
 
 def test_a_purge_does_not_close_the_nights_that_were_never_published(nights):

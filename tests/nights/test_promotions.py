@@ -25,7 +25,7 @@ def test_fitting_never_promotes(three):
 def test_a_backfill_uses_the_version_in_force_on_each_date(three):
     assert three.ok("promote", 1)["effective"] is None
     three.apply(1)
-    assert str(day(2)) in three.run("promote", 2).out
+    assert f"Version 2 is in force from {day(2)}." in three.run("promote", 2).out
     three.ok("promote", 3, "--effective", day(4))
     batches = three.ok("apply", "--from", day(0), "--to", day(5))["batches"]
     assert [batch["version"] for batch in batches] == [1, 1, 2, 2, 3, 3]

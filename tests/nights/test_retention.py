@@ -46,7 +46,9 @@ def test_it_says_first_what_it_will_destroy(nights, command):
     before = nights.published()
     plan = nights.ok(*command, "--reason", "asked", "--dry-run")["plan"]
     assert nights.published() == before
-    assert plan in nights.run(*command, "--reason", "asked").err
+    outcome = nights.run(*command, "--reason", "asked")
+    assert outcome.status == 0
+    assert plan and plan in outcome.err
     assert nights.published() != before
 
 
@@ -134,7 +136,8 @@ def test_checks_and_alerts_give_no_figure_of_a_lone_person(site):
     )
     site.apply(0)
     printed = site.run("monitor", "--date", day(0), "--json").json["nights"][0]["checks"]
-    assert any(check["value"] for check in printed if check["group"] and check["kind"] == "selection_rate")
+    [lone] = [check for check in printed if (check["kind"], check["group"]) == ("selection_rate", {"group": "Cedar"})]
+    assert lone["people"] == 1 and lone["value"] is not None
     stored = pl.read_parquet(site.store / "monitor/checks").filter(pl.col("group").str.contains("Cedar"))
     own = stored.filter(pl.col("kind") != "group_mix")
     assert len(own) >= 3 and own["value"].is_null().all() and set(own["details"]) == {"{}"}
@@ -146,7 +149,7 @@ def test_a_tiny_group_of_the_fit_stays_under_restricted(site):
     site.ok("promote", site.ok("fit")["version"])
     site.night(0, shares={"Alder": 0.5, "Few": 0.5})
     site.apply(0)
-    site.run("monitor", "--date", day(0))
+    site.ok("monitor", "--date", day(0), status=3)  # half the night is of a group that was six people
     site.ok("report", 1)
     assert not [*site.store.glob("versions/*"), *site.store.glob("reports/*")]
     checks = pl.read_parquet(site.store / "monitor/checks").filter(pl.col("group").str.contains("Few"))
@@ -182,8 +185,9 @@ def test_a_purge_takes_a_tiny_groups_outcomes_out_of_its_version(site, criterion
     assert len(list(site.store.glob("restricted/versions/0001*"))) == 1 and site.ok("verify")["ok"]
     site.write(f"scores/{day(1)}.parquet", people(600, on=day(1), first_id=10**8, shares={"Alder": 0.5, "Few": 0.5}))
     site.apply(1)
-    for command in ("show 1", "versions", "report 1", "report 2", "diff 1 2", "audit", f"monitor --date {day(1)}"):
-        assert site.run(*command.split()).status in ((0, 3) if "monitor" in command else (0,)), command
+    for command in ("show 1", "versions", "report 1", "report 2", "diff 1 2", "audit"):
+        assert site.run(*command.split()).status == 0, command
+    assert site.run("monitor", "--date", day(1)).status == 3, "half the night is of a group that was six people"
 
 
 def test_pages_and_small_audits_of_format_1_go_too(nights):

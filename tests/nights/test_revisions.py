@@ -40,7 +40,7 @@ def test_a_new_score_with_the_same_decision_leaves_the_record_as_issued(publishe
     best = published.people.sort("score")[-1]
     published.write(TONIGHT, published.people.with_columns(pl.col("score").replace(best["score"][0], 2.0)))
     published.write("scores/late.parquet", people(1, on=day(0), first_id=5000))
-    published.apply(0)
+    assert published.apply(0)["status"] == "extended"
     assert published.ok("explain", best["id"][0])["score"] == best["score"][0]
 
 

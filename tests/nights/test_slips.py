@@ -130,7 +130,7 @@ def test_a_stopped_job_leaves_no_rows_behind(live, tmp_path, how):
         time.sleep(0.002)
     job.send_signal(how)
     job.communicate()
-    assert job.returncode != 0
+    assert job.returncode == {signal.SIGTERM: 128 + signal.SIGTERM, signal.SIGKILL: -signal.SIGKILL}[how]
     if how == signal.SIGKILL:
         assert list(temporary.iterdir())
         live.start("fit", env=environment).communicate()
