@@ -53,5 +53,6 @@ def test_a_missing_table_is_named(tmp_path):
 
 def test_another_project_is_not_overwritten(tables, site):
     before = site.config.read_text()
-    assert case_study(tables, site.folder).returncode == 2
+    done = case_study(tables, site.folder)
+    assert done.returncode == 2 and str(site.folder) in done.stderr
     assert site.config.read_text() == before

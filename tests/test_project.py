@@ -69,7 +69,9 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
     names = {"id": "application_id", "day": "scored_on", "group": "race", "label": "repaid"}
     people(2000, on=dt.date(2025, 1, 6)).rename(names).write_csv(tmp_path / "loans.csv")
     monkeypatch.chdir(tmp_path)
-    for line in "".join(blocks("tutorial.md", "sh")).splitlines():
+    lines = "".join(blocks("tutorial.md", "sh")).splitlines()
+    assert {"init", "fit", "promote", "apply"} <= {shlex.split(line)[1] for line in lines}
+    for line in lines:
         assert exit_status(shlex.split(line)[1:]) == 0, line
     assert len(duckdb.connect().sql(blocks("tutorial.md", "sql")[0]).fetchall()) == 2000
 
@@ -77,8 +79,9 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
 def test_the_monitoring_queries_run(live, monkeypatch):
     run_night(live, 0, **DRIFT)
     monkeypatch.chdir(live.folder)
-    for statement in blocks("monitoring.md", "sql")[0].split(";")[:-1]:
-        assert duckdb.connect().sql(statement).fetchall()
+    statements = blocks("monitoring.md", "sql")[0].split(";")[:-1]
+    drifts, incidents = (duckdb.connect().sql(statement).fetchall() for statement in statements)
+    assert (len(drifts), [row[-1] for row in drifts].count("alert"), len(incidents)) == (3, 1, 1)
 
 
 def test_every_query_is_used():

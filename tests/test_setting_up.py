@@ -1,5 +1,7 @@
 """Configuration, init and check."""
 
+import re
+
 import polars as pl
 import pytest
 
@@ -75,7 +77,9 @@ def test_written_passwords_are_masked():
 
 def test_check_lists_all_problems_at_once(site):
     site.configure(fit={"tolerence": 1, "criterion": "x"})
-    assert len(site.ok("check", status=2)["problems"]) == 2
+    problems = site.ok("check", status=2)["problems"]
+    assert [problem["code"] for problem in problems] == ["bad_config"] * 2
+    assert {re.search(r"fit\.\w+", problem["message"])[0] for problem in problems} == {"fit.tolerence", "fit.criterion"}
     site.configure(fit=None, scores={"groups": ["race"], "weight": "w"}, monitor={"notify": ["nonsense"]})
     site.write("scores/a.csv", people(100).with_columns(w=-1, label=pl.col("id") % 3, day=pl.lit("01/02/2025")))
     codes = sorted(problem["code"] for problem in site.ok("check", status=2)["problems"])

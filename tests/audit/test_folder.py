@@ -42,7 +42,9 @@ def test_an_outsider_recomputes_the_rates_from_the_counts(site):
     site.write("scores/a.parquet", people(3000))
     result = site.ok("audit", "--threshold", 0.5)
     decisions, bands = (pl.read_csv(contents(result)[f"counts/{name}.csv"]) for name in ("decisions", "scores"))
-    for row in sheet(result, "tables/rates.csv"):
+    rates = sheet(result, "tables/rates.csv")
+    assert [row["group.group"] for row in rates] == ["Alder", "Birch", "Cedar"]
+    for row in rates:
         theirs = pl.col("group.group") == row["group.group"]
         favorable = decisions.filter(theirs, label="favorable")
         assert float(row["tpr"]) == favorable.filter(decision="accepted")["people"].sum() / favorable["people"].sum()
@@ -92,7 +94,9 @@ def test_no_exact_score_or_hidden_path_leaves(site, monkeypatch, rows):
 def test_no_band_pins_a_few_people_to_one_score(site):
     frame = people(700).with_columns((pl.col("score") * 10).ceil())
     site.write("scores/a.parquet", frame)
-    for band in site.ok("audit", "--threshold", 5)["tables"][0]["bands"]:
+    bands = site.ok("audit", "--threshold", 5)["tables"][0]["bands"]
+    assert sum(band["favorable"] for band in bands) == frame["label"].sum()
+    for band in bands:
         inside = frame.filter(pl.col("score") >= (band["threshold"] or 0), pl.col("score") < (band["until"] or 99))
         inside = inside.filter(**band["group"])
         assert band["favorable"] == inside["label"].sum() and len(inside) >= 10
@@ -101,10 +105,11 @@ def test_no_band_pins_a_few_people_to_one_score(site):
 
 def test_a_page_drops_rows_to_stay_small(site, monkeypatch):
     monkeypatch.setattr("fairops.report.parts.LARGEST_PAGE", 150_000)
-    site.configure(outcomes=None).write("scores/a.parquet", many_groups(300, 9000))
+    frame = many_groups(300, 9000)
+    site.configure(outcomes=None).write("scores/a.parquet", frame)
     result = site.ok("audit", "--threshold", 0.5)
     assert Path(result["report"]).stat().st_size <= 150_000 and "more rows are left off" in Html(result).text
-    assert len(sheet(result, "tables/rates.csv")) == len(rows_of(result)) > 290
+    assert len(sheet(result, "tables/rates.csv")) == len(rows_of(result)) == frame["group"].n_unique()
 
 
 @pytest.mark.parametrize("flags", [(), ("--threshold", 0.5)])

@@ -1,5 +1,6 @@
 """Published figures."""
 
+import polars as pl
 import pytest
 
 from tests.audit.support import rows_of, said, selections, sheet
@@ -15,7 +16,14 @@ def test_propublica_compas_rates(site):
         row = rows[race]
         assert (row["count"], round(100 - 100 * row["tpr"], 2), round(100 * row["fpr"], 2)) == published
     assert [table["by"] for table in result["tables"]] == [["race"], ["sex"], ["race", "sex"]]
-    assert result["tables"][-1]["reference"] != {"race": "Asian", "sex": "Female"}  # two people, both accepted
+    # Not Asian women, who are two people and both accepted: the best rate among the groups of 30 or more.
+    cells = (
+        pl.read_csv(shared("compas.csv"))
+        .group_by("race", "sex")
+        .agg(pl.len(), rate=(pl.col("decile_score") <= 4).mean())
+    )
+    best = cells.filter(pl.col("len") >= 30).top_k(1, by="rate")
+    assert result["tables"][-1]["reference"] == best.select("race", "sex").row(0, named=True)
 
 
 def test_the_papers_case_study_from_weighted_rows(site):

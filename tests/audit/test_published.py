@@ -2,9 +2,10 @@
 
 import polars as pl
 import pytest
+from scipy.stats import mannwhitneyu
 
 from tests.audit.support import Html, rows_of, said, sheet
-from tests.support import day, people
+from tests.support import day, decisions, people
 
 
 def test_promised_against_realized_by_version_and_month(live):
@@ -46,7 +47,7 @@ def test_held_rows_count_towards_no_rate(live):
     result = live.ok("audit")
     dogwood = rows_of(result)["Dogwood"]
     assert (dogwood["count"], dogwood["held"], dogwood["selection_rate"], dogwood["impact_ratio"]) == (0, 3, None, None)
-    assert result["tables"][0]["unknown"] == 3 and sum(result["subject"]["held"].values()) == 6
+    assert result["tables"][0]["unknown"] == 3 and result["subject"]["held"] == {"missing_group": 3, "unknown_group": 3}
 
 
 def test_shadow(live):
@@ -71,14 +72,15 @@ def test_purged_dates_are_named(live):
 
 def test_outcomes_are_seen_as_they_were_known(live):
     frame = live.night(0)
-    live.apply(0)
+    decided = decisions(live.apply(0))
     outcomes = {"source": "outcomes.parquet", "known_on": "known", "matures_after_days": 5}
     assert "No outcomes were read" in said(live.configure(outcomes=outcomes).ok("audit"))
     first = frame.select("id", "label", known=pl.lit(day(5)))
     corrected = first.with_columns(label=1 - pl.col("label"), known=pl.lit(day(9)))
     live.write("outcomes.parquet", pl.concat([first, corrected]))
     before, after = (rows_of(live.ok("audit", "--as-of", day(offset)))["Alder"] for offset in (8, 9))
-    assert before["tpr"] == after["fpr"] > 0.5
+    accepted = [decided[str(key)] for key in frame.filter(group="Alder", label=1)["id"]]
+    assert before["tpr"] == after["fpr"] == pytest.approx(sum(accepted) / len(accepted))
 
 
 def test_a_group_blind_rule_is_audited_by_groups_collected_later(site):
@@ -97,16 +99,21 @@ def test_a_group_blind_rule_is_audited_by_groups_collected_later(site):
 
 
 def test_versions_of_different_scores_share_no_score_table(live):
-    live.night(0)
-    live.apply(0)
+    first = live.night(0)
+    feeds = [live.apply(0)["decisions"]]
     for path in (live.folder / "scores").iterdir():
         pl.read_parquet(path).with_columns(points=pl.col("score") * 800).write_parquet(path)
     live.configure(scores={"score": "points"}).ok("fit")
     live.ok("promote", 2)
-    live.write(f"scores/{day(1)}.parquet", live.night(1).with_columns(points=pl.col("score") * 800))
-    live.apply(1)
+    later = live.night(1)
+    live.write(f"scores/{day(1)}.parquet", later.with_columns(points=pl.col("score") * 800))
+    feeds.append(live.apply(1)["decisions"])
     both, second = rows_of(live.ok("audit"))["Alder"], rows_of(live.ok("audit", "--from", day(1)))["Alder"]
-    assert both["tpr"] and (both["auc"], both["scoring_rate"]) == (None, None) and second["auc"] > 0.8
+    decided = pl.concat([first, later]).join(pl.read_parquet(feeds).cast({"id": pl.Int64}), on="id")
+    assert both["tpr"] == pytest.approx(decided.filter(group="Alder", label=1)["decision"].mean())
+    assert (both["auc"], both["scoring_rate"]) == (None, None)
+    good, bad = (later.filter(group="Alder", label=label)["score"] for label in (1, 0))
+    assert second["auc"] == pytest.approx(mannwhitneyu(good, bad).statistic / len(good) / len(bad))
 
 
 def test_recorded_persons_count_once_after_the_setting_is_gone(live):

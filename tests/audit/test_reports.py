@@ -25,7 +25,8 @@ def test_compare_gives_the_same_figures_with_a_report(site):
     site.write("scores/a.parquet", people(1000))
     plain, reported = site.ok("compare", "--tolerance", 0.01), site.ok("compare", "--tolerance", 0.01, "--report")
     assert reported == plain | {"report": reported["report"]}
-    assert all(f"{rule['expected_loss']:.4g}" in Html(reported).text for rule in plain["criteria"])
+    text = Html(reported).text
+    assert {f"{rule['expected_loss']:.4g}" in text for rule in plain["criteria"]} == {True}
 
 
 def test_a_comparison_names_the_criteria_that_have_no_rule(site):
@@ -50,7 +51,7 @@ def test_pages_say_what_outcomes_of_the_accepted_cannot_show(site):
     site.ok("promote", 1, "--allow-trivial")
     site.night(0)
     site.apply(0)
-    site.run("monitor", "--date", day(0))
+    site.ok("monitor", "--date", day(0))
     assert "for all people they cannot be measured" in Html(site.ok("report", 1)).text
     text = Html(site.ok("report")).text
     assert "ROC curves cannot be measured" in text and "No gap could be measured" in text
@@ -77,7 +78,7 @@ def test_every_kind_of_version_has_its_pages(site, changes):
     assert f"loses {version['expected_loss']:.4g}" in Html(site.ok("report", 1)).text
     site.ok("promote", 1, "--allow-trivial")
     batch = site.apply(0)
-    assert site.run("monitor", "--date", day(0)).status in (0, 3)
+    assert site.run("monitor", "--date", day(0)).status == 0, "the night is like the history"
     assert "Nights checked: 1," in Html(site.ok("report")).text
     promised = site.ok("audit")["promises"]["by_version"][0]["rows"]
     assert [row["group"] for row in promised] == [group["group"] for group in version["groups"]]

@@ -39,7 +39,9 @@ def test_every_table_matches_the_rows(site, rows, digits, sign):
     )
     assert ("fine bins" in said(result)) == (rows > 100_000)
     assert result["subject"]["median"] == pytest.approx(frame["score"].median(), rel=1e-3)
+    assert [table["by"] for table in result["tables"]] == [["group"], ["sex"], ["group", "sex"]]
     for table in result["tables"]:
+        assert sum(row["count"] for row in table["rows"]) == rows
         for row in table["rows"]:
             expected = expected_row(frame.filter(**row["group"]), frame["score"].median(), sign)
             assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-5)
@@ -107,6 +109,7 @@ def test_labels_of_the_accepted_never_show_parity(site, observed_for, labels):
     result = site.configure(scores={"decision": "approved"}, outcomes={"observed_for": observed_for}).ok("audit")
     assert result["subject"]["labels"] == labels and result["comparison"] is None
     assert result["tables"][0]["gaps"]["tpr"]["value"] is None
+    assert list(rows_of(result)) == ["Alder", "Birch", "Cedar"]
     for name, row in rows_of(result).items():
         truth = expected_row(frame.filter(group=name), 0)
         assert (row["tpr"], row["fpr"], row["auc"]) == (None, None, None)

@@ -50,7 +50,7 @@ def test_sources_and_the_store(remote, live):
     assert sorted(each["batches"][0]["status"] for each, _ in applied) == ["published", "unchanged"]
     feed = remote.bucket.get(f"store/feed/date={day(0)}/decisions.parquet").bytes()
     assert decisions({"decisions": io.BytesIO(feed)}) == decisions(live.apply(0))
-    assert remote.ok("monitor", "--date", day(0))["nights"]
+    assert [night["date"] for night in remote.ok("monitor", "--date", day(0))["nights"]] == [str(day(0))]
     assert remote.ok("verify")["decisions"] == 300
     assert remote.ok("purge", "--before", day(1))["rows"] == 300
     assert not remote.bucket.list("store/feed").collect()

@@ -114,7 +114,7 @@ def test_a_server_that_goes_away_midway(remote, monkeypatch, method, area, commi
     assert PASSWORD not in outcome.err
     assert not remote.objects("feed")
     batch = remote.apply(0)
-    assert batch["status"] == ["published", "unchanged"][committed]
+    assert batch["status"] == ("unchanged" if committed else "published")
     assert len(remote.feed(batch)) == expected
 
 

@@ -1,10 +1,12 @@
 import json
+import re
 
 import duckdb
 import numpy as np
 import polars as pl
 import pytest
 
+import fairops
 from tests import oracle
 from tests.support import day, people
 
@@ -25,8 +27,8 @@ def test_a_version_is_readable_and_says_where_it_came_from(live):
     assert stored["settings"]["criterion"] == "equalized_odds"
     assert stored["data"]["first_date"] == stored["data"]["last_date"] == str(day(-400))
     assert stored["data"]["rows"] == 3000
-    assert len(stored["counts_digest"]) == 64
-    assert stored["code_version"]
+    assert re.fullmatch("[0-9a-f]{64}", stored["counts_digest"])
+    assert stored["code_version"] == fairops.__version__
     assert live.ok("show", 1) == {key: value for key, value in live.version.items() if key != "new"}
 
 
@@ -102,7 +104,7 @@ def test_a_null_label_is_unknown_and_a_third_value_is_refused(site):
     site.write("scores/more.parquet", people(200, seed=1, first_id=5000).with_columns(label=pl.lit(None, pl.Int8)))
     assert rules(site.ok("fit")) == rules(clean)
     site.write("scores/more.parquet", people(3, first_id=5000).with_columns(label=pl.lit(2, pl.Int8)))
-    assert "'2'" in site.refused("fit", code="bad_label")["message"]
+    assert "do not say what '2' means" in site.refused("fit", code="bad_label")["message"]
     assert rules(site.configure(outcomes={"unknown": [2]}).ok("fit")) == rules(clean)
 
 
@@ -149,7 +151,7 @@ def test_a_backward_score_is_refused(site):
     site.write(HISTORY, people(900).with_columns(-pl.col("score")))
     remedy = site.refused("fit", code="backward_score")["remedy"]
     assert "higher_is_better = false" in remedy
-    assert "favorable" in remedy
+    assert "outcomes.favorable" in remedy
 
 
 def test_a_trivial_rule_is_called_that_and_needs_an_override(site):
@@ -178,6 +180,7 @@ def test_merging_and_pooling_are_applied_and_said(site):
     assert sum("together only" in note for note in version["notes"]) == 2
     site.night(0, shares={"Cedar": 0.4, "Unseen": 0.3, "Fir": 0.3})
     record = pl.read_parquet(site.apply(0)["record"])
+    assert set(record["group"]) == {"Cedar", "Unseen", "Fir"}
     for name, score, probability in record.select("group", "score", "probability").rows():
         assert probability == oracle.probability(version["groups"][2 if name == "Fir" else 1], score)
 
@@ -185,7 +188,8 @@ def test_merging_and_pooling_are_applied_and_said(site):
 def test_missing_values_can_be_a_group(site):
     site.configure(groups={"missing": "not stated"})
     site.write(HISTORY, people(1000).with_columns(pl.col("group").replace("Cedar", None)))
-    assert ("not stated",) in rules(site.ok("fit"))
+    expected = dict(people(1000)["group"].replace("Cedar", "not stated").value_counts().rows())
+    assert {group["group"]["group"]: group["people"] for group in site.ok("fit")["groups"]} == expected
 
 
 def test_an_id_given_as_a_group_is_refused(site):
@@ -200,7 +204,7 @@ def test_a_window_and_immature_cohorts(site):
     assert (data["first_date"], data["last_date"], data["rows"]) == (str(day(1)), str(day(2)), 600)
     data = site.configure(outcomes={"matures_after_days": 10}).ok("fit", "--as-of", day(12))["data"]
     assert (data["last_date"], data["left_out"]) == (str(day(2)), {"immature": 300})
-    assert "900" not in site.refused("fit", "--as-of", day(5), code="no_rows")["message"]
+    assert "left out: 1,200 immature" in site.refused("fit", "--as-of", day(5), code="no_rows")["message"]
 
 
 def test_a_person_scored_many_times_is_evidence_once(site):
@@ -230,7 +234,9 @@ def test_a_yes_no_predictor(site):
 def test_diff_counts_who_gains_and_loses(live):
     live.ok("fit", "--criterion", "max_profit")
     frame, versions = people(3000), [live.ok("show", number)["groups"] for number in (1, 2)]
-    for index, found in enumerate(live.ok("diff", 1, 2)["groups"]):
+    groups = live.ok("diff", 1, 2)["groups"]
+    assert [found["group"]["group"] for found in groups] == ["Alder", "Birch", "Cedar"]
+    for index, found in enumerate(groups):
         scores = frame.filter(group=found["group"]["group"])["score"]
         change = np.array(
             [oracle.probability(versions[1][index], s) - oracle.probability(versions[0][index], s) for s in scores]
@@ -238,11 +244,22 @@ def test_diff_counts_who_gains_and_loses(live):
         assert (found["gain"], found["lose"]) == pytest.approx((change[change > 0].sum(), -change[change < 0].sum()))
 
 
-@pytest.mark.parametrize("command", [("fit",), ("compare",), ("versions",), ("show", 1), ("diff", 1, 1), ("status",)])
-def test_commands_print_text(live, command):
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (("fit",), "Version 1: equalized_odds, costs 1 (false positive) and 1"),
+        (("compare",), "Under costs 1 (false positive) and 1:"),
+        (("versions",), "1 (in force)"),
+        (("show", 1), f"Fitted on 3,000 people from scores, {day(-400)} to {day(-400)}."),
+        (("diff", 1, 1), "From version 1 to 1, among the people 1 was fitted on:"),
+        (("status",), "test: version 1 is in force."),
+    ],
+    ids=["fit", "compare", "versions", "show", "diff", "status"],
+)
+def test_commands_print_text(live, command, words):
     outcome = live.run(*command)
     assert outcome.status == 0
-    assert "equalized_odds" in outcome.out or "ersion 1" in outcome.out
+    assert words in " ".join(outcome.out.split())
 
 
 @pytest.mark.parametrize(

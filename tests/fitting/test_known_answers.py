@@ -50,6 +50,7 @@ def test_the_narrowest_chords_on_the_papers_data(fico):
     assert fico.ok("fit")["randomized_share"] == pytest.approx(0.162, abs=0.005)
     version = fico.ok("fit", *PAPER_COSTS)
     assert version["randomized_share"] == pytest.approx(0.252, abs=0.005)
+    assert len(version["groups"]) == 4
     for group in version["groups"]:
         assert (group["fpr"], group["tpr"]) == pytest.approx((0.1192, 0.7198), abs=5e-5)
 

@@ -46,7 +46,7 @@ def test_without_exploring_a_refit_never_accepts_unseen_scores(live):
         assert after["steps"][-1]["threshold"] >= before["steps"][-1]["threshold"]
         mine = truth.filter(group=after["group"]["group"])
         assert after["spoken_for"] == pytest.approx((mine["score"] >= before["steps"][-1]["threshold"]).mean())
-    assert refit["trivial"] in (None, "accepts_all_seen")
+    assert refit["trivial"] == "accepts_all_seen"
     live.ok("promote", refit["version"], "--allow-trivial")
     for command in (("show", 2), ("versions",), ("compare", "--from", day(0)), ("diff", 1, 2), ("status",)):
         assert "accepted people only" in " ".join(live.run(*command).out.split())

@@ -35,7 +35,8 @@ def test_a_backfill_announces_nothing_that_is_over(watched, webhook):
         watched.night(offset, 3000, **(DRIFT if offset == 1 else {}))
     watched.ok("apply", "--from", day(0), "--to", day(6))
     result = watched.ok("monitor", "--from", day(0), "--to", day(6))
-    assert any(check["verdict"] == "alert" for check in result["nights"][1]["checks"])
+    alerting = [night["date"] for night in result["nights"] if any(c["verdict"] == "alert" for c in night["checks"])]
+    assert alerting == [str(day(1))]
     assert f"opened on {day(1)} and was over on {day(2)}" in result["notes"][-1]
     assert monitor(watched, 1)["alert"]
     assert webhook.received == []
@@ -97,7 +98,9 @@ def test_monitoring_that_cannot_run_blocks_no_decision(live):
     for offset in (0, 1):
         live.night(offset)
         assert live.apply(offset)["status"] == "published"
-        assert "The checks that need no outcomes have run" in live.run("monitor", "--date", day(offset)).err
+        outcome = live.run("monitor", "--date", day(offset))
+        assert outcome.status == 2 and "[bad_label]" in outcome.err
+        assert "The checks that need no outcomes have run" in outcome.err
 
 
 def test_faulty_outcomes_do_not_hide_a_drift(watched, webhook):
@@ -122,6 +125,7 @@ def test_unreadable_outcomes_after_a_refit_resolve_nothing(watched):
     assert run_night(watched, 2)["alert"]
     watched.ok("promote", watched.ok("fit", "--to", day(-1), "--tolerance", 0.01)["version"])
     still_open = {incident["id"] for incident in watched.ok("status")["incidents"]}
+    assert len(still_open) == 3, "one for each group, whose labels were all reversed"
     watched.write(f"scores/{day(3)}.parquet", watched.night(3, 3000).with_columns(label=pl.col("id") % 3))
     watched.apply(3)
     assert watched.ok("monitor", "--date", day(3), status=2)["error"]["code"] == "bad_label"

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ks_2samp
 
 from tests.monitoring.nights import DRIFT, alerts, checks, monitor, over_weeks, run_night, verdicts
-from tests.support import day, people
+from tests.support import SHARES, day, people
 
 UNKNOWN = pl.lit(None, pl.Int8)
 
@@ -24,8 +24,12 @@ def test_quiet_nights_are_ok(watched):
 
 def test_a_shift_names_its_group_and_matches_an_independent_distance(watched):
     result = run_night(watched, 0, **DRIFT)
-    assert {("score_drift", "Cedar"), ("roc_drift", "Cedar"), ("selection_rate", "Cedar")} <= alerts(result)
-    assert {group for _, group in alerts(result)} <= {"Cedar", None}
+    assert alerts(result) == {
+        ("score_drift", "Cedar"),
+        ("roc_drift", "Cedar"),
+        ("selection_rate", "Cedar"),
+        ("parity_gap", None),
+    }
     now, before = (frame.filter(group="Cedar") for frame in (watched.night(0, 3000, **DRIFT), people(60_000)))
     score = checks(result, "score_drift", "alert")[0]
     assert score["value"] == pytest.approx(ks_2samp(now["score"], before["score"]).statistic, abs=0.01)
@@ -42,6 +46,7 @@ def test_a_shift_names_its_group_and_matches_an_independent_distance(watched):
 def test_a_rescaled_score_is_found_though_its_roc_curve_is_the_same(watched):
     result = run_night(watched, 0, 20_000, lambda frame: frame.with_columns(in_cedar(pl.col("score") ** 1.5, "score")))
     (roc,) = checks(result, "roc_drift", "alert")
+    assert roc["group"] == {"group": "Cedar"}
     assert abs(roc["details"]["auc_change"]) < 0.025
 
 
@@ -131,7 +136,7 @@ def test_outcomes_that_stop_arriving_are_an_alert(watched):
     watched.configure(outcomes={"source": "outcomes.parquet", "matures_after_days": 0})
     assert not run_night(watched, 0)["alert"]
     (watched.folder / "outcomes.parquet").unlink()
-    assert ("label_coverage", "Alder") in alerts(run_night(watched, 1))
+    assert alerts(run_night(watched, 1)) == {("label_coverage", group) for group in SHARES}
 
 
 def test_a_group_blind_night_is_checked_with_groups_that_came_later(site):
@@ -172,8 +177,14 @@ def test_volume_knows_weekends(watched):
         watched.night(offset, int(random.normal(1, 0.03) * (100 if offset % 7 > 4 else 1000)))
     watched.night(24, 100)
     watched.ok("apply", "--from", day(0), "--to", day(24))
-    for offset in (5, 12, 19, 21):
-        assert not checks(monitor(watched, offset), "volume", "alert")
+    # A Saturday is judged once there are three earlier weekend days.
+    for offset, verdict in (
+        (5, "insufficient_evidence"),
+        (12, "insufficient_evidence"),
+        (19, "ok"),
+        (21, "ok"),
+    ):
+        assert verdicts(monitor(watched, offset), "volume") == {verdict}
     assert alerts(monitor(watched, 24)) == {("volume", None)}
 
 
@@ -251,7 +262,7 @@ def test_checks_and_incidents_can_be_queried(watched):
             WHERE kind = 'score_drift' AND verdict = 'alert'"""
     )
     assert found.fetchall() == [("Cedar",)]
-    assert pl.read_parquet(watched.store / "monitor/incidents.parquet")["opened"][0] == day(0)
+    assert pl.read_parquet(watched.store / "monitor/incidents.parquet")["opened"].to_list() == [day(0)]
 
 
 def test_a_night_that_is_not_published_waits(watched):
@@ -270,7 +281,8 @@ def test_decisions_made_elsewhere_against_a_reference_window(site, score):
     site.configure(monitor={"reference_from": day(-7), "reference_to": day(-1)})
     quiet = monitor(site, 0)
     assert not quiet["alert"]
-    assert "ok" not in verdicts(quiet, "parity_gap"), "one cut-off leaves these groups far apart"
+    gaps = [check["verdict"] for check in checks(quiet, "parity_gap")]
+    assert gaps == ["insufficient_evidence"] * 3, "one cut-off leaves these groups far apart"
     drifted = alerts(monitor(site, 1))
     assert ("selection_rate", "Cedar") in drifted
     assert (("score_drift", "Cedar") in drifted) == bool(score)

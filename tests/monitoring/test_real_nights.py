@@ -139,7 +139,7 @@ def test_a_move_far_from_the_cut_off_is_not_felt(watched):
 
     result = run_night(watched, 0, 20_000, lowest_lowered)
     assert {check["severity"] for check in checks(result, verdict="alert")} == {"low"}
-    assert all("decisions hardly feel it" in incident["message"] for incident in result["incidents"])
+    assert {"decisions hardly feel it" in incident["message"] for incident in result["incidents"]} == {True}
 
 
 def test_a_projection_foretells_the_rates(watched):
@@ -195,6 +195,7 @@ def test_an_erasure_does_not_move_what_is_usual(site, settings, levels):
     after = monitor(site, 0)
     assert not after["alert"]
     usual = [[check["details"]["expected"] for check in each] for each in (before, checks(after, "selection_rate"))]
+    assert len(usual[0]) == 3
     assert usual[1] == pytest.approx(usual[0], abs=1e-4)
 
 

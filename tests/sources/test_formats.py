@@ -127,7 +127,7 @@ def test_ids_and_groups_keep_their_text_whatever_other_cells_hold(site, clean, w
     frame = changed(id=pl.format("CORP\\n{}", "id"), group=pl.col("group") + "\t", note=pl.lit(note))
 
     def write(frame):
-        rows = [frame.columns] * has_header + frame.rows()
+        rows = [frame.columns, *frame.rows()] if has_header else frame.rows()
         cells = ([null if cell is None else str(cell).translate(escapes) for cell in row] for row in rows)
         site.write("scores/a.txt", "".join(separator.join(row) + "\n" for row in cells))
 
@@ -152,7 +152,10 @@ def test_backslashes_under_a_header_are_text_whatever_other_rows_hold(site, lett
 
 def test_snowflakes_parquet_has_no_names_either(site, clean):
     site.write("scores/data_0_0_0.snappy.parquet", FRAME.rename(lambda name: f"_COL_{FRAME.columns.index(name)}"))
-    assert "2 names" in site.configure(scores={"columns": ["id", "score"]}).refused("fit", code="bad_config")["message"]
+    assert (
+        "scores.columns has 2 names"
+        in site.configure(scores={"columns": ["id", "score"]}).refused("fit", code="bad_config")["message"]
+    )
     assert result(site.configure(scores={"columns": FRAME.columns})) == clean
 
 
@@ -379,7 +382,8 @@ def test_the_shared_null_marker(site):
     version = copy_of_input(site, "null-marker").ok("fit")
     marked = (site.folder / "loans.csv").read_text().count(r"\N")
     assert version["data"]["left_out"] == {"missing_group": marked}
-    assert not any("N" in group["group"]["race"] for group in version["groups"])
+    named = set(pl.read_csv(site.folder / "loans.csv")["race"]) - {r"\N"}
+    assert {group["group"]["race"] for group in version["groups"]} == named
 
 
 def with_stray_quotes(separator):
@@ -413,7 +417,10 @@ def test_an_archive_is_held_to_the_rules_of_a_folder(site, clean, other, code):
     with zipfile.ZipFile(site.write("scores/a.zip", b""), "w") as archive:
         archive.writestr("./a.csv", CSV)
         archive.writestr(other, CSV)
-    assert site.refused("fit")["code"] == code if code else result(site) == clean
+    if code:
+        site.refused("fit", code=code)
+    else:
+        assert result(site) == clean
 
 
 @pytest.mark.parametrize(("title", "heading"), [('"Report\nQ1"\n', "note"), ("", "Notes\n(may be\nempty)")])

@@ -124,7 +124,8 @@ def test_day_or_month_first_must_be_configured(site):
 def test_thousands_or_decimals_must_be_configured(site):
     site.write("scores/a.csv", changed(score=pl.format("1,{}", (pl.col("score") * 800 + 100).cast(pl.Int32))))
     assert "scores.decimal" in site.refused("fit", code="ambiguous_value")["remedy"]
-    assert site.configure(scores={"decimal": "."}).ok("fit")["groups"][0]["steps"][0]["threshold"] > 1000
+    best = site.configure(scores={"decimal": "."}).ok("fit")["groups"][0]["steps"][0]["threshold"]
+    assert best in set(1000 + (FRAME["score"] * 800 + 100).cast(pl.Int32))
 
 
 @pytest.mark.parametrize(

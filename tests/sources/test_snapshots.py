@@ -133,7 +133,7 @@ def test_late_rows_are_named_until_they_are_decided(live, layout):
         assert live.ok(*command)["late_rows"] == [{"date": str(day(0)), "rows": 777}]
         said = live.run(*command).out
         assert "777 rows" in said and f"fairops apply --date {day(0)}" in said
-    flags = ["--keep-missing"] * (layout == "only what came last")
+    flags = ["--keep-missing"] if layout == "only what came last" else []
     if flags:
         assert "--keep-missing" in live.refused("apply", "--date", day(0), code="would_change_decisions")["remedy"]
     again = live.ok("apply", "--date", day(0), *flags)

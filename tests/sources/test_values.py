@@ -94,13 +94,13 @@ def test_a_night_may_accept_nobody_and_have_only_bad_outcomes(site):
     site.write(f"scores/{NIGHT}.csv", FRAME.tail(50).with_columns(advice=pl.lit("Fired"), label=pl.lit("unpaid")))
     scores = {"source": "scores/{date}.csv", "score": None, "prediction": "advice", "accepted": "Hired"}
     assert len(result(site.configure(scores=scores, outcomes={"favorable": "paid"}))[1]) == 50
-    assert site.run("monitor", "--date", NIGHT, "--json").json["nights"]
+    assert [night["date"] for night in site.ok("monitor", "--date", NIGHT, status=3)["nights"]] == [str(NIGHT)]
     site.configure(store="other", scores={"decision": "advice", "prediction": None})
     assert site.ok("audit", "--from", NIGHT, "--to", NIGHT)["subject"]["rows"] == 50
     site.configure(monitor={"reference_from": "2025-02-20", "reference_to": "2025-02-20"})
     site.write("outcomes.csv", FRAME.select("id", label=pl.lit("unpaid")))
     site.configure(outcomes={"source": "outcomes.csv", "matures_after_days": 0})
-    assert site.run("monitor", "--date", NIGHT, "--json").json["nights"]
+    assert [night["date"] for night in site.ok("monitor", "--date", NIGHT, status=3)["nights"]] == [str(NIGHT)]
 
 
 def test_outcomes_with_several_words_each(site, clean):
@@ -108,7 +108,8 @@ def test_outcomes_with_several_words_each(site, clean):
     site.configure(outcomes={"favorable": ["paid", "prepaid"]}).write("scores/a.csv", FRAME.with_columns(label=label))
     assert "outcomes.unfavorable" in site.refused("fit", code="bad_label")["remedy"]
     assert result(site.configure(outcomes={"unfavorable": ["late", "charged off"]})) == clean
-    assert site.ok("monitor", "--date", NIGHT)["nights"]
+    [night] = site.ok("monitor", "--date", NIGHT)["nights"]
+    assert sum(check["people"] for check in night["checks"] if check["kind"] == "roc_drift") == 50
 
 
 def test_a_prediction_in_words_is_frozen_and_exported(site):
