@@ -76,12 +76,14 @@ def test_a_certain_but_small_shift_is_no_alert(site):
     assert not result["alert"]
 
 
+@pytest.mark.integration
 def test_a_small_group_gathers_evidence_over_nights(watched):
     results = [run_night(watched, offset, 250, shift={"Cedar": 0.5}) for offset in range(14)]
     assert not results[0]["alert"]
     assert checks(results[-1], "score_drift", "alert")[0]["nights"] > 4
 
 
+@pytest.mark.integration
 def test_the_same_people_every_night_are_evidence_once(watched):
     same = people(250, seed=5, first_id=10**6, shift={"Cedar": 0.3})
     for offset in range(8):
@@ -171,6 +173,17 @@ def test_mix_held_rows_and_coverage(watched):
     assert alerts(result) == expected
 
 
+def test_a_night_of_a_fifth_of_the_usual_rows_is_an_alert(site):
+    site.write("scores/history.parquet", over_weeks(people(84 * 200)))
+    site.ok("promote", site.ok("fit")["version"])
+    run_night(site, 7, 200)  # once a live night is of their size, the reference's dates say what is usual
+    result = run_night(site, 8, 40)
+    assert alerts(result) == {("volume", None)}
+    [check] = checks(result, "volume")
+    assert (check["details"]["observed"], check["details"]["expected"]) == pytest.approx((40, 200))
+
+
+@pytest.mark.integration
 def test_volume_knows_weekends(watched):
     random = np.random.default_rng(0)
     for offset in range(24):
@@ -217,6 +230,7 @@ def test_a_gap_is_ok_only_when_shown_to_be_small(site):
     assert verdicts(run_night(site, 1, 300_000), "parity_gap") == {"ok"}
 
 
+@pytest.mark.integration
 def test_monthly_refits_with_90_day_outcomes(site):
     site.write("outcomes/history.parquet", people(30_000).select("id", "label", known=pl.lit(day(-310))))
     site.configure(outcomes={"source": "outcomes", "known_on": "known", "matures_after_days": 90})
