@@ -11,14 +11,20 @@ GroupProblem = Literal["missing_group", "unknown_group"]
 
 @dataclass(frozen=True)
 class Placement:
-    values: Spelling  # for the record
-    rule: Rule | None
-    held: GroupProblem | None
+    """What happens to the rows that share one spelling of the protected values."""
+
+    values: Spelling  # the protected values to write in the record
+    rule: Rule | None  # None if the rows are held
+    held: GroupProblem | None  # why the rows get no decision
 
 
 def place(predictor: DerivedPredictor, spelling: Spelling, decide_unknown: bool) -> Placement:
-    """With `decide_unknown`, a row in no group gets the best single threshold instead of being held."""
-    group, values = predictor.grouping.index_of(spelling), predictor.grouping.own_values(spelling)
+    """Return the rule for rows with this spelling, or the reason to hold them without a decision.
+
+    With `decide_unknown`, a row in no group gets the best single threshold instead of being held.
+    """
+    group = predictor.grouping.index_of(spelling)
+    values = predictor.grouping.own_values(spelling)
     if group is not None or predictor.group_blind or decide_unknown:
         return Placement(values, predictor.rule_for(group), None)
     return Placement(values, None, "missing_group" if None in values else "unknown_group")

@@ -8,9 +8,12 @@ from fairops.sqltext import identifier, literal, query
 
 
 def decided(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
-    """`rows` has person, score and rule_number. The result adds probability, coin and decision."""
+    """Return a query that adds probability, coin and decision to `rows`.
+
+    `rows` has the columns person, score and rule_number, which is an index into `rules`.
+    """
     reaches = ">=" if higher_is_better else "<="
-    cases = " ".join(f"WHEN {number} THEN {_probability(rule, reaches)}" for number, rule in enumerate(rules))
+    cases = " ".join(f"WHEN {number} THEN {_build_probability_sql(rule, reaches)}" for number, rule in enumerate(rules))
     probability = f"CASE rule_number {cases} END" if rules else "CAST(NULL AS DOUBLE)"
     return query("decide/decide", rows=rows, probability=probability)
 
@@ -18,29 +21,31 @@ def decided(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
 def record_sql(
     batch: str, has: Sequence[str], predictor: DerivedPredictor, placements: Sequence[Placement], version: int
 ) -> str:
-    """The record of a batch with id, score, `spelling`, and whichever of person and weight it `has`."""
-    rules = list({id(each.rule): each.rule for each in placements if each.rule}.values())
-    numbers = {id(rule): number for number, rule in enumerate(rules)}
-    values = [
-        (
-            literal(spelling),
-            f"CAST({literal(numbers.get(id(each.rule)))} AS INTEGER)",
-            *map(_text, (each.held, *each.values)),
-        )
-        for spelling, each in enumerate(placements)
-    ]
+    """Return a query for the record of a batch: each row with its group, probability, coin and decision.
+
+    `batch` has id, score, `spelling` (an index into `placements`), and whichever of person and weight are in `has`.
+    """
+    # Many spellings share one rule object, which is written into the SQL only once.
+    rules = list({id(placement.rule): placement.rule for placement in placements if placement.rule}.values())
+    rule_numbers = {id(rule): number for number, rule in enumerate(rules)}
+    placement_rows = []
+    for spelling, placement in enumerate(placements):
+        rule_number = f"CAST({literal(rule_numbers.get(id(placement.rule)))} AS INTEGER)"
+        texts = [_build_text_literal(text) for text in (placement.held, *placement.values)]
+        placement_rows.append(", ".join([literal(spelling), rule_number, *texts]))
     columns = predictor.grouping.columns
     placed = query(
         "decide/placed_batch",
         batch=f"({batch})",
         person="person" if "person" in has else "id",
         weight="b.weight" if "weight" in has else "NULL",
-        placements=", ".join(f"({', '.join(row)})" for row in values),
+        placements=", ".join(f"({row})" for row in placement_rows),
         groups=", ".join(f"g{index}" for index in range(len(columns))),
     )
+    decisions = decided(f"({placed})", rules, predictor.higher_is_better)
     return query(
         "decide/record",
-        decided=f"({decided(f'({placed})', rules, predictor.higher_is_better)})",
+        decided=f"({decisions})",
         groups=", ".join(f"g{index} AS {identifier(name)}" for index, name in enumerate(columns)),
         person="person" if "person" in has else "NULL",
         weight="weight",
@@ -48,10 +53,13 @@ def record_sql(
     )
 
 
-def _probability(rule: Rule, reaches: str) -> str:
-    steps = " ".join(f"WHEN score {reaches} {literal(s.threshold)} THEN {literal(s.probability)}" for s in rule.steps)
+def _build_probability_sql(rule: Rule, reaches: str) -> str:
+    """Return SQL for one rule's probability. `reaches` is the operator that compares a score with a threshold."""
+    steps = " ".join(
+        f"WHEN score {reaches} {literal(step.threshold)} THEN {literal(step.probability)}" for step in rule.steps
+    )
     return f"CASE {steps} ELSE {literal(rule.otherwise)} END" if steps else literal(rule.otherwise)
 
 
-def _text(value: str | None) -> str:
+def _build_text_literal(value: str | None) -> str:
     return f"CAST({literal(value)} AS VARCHAR)"
