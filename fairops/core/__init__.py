@@ -1,1 +1,1 @@
-"""The maths, on counts. Knows nothing of files, engines or clocks."""
+"""The statistics and optimization, which work on counts and know nothing of files, engines or clocks."""

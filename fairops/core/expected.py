@@ -1,4 +1,4 @@
-"""What a rule does on counts: its rates, their gaps, and its loss."""
+"""What a rule is expected to do on counts: its rates, the gaps between groups' rates, and its loss."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,83 +13,105 @@ from fairops.criteria import RATES, Rate
 
 
 def compute_probabilities(rule: Rule, signed_scores: Floats, sign: float) -> Floats:
-    """The rule's probability at each level of counts."""
+    """Return the rule's probability of acceptance at each signed score."""
     thresholds = np.array([sign * step.threshold for step in rule.steps])
-    odds = np.array([*(step.probability for step in rule.steps), rule.otherwise])
-    return odds[np.searchsorted(-thresholds, -signed_scores, side="left")]
+    probabilities = np.array([*(step.probability for step in rule.steps), rule.otherwise])
+    return probabilities[np.searchsorted(-thresholds, -signed_scores, side="left")]
 
 
 def share(part: float, whole: float) -> float | None:
+    """Return part / whole, or None if the whole is empty."""
     return float(part / whole) if whole > 0 else None
 
 
-def gap(rates: Iterable[float | None]) -> float | None:
+def compute_gap(rates: Iterable[float | None]) -> float | None:
+    """Return the highest rate minus the lowest, ignoring undefined rates. None if no rate is defined."""
     defined = [rate for rate in rates if rate is not None]
     return max(defined) - min(defined) if defined else None
 
 
 @dataclass(frozen=True)
 class ExpectedCounts:
-    """Expected people under a rule."""
+    """The expected numbers of people that a rule accepts, and the totals that they are out of."""
 
     favorable: float
     unfavorable: float
     accepted_favorable: float
     accepted_unfavorable: float
-    randomized: float
-    unobservable: float
+    randomized: float  # people whose decision a coin makes
+    unobservable: float  # people at scores that had no chance of an outcome; not among the favorable or unfavorable
     accepted_unobservable: float
 
     @classmethod
     def of(cls, curve: Curve, rule: Rule, sign: float) -> "ExpectedCounts":
-        odds, unseen = compute_probabilities(rule, curve.levels.worst, sign), curve.unobservable.people
+        """Apply a rule to one group's curve."""
+        probabilities = compute_probabilities(rule, curve.levels.worst, sign)
+        unobservable = curve.unobservable
+        unobservable_probabilities = compute_probabilities(rule, unobservable.worst, sign)
+        favorable, unfavorable = curve.totals
         return cls(
-            *curve.totals,
-            float((curve.favorable * odds).sum()),
-            float((curve.unfavorable * odds).sum()),
-            curve.randomized(odds),
-            float(unseen.sum()),
-            float((unseen * compute_probabilities(rule, curve.unobservable.worst, sign)).sum()),
+            favorable=favorable,
+            unfavorable=unfavorable,
+            accepted_favorable=float((curve.favorable * probabilities).sum()),
+            accepted_unfavorable=float((curve.unfavorable * probabilities).sum()),
+            randomized=curve.count_randomized(probabilities),
+            unobservable=float(unobservable.people.sum()),
+            accepted_unobservable=float((unobservable.people * unobservable_probabilities).sum()),
         )
 
     @classmethod
     def total(cls, parts: Sequence["ExpectedCounts"]) -> "ExpectedCounts":
-        return cls(*(sum(column) for column in zip(*(vars(part).values() for part in parts), strict=True)))
+        """Add up the expected counts of several groups."""
+        return cls(
+            favorable=sum(part.favorable for part in parts),
+            unfavorable=sum(part.unfavorable for part in parts),
+            accepted_favorable=sum(part.accepted_favorable for part in parts),
+            accepted_unfavorable=sum(part.accepted_unfavorable for part in parts),
+            randomized=sum(part.randomized for part in parts),
+            unobservable=sum(part.unobservable for part in parts),
+            accepted_unobservable=sum(part.accepted_unobservable for part in parts),
+        )
 
     @property
     def people(self) -> float:
+        """The people at scores where outcomes could be seen."""
         return self.favorable + self.unfavorable
 
     @property
-    def selected(self) -> float:
-        """Selection needs no outcome, so it is a share of everyone."""
+    def selection_rate(self) -> float:
+        """The share accepted. Selection needs no outcome, so the unobservable people count too."""
         accepted = self.accepted_favorable + self.accepted_unfavorable + self.accepted_unobservable
         return accepted / (self.people + self.unobservable)
 
     def rate(self, kind: Rate) -> float | None:
+        """Return the TPR, FPR or selection rate, or None if its denominator is empty."""
         if kind == "tpr":
             return share(self.accepted_favorable, self.favorable)
         if kind == "fpr":
             return share(self.accepted_unfavorable, self.unfavorable)
-        return self.selected if self.people + self.unobservable else None
+        return self.selection_rate if self.people + self.unobservable else None
 
-    def cost(self, settings: FitSettings) -> float:
+    def compute_cost(self, settings: FitSettings) -> float:
+        """Return the total cost of the false positives and false negatives."""
         missed = self.favorable - self.accepted_favorable
         return settings.false_positive_cost * self.accepted_unfavorable + settings.false_negative_cost * missed
 
     def profit(self, settings: FitSettings) -> float:
-        """The cost saved against rejecting everyone."""
-        return settings.false_negative_cost * self.favorable - self.cost(settings)
+        """Return the cost saved against rejecting everyone."""
+        return settings.false_negative_cost * self.favorable - self.compute_cost(settings)
 
 
 def expect_counts(curves: Sequence[Curve], rules: Sequence[Rule], sign: float) -> list[ExpectedCounts]:
+    """Return the expected counts of each curve under the rule at the same index."""
     return [ExpectedCounts.of(curve, rule, sign) for curve, rule in zip(curves, rules, strict=True)]
 
 
 def gaps_of(groups: Sequence[ExpectedCounts]) -> dict[Rate, float | None]:
-    return {kind: gap(tally.rate(kind) for tally in groups) for kind in RATES}
+    """Return, for each kind of rate, the gap between the highest group and the lowest."""
+    return {kind: compute_gap(group.rate(kind) for group in groups) for kind in RATES}
 
 
 def loss_of(groups: Sequence[ExpectedCounts], settings: FitSettings) -> float:
+    """Return the expected cost of mistakes per person, over all the groups."""
     total = ExpectedCounts.total(groups)
-    return total.cost(settings) / total.people
+    return total.compute_cost(settings) / total.people

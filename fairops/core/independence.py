@@ -1,4 +1,4 @@
-"""Independent people: how much evidence a number of counted people is.
+"""The design effect, which converts a number of counted people to a number of independent ones.
 
 Scoring someone again, or giving their row a sampling weight, adds people to a count and no evidence. The design effect
 is how many counted people are worth one independent one. Fits, audits and monitoring all divide by it.

@@ -1,4 +1,4 @@
-"""Gaps and loss on people that the rule was not fitted on, by splitting the counts at random."""
+"""Two-fold cross-validation on counts: the gaps and loss on people that the rule was not fitted on."""
 
 from dataclasses import replace
 
@@ -12,45 +12,62 @@ from fairops.criteria import RATES
 from fairops.errors import FairopsError
 
 
-def held_out(whole: Derivation) -> HeldOut | None:
-    """None when half of the data cannot meet the constraints, or where splitting counts would split a person."""
+def measure_held_out(whole: Derivation) -> HeldOut | None:
+    """Return the average gaps and loss from fitting on each half of the people and measuring on the other.
+
+    The result is None when a half lacks a group or cannot meet the constraints, or where splitting counts would split
+    a person.
+    """
     if whole.counts.design_effects:
         return None
-    halves = [Derivation(half, whole.settings, whole.accepted_only) for half in _halves(whole.counts)]
+    halves = [Derivation(half, whole.settings, whole.accepted_only) for half in _split_in_half(whole.counts)]
     if not all(len(curve) for half in halves for curve in half.curves):
         return None
+    first, second = halves
     try:
         folds = [
-            test.expect_counts_of_everyone(train.rules(break_ties=False)) for train, test in (halves, halves[::-1])
+            second.expect_counts_of_everyone(first.rules(break_ties=False)),
+            first.expect_counts_of_everyone(second.rules(break_ties=False)),
         ]
     except FairopsError:
         return None
+    # People in no group come last, and count towards the loss but not the gaps.
     gaps = [gaps_of(fold[: len(whole.curves)]) for fold in folds]
-    defined = {kind: [gap for each in gaps if (gap := each[kind]) is not None] for kind in RATES}
     return HeldOut(
         expected_loss=sum(loss_of(fold, whole.settings) for fold in folds) / 2,
-        gaps={kind: sum(values) / len(values) if values else None for kind, values in defined.items()},
+        gaps={kind: _average_defined([fold_gaps[kind] for fold_gaps in gaps]) for kind in RATES},
     )
 
 
-def _halves(counts: Counts) -> tuple[Counts, Counts]:
+def _average_defined(values: list[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return sum(defined) / len(defined) if defined else None
+
+
+def _split_in_half(counts: Counts) -> tuple[Counts, Counts]:
+    """Split the labelled people at random into two sets of counts, each with half of the unlabelled.
+
+    The seed comes from the counts, so the same counts always split alike.
+    """
     random = np.random.default_rng(int(counts.digest[:16], 16))
 
-    def half_of(people: Floats) -> Floats:
+    def draw_half(people: Floats) -> Floats:
+        """Return how many of each level's people go to the first half. A fraction of a person goes one way whole."""
         whole = np.floor(people)
         return random.binomial(whole.astype(np.int64), 0.5) + (people - whole) * random.integers(2, size=len(whole))
 
     first: list[Levels] = []
     second: list[Levels] = []
-    for levels in (*counts.levels, *filter(None, [counts.ungrouped])):
-        favorable, unfavorable = half_of(levels.favorable), half_of(levels.unfavorable)
+    for levels in counts.all_levels:
+        favorable, unfavorable = draw_half(levels.favorable), draw_half(levels.unfavorable)
         levels = replace(levels, unlabelled=levels.unlabelled / 2)
         first.append(replace(levels, favorable=favorable, unfavorable=unfavorable))
         second.append(
             replace(levels, favorable=levels.favorable - favorable, unfavorable=levels.unfavorable - unfavorable)
         )
-    groups = len(counts.levels)
-    one, other = (
-        replace(counts, levels=tuple(h[:groups]), ungrouped=next(iter(h[groups:]), None)) for h in (first, second)
-    )
-    return one, other
+
+    def build_counts(half: list[Levels]) -> Counts:
+        ungrouped = half[-1] if counts.ungrouped else None
+        return replace(counts, levels=tuple(half[: len(counts.levels)]), ungrouped=ungrouped)
+
+    return build_counts(first), build_counts(second)

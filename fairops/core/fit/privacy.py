@@ -21,7 +21,7 @@ def declared_grouping(
     merge: Merges,
     unknown: Sequence[str],
 ) -> Grouping:
-    """Every combination of the declared values. Which groups exist must not come from the data."""
+    """Return a grouping of every combination of the declared values. Which groups exist must not come from the data."""
     values = [[tidy(value) for value in declared.get(column, [])] for column in columns]
     if not 0 < np.prod([len(each) for each in values], dtype=float) <= MAX_GROUPS:
         raise Refused(
@@ -33,9 +33,10 @@ def declared_grouping(
 
 
 def with_noise(counts: Counts, bin_signed_scores: Sequence[float], epsilon: float) -> Counts:
-    """People per bin and label, plus discrete Laplace noise. Adding or removing a row moves one count by 1.
+    """Return the people per group, bin and label, plus discrete Laplace noise, clipped at zero.
 
-    `bin_signed scores` are the bins' worst signed scores, best first, and every level lies on one of them.
+    Adding or removing a row moves one count by 1, so the noise has a scale of 1 / epsilon. `bin_signed_scores` are the
+    bins' worst signed scores, best first, and every level lies on one of them.
     """
     try:
         import opendp.prelude as dp
@@ -45,24 +46,28 @@ def with_noise(counts: Counts, bin_signed_scores: Sequence[float], epsilon: floa
     signed_scores = np.array(bin_signed_scores, dtype=float)
     exact = np.zeros((len(counts.levels), 3, len(signed_scores)), dtype=np.int64)
     for group, levels in enumerate(counts.levels):
-        exact[group][:, np.searchsorted(-signed_scores, -levels.worst)] = (
-            levels.favorable,
-            levels.unfavorable,
-            levels.unlabelled,
-        )
+        bins = np.searchsorted(-signed_scores, -levels.worst)
+        exact[group][:, bins] = (levels.favorable, levels.unfavorable, levels.unlabelled)
     dp.enable_features("contrib")
     space = dp.vector_domain(dp.atom_domain(T="i64")), dp.l1_distance(T="i64")
     scale = 1 / epsilon
-    while (mechanism := dp.m.make_laplace(*space, scale=scale)).map(1) > epsilon:
-        scale = float(np.nextafter(scale, np.inf))  # OpenDP rounds the privacy loss up
+    mechanism = dp.m.make_laplace(*space, scale=scale)
+    # OpenDP rounds the privacy loss up, so 1 / epsilon can be a hair too little noise.
+    while mechanism.map(1) > epsilon:
+        scale = float(np.nextafter(scale, np.inf))
+        mechanism = dp.m.make_laplace(*space, scale=scale)
     noisy = np.array(mechanism(exact.ravel().tolist())).reshape(exact.shape).clip(min=0)
     levels_with_noise = tuple(Levels.of(signed_scores, *group) for group in noisy)
     return Counts(counts.grouping, levels_with_noise, counts.higher_is_better, counts.yes_no, noise=scale)
 
 
 def with_plausible_labels(noisy: Counts) -> Counts:
-    """The labelled part of noisy counts, after the checks that other fits make on exact ones. It costs no epsilon."""
-    people, labelled = (np.array([getattr(each, name) for each in noisy.levels]) for name in ("people", "labelled"))
+    """Return the labelled part of noisy counts, after the checks that other fits make on exact ones.
+
+    Only the noisy counts are read, so this costs no epsilon.
+    """
+    people = np.array([levels.people for levels in noisy.levels])
+    labelled = np.array([levels.labelled for levels in noisy.levels])
     if labelled.sum() < noisy.noise * (labelled.size + 10 * labelled.size**0.5):
         raise Refused(
             "no_labels",

@@ -19,9 +19,11 @@ TRIVIAL_WORDS: dict[Trivial, str] = {
 
 
 class GroupEvidence(Value):
+    """What the rule does to one group of the people that it was fitted on."""
+
     group: Group
     people: float
-    label_coverage: float
+    label_coverage: float  # the share of the group that has a label
     spoken_for: float  # the share of the group at scores where outcomes could be seen
     auc: float | None
     tpr: float | None
@@ -32,27 +34,47 @@ class GroupEvidence(Value):
     randomized_share: float | None
     selection_rate_of_all: float | None  # unlabelled people included: what a night should show
 
+    def without_figures(self) -> "GroupEvidence":
+        """Return a copy with nothing about the group's decisions or outcomes."""
+        return self.but(
+            auc=None,
+            tpr=None,
+            fpr=None,
+            selection_rate=None,
+            randomized_share=None,
+            selection_rate_of_all=None,
+            intervals={},
+            change_from_single_threshold={},
+        )
+
 
 class HeldOut(Value):
-    """Fitted on half the people and measured on the rest, both ways. Halving makes the gaps err high."""
+    """The loss and gaps of a rule fitted on half the people and measured on the rest, averaged over both ways.
+
+    Halving makes the gaps err high.
+    """
 
     expected_loss: float
     gaps: dict[Rate, float | None]
 
 
 class Limit(Value):
+    """The group whose parity costs the other groups most."""
+
     group: Group
     cost: float  # the loss per person that the other groups would save without this one
 
 
 class Evidence(Value):
+    """What the rule does to the people that it was fitted on, and what that says about new people."""
+
     expected_loss: float
     single_threshold_loss: float
     selection_rate: float
-    impact_ratio: float | None
+    impact_ratio: float | None  # the lowest group's selection rate over the highest's
     randomized_share: float
     gaps: dict[Rate, float | None]
-    gap_bounds: dict[Rate, float | None]
+    gap_bounds: dict[Rate, float | None]  # the most that each gap can be in the population, at `confidence`
     confidence: float
     held_out: HeldOut | None
     trivial: Trivial | None
@@ -60,18 +82,19 @@ class Evidence(Value):
     groups: list[GroupEvidence]
 
     def without_figures_of(self, groups: Collection[int], equalized: Collection[Rate]) -> "Evidence":
-        """Return it with nothing from which these groups' decisions or outcomes can be worked out.
+        """Return a copy with nothing from which these groups' decisions or outcomes can be worked out.
 
         A gap that the rule holds within its tolerance stays. Totals keep only the digits that a few people cannot move.
         """
-        figures = ("auc", "tpr", "fpr", "selection_rate", "randomized_share", "selection_rate_of_all")
-        withheld: dict[str, object] = dict.fromkeys(figures) | {"intervals": {}, "change_from_single_threshold": {}}
-        digits = max(int(math.log10(max(sum(group.people for group in self.groups), 1) / LEAST_CELL)), 1)
-        totals = ("expected_loss", "single_threshold_loss", "selection_rate", "randomized_share")
+        people = max(sum(group.people for group in self.groups), 1)
+        digits = max(int(math.log10(people / LEAST_CELL)), 1)
         return self.but(
-            groups=[each.but(**withheld) if index in groups else each for index, each in enumerate(self.groups)],
+            groups=[group.without_figures() if index in groups else group for index, group in enumerate(self.groups)],
             gaps={rate: gap if rate in equalized else None for rate, gap in self.gaps.items()},
             impact_ratio=None,
             held_out=None,
-            **{name: round(getattr(self, name), digits) for name in totals},
+            expected_loss=round(self.expected_loss, digits),
+            single_threshold_loss=round(self.single_threshold_loss, digits),
+            selection_rate=round(self.selection_rate, digits),
+            randomized_share=round(self.randomized_share, digits),
         )

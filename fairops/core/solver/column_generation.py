@@ -1,4 +1,21 @@
-"""The candidate rules that the linear program mixes: per group, or shared by all."""
+"""Column generation: choosing which candidate rules the linear program gets to mix.
+
+A randomized rule is a mixture of deterministic ones, such as "accept from this score up". Its rates are the weighted
+average of theirs, so the best weights solve a linear program with one variable, or *column*, for each deterministic
+rule. There can be hundreds of thousands of those, and the optimum uses only a few. So:
+
+1. Solve the *restricted master problem* (`master_problem.py`): the linear program with only some of the columns.
+2. *Price* the other columns. The solution's dual values give each a *reduced cost*: the rate at which the objective
+   would change if that column were given weight.
+3. Add columns whose reduced cost is negative, and solve again. When there are none, the solution is optimal among all
+   columns, including those that were never added.
+
+A column whose reduced cost is then zero is *tied*: another optimum may use it. The solver adds those afterwards, to
+look for an optimum that needs fewer coins.
+
+There are three families of candidate columns. Only `SharedThresholds` needs step 2. For `GroupThresholds` and
+`YesNoRules`, the columns that can matter are few and known, and are all added at the start.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,182 +27,231 @@ import numpy as np
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Floats, Indexes, Levels
 from fairops.core.roc import Curve
-from fairops.core.solver.chords import narrowest, odds_of_mixture
-from fairops.core.solver.program import Program
+from fairops.core.solver.chords import minimize_randomization, mix_thresholds
+from fairops.core.solver.master_problem import MasterProblem
 
-_TIE = 1e-12
-_PRICED = 1e-9
+_TIE = 1e-12  # profits this close, as a share of all that is at stake, are equal
+_NEGLIGIBLE = 1e-9  # a reduced cost or a weight this small counts as zero
+_INITIAL_THRESHOLDS = 64  # shared thresholds to start with
+_THRESHOLDS_PER_ROUND = 48  # the most shared thresholds that one round of pricing adds
 
 
-class Menu(Protocol):
+class CandidateColumns(Protocol):
+    """A family of deterministic rules, each of which can be a column of the master problem."""
+
     curves: Sequence[Curve]  # one for each mixture
 
-    def offer(self, program: Program) -> None:
-        """Give the program enough rules to start; accepting everyone is among them."""
+    def add_initial_columns(self, master: MasterProblem) -> None:
+        """Add enough columns for a first solution. Accepting everyone is among them."""
 
-    def offer_better(self, program: Program) -> bool:
-        """Add rules that could improve the solution. False when there are none."""
+    def add_improving_columns(self, master: MasterProblem) -> bool:
+        """Price the columns, add some whose reduced cost is negative, and return whether there were any."""
 
-    def offer_ties(self, program: Program, most: int) -> Floats:
-        """Add the deterministic rules that some optimum may use. Returns the people under each."""
+    def add_tied_columns(self, master: MasterProblem, most: int) -> Floats:
+        """Add columns that some optimum may use, and return numbers in proportion to the people that each decides.
 
-    def odds(self, weights: Floats) -> list[Floats]:
-        """Each level's probability, for each of `curves`."""
+        Thresholds are limited to `most` columns. A column that is already there is added again.
+        """
+
+    def compute_probabilities(self, weights: Floats) -> list[Floats]:
+        """Return each level's probability of acceptance, for each of `curves`, given the weight of each column."""
 
 
-def minimize(menu: Menu, program: Program, costs: Floats) -> float:
-    """Over every rule of the menu, offered yet or not."""
+def minimize_over_all_columns(candidates: CandidateColumns, master: MasterProblem, costs: Floats) -> float:
+    """Return the least `costs @ rates` over all candidate columns, adding columns until none improves it."""
     while True:
-        value = program.minimize(costs)
-        if not menu.offer_better(program):
+        value = master.minimize(costs)
+        if not candidates.add_improving_columns(master):
             return value
 
 
-def best_threshold(curve: Curve, settings: FitSettings) -> Floats:
-    """The odds of the cheapest threshold; of equals, the one that accepts most."""
+def find_best_threshold(curve: Curve, settings: FitSettings) -> Floats:
+    """Return each level's probability, 1 or 0, under the cheapest threshold. Of equals, it accepts the most."""
     gain = settings.false_negative_cost * curve.favorable - settings.false_positive_cost * curve.unfavorable
     profit = np.r_[0.0, np.cumsum(gain)]
     accepted = int(np.flatnonzero(profit >= profit.max() - _TIE * np.abs(gain).sum())[-1])
     return (np.arange(len(curve)) < accepted).astype(float)
 
 
-def everyone(curves: Sequence[Curve]) -> Curve:
-    """All groups as one, with a level boundary only where no group's bin is split."""
+def combine_curves(curves: Sequence[Curve]) -> Curve:
+    """Return the curve of all groups together, with a level boundary only where no group's bin is split."""
     parts = [
-        replace(c.levels, favorable=c.favorable, unfavorable=c.unfavorable, inverse_propensity=np.ones(len(c)))
-        for c in curves
+        replace(
+            curve.levels,
+            favorable=curve.favorable,
+            unfavorable=curve.unfavorable,
+            inverse_propensity=np.ones(len(curve)),
+        )
+        for curve in curves
     ]
     return Curve.of(Levels.combined(parts))
 
 
-def levels_within(shared: Curve, group: Curve) -> Indexes:
-    """For each of a group's levels, the shared level that holds it."""
+def _find_shared_levels(shared: Curve, group: Curve) -> Indexes:
+    """Return, for each of a group's levels, the index of the shared level that holds it."""
     return np.searchsorted(-shared.levels.worst, -group.levels.worst)
 
 
 class GroupThresholds:
-    """Each group mixes its own thresholds. Only corners of its hull can matter."""
+    """Candidate columns where each group mixes its own thresholds. Only the corners of its hull can lower the loss."""
 
     def __init__(self, curves: Sequence[Curve]) -> None:
         self.curves = curves
-        self._offered: list[tuple[int, Indexes]] = []
+        self._added: list[tuple[int, Indexes]] = []  # (group, points of its curve), in the order of the columns
 
-    def offer(self, program: Program) -> None:
+    def add_initial_columns(self, master: MasterProblem) -> None:
+        """Add the corners of every group's hull."""
         for group, curve in enumerate(self.curves):
-            self._add(program, group, curve.hull)
+            self._add_thresholds(master, group, curve.hull)
 
-    def offer_better(self, program: Program) -> bool:
+    def add_improving_columns(self, master: MasterProblem) -> bool:
+        """Return False, since any other threshold's rates are a mixture of the corners'."""
         return False
 
-    def offer_ties(self, program: Program, most: int) -> Floats:
-        rates, base = program.prices()
-        ties = [
-            np.flatnonzero(np.abs(curve.tpr * rates[g, 0] + curve.fpr * rates[g, 1] - base[g]) < _PRICED)
-            for g, curve in enumerate(self.curves)
-        ]
+    def add_tied_columns(self, master: MasterProblem, most: int) -> Floats:
+        """Add the tied thresholds, and return the size of each one's group.
+
+        If there are more than `most`, only the tied corners are added, and if those are still too many, nothing is.
+        """
+        rate_prices, mixture_prices = master.get_prices()
+        ties = []
+        for group, curve in enumerate(self.curves):
+            tpr_price, fpr_price = rate_prices[group]
+            reduced_costs = curve.tpr * tpr_price + curve.fpr * fpr_price - mixture_prices[group]
+            ties.append(np.flatnonzero(np.abs(reduced_costs) < _NEGLIGIBLE))
         if sum(map(len, ties)) > most:
             ties = [np.intersect1d(tied, curve.hull) for tied, curve in zip(ties, self.curves, strict=True)]
         if sum(map(len, ties)) > most:
             return np.zeros(0)
         for group, points in enumerate(ties):
-            self._add(program, group, points)
-        return np.repeat([curve.people.sum() for curve in self.curves], [*map(len, ties)])
+            self._add_thresholds(master, group, points)
+        return np.repeat([curve.people.sum() for curve in self.curves], [len(points) for points in ties])
 
-    def odds(self, weights: Floats) -> list[Floats]:
-        owner = np.concatenate([np.full(len(points), group) for group, points in self._offered])
-        points = np.concatenate([points for _, points in self._offered])
+    def compute_probabilities(self, weights: Floats) -> list[Floats]:
+        """Return each group's probabilities by level, which reach the mixture's rates with the fewest coins."""
+        group_of_column = np.concatenate([np.full(len(points), group) for group, points in self._added])
+        point_of_column = np.concatenate([points for _, points in self._added])
         used = np.flatnonzero(weights > 0)
-        mixtures = (used[owner[used] == group] for group in range(len(self.curves)))
-        return [
-            narrowest(curve, odds_of_mixture(len(curve), points[mine], weights[mine]))
-            for curve, mine in zip(self.curves, mixtures, strict=True)
-        ]
+        probabilities = []
+        for group, curve in enumerate(self.curves):
+            columns = used[group_of_column[used] == group]
+            mixed = mix_thresholds(len(curve), point_of_column[columns], weights[columns])
+            probabilities.append(minimize_randomization(curve, mixed))
+        return probabilities
 
-    def _add(self, program: Program, group: int, points: Indexes) -> None:
+    def _add_thresholds(self, master: MasterProblem, group: int, points: Indexes) -> None:
         curve = self.curves[group]
-        program.add_rules(group, [group], np.c_[curve.tpr[points], curve.fpr[points]])
-        self._offered.append((group, points))
+        master.add_columns(group, [group], np.c_[curve.tpr[points], curve.fpr[points]])
+        self._added.append((group, points))
 
 
 class SharedThresholds:
-    """Everyone shares one mixture. Any threshold can matter, so they are priced and added as needed."""
+    """Candidate columns for a group-blind rule, where everyone shares one mixture of thresholds.
+
+    Any threshold can matter, so they are priced and added as needed.
+    """
 
     def __init__(self, curves: Sequence[Curve], shared: Curve) -> None:
         self.curves: Sequence[Curve] = [shared]
         self._groups = curves
-        self._points: Indexes = np.zeros(0, np.intp)
+        self._points: Indexes = np.zeros(0, np.intp)  # each column's point on the shared curve
 
     @cached_property
-    def _reached(self) -> list[Indexes]:
-        return [levels_within(self.curves[0], curve) for curve in self._groups]
+    def _shared_levels(self) -> list[Indexes]:
+        """For each group, the shared level that holds each of its own levels."""
+        return [_find_shared_levels(self.curves[0], curve) for curve in self._groups]
 
-    def offer(self, program: Program) -> None:
-        self._add(program, np.unique(np.linspace(0, len(self.curves[0]), 64).astype(np.intp)))
+    def add_initial_columns(self, master: MasterProblem) -> None:
+        """Add evenly spaced thresholds, from accepting no one to accepting everyone."""
+        self._add_thresholds(
+            master, np.unique(np.linspace(0, len(self.curves[0]), _INITIAL_THRESHOLDS).astype(np.intp))
+        )
 
-    def offer_better(self, program: Program) -> bool:
-        costs = self._reduced_costs(program)
-        costs[self._points] = 0
+    def add_improving_columns(self, master: MasterProblem) -> bool:
+        """Price every threshold, add some whose reduced cost is negative, and return whether there were any."""
+        reduced_costs = self._compute_reduced_costs(master)
+        reduced_costs[self._points] = 0  # so that rounding cannot add a column twice
         # The best of each stretch, rather than the best few, which would all be neighbours.
-        stretches = np.array_split(np.arange(len(costs)), min(len(costs), 48))
-        best = np.array([stretch[np.argmin(costs[stretch])] for stretch in stretches])
-        best = best[costs[best] < -_PRICED]
-        self._add(program, best)
+        stretches = np.array_split(np.arange(len(reduced_costs)), min(len(reduced_costs), _THRESHOLDS_PER_ROUND))
+        best = np.array([stretch[np.argmin(reduced_costs[stretch])] for stretch in stretches])
+        best = best[reduced_costs[best] < -_NEGLIGIBLE]
+        self._add_thresholds(master, best)
         return len(best) > 0
 
-    def offer_ties(self, program: Program, most: int) -> Floats:
-        ties = np.flatnonzero(np.abs(self._reduced_costs(program)) < _PRICED)[:most]
-        self._add(program, ties)
-        return np.ones(len(ties))
+    def add_tied_columns(self, master: MasterProblem, most: int) -> Floats:
+        """Add the first `most` tied thresholds, and return a 1 for each."""
+        ties = np.flatnonzero(np.abs(self._compute_reduced_costs(master)) < _NEGLIGIBLE)[:most]
+        self._add_thresholds(master, ties)
+        return np.ones(len(ties))  # every column decides the same people
 
-    def odds(self, weights: Floats) -> list[Floats]:
-        return [odds_of_mixture(len(self.curves[0]), self._points[: len(weights)], weights)]
+    def compute_probabilities(self, weights: Floats) -> list[Floats]:
+        """Return a list of one array: the probability of each shared level."""
+        return [mix_thresholds(len(self.curves[0]), self._points[: len(weights)], weights)]
 
-    def _reduced_costs(self, program: Program) -> Floats:
-        rates, base = program.prices()
-        worth = [np.diff(c.tpr) * rates[g, 0] + np.diff(c.fpr) * rates[g, 1] for g, c in enumerate(self._groups)]
-        by_level = np.bincount(np.concatenate(self._reached), np.concatenate(worth), len(self.curves[0]))
-        costs: Floats = np.r_[0.0, np.cumsum(by_level)] - base[0]
-        return costs
+    def _compute_reduced_costs(self, master: MasterProblem) -> Floats:
+        """Return the reduced cost of the threshold at every point of the shared curve."""
+        rate_prices, mixture_prices = master.get_prices()
+        # Accepting one more level adds to its group's rates, so the reduced costs are a running sum over the levels.
+        by_group = [
+            np.diff(curve.tpr) * tpr_price + np.diff(curve.fpr) * fpr_price
+            for curve, (tpr_price, fpr_price) in zip(self._groups, rate_prices, strict=True)
+        ]
+        by_level = np.bincount(np.concatenate(self._shared_levels), np.concatenate(by_group), len(self.curves[0]))
+        reduced_costs: Floats = np.r_[0.0, np.cumsum(by_level)] - mixture_prices[0]
+        return reduced_costs
 
-    def _add(self, program: Program, points: Indexes) -> None:
-        own = [np.searchsorted(reached, points) for reached in self._reached]
-        rates = [rate[at] for c, at in zip(self._groups, own, strict=True) for rate in (c.tpr, c.fpr)]
-        program.add_rules(0, range(len(self._groups)), np.column_stack(rates))
+    def _add_thresholds(self, master: MasterProblem, points: Indexes) -> None:
+        """Add a column for each of these points of the shared curve, with its rates in every group."""
+        rates = []
+        for curve, shared_levels in zip(self._groups, self._shared_levels, strict=True):
+            own_points = np.searchsorted(shared_levels, points)
+            rates += [curve.tpr[own_points], curve.fpr[own_points]]
+        master.add_columns(0, range(len(self._groups)), np.column_stack(rates))
         self._points = np.r_[self._points, points]
 
 
 class YesNoRules:
-    """The rules on a yes/no predictor (section 3.1): no one, follow it, everyone, or flip it."""
+    """Candidate columns for a yes/no predictor: accept no one, follow it, accept everyone, or flip it.
+
+    See section 3.1 of Hardt, Price and Srebro. Given a `shared` curve, all groups use one mixture of the four rules.
+    """
 
     def __init__(self, curves: Sequence[Curve], shared: Curve | None) -> None:
         self.curves: Sequence[Curve] = curves if shared is None else [shared]
         self._groups = curves
-        self._members = [[group] for group in range(len(curves))] if shared is None else [[*range(len(curves))]]
+        groups = list(range(len(curves)))
+        self._members = [[group] for group in groups] if shared is None else [groups]  # the groups of each mixture
 
-    def offer(self, program: Program) -> None:
+    def add_initial_columns(self, master: MasterProblem) -> None:
+        """Add all four rules to every mixture."""
         for mixture, (curve, members) in enumerate(zip(self.curves, self._members, strict=True)):
-            rates = [
-                self._corners(curve)[:, levels_within(curve, group)] @ np.diff(rate)
-                for group in (self._groups[member] for member in members)
-                for rate in (group.tpr, group.fpr)
-            ]
-            program.add_rules(mixture, members, np.column_stack(rates))
+            rates = []
+            for member in members:
+                group = self._groups[member]
+                accepts = self._list_rules(curve)[:, _find_shared_levels(curve, group)]
+                rates += [accepts @ np.diff(group.tpr), accepts @ np.diff(group.fpr)]
+            master.add_columns(mixture, members, np.column_stack(rates))
 
-    def offer_better(self, program: Program) -> bool:
+    def add_improving_columns(self, master: MasterProblem) -> bool:
+        """Return False, since every rule is already there."""
         return False
 
-    def offer_ties(self, program: Program, most: int) -> Floats:
-        self.offer(program)
+    def add_tied_columns(self, master: MasterProblem, most: int) -> Floats:
+        """Add all four rules again, whatever `most` is, and return the people that each column decides."""
+        self.add_initial_columns(master)
         return np.repeat([curve.people.sum() for curve in self.curves], 4)
 
-    def odds(self, weights: Floats) -> list[Floats]:
+    def compute_probabilities(self, weights: Floats) -> list[Floats]:
+        """Return, for each mixture, the probability of acceptance after each answer of the predictor."""
+        # Breaking ties adds every column a second time, so the weights of the copies are summed.
         mixtures = weights.reshape(-1, len(self.curves), 4).sum(axis=0)
-        mixtures[mixtures < _PRICED] = 0
+        mixtures[mixtures < _NEGLIGIBLE] = 0
         return [
-            np.round(mixture @ self._corners(curve) / mixture.sum(), 14)
+            np.round(mixture @ self._list_rules(curve) / mixture.sum(), 14)
             for curve, mixture in zip(self.curves, mixtures, strict=True)
         ]
 
     @staticmethod
-    def _corners(curve: Curve) -> Floats:
+    def _list_rules(curve: Curve) -> Floats:
+        """Return a row for each of the four rules, with a 1 for each level of the curve that it accepts."""
         return np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])[:, : len(curve)]

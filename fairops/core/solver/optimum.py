@@ -1,34 +1,36 @@
-"""The exact optimum: each level's probability of acceptance, under the criterion and side constraints."""
+"""Solving for the exact optimum: each level's probability of acceptance, under the criterion and side constraints."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
-import highspy
 import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Floats
 from fairops.core.roc import Curve
 from fairops.core.solver.column_generation import (
+    CandidateColumns,
     GroupThresholds,
-    Menu,
     SharedThresholds,
     YesNoRules,
-    best_threshold,
-    everyone,
-    minimize,
+    combine_curves,
+    find_best_threshold,
+    minimize_over_all_columns,
 )
-from fairops.core.solver.program import INFINITY, Program
+from fairops.core.solver.master_problem import MasterProblem
 from fairops.core.solver.side_constraints import impose_side_constraints
 from fairops.criteria import CRITERIA
 
 _SLACK = 1e-9
 _MOST_TIES = 160  # an integer program over more can take minutes, to spare a few coins
-_SUSPECTS = 4
+_MOST_SUSPECTS = 4  # groups tried as the limiting one, at the price of a solve each
 
 
 class Solver:
-    """Odds come before exploration: a level's probability is explore + (1 - explore) * odds."""
+    """Finds the probabilities of acceptance with the least loss that meet the settings.
+
+    They come before exploration: where it gives p, the rule has explore_share + (1 - explore_share) * p.
+    """
 
     def __init__(self, curves: Sequence[Curve], settings: FitSettings, yes_no: bool, compared: int) -> None:
         """Parity is among the first `compared` curves. Any other counts towards loss and selection alone."""
@@ -39,98 +41,114 @@ class Solver:
 
     @cached_property
     def shared(self) -> Curve:
-        return everyone(self.groups)
+        """The curve of all groups together."""
+        return combine_curves(self.groups)
 
     @property
     def curves(self) -> Sequence[Curve]:
-        """What the odds are laid over: each group's levels, or the shared ones."""
+        """The curves that a solution has probabilities for: each group's, or the shared one if group-blind."""
         return [self.shared] if self.settings.group_blind else self.groups
 
     def solve(self, break_ties: bool = True) -> list[Floats]:
-        if not self._constrained:
-            return [self._unconstrained(curve) for curve in self.curves]
-        menu, program = self._solved
-        rates, weights = program.solution()
-        choices = [menu.odds(weights)]
-        if break_ties and self._randomized(choices[0]):
-            choices += self._other_optima(float(program.loss @ rates))
-        return min(choices, key=self._randomized)
+        """Return each level's optimal probability of acceptance, for each of `curves`.
 
-    def limiting_group(self) -> tuple[int, float] | None:
-        """The group whose parity costs the others most, and that cost per person in the fit."""
-        if not self._constrained or self._compared < 2:
+        With `break_ties`, also search the equally good solutions for one that leaves fewer people to a coin.
+        """
+        if not self._is_constrained:
+            return [self._solve_unconstrained(curve) for curve in self.curves]
+        candidates, master = self._solved_problem
+        probabilities = candidates.compute_probabilities(master.get_rule_weights())
+        if break_ties and self._count_randomized(probabilities):
+            other = self._find_other_optimum(float(master.loss_weights @ master.get_rates()))
+            if other is not None:
+                return min(probabilities, other, key=self._count_randomized)
+        return probabilities
+
+    def find_limiting_group(self) -> tuple[int, float] | None:
+        """Return the group whose parity costs the others most, and that cost per person in the fit, or None.
+
+        Only the few groups whose parity rows have the largest dual values are tried.
+        """
+        if not self._is_constrained or self._compared < 2:
             return None
-        menu, program = self._solved
-        duals = np.abs(program.duals())
-        pull = {group: float(duals[list(rows)].sum()) for group, rows in program.parity_rows.items()}
-        suspects = sorted((g for g in pull if pull[g] > _SLACK), key=lambda g: -pull[g])[:_SUSPECTS]
-        rates, _ = program.solution()
-        savings = {group: self._saving_without(menu, program, group, rates) for group in suspects}
-        del self._solved  # the program no longer holds the optimum
-        worst = max(savings, key=lambda group: round(savings[group], 12), default=None)
-        return None if worst is None else (worst, max(savings[worst], 0.0))
+        candidates, master = self._solved_problem
+        duals = np.abs(master.get_duals())
+        dual_sums = {group: float(duals[list(rows)].sum()) for group, rows in master.parity_rows.items()}
+        binding = [group for group, total in dual_sums.items() if total > _SLACK]
+        suspects = sorted(binding, key=lambda group: -dual_sums[group])[:_MOST_SUSPECTS]
+        rates = master.get_rates()
+        savings = {group: self._compute_saving_without(candidates, master, group, rates) for group in suspects}
+        del self._solved_problem  # the master problem no longer holds the optimum
+        if not savings:
+            return None
+        costliest = max(savings, key=lambda group: round(savings[group], 12))
+        return costliest, max(savings[costliest], 0.0)
 
     @property
-    def _constrained(self) -> bool:
-        s = self.settings
-        sides = s.min_selection_rate or s.min_impact_ratio or s.min_tpr or s.max_selection_rate is not None
-        return bool(sides or (CRITERIA[s.criterion].equalizes and s.tolerance < 1 and self._compared > 1))
+    def _is_constrained(self) -> bool:
+        settings = self.settings
+        has_floor = bool(settings.min_selection_rate or settings.min_impact_ratio or settings.min_tpr)
+        has_cap = settings.max_selection_rate is not None
+        has_parity = bool(CRITERIA[settings.criterion].equalizes) and settings.tolerance < 1 and self._compared > 1
+        return has_floor or has_cap or has_parity
 
-    def _unconstrained(self, curve: Curve) -> Floats:
+    def _solve_unconstrained(self, curve: Curve) -> Floats:
+        """Return the cheapest threshold's probabilities; for a yes/no predictor, each answer's cheaper decision."""
         if not self._yes_no:
-            return best_threshold(curve, self.settings)
+            return find_best_threshold(curve, self.settings)
         gain = self.settings.false_negative_cost * curve.favorable
         return (gain >= self.settings.false_positive_cost * curve.unfavorable).astype(float)
 
-    def _randomized(self, odds: Sequence[Floats]) -> float:
-        return sum(curve.randomized(mine) for curve, mine in zip(self.curves, odds, strict=True))
+    def _count_randomized(self, probabilities: Sequence[Floats]) -> float:
+        return sum(curve.count_randomized(by_level) for curve, by_level in zip(self.curves, probabilities, strict=True))
 
     @cached_property
-    def _solved(self) -> tuple[Menu, Program]:
-        menu: Menu
+    def _solved_problem(self) -> tuple[CandidateColumns, MasterProblem]:
+        """The candidate columns, and the master problem at its optimum.
+
+        A method that moves the problem off its optimum deletes this, so that the next use solves afresh.
+        """
+        candidates: CandidateColumns
         if self._yes_no:
-            menu = YesNoRules(self.groups, self.shared if self.settings.group_blind else None)
+            candidates = YesNoRules(self.groups, self.shared if self.settings.group_blind else None)
         elif self.settings.group_blind:
-            menu = SharedThresholds(self.groups, self.shared)
+            candidates = SharedThresholds(self.groups, self.shared)
         else:
-            menu = GroupThresholds(self.groups)
-        totals, unseen = (
-            [curve.totals for curve in self.groups],
-            [curve.unobservable.people.sum() for curve in self.groups],
-        )
-        program = Program(np.array(totals), np.array(unseen), self.settings, len(menu.curves), self._compared)
-        menu.offer(program)
-        impose_side_constraints(menu, program, self.settings, may_accept_everyone=not any(unseen))
-        minimize(menu, program, program.loss)
-        return menu, program
+            candidates = GroupThresholds(self.groups)
+        totals = np.array([curve.totals for curve in self.groups])
+        unobservable = np.array([curve.unobservable.people.sum() for curve in self.groups])
+        master = MasterProblem(totals, unobservable, self.settings, len(candidates.curves), self._compared)
+        candidates.add_initial_columns(master)
+        impose_side_constraints(candidates, master, self.settings, may_accept_everyone=not unobservable.any())
+        minimize_over_all_columns(candidates, master, master.loss_weights)
+        return candidates, master
 
-    def _other_optima(self, optimum: float) -> list[list[Floats]]:
-        """Where several rates are equally good, the optimum that most people meet without a coin."""
-        menu, program = self._solved
-        if program.has_one_optimum():
-            return []
-        del self._solved
-        first_tie = program.highs.getNumCol()
-        people = menu.offer_ties(program, _MOST_TIES)
+    def _find_other_optimum(self, optimum: float) -> list[Floats] | None:
+        """Return the probabilities of the optimum in which most people's groups have a rule that needs no coin.
+
+        The result is None if the optimal rates are unique, too many columns are tied, or the search finds nothing.
+        """
+        candidates, master = self._solved_problem
+        if master.has_one_optimum():
+            return None
+        del self._solved_problem  # the master problem is about to become an integer program
+        first_tie = master.column_count
+        people = candidates.add_tied_columns(master, _MOST_TIES)
         if not len(people):
-            return []
+            return None
         ties = np.arange(first_tie, first_tie + len(people))
-        program.add_row(dict(enumerate(program.loss)), -INFINITY, optimum + 1e-12)
-        program.set_costs(ties, -people / people.max())
-        whole = np.full(len(ties), highspy.HighsVarType.kInteger)
-        program.highs.changeColsIntegrality(len(ties), ties.astype(np.int32), whole)
-        program.highs.setOptionValue("presolve", "on")
-        program.set_costs(np.arange(2 * program.groups), np.zeros(2 * program.groups))
-        program.highs.run()
-        found = program.highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible
-        return [menu.odds(program.solution()[1])] if found else []
+        if not master.maximize_whole_columns(ties, people / people.max(), optimum):
+            return None
+        return candidates.compute_probabilities(master.get_rule_weights())
 
-    def _saving_without(self, menu: Menu, program: Program, group: int, rates: Floats) -> float:
-        for row in program.parity_rows[group]:
-            program.highs.changeRowBounds(row, -INFINITY, INFINITY)
-        minimize(menu, program, program.loss)
-        saved = (program.loss * (rates - program.solution()[0])).reshape(-1, 2)
-        for row, low in program.parity_rows[group].items():
-            program.highs.changeRowBounds(row, low, INFINITY)
+    def _compute_saving_without(
+        self, candidates: CandidateColumns, master: MasterProblem, group: int, rates: Floats
+    ) -> float:
+        """Return the loss per person that the other groups save, against `rates`, if this one is exempt from parity."""
+        master.relax_parity(group)
+        minimize_over_all_columns(candidates, master, master.loss_weights)
+        saved_by_group = (master.loss_weights * (rates - master.get_rates())).reshape(-1, 2)
+        master.restore_parity(group)
+        # This undoes the scaling of the master problem's loss weights.
         unit = max(self.settings.false_negative_cost, self.settings.false_positive_cost) / len(self.groups)
-        return float(np.delete(saved, group, axis=0).sum() * unit)
+        return float(np.delete(saved_by_group, group, axis=0).sum() * unit)
