@@ -1,1 +1,1 @@
-"""Reading users' data: sources in, counts and row streams out."""
+"""Reads users' data: sources come in, and counts and streams of rows go out."""

@@ -1,7 +1,6 @@
-"""Whether a date's rows have arrived in their source."""
+"""Tells whether a date's rows have arrived in their source."""
 
 import datetime as dt
-import math
 from dataclasses import replace
 
 from fairops.config.secrets import shown
@@ -9,6 +8,7 @@ from fairops.config.settings import Source
 from fairops.errors import Refused, TryLater
 from fairops.sqltext import literal
 from fairops.warehouse.columns import spellings
+from fairops.warehouse.columns.answers import parse_truth
 from fairops.warehouse.engines.engine import offenders, row_count
 from fairops.warehouse.opening import request_for
 from fairops.warehouse.population import Population
@@ -17,16 +17,22 @@ from fairops.warehouse.sources.request import NoRows
 
 
 def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Rows:
-    """The date's rows, or TryLater if they are not there yet."""
-    _wait_until_ready(population, day)
+    """Return a date's rows, or raise TryLater if they are not there yet.
+
+    Rows with no date are refused, and so are rows of another date where each batch has a place of its own.
+    """
+    _require_ready(population, day)
     try:
         rows = population.night(day, needs_groups)
     except NoRows as absent:
-        raise _not_yet(day, absent.message) from None
+        raise _build_not_arrived_error(day, absent.message) from None
     tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
     if not row_count(population.engine, tonight.sql):
-        where = f" where {condition}" if (condition := rows.read[0].where) else ""
-        waiting = _not_yet(day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}{where}.")
+        condition = rows.read[0].where
+        where = f" where {condition}" if condition else ""
+        waiting = _build_not_arrived_error(
+            day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}{where}."
+        )
         if population.config.batches_have_own_place and row_count(population.engine, rows.sql):
             waiting.remedy += f" If these are its rows, correct {population.config.batch_date}, or check timezone."
         raise waiting
@@ -34,55 +40,55 @@ def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Ro
         # Such rows would belong to no batch, and never be decided.
         other = f"OR day <> {literal(day)}" if population.config.batches_have_own_place else ""
         if strays := offenders(population.engine, rows.where(f"day IS NULL {other}").sql, rows.places):
+            count, first = strays
             raise Refused(
                 "stray_rows",
-                f"{rows.name}: {strays[0]:,} rows have no date{f' or another than {day}' if other else ''}{strays[1]}.",
+                f"{rows.name}: {count:,} rows have no date{f' or another than {day}' if other else ''}{first}.",
                 f"Nothing was published. Correct {population.config.batch_date}, or check timezone.",
             )
     return tonight
 
 
-def _wait_until_ready(population: Population, day: dt.date) -> None:
+def _require_ready(population: Population, day: dt.date) -> None:
+    """Raise TryLater unless batches.ready, which is a query or a marker's path, says that the batch is complete."""
     config = population.config
     if (ready := config.batches.ready) is None:
         return
     if ready.lstrip().lower().startswith(("select ", "select\n", "with ")):
-        if not _is_true(_ask(population, ready, day)):
-            raise _not_yet(day, "The query in batches.ready does not say that it is complete.")
+        if not _is_true(_run_ready_query(population, ready, day)):
+            raise _build_not_arrived_error(day, "The query in batches.ready does not say that it is complete.")
         return
     marker = replace(request_for(config, "batches", Source(source=ready)), night=day)
     if not population.engine.snapshots.exists(marker):
-        raise _not_yet(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
+        raise _build_not_arrived_error(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
 
 
-def _ask(population: Population, ready: str, day: dt.date) -> object:
+def _run_ready_query(population: Population, ready: str, day: dt.date) -> object:
     """Return the first value of a query on the batches' database."""
     request = request_for(population.config, "batches")
     asking = request.settings.but(table=None, query=ready, where=None)
     try:
         table = population.engine.open(replace(request, settings=asking, every_column=True, night=day))
     except NoRows as absent:
-        raise _not_yet(day, absent.message) from None
+        raise _build_not_arrived_error(day, absent.message) from None
     answers = population.engine.query(f"SELECT * FROM {table.sql} AS r LIMIT 1").rows()
     return answers[0][0] if answers else None
 
 
 def _is_true(value: object) -> bool:
-    """A driver may return a number or a truth value as text."""
-    word = spellings.answer(value)
-    if isinstance(value, dt.date) or word in spellings.MISSING:
-        return word not in spellings.MISSING
-    try:
-        return float(word) != 0 and not math.isnan(float(word))
-    except ValueError:
+    """Return whether the value that the batches.ready query gave is true, and refuse one that is not a truth value."""
+    truth = parse_truth(value)
+    if truth is None:
+        word = spellings.normalize_answer(value)
         raise Refused(
             "bad_config",
             f"The query in batches.ready gave {word[:40]!r}, which is neither true nor false.",
             "Make it a comparison, such as SELECT status = 'done' FROM loads.",
-        ) from None
+        )
+    return truth
 
 
-def _not_yet(day: dt.date, cause: str) -> TryLater:
+def _build_not_arrived_error(day: dt.date, cause: str) -> TryLater:
     return TryLater(
         "batch_not_ready",
         f"The batch for {day} has not arrived. {cause}",

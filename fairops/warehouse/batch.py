@@ -1,4 +1,4 @@
-"""One date's rows: whether they can be decided, and a stream of them."""
+"""Reads one date's rows as a batch, and checks that they can be decided."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from fairops.errors import Refused
 from fairops.limits import MAX_GROUP_SPELLINGS
 from fairops.sqltext import literals, query
 from fairops.warehouse.arrival import arrived_rows
-from fairops.warehouse.columns.meaning import rounded_ids
+from fairops.warehouse.columns.meaning import build_rounded_ids_error
 from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.counts.cells import refuse_too_many
 from fairops.warehouse.engines.engine import Engine, offenders
@@ -20,6 +20,8 @@ from fairops.warehouse.rows import Rows
 
 @dataclass(frozen=True)
 class Batch:
+    """One date's rows, with the spellings of groups and the names of models that occur in them."""
+
     rows: Rows
     spellings: dict[Spelling, int]  # rows by the way their group is written
     models: set[str]
@@ -27,22 +29,30 @@ class Batch:
 
     @classmethod
     def of(cls, engine: Engine, rows: Rows, has_person: bool) -> "Batch":
+        """Scan the rows once for their spellings and models, and return them as a batch."""
         census = engine.query(query("decide/census", rows=rows.sql, groups=rows.groups, most=MAX_GROUP_SPELLINGS + 1))
         refuse_too_many(len(census), MAX_GROUP_SPELLINGS, "spellings of groups")
         sizes = census.group_by(rows.group_columns).agg(pl.col("row_count").sum()).sort(rows.group_columns)
-        spellings = {row[:-1]: row[-1] for row in sizes.iter_rows()} or {("",) * rows.group_count: 0}
+        spellings = {row[:-1]: row[-1] for row in sizes.iter_rows()}
+        if not spellings:  # the SQL that numbers the spellings needs at least one
+            spellings = {("",) * rows.group_count: 0}
         return cls(rows, spellings, set(map(tidy, census["model"])), has_person)
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return sum(self.spellings.values())
 
     @property
     def extras(self) -> list[str]:
-        return ["person"] * self.has_person + ["weight"] * self.rows.weighted
+        """The optional columns that this batch has: person, weight, both or neither."""
+        names = ["person"] if self.has_person else []
+        if self.rows.weighted:
+            names.append("weight")
+        return names
 
     def select(self, *others: str) -> str:
-        """id, score, the number of the row's spelling, and person and weight where they are set."""
+        """Return a query for each row's id, score and spelling's number, with `extras` and the `others` columns."""
         columns = ["id", *self.extras, *others]
         return query(
             "decide/batch",
@@ -55,6 +65,7 @@ class Batch:
 
 
 def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batch:
+    """Return a date's batch with its groups. Raise TryLater if it has not arrived, and refuse it if its ids are bad."""
     config, engine = population.config, population.engine
     if config.scores.id is None:
         raise Refused("bad_config", "Deciding a batch needs each row's id.", "Set scores.id to a unique column.")
@@ -64,17 +75,20 @@ def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batc
 
 
 def _refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
+    """Refuse rows that have no id, or an id that was rounded to a number with an exponent."""
     if nameless := offenders(engine, rows.where("id IS NULL").sql, rows.places):
+        count, first = nameless
         raise Refused(
             "missing_id",
-            f"{rows.name}: {nameless[0]:,} rows have no id{nameless[1]}.",
+            f"{rows.name}: {count:,} rows have no id{first}.",
             "Nothing was published. Give every row an id, or remove those rows.",
         )
     if not rows.whole_ids and (rounded := offenders(engine, rows.where(has_exponent("id")).sql, rows.places)):
-        raise rounded_ids(rows.name, column, *rounded)
+        raise build_rounded_ids_error(rows.name, column, *rounded)
 
 
 def refuse_bad_ids(engine: Engine, rows: Rows, column: str) -> None:
+    """Refuse rows whose ids are missing, rounded or not unique. `column` is the id's name in messages."""
     # Text is costly to read, so one pass looks for every fault: a missing or rounded id repeats an extra empty one.
     usable = f"CASE WHEN id IS NULL OR {has_exponent('id')} THEN '' ELSE id END"
     padded = f"(SELECT {usable} AS id FROM {rows.sql} AS r UNION ALL SELECT '' AS id)"

@@ -1,4 +1,4 @@
-"""Leaving erased people out of a source that still holds them."""
+"""Leaves erased people out of a source that still holds them."""
 
 import datetime as dt
 from collections.abc import Mapping
@@ -10,7 +10,10 @@ from fairops.warehouse.rows import Rows
 
 
 def leave_out(engine: Engine, rows: Rows, key: str, through: Mapping[int, dt.date], night: dt.date | None) -> Rows:
-    """Return the rows without those of each token's person up to its date. Rows with no date count as earlier.
+    """Return the rows without those of erased people.
+
+    `through` maps each erased person's token, which is their hash under `key`, to the last date that was erased. Rows
+    with no date count as earlier.
 
     Hashing is slow, so it finds the people once. Usually the source has erased them too, and there are none.
     """

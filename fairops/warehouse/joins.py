@@ -1,4 +1,4 @@
-"""Joining outcomes and protected values to scored rows, so that no row is added or lost."""
+"""Joins outcomes and protected values to scored rows, so that no row is added or lost."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -7,120 +7,139 @@ from dataclasses import dataclass
 from fairops.errors import Refused
 from fairops.sqltext import literal, query
 from fairops.warehouse.columns.meaning import Columns
-from fairops.warehouse.columns.spellings import roughly_folded
-from fairops.warehouse.engines.engine import Engine, first_row, row_count
+from fairops.warehouse.columns.spellings import fold_roughly, is_not_plain_integer
+from fairops.warehouse.engines.engine import Engine, row_count
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups, in_window
 from fairops.warehouse.sources.request import Window
 
-_SIFT_FROM = 4  # outcomes for each row
+_SIFT_FROM = 4  # with more outcomes than this for each row, those that no row needs are dropped before the join
 
 
 @dataclass(frozen=True)
-class Reported:
-    """A table of outcomes. All but `key`, a column's name, are SQL over it."""
+class OutcomeTable:
+    """A table of outcomes. `key_column` is a column's name, and the fields after it are SQL over the table."""
 
     columns: Columns
-    key: str
+    key_column: str
     day: str | None
     known_on: str | None
     label: str
 
 
 def join_outcomes(
-    rows: Rows, outcomes: Reported, window: Window, as_of: dt.date | None, carried: Sequence[str], read_once: bool
+    rows: Rows, outcomes: OutcomeTable, window: Window, as_of: dt.date | None, carried: Sequence[str], read_once: bool
 ) -> Rows:
-    """The groups, the `carried` columns and the label. Unless they are `read_once`, the join is kept.
+    """Return each row's groups and `carried` columns, with its label as known on `as_of`.
 
-    Among `carried`, known_on is the date on which the label was reported.
+    Unless the rows are `read_once`, the engine keeps the result of the join. Among `carried`, known_on is the date on
+    which the label was reported. Outcomes that conflict are refused.
     """
-    engine, source, day = outcomes.columns.engine, outcomes.columns.source, outcomes.day
+    engine = outcomes.columns.engine
+    source = outcomes.columns.source
+    day = outcomes.day
     rows = rows.but(read=(*rows.read, outcomes.columns.table.read))
     known_on = f"coalesce({outcomes.known_on or NO_DAY}, DATE '0001-01-01')"
-    mine, theirs = _comparable(
+    row_key, outcome_key = _cast_to_common_type(
         engine,
         _Key("id", rows.whole_ids, rows.sql),
-        _Key(*outcomes.columns.key(outcomes.key), outcomes.columns.sql),
+        _Key(*outcomes.columns.key(outcomes.key_column), outcomes.columns.sql),
     )
     reported = query(
         "read/reported_outcomes",
         outcomes=outcomes.columns.sql,
-        key=theirs,
+        key=outcome_key,
         day=day or NO_DAY,
         known_on=known_on,
         label=outcomes.label,
         in_window=in_window(day, window) if day else "TRUE",
         is_known=f"{known_on} <= {literal(as_of)}" if as_of and outcomes.known_on else "TRUE",
     )
-    # One night needs few of the outcomes, so those are sifted out. Otherwise, one row a key needs no settling.
+    # One night needs few of the outcomes, so only those are kept. Settling reduces the outcomes to one for each key,
+    # and can be skipped if none are to be dropped and no key repeats.
     size = row_count(engine, rows.sql) if rows.size is None else rows.size
     sift = row_count(engine, f"({reported})") > _SIFT_FROM * size
-    if settle := sift or engine.repeats(f"({reported})", "join_key") > 0:
-        is_needed = f"join_key IN (SELECT {mine} FROM {rows.sql} AS r)" if sift else "TRUE"
+    settle = sift or engine.repeats(f"({reported})", "join_key") > 0
+    if settle:
+        is_needed = f"join_key IN (SELECT {row_key} FROM {rows.sql} AS r)" if sift else "TRUE"
         reported = query("read/settled_outcomes", reported=f"({reported})", is_needed=is_needed)
     columns = [f"{'o' if name == 'known_on' else 'r'}.{name}" for name in (*carried, *rows.group_columns)]
+    if settle:
+        columns.append("CASE WHEN o.conflict THEN CAST(r.id AS VARCHAR) END AS conflict")
     joined = query(
         "read/join_outcomes",
         rows=rows.sql,
-        columns=", ".join(columns + ["CASE WHEN o.conflict THEN CAST(r.id AS VARCHAR) END AS conflict"] * settle),
+        columns=", ".join(columns),
         outcomes=f"({reported})",
-        row_key=mine,
+        row_key=row_key,
         same_day="r.day = o.day" if day else "TRUE",
     )
     if not settle:
         return rows.but(select=joined if read_once else f"SELECT * FROM {engine.keep(joined)} AS r")
     remedy = "Keep one outcome for each. Where ids recur set outcomes.date; for corrections set outcomes.known_on."
-    return _without_conflicts(engine, rows, joined, f"{source} has conflicting outcomes", remedy)
+    return _keep_unless_conflicting(engine, rows, joined, f"{source} has conflicting outcomes", remedy)
 
 
 def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> Rows:
-    mine, theirs = _comparable(
+    """Return the rows with their protected values from the columns `names` of `people`, matched on `key`.
+
+    A person who is not there has missing values. One whose rows disagree is refused.
+    """
+    row_key, person_key = _cast_to_common_type(
         people.engine, _Key("person", rows.whole_persons, rows.sql), _Key(*people.key(key), people.sql)
     )
-    own, rows = rows.group_columns, rows.but(read=(*rows.read, people.table.read))
+    group_columns = rows.group_columns
+    rows = rows.but(read=(*rows.read, people.table.read))
     joined = query(
         "read/join_groups",
         rows=rows.sql,
-        columns=_columns_but(people.engine, rows, own),
+        columns=_list_other_columns(people.engine, rows, group_columns),
         people=people.sql,
-        row_key=mine,
-        key=theirs,
+        row_key=row_key,
+        key=person_key,
         groups=as_groups([f"nullif({people.text(name)}, '')" for name in names]),
-        agreed=as_groups([f"min({name})" for name in own]),
-        conflict=" OR ".join(f"min({folded}) <> max({folded})" for folded in map(roughly_folded, own)),
-        found=as_groups([f"coalesce(p.{name}, '')" for name in own]),
+        agreed=as_groups([f"min({name})" for name in group_columns]),
+        conflict=" OR ".join(f"min({folded}) <> max({folded})" for folded in map(fold_roughly, group_columns)),
+        found=as_groups([f"coalesce(p.{name}, '')" for name in group_columns]),
     )
     cause = f"{people.source} has conflicting protected values"
-    return _without_conflicts(people.engine, rows, joined, cause, "Keep one row for each person.")
+    return _keep_unless_conflicting(people.engine, rows, joined, cause, "Keep one row for each person.")
 
 
 @dataclass(frozen=True)
 class _Key:
+    """One side of a join: SQL for its key, whether that is a whole number, and its rows, fit to follow FROM."""
+
     sql: str
     whole: bool
     rows: str
 
     def reads_as_whole(self, engine: Engine) -> bool:
-        """Whether each text is a whole number's own spelling, which 007 is not."""
-        altered = f"CAST(TRY_CAST({self.sql} AS BIGINT) AS VARCHAR) IS DISTINCT FROM {self.sql}"
+        """Return whether every key is a whole number, or text that is a whole number's own spelling, as 007 is not."""
+        altered = is_not_plain_integer(self.sql)
         return self.whole or engine.query(f"SELECT 1 AS one FROM {self.rows} AS r WHERE {altered} LIMIT 1").is_empty()
 
 
-def _comparable(engine: Engine, *keys: _Key) -> list[str]:
-    """As numbers where that matches the same rows, which takes a fraction of the time and memory of text."""
+def _cast_to_common_type(engine: Engine, *keys: _Key) -> list[str]:
+    """Return SQL for the keys in one type: as numbers where that matches the same rows, and otherwise as text.
+
+    Joining on numbers takes a fraction of the time and memory of text.
+    """
     if any(key.whole for key in keys) and all(key.reads_as_whole(engine) for key in keys):
         return [key.sql if key.whole else f"CAST({key.sql} AS BIGINT)" for key in keys]
     return [f"CAST({key.sql} AS VARCHAR)" for key in keys]
 
 
-def _columns_but(engine: Engine, rows: Rows, replaced: Sequence[str]) -> str:
+def _list_other_columns(engine: Engine, rows: Rows, replaced: Sequence[str]) -> str:
+    """Return a select list of the rows' columns, without those to be `replaced` and an earlier join's `conflict`."""
     names = engine.query(f"SELECT * FROM {rows.sql} AS r LIMIT 0").columns
     return ", ".join(f"r.{name}" for name in names if name not in (*replaced, "conflict"))
 
 
-def _without_conflicts(engine: Engine, rows: Rows, joined: str, cause: str, remedy: str) -> Rows:
+def _keep_unless_conflicting(engine: Engine, rows: Rows, joined: str, cause: str, remedy: str) -> Rows:
+    """Run a join, keep its result and return that as rows. Refuse it if any row has a conflict."""
     kept = engine.keep(joined)
-    found = first_row(engine, query("read/conflicts", rows=kept))
-    if found["row_count"]:
-        message = f"{cause} for {found['row_count']:,} rows, such as id {found['example']}."
+    conflicts, example = engine.query(query("read/conflicts", rows=kept)).row(0)
+    if conflicts:
+        message = f"{cause} for {conflicts:,} rows, such as id {example}."
         raise Refused("conflicting_rows", message, remedy)
     return rows.but(select=f"SELECT * FROM {kept} AS r")

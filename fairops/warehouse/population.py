@@ -1,7 +1,6 @@
-"""The one reading path: a configuration's sources as Rows, for fit, apply, monitor and audit."""
+"""Reads a configuration's sources as Rows. Fit, apply, monitor and audit all read through here."""
 
 import datetime as dt
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -10,21 +9,22 @@ from fairops.errors import Refused, TryLater
 from fairops.sqltext import finite, literal, query
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
-from fairops.warehouse.columns.names import plain_name
+from fairops.warehouse.columns.names import is_named_like_a_date
 from fairops.warehouse.engines.engine import Engine
-from fairops.warehouse.joins import Reported, join_groups, join_outcomes
+from fairops.warehouse.joins import OutcomeTable, join_groups, join_outcomes
 from fairops.warehouse.opening import open_columns, request_for
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups
-from fairops.warehouse.sources.pattern import dates_in
+from fairops.warehouse.sources.pattern import find_dates
 from fairops.warehouse.sources.request import NoRows, Request, Window
 from fairops.warehouse.sources.table import FILE, ROW
 from fairops.wording import list_briefly
 
 _NO_ANSWER = "CAST(NULL AS INTEGER)"
-_NAME_OF_A_DATE = re.compile(r"(.*_)?(date|day|dt|ds|time|timestamp|ts|month|year)(_.*)?|.*_(on|at)")
 
 
 class Population:
+    """The people in a configuration's sources, read as Rows with their groups and outcomes, less the erased."""
+
     def __init__(self, engine: Engine, config: Config, without_erased: Callable[[Rows, dt.date | None], Rows]) -> None:
         self.engine = engine
         self.config = config
@@ -38,55 +38,68 @@ class Population:
         decided: bool = False,
         still_arriving: bool = False,
     ) -> Rows:
-        """The scores' own source. With `decided`, the decisions made elsewhere come along.
+        """Return the rows of the scores' own source in a window, with their groups.
+
+        With `labelled` they have their outcomes as known on `as_of`, and with `decided` the decisions made elsewhere.
 
         Outcomes that are `still_arriving` may all be bad so far, with no value misspelt.
         """
-        scores, outcomes = self.config.scores, self.config.needs_outcomes() if labelled else None
-        inline = outcomes if outcomes and not outcomes.lives_apart else None
+        scores = self.config.scores
+        outcomes = self.config.needs_outcomes() if labelled else None
+        inline_outcomes = outcomes if outcomes and not outcomes.lives_apart else None
         # A file can be written before its decisions and outcomes are known.
-        later = self._wanted("decision") if decided else {}
-        later |= _named("outcomes", inline, "label", "known_on") if inline else {}
-        wanted = self._wanted("id", "person", "date", "score", "prediction", "weight", "model")
+        may_lack = self._name_score_columns("decision") if decided else {}
+        if inline_outcomes:
+            may_lack |= _name_columns("outcomes", inline_outcomes, "label", "known_on")
+        wanted = self._name_score_columns("id", "person", "date", "score", "prediction", "weight", "model")
         request = replace(
             request_for(self.config, "scores"),
-            wanted=wanted | later | self._wanted_groups(),
+            wanted=wanted | may_lack | self._name_group_columns(),
             date_column=scores.date,
             dates=window,
             path_dates=window,
         )
-        columns = open_columns(self.engine, request, may_lack=later.values())
-        label = _known_label(columns, inline, as_of) if inline else _NO_ANSWER
-        rows = self._rows(columns, scores.date, strict=True, label=label, decided=decided)
-        if answered := (scores.decision if decided else None) or (None if scores.decision else scores.prediction):
-            self._refuse_misspelt(columns, answered, Answers.of_decisions(scores))
-        if inline and not still_arriving:
-            self._refuse_misspelt(columns, inline.label, Answers.of_outcomes(inline))
+        columns = open_columns(self.engine, request, may_lack=may_lack.values())
+        label = _read_known_label(columns, inline_outcomes, as_of) if inline_outcomes else _NO_ANSWER
+        rows = self._build_rows(columns, scores.date, strict=True, label=label, decided=decided)
+        # The lists of accepted and declined values belong to the decision column, or with none, to the prediction.
+        if scores.decision and decided:
+            self._refuse_misspelt(columns, scores.decision, Answers.of_decisions(scores))
+        elif scores.prediction and not scores.decision:
+            self._refuse_misspelt(columns, scores.prediction, Answers.of_decisions(scores))
+        if inline_outcomes and not still_arriving:
+            self._refuse_misspelt(columns, inline_outcomes.label, Answers.of_outcomes(inline_outcomes))
         if window and not rows.dated:
             raise Refused("bad_config", "--from and --to need a date for each row.", "Set scores.date.")
-        rows = self.with_groups(self._without_erased(rows.within(window), None), required=True)
-        if inline or not outcomes:
+        rows = self.with_groups(self._without_erased(rows.with_dates_in(window), None), required=True)
+        if inline_outcomes or not outcomes:
             return rows
-        carried = ["id", "day", "score", "weight", "model", "decision", *["person"] * bool(scores.person)]
+        carried = ["id", "day", "score", "weight", "model", "decision"]
+        if scores.person:
+            carried.append("person")
         rows = self.with_outcomes(rows, window, as_of, carried, are_history=not still_arriving)
         return rows if scores.person else rows.but(select=f"SELECT r.*, id AS person FROM {rows.sql} AS r")
 
     def night(self, day: dt.date, needs_groups: bool) -> Rows:
-        """The rows of the source that holds this date's batch. They can include rows of other dates."""
+        """Return the rows of the source that holds this date's batch. They can include rows of other dates."""
         request = self.batch_request(Window(day, day), night=day)
-        wanted = {**request.wanted} | self._wanted("id", "person", "score", "prediction", "model")
-        spare = self._wanted("weight")
-        (wanted if needs_groups else spare).update(self._wanted_groups())
+        wanted = {**request.wanted} | self._name_score_columns("id", "person", "score", "prediction", "model")
+        optional = self._name_score_columns("weight")
+        if needs_groups:
+            wanted |= self._name_group_columns()
+        else:
+            optional |= self._name_group_columns()
         columns = open_columns(
-            self.engine, replace(request, wanted=wanted, optional=[*request.optional, *spare.values()])
+            self.engine, replace(request, wanted=wanted, optional=[*request.optional, *optional.values()])
         )
         self._refuse_unless_dated(columns, day)
-        rows = self._rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
+        rows = self._build_rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
         return self._without_erased(rows, day)
 
     def batch_request(self, dates: Window, night: dt.date | None) -> Request:
         """Return a request for the batches of some dates that asks for their date column alone."""
-        config, date = self.config, self.config.batch_date
+        config = self.config
+        date = config.batch_date
         request = replace(request_for(config, "batches" if config.batches.lives_apart else "scores"), night=night)
         if config.batches_have_own_place:
             # Every row there should be of that date, so all are read, and the place can stand in for the column.
@@ -105,23 +118,29 @@ class Population:
         read_once: bool = False,
         are_history: bool = False,
     ) -> Rows:
-        """Each row's groups and `carried` columns, with its label as known on `as_of`. No row is added or lost.
+        """Return each row's groups and `carried` columns, with its label as known on `as_of`.
+
+        No row is added or lost.
 
         Unless the outcomes `are_history`, they may all be bad, since those arrive first.
         """
-        outcomes, scores = self.config.needs_outcomes(), self.config.scores
+        outcomes = self.config.needs_outcomes()
         apart = outcomes.lives_apart
-        key, date = self._id(), scores.date
+        key = self._require_id()
+        date = self.config.scores.date
         if apart:
-            key, date = outcomes.id or key, outcomes.date
-        wanted = {"outcomes.id": key} | _named("outcomes", outcomes, "label", "known_on")
-        wanted |= {"outcomes.date": date} if date else {}
-        # An undated source is tonight's batch, and tonight's batch need not have labels.
-        spare = [] if apart or date else [wanted.pop("outcomes.label")]
+            key = outcomes.id or key
+            date = outcomes.date
+        wanted = {"outcomes.id": key} | _name_columns("outcomes", outcomes, "label", "known_on")
+        if date:
+            wanted["outcomes.date"] = date
+        optional = []
+        if not (apart or date):  # an undated source is tonight's batch, and tonight's batch need not have labels
+            optional.append(wanted.pop("outcomes.label"))
         request = replace(
             request_for(self.config, "outcomes" if apart else "scores"),
             wanted=wanted,
-            optional=spare,
+            optional=optional,
             date_column=date,
             dates=window if date else Window(),
             path_dates=Window() if apart else window,
@@ -135,15 +154,19 @@ class Population:
         label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes)) if columns.has(outcomes.label) else None
         if are_history:
             self._refuse_misspelt(columns, outcomes.label, Answers.of_outcomes(outcomes))
-        reported = Reported(columns, key, day, _known_on(columns, outcomes), label or _NO_ANSWER)
+        reported = OutcomeTable(columns, key, day, _read_known_on(columns, outcomes), label or _NO_ANSWER)
         return join_outcomes(rows, reported, window, as_of, carried, read_once)
 
     def with_groups(self, rows: Rows, required: bool) -> Rows:
-        """Rows with the protected values that live apart. No row is added or lost."""
-        groups, names = self.config.groups, self.config.scores.groups
+        """Return the rows with their protected values joined on, if those have a source of their own.
+
+        No row is added or lost. If that source cannot be read and is not `required`, the rows come back as they are.
+        """
+        groups = self.config.groups
+        names = self.config.scores.groups
         if not groups.lives_apart:
             return rows
-        key = groups.id or self.config.scores.person or self._id()
+        key = groups.id or self.config.scores.person or self._require_id()
         wanted = {"groups.id": key} | {f"scores.groups[{i}]": name for i, name in enumerate(names)}
         try:
             columns = self._open_groups(replace(request_for(self.config, "groups"), wanted=wanted))
@@ -154,7 +177,10 @@ class Population:
         return join_groups(rows, columns, key, names)
 
     def _refuse_misspelt(self, columns: Columns, name: str, answers: Answers) -> None:
-        """On some dates nobody may be accepted, so a listed value is also looked for on all the others."""
+        """Refuse a listed value that looks misspelt.
+
+        On some dates nobody may be accepted, so a listed value is also looked for on all the others.
+        """
         try:
             columns.refuse_misspelt(name, answers)
         except Refused:
@@ -162,7 +188,10 @@ class Population:
             open_columns(self.engine, request, may_lack=request.column_names).refuse_misspelt(name, answers)
 
     def _open_groups(self, request: Request) -> Columns:
-        """A table that is being loaded again is empty for a while, and would leave everyone without a group."""
+        """Open the source of the protected values, and raise TryLater if it is missing or empty.
+
+        A table that is being loaded again is empty for a while, and would leave everyone without a group.
+        """
         remedy = "Nothing was published. Run it again once it has been loaded."
         try:
             columns = open_columns(self.engine, request)
@@ -173,16 +202,17 @@ class Population:
         return columns
 
     def _refuse_unless_dated(self, columns: Columns, day: dt.date) -> None:
-        """Batches may lack the scores' date column only if nothing in them suggests that they have dates."""
-        config, table = self.config, columns.table
+        """Refuse batches that lack the scores' date column, if a column or a file's name suggests they have dates."""
+        config = self.config
+        table = columns.table
         if config.batches_have_own_place or not config.batch_date or columns.has(config.batch_date):
             return
         signs = [
             name
             for name, kind in table.kinds.items()
-            if kind in ("date", "time", "zoned_time") or _NAME_OF_A_DATE.fullmatch(plain_name(name))
+            if kind in ("date", "time", "zoned_time") or is_named_like_a_date(name)
         ]
-        signs += [place.name for place in table.places if place and set(dates_in(place.name)) - {day}]
+        signs += [place.name for place in table.places if place and set(find_dates(place.name)) - {day}]
         if signs:
             raise Refused(
                 "missing_column",
@@ -192,13 +222,22 @@ class Population:
                 "If all its rows are always one night's batch, set batches.date = false.",
             )
 
-    def _rows(self, columns: Columns, date: str | None, strict: bool, label: str, decided: bool) -> Rows:
-        scores, table, outcomes = self.config.scores, columns.table, self.config.outcomes
+    def _build_rows(self, columns: Columns, date: str | None, strict: bool, label: str, decided: bool) -> Rows:
+        """Return an opened source under the fixed column names of Rows.
+
+        `date` names its date column, and `label` is SQL. A score that is not a number is refused if `strict`, and is
+        otherwise NULL. With `decided`, the decision column is read too.
+        """
+        scores = self.config.scores
+        outcomes = self.config.outcomes
+        table = columns.table
         # A batch's ids are checked with its duplicates. Otherwise only a join depends on them.
         is_joined = strict and (self.config.groups.lives_apart or bool(outcomes and outcomes.lives_apart))
-        (key, whole_ids), day = columns.key(scores.id, refuse_rounded=is_joined), columns.day(date)
+        key, whole_ids = columns.key(scores.id, refuse_rounded=is_joined)
+        day = columns.day(date)
         person, whole_persons = columns.key(scores.person) if scores.person else (key, whole_ids)
-        score, decision = "NULL", _NO_ANSWER
+        score = "NULL"
+        decision = _NO_ANSWER
         if scores.score:
             score = finite(columns.number(scores.score, strict))
         elif scores.prediction:
@@ -235,15 +274,17 @@ class Population:
             read=(table.read.but(dated=bool(day)),),
         )
 
-    def _id(self) -> str:
+    def _require_id(self) -> str:
         if self.config.scores.id is None:
             raise Refused("bad_config", "Joining another source needs each row's id.", "Set scores.id.")
         return self.config.scores.id
 
-    def _wanted(self, *keys: str) -> dict[str, str]:
-        return _named("scores", self.config.scores, *keys)
+    def _name_score_columns(self, *keys: str) -> dict[str, str]:
+        """Return the columns that these settings of [scores] name, each under its setting's full name."""
+        return _name_columns("scores", self.config.scores, *keys)
 
-    def _wanted_groups(self) -> dict[str, str]:
+    def _name_group_columns(self) -> dict[str, str]:
+        """Return the protected columns under their settings' names, or none if they have a source of their own."""
         names = [] if self.config.groups.lives_apart else self.config.scores.groups
         return {f"scores.groups[{index}]": name for index, name in enumerate(names)}
 
@@ -252,15 +293,19 @@ class _NoGroups(TryLater):
     """The source of the protected values is missing or empty."""
 
 
-def _named(section: str, settings: Source, *keys: str) -> dict[str, str]:
-    return {f"{section}.{key}": name for key in keys if (name := getattr(settings, key))}
+def _name_columns(section: str, settings: Source, *keys: str) -> dict[str, str]:
+    """Return the columns that a section's settings name, each under its setting's full name, if it is set."""
+    names = {f"{section}.{key}": getattr(settings, key) for key in keys}
+    return {setting: name for setting, name in names.items() if name}
 
 
-def _known_on(columns: Columns, outcomes: Outcomes) -> str | None:
+def _read_known_on(columns: Columns, outcomes: Outcomes) -> str | None:
+    """Return SQL for the date on which an outcome was reported, or None if no column says."""
     return columns.day(outcomes.known_on) if outcomes.known_on else None
 
 
-def _known_label(columns: Columns, outcomes: Outcomes, as_of: dt.date | None) -> str:
+def _read_known_label(columns: Columns, outcomes: Outcomes, as_of: dt.date | None) -> str:
+    """Return SQL for a row's label, which is NULL if it was reported after `as_of`."""
     label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes))
-    known_on = _known_on(columns, outcomes) if as_of else None
+    known_on = _read_known_on(columns, outcomes) if as_of else None
     return f"CASE WHEN {known_on} > {literal(as_of)} THEN NULL ELSE {label} END" if known_on else label

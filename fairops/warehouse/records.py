@@ -1,17 +1,19 @@
-"""Published records as Rows, and how one record differs from another."""
+"""Reads published records as Rows, and compares one record with another."""
 
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.sqltext import identifier, literal, literals, query
-from fairops.warehouse.engines.engine import Engine, first_row
+from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.table import union_all
 
 
 @dataclass(frozen=True)
 class Record:
+    """The file of one night's published decisions, and what it holds."""
+
     day: dt.date
     path: str
     columns: Sequence[str]  # the protected ones
@@ -20,35 +22,46 @@ class Record:
 
 
 def recorded_rows(engine: Engine, records: Sequence[Record], columns: Sequence[str]) -> Rows:
-    """Rows of one or more nights. A protected column that a night did not record is missing there."""
+    """Return the records of one or more nights as Rows.
+
+    A protected column that a night did not record has missing values in that night.
+    """
     nights = [
         query(
             "read/recorded_rows",
             record=engine.parquet([record.path]),
             day=literal(record.day),
             groups=", ".join(
-                f"{_text(name) if name in record.columns else literal('')} AS g{index}"
+                f"{_as_text(name) if name in record.columns else literal('')} AS g{index}"
                 for index, name in enumerate(columns)
             ),
         )
         for record in records
     ]
-    weighted, size = any(record.weighted for record in records), sum(record.rows for record in records)
+    weighted = any(record.weighted for record in records)
+    size = sum(record.rows for record in records)
     return Rows(union_all(nights), "the published records", len(columns), dated=True, weighted=weighted, size=size)
 
 
 def people_can_recur(engine: Engine, recorded: Rows, nights: int) -> bool:
-    """Within one night ids are unique. The record says whether it has persons: the settings may have changed."""
-    return (
-        nights > 1 or not engine.query(f"SELECT 1 AS one FROM {recorded.sql} AS r WHERE has_person LIMIT 1").is_empty()
-    )
+    """Return whether one person can have several of these recorded rows.
+
+    Within one night ids are unique, so only a person column allows it. The record itself says whether it has one,
+    because the settings may have changed.
+    """
+    if nights > 1:
+        return True
+    return not engine.query(f"SELECT 1 AS one FROM {recorded.sql} AS r WHERE has_person LIMIT 1").is_empty()
 
 
 def with_chances(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
-    """First decisions only, each with its chance of having an outcome."""
+    """Return the rows with a `propensity` column: each row's probability of having its outcome seen.
+
+    Of the rows that `records` show fairops to have decided, only each person's first is kept.
+    """
     if records is None:
-        chance = "CASE WHEN label IS NULL THEN 0 ELSE 1 END"
-        return rows.but(select=f"SELECT r.*, {chance} AS chance FROM {rows.sql} AS r")
+        propensity = "CASE WHEN label IS NULL THEN 0 ELSE 1 END"
+        return rows.but(select=f"SELECT r.*, {propensity} AS propensity FROM {rows.sql} AS r")
     joined = query(
         "read/first_decisions",
         rows=rows.sql,
@@ -60,10 +73,15 @@ def with_chances(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
 
 
 class Changes:
-    """A night decided again, against what was published."""
+    """The rows in which a night that was decided again differs from what was published.
+
+    `counts` and `examples` have the number of rows, and one id, for each kind of change. With `keep_missing`, a
+    published row that is no longer in the batch is not a change.
+    """
 
     def __init__(self, engine: Engine, published: str, again: str, columns: Sequence[str], keep_missing: bool) -> None:
-        self._published, self._again = engine.parquet([published]), engine.parquet([again])
+        self._published = engine.parquet([published])
+        self._again = engine.parquet([again])
         inputs = ["score", "person", "weight", *map(identifier, columns)]
         differ = " OR ".join(f"published.{name} IS DISTINCT FROM again.{name}" for name in inputs)
         compared = query("decide/changes", published=self._published, again=self._again, inputs_differ=differ)
@@ -74,9 +92,11 @@ class Changes:
         self.examples: dict[str, str] = {change: example for change, _, example in tally}
 
     def listing(self) -> str:
+        """Return a query for the changed rows."""
         return f"SELECT * FROM {self.rows} AS c"
 
     def extended_record(self, taken: Sequence[str]) -> str:
+        """Return a query for the published record, extended by the kinds of change that are `taken`."""
         return query(
             "decide/extended_record",
             published=self._published,
@@ -87,9 +107,9 @@ class Changes:
 
 
 def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
-    """Whether a batch with as many rows as a record has the same ids and scores."""
-    return not first_row(engine, query("decide/new_rows", rows=rows.sql, record=engine.parquet([record])))["new_rows"]
+    """Return whether a batch with as many rows as a record has the same ids and scores."""
+    return not engine.query(query("decide/new_rows", rows=rows.sql, record=engine.parquet([record]))).item()
 
 
-def _text(name: str) -> str:
+def _as_text(name: str) -> str:
     return f"coalesce(CAST({identifier(name)} AS VARCHAR), '')"

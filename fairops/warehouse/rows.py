@@ -1,4 +1,4 @@
-"""Scored rows under fixed column names, whichever source or record they come from."""
+"""Defines Rows: scored rows under fixed column names, whichever source or record they come from."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -35,53 +35,68 @@ class Rows:
 
     @property
     def sql(self) -> str:
+        """The statement in parentheses, fit to follow FROM."""
         return f"({self.select})"
 
     @property
     def group_columns(self) -> list[str]:
+        """The names of the protected columns: g0, g1, ..."""
         return [f"g{index}" for index in range(self.group_count)]
 
     @property
     def groups(self) -> str:
+        """The protected columns as a select list."""
         return ", ".join(self.group_columns)
 
     @property
     def counted(self) -> "Rows":
-        """The rows that stand for anybody."""
+        """The rows without those whose weight is zero, which stand for nobody."""
         return self.where("weight > 0") if self.weighted else self
 
     def but(self, **changes: Any) -> "Rows":
+        """Return a copy with these fields changed."""
         return replace(self, **changes)
 
     def where(self, condition: str) -> "Rows":
+        """Return the rows that meet an SQL condition."""
         return self.but(select=f"SELECT * FROM {self.sql} AS r WHERE {condition}")
 
     def setting(self, **constants: float | dt.date) -> "Rows":
-        """The columns that are counted, with some of them the same in every row."""
+        """Return only the columns that are counted, with each named one replaced by a constant."""
         names = ("person", "day", "score", "weight", "label", "decision")
         columns = [f"{literal(constants[name])} AS {name}" if name in constants else name for name in names]
         return self.but(select=f"SELECT {self.groups}, {', '.join(columns)} FROM {self.sql} AS r")
 
-    def within(self, window: Window) -> "Rows":
+    def with_dates_in(self, window: Window) -> "Rows":
+        """Return the rows whose date is in a window."""
         return self.where(in_window("day", window)) if window else self
 
-    def of_groups(self, spellings: Sequence[Sequence[str | None]]) -> "Rows":
-        return self.where(f"({self.groups}) IN ({', '.join(f'({literals(each)})' for each in spellings)})")
+    def with_spellings(self, spellings: Sequence[Sequence[str | None]]) -> "Rows":
+        """Return the rows whose protected values are written in one of these ways."""
+        listed = ", ".join(f"({literals(spelling)})" for spelling in spellings)
+        return self.where(f"({self.groups}) IN ({listed})")
 
-    def people(self, condition: str = "TRUE", times: str | None = None) -> str:
-        """SQL that adds up the people who meet a condition, each counted `times` over."""
+    def sum_people(self, condition: str = "TRUE", times: str | None = None) -> str:
+        """Return SQL that adds up the people who meet a condition, each multiplied by the column `times` if given."""
         if not self.weighted and times is None:
             return f"CAST(count(CASE WHEN {condition} THEN 1 END) AS DOUBLE)"
         # Decimals add up to the same total in any order, which floats do not.
         # Through text, every engine makes the same decimal of a float.
-        weight = f"CAST(CAST(weight{f' * {times}' if times else ''} AS VARCHAR) AS DECIMAL(30, 15))"
+        product = f"weight * {times}" if times else "weight"
+        weight = f"CAST(CAST({product} AS VARCHAR) AS DECIMAL(30, 15))"
         return f"CAST(CAST(sum(CASE WHEN {condition} THEN {weight} ELSE 0 END) AS VARCHAR) AS DOUBLE)"
 
 
 def in_window(day: str, window: Window) -> str:
-    ends = (f"{day} {sign} {literal(end)}" for sign, end in ((">=", window.first), ("<=", window.last)) if end)
+    """Return SQL for whether the date `day`, itself SQL, is in a window."""
+    ends = []
+    if window.first:
+        ends.append(f"{day} >= {literal(window.first)}")
+    if window.last:
+        ends.append(f"{day} <= {literal(window.last)}")
     return " AND ".join(ends) or "TRUE"
 
 
 def as_groups(values: Sequence[str]) -> str:
+    """Return a select list that names these expressions g0, g1, ..."""
     return ", ".join(f"{value} AS g{index}" for index, value in enumerate(values))

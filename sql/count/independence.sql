@@ -1,4 +1,5 @@
--- By group and cell, for each window: the weight, and the weight times that of its whole person.
+-- The sums behind Kish's design effect, by group and cell, for each window of dates: the rows' weight, and the sum of
+-- each row's weight times the total weight of its person.
 -- A row with no person is a person of its own.
 SELECT {groups}, cell, {sums}
 FROM (

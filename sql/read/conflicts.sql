@@ -1,2 +1,2 @@
--- Rows whose join found answers that disagree. Each has its id in `conflict`.
+-- How many rows were joined to values that disagree, and the id of one. Only such rows have an id in `conflict`.
 SELECT count(conflict) AS row_count, min(conflict) AS example FROM {rows} AS r

@@ -1,6 +1,6 @@
--- Scored rows with their chance of having an outcome, where only the accepted get one.
--- A person's coin is fixed, so only their first decision was a draw; later rows are left out.
--- A row that fairops did not decide had its chance if it has a label, and none otherwise.
+-- Scored rows with their propensity: the probability of having an outcome seen, where only the accepted get one.
+-- A person's coin is fixed, so only their first decision was a random draw; later rows are left out.
+-- A row that fairops did not decide has a propensity of 1 if it has a label, and of 0 otherwise.
 WITH decided AS (
     SELECT id, day, probability, decision, row_number() OVER (PARTITION BY person ORDER BY day, id) AS nth
     FROM {records} AS records
@@ -12,7 +12,7 @@ matchable AS (
 SELECT
     r.id, r.person, r.day, r.score, r.weight, r.model, {groups},
     CASE WHEN d.id IS NULL OR d.decision = 1 THEN r.label END AS label,
-    CASE WHEN d.id IS NOT NULL THEN d.probability WHEN r.label IS NULL THEN 0 ELSE 1 END AS chance
+    CASE WHEN d.id IS NOT NULL THEN d.probability WHEN r.label IS NULL THEN 0 ELSE 1 END AS propensity
 FROM {rows} AS r
 LEFT JOIN matchable AS d ON CAST(r.id AS VARCHAR) = d.id AND {same_decision}
 WHERE d.id IS NULL OR d.nth = 1

@@ -1,4 +1,5 @@
--- For each file, how several conventions for numbers or dates fare on a text column, and where they disagree.
+-- For each file, how well each convention for numbers or dates reads a text column. `differs` is a value that two
+-- conventions read differently. For each convention, `unread` counts the values it cannot read and `examples` has one.
 -- DuckDB only.
 WITH spelled AS (
     SELECT {file} AS fairops_file, {column} AS written, count(*) AS row_count, {readings}

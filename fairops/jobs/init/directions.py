@@ -1,4 +1,7 @@
-"""Which values are the good ones, and which end of the score. What names and data leave in doubt is asked for."""
+"""Works out which values are the good ones, and which end of the score is better.
+
+Where names and data leave doubt, the user is asked for a flag.
+"""
 
 import re
 from collections.abc import Sequence
@@ -33,17 +36,28 @@ _CLEAR_EVIDENCE = 2.0  # standard errors
 def is_good(text: str) -> bool | None:
     """Return whether a name or a value speaks of something good, or None if it leaves doubt."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower())
-    good, bad, negated = (any(re.fullmatch(each, word) for word in words) for each in (_GOOD, _BAD, _NEGATION))
-    good = good or words[:2] == ["credit", "score"]
+
+    def has_word(pattern: str) -> bool:
+        return any(re.fullmatch(pattern, word) for word in words)
+
+    good = has_word(_GOOD) or words[:2] == ["credit", "score"]
+    bad = has_word(_BAD)
+    negated = has_word(_NEGATION)
     return None if negated or good == bad else good
 
 
 def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answers:
-    """Return the given lists, or lists that the column's name or its words settle."""
+    """Return which of a column's values mean yes, no and neither.
+
+    If the user listed the good values, `given` stands. Otherwise they are inferred from the column's name, if it holds
+    only 0 and 1, or else from its words. If that leaves doubt, the error asks for `flag`.
+    """
     if given.yes:
         columns.refuse_misspelt(name, given)
         return given
-    spelled = {spellings.answer(value): str(value).strip() for value in sorted(columns.values(name), key=str)}
+    spelled = {
+        spellings.normalize_answer(value): str(value).strip() for value in sorted(columns.list_values(name), key=str)
+    }
     words = {word: value for word, value in spelled.items() if word not in given.neither_words}
     neither = [value for word, value in words.items() if re.fullmatch(_NEITHER, word) and word not in given.no_words]
     words = {word: value for word, value in words.items() if value not in neither}
@@ -52,7 +66,7 @@ def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answe
         if (one_is_good := is_good(name)) is not None:
             return replace(given, yes=[int(one_is_good)])
     else:
-        meanings = {value: word not in given.no_words and is_good(value) for word, value in words.items()}
+        meanings = {value: False if word in given.no_words else is_good(value) for word, value in words.items()}
         if None not in meanings.values() and any(meanings.values()):
             yes = [value for value, good in meanings.items() if good]
             return replace(given, yes=yes, no=[value for value in meanings if value not in yes])
@@ -64,11 +78,16 @@ def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answe
 
 
 def higher_is_better(columns: Columns, name: str, score: str, good: str | None, groups: Sequence[str]) -> bool:
-    """`score` and `good` are SQL. The name and the data must not disagree, and one of them must speak."""
+    """Return whether a high score is good for the person, going by the column's name and by the data.
+
+    `score` is SQL for the score, and `good` for a result that is 1 where it is good. The name and the data must not
+    disagree, and at least one of them must give an answer.
+    """
     by_name = is_good(name)
     by_data = _rises_with(columns, score, good, groups) if good else None
     # A plain score that falls as outcomes improve may as well mean that the good outcome was misjudged.
-    if by_data is not None and by_data == (by_name is not False):
+    expected = True if by_name is None else by_name
+    if by_data == expected:
         return by_data
     if by_data is None and by_name is not None:
         return by_name
@@ -84,15 +103,20 @@ def higher_is_better(columns: Columns, name: str, score: str, good: str | None, 
 
 
 def describe_values(name: str, values: Sequence[ColumnValue]) -> str:
+    """Return words such as "`status` = paid or current"."""
     return f"`{name}` = {' or '.join(map(str, values))}"
 
 
 def _rises_with(columns: Columns, score: str, good: str, groups: Sequence[str]) -> bool | None:
+    """Return whether good results go with higher scores within groups, or None if the evidence is not clear."""
+    group_values = as_groups([columns.text(name) for name in groups])
     select = (
-        f"SELECT {as_groups([columns.text(name) for name in groups])}, {finite(f'CAST({score} AS DOUBLE)')} AS score, "
+        f"SELECT {group_values}, {finite(f'CAST({score} AS DOUBLE)')} AS score, "
         f"{literal(1.0)} AS weight, {good} AS label FROM {columns.sql} AS source"
     )
     rows = Rows(select, columns.source, len(groups))
     counts = count(columns.engine, rows, lambda people: Grouping.of(people, groups, "missing")).counts
     ranking = rank_within_groups(counts)
-    return ranking.standard_errors > 0 if ranking and abs(ranking.standard_errors) > _CLEAR_EVIDENCE else None
+    if ranking and abs(ranking.standard_errors) > _CLEAR_EVIDENCE:
+        return ranking.standard_errors > 0
+    return None

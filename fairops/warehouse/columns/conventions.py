@@ -1,4 +1,8 @@
-"""Choosing how to read numbers and dates that are written as text. Each file is judged on its own values."""
+"""Chooses how to read numbers and dates that are written as text. Each file is judged on its own values.
+
+A convention is one way of writing them, such as a decimal comma or the day before the month. A reading is the SQL for a
+column's value under one convention.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -28,7 +32,9 @@ def read_by_file(engine: Engine, table: SourceTable, rows: str, conventions: Con
 
     Text that the convention cannot read is refused if `strict`, and is otherwise NULL.
     """
-    request, name, readings = table.request, conventions.name, conventions.readings
+    request = table.request
+    name = conventions.name
+    readings = conventions.readings
     if not table.reads_spellings:
         raise Refused(
             "bad_value",
@@ -46,21 +52,23 @@ def read_by_file(engine: Engine, table: SourceTable, rows: str, conventions: Con
             is_missing=spellings.is_missing(conventions.text),
             readings=", ".join(f"{reading} AS {value}" for reading, value in zip(readings, values, strict=True)),
             values=", ".join(values),
-            unread=", ".join(f"CAST(coalesce(sum(row_count) FILTER ({v} IS NULL), 0) AS BIGINT)" for v in values),
+            unread=", ".join(
+                f"CAST(coalesce(sum(row_count) FILTER ({value} IS NULL), 0) AS BIGINT)" for value in values
+            ),
             examples=", ".join(f"min(written) FILTER ({value} IS NULL)" for value in values),
         )
     )
     files_by_reading = defaultdict(list)
-    for file, differs, unread, examples in found.sort("file").rows():
+    for file, ambiguous_example, unread, examples in found.sort("file").rows():
         place = table.places[file]
         source = place.name if place and place.name else request.name
         best = unread.index(min(unread))
-        if differs is not None and unread.count(unread[best]) > 1:
-            message = f"{source}: {name} can be read in two ways, as with {differs!r}."
+        if ambiguous_example is not None and unread.count(unread[best]) > 1:
+            message = f"{source}: {name} can be read in two ways, as with {ambiguous_example!r}."
             raise Refused("ambiguous_value", message, conventions.ambiguity_remedy)
-        if unread[best] and (strict or differs is not None):
+        if unread[best] and (strict or ambiguous_example is not None):
             own_rows = f"(SELECT * FROM {rows} AS r WHERE {FILE} = {file})"
-            if pair := _two_ways(engine, own_rows, conventions, readings[best]):
+            if pair := _find_mixed_examples(engine, own_rows, conventions, readings[best]):
                 message = f"{source}: {name} is written in two ways, as in {pair[0][:40]!r} and {pair[1][:40]!r}."
                 missing = request.setting("missing_values")
                 remedy = (
@@ -71,21 +79,22 @@ def read_by_file(engine: Engine, table: SourceTable, rows: str, conventions: Con
             message = f"{source}: {unread[best]:,} values of {name} are not {conventions.things}"
             raise Refused("bad_value", f"{message}, such as {examples[best][:40]!r}.", conventions.unread_remedy)
         files_by_reading[readings[best]].append(file)
-    usual, *others = sorted(files_by_reading, key=lambda each: -len(files_by_reading[each])) or readings[:1]
+    commonest_first = sorted(files_by_reading, key=lambda reading: -len(files_by_reading[reading]))
+    usual, *others = commonest_first or readings[:1]
     cases = [f"WHEN {FILE} IN ({literals(files_by_reading[reading])}) THEN {reading}" for reading in others]
     return f"CASE {' '.join(cases)} ELSE {usual} END" if cases else usual
 
 
-def _two_ways(engine: Engine, rows: str, conventions: Conventions, usual: str) -> tuple[str, str] | None:
+def _find_mixed_examples(engine: Engine, rows: str, conventions: Conventions, usual: str) -> tuple[str, str] | None:
     """Return a value that only the usual reading can read, and one that only another can."""
 
-    def only(reading: str, other: str) -> str:
+    def select_example(reading: str, other: str) -> str:
+        """Return SQL for a value that `reading` can read and `other` cannot."""
         return f"min({conventions.text}) FILTER (({reading}) IS NOT NULL AND ({other}) IS NULL)"
 
     for rival in conventions.readings:
-        own, other = engine.query(f"SELECT {only(usual, rival)} AS a, {only(rival, usual)} AS b FROM {rows} AS r").row(
-            0
-        )
+        examples = f"SELECT {select_example(usual, rival)} AS a, {select_example(rival, usual)} AS b FROM {rows} AS r"
+        own, other = engine.query(examples).row(0)
         if own and other:
             return own, other
     return None

@@ -1,4 +1,4 @@
-"""What a column means, as SQL over its table. This is the only place that decides it."""
+"""Says what a column means, as SQL over its table: an id, a number, a weight, a date, an answer or text."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -19,10 +19,14 @@ from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, ColumnK
 # which true and false also match. Letters are what LIKE and the functions of text look at.
 Use = Literal["number", "flag", "date", "time", "truth", "text", "letters", "code", "unknown"]
 _MOST_ANSWERS = 1_000
+NUMBER_KINDS: tuple[ColumnKind, ...] = ("text", "whole", "float", "decimal")  # the kinds that can hold a number
 
 
 class Columns:
-    """A source may store one column in several types. Each is read in its own, and a row has a value in one."""
+    """An opened source, with methods that check a column and return SQL that reads it in a given role.
+
+    A source may store one column in several types. Each is read in its own, and a row has a value in one.
+    """
 
     def __init__(self, engine: Engine, table: SourceTable) -> None:
         self.engine = engine
@@ -34,108 +38,123 @@ class Columns:
         self._days: dict[str | None, str | None] = {}
         self._values: dict[str, list[str | int | bool]] = {}
 
-    def keeping(self, condition: str) -> "Columns":
+    def with_only_rows(self, condition: str) -> "Columns":
         """Return the same columns with only the rows that meet a condition."""
         kept = Columns(self.engine, self.table)
         kept.sql = kept._checked = f"(SELECT * FROM {self.sql} AS r WHERE {condition})"
         return kept
 
-    def checking_only(self, condition: str) -> "Columns":
-        """Return the same columns for a job that reads only the rows that meet a condition."""
+    def with_checks_only_on(self, condition: str) -> "Columns":
+        """Return the same columns and rows, but look for faults only in the rows that meet a condition."""
         narrowed = copy(self)
         narrowed._checked = f"(SELECT * FROM {self.sql} AS r WHERE {condition})"
         return narrowed
 
     def has(self, name: str | None) -> bool:
+        """Return whether this column was asked for, and the source has it."""
         return name in self.table.columns
 
     def text(self, name: str | None) -> str:
-        """A protected value or a model's name. Missing is the empty text."""
+        """Return SQL for a protected value or a model's name. A missing value or column is the empty text."""
         if not (name and self.has(name)):
             return "''"
-        stored = self._stored(name, "text", "whole", "float", "decimal", "boolean", "date")
+        stored = self._get_stored(name, *NUMBER_KINDS, "boolean", "date")
         kinds = {each.kind for each in stored}
         if "boolean" in kinds and kinds & {"whole", "float", "decimal"}:
             message = f"{self.source}: {name} is true or false in some files, and a number in others."
             raise Refused("bad_column_type", message, "Store it in one way, so that each group has one name.")
-        return _first_of([*map(_as_text, stored), "''"])
+        return _coalesce([*map(_as_text, stored), "''"])
 
     def key(self, name: str | None, refuse_rounded: bool = True) -> tuple[str, bool]:
-        """An id, and whether it is a whole number. As text, it is what the coin is drawn from.
+        """Return SQL for an id, and whether it is a whole number. As text, it is what the coin is drawn from.
 
         Looking for rounded ids reads them all, which a caller can leave out if it uses none, or looks itself.
         """
         if name is None:
             return "CAST(NULL AS VARCHAR)", False
-        stored = self._stored(name, "text", "whole", "float", "decimal")
+        stored = self._get_stored(name, *NUMBER_KINDS)
+        if len(stored) == 1 and stored[0].kind == "whole":
+            return stored[0].sql, True
         # Beside any other whole number, an unsigned 64-bit one would need more bits than Parquet has.
-        if all(each.kind == "whole" and (each.type != "ubigint" or len(stored) == 1) for each in stored):
-            return _first_of([each.sql if len(stored) == 1 else f"CAST({each.sql} AS BIGINT)" for each in stored]), True
-        return _first_of([self._key_as_text(name, each, refuse_rounded) for each in stored]), False
+        if all(each.kind == "whole" and each.type != "ubigint" for each in stored):
+            return _coalesce([f"CAST({each.sql} AS BIGINT)" for each in stored]), True
+        return _coalesce([self._read_key_as_text(name, each, refuse_rounded) for each in stored]), False
 
     def number(self, name: str, strict: bool) -> str:
-        """Text that is neither a number nor a mark for "missing" is refused if `strict`, else NULL."""
-        stored = self._stored(name, "text", "whole", "float", "decimal")
-        return _first_of([self._number(name, each, strict) for each in stored])
+        """Return SQL for a column as a double.
+
+        Text that is neither a number nor a mark for "missing" is refused if `strict`, else NULL.
+        """
+        stored = self._get_stored(name, *NUMBER_KINDS)
+        return _coalesce([self._read_stored_number(name, each, strict) for each in stored])
 
     def weight(self, name: str) -> str:
-        """A file without the column has one person in each row."""
+        """Return SQL for a row's weight, and refuse weights that are missing or out of range.
+
+        A file without the column has one person in each row.
+        """
         weight = self.number(name, strict=True)
         if lacking := self.table.files_lacking.get(name):
             weight = f"CASE WHEN {FILE} IN ({literals(lacking)}) THEN {literal(1.0)} ELSE {weight} END"
         if found := self.find_faulty(f"{weight} IS NULL OR NOT {weight} BETWEEN 0 AND {literal(MAX_WEIGHT)}"):
+            count, first = found
             raise Refused(
                 "bad_weight",
-                f"{self.source}: {found[0]:,} values of {name} are negative, missing "
-                f"or above {MAX_WEIGHT:g}{found[1]}.",
+                f"{self.source}: {count:,} values of {name} are negative, missing or above {MAX_WEIGHT:g}{first}.",
                 "A weight is the number of people that a row stands for. Correct them.",
             )
         return weight
 
     def day(self, name: str | None) -> str | None:
-        """A row's business date: from its column if its file has one, else from its path."""
+        """Return SQL for a row's business date: from its column if its file has one, else from its path, else None."""
         path_day = PATH_DAY if self.table.has_path_day else None
         if not (name and self.has(name)):
             return path_day
         if name not in self._days:
-            stored = self._stored(name, "text", "whole", "float", "decimal", "date", "time", "zoned_time")
-            self._days[name] = _first_of([self._day(name, each) for each in stored])
+            stored = self._get_stored(name, *NUMBER_KINDS, "date", "time", "zoned_time")
+            self._days[name] = _coalesce([self._read_stored_day(name, each) for each in stored])
         if path_day and (lacking := self.table.files_lacking.get(name)):
             return f"CASE WHEN {FILE} IN ({literals(lacking)}) THEN {path_day} ELSE {self._days[name]} END"
         return self._days[name]
 
     def answer(self, name: str, answers: Answers) -> str:
-        """1 for yes, 0 for no, and NULL for neither. A value whose meaning is not known is refused."""
-        stored = self._stored(name, "text", "whole", "float", "decimal", "boolean")
+        """Return SQL that is 1 for yes, 0 for no, and NULL for neither. A value of unknown meaning is refused."""
+        stored = self._get_stored(name, *NUMBER_KINDS, "boolean")
         if answers.are_default and all(each.kind == "boolean" for each in stored):
-            return _first_of([f"CAST({each.sql} AS INTEGER)" for each in stored])
-        column = self._answer_text(stored)
-        yes, no = answers.split(self.values(name), f"{self.source}: {name}")
-        cases = [f"WHEN {column} IN ({literals(raws)}) THEN {result}" for result, raws in ((1, yes), (0, no)) if raws]
+            return _coalesce([f"CAST({each.sql} AS INTEGER)" for each in stored])
+        column = self._read_raw_answer(stored)
+        yes, no = answers.split(self.list_values(name), f"{self.source}: {name}")
+        cases = []
+        if yes:
+            cases.append(f"WHEN {column} IN ({literals(yes)}) THEN 1")
+        if no:
+            cases.append(f"WHEN {column} IN ({literals(no)}) THEN 0")
         return f"CASE {' '.join(cases)} END" if cases else "CAST(NULL AS INTEGER)"
 
     def refuse_misspelt(self, name: str, answers: Answers) -> None:
+        """Refuse a column that suggests that a listed value is misspelt, where yes is listed and no is not."""
         if answers.yes and not answers.no:
-            answers.refuse_misspelt(self.values(name), f"{self.source}: {name}")
+            answers.refuse_misspelt(self.list_values(name), f"{self.source}: {name}")
 
-    def values(self, name: str) -> list[str | int | bool]:
+    def list_values(self, name: str) -> list[str | int | bool]:
         """Return the distinct values of a column that should have only a few."""
         if name in self._values:
             return self._values[name]
-        column = self._answer_text(self._stored(name, "text", "whole", "float", "decimal", "boolean"))
+        column = self._read_raw_answer(self._get_stored(name, *NUMBER_KINDS, "boolean"))
         found = self.engine.query(query("read/values", rows=self.sql, column=column, most=_MOST_ANSWERS))
         if len(found) == _MOST_ANSWERS:
             message = f"{self.source}: {name} has {_MOST_ANSWERS:,} values or more, where a few are expected."
             raise Refused("bad_label", message, "Name a column of decisions or outcomes, such as 1 and 0.")
-        return self._values.setdefault(name, found["value"].drop_nulls().to_list())
+        self._values[name] = found["value"].drop_nulls().to_list()
+        return self._values[name]
 
-    def in_condition(self, name: str, use: Use) -> str:
-        """A column of `where`. Text takes the type of what it is compared with."""
+    def read_in_condition(self, name: str, use: Use) -> str:
+        """Return SQL for a column in `where`. Text takes the type of what it is compared with, which `use` says."""
         stored = self.table.columns[name]
         if use == "date":
             return str(self.day(name))
         if use == "truth":
-            return f"{self._truth(name)} = 1"
+            return f"{self._read_truth(name)} = 1"
         if use == "flag":
             stored = [_with_truths_as_numbers(each) for each in stored]
         # Engines write times and fractions in ways of their own.
@@ -146,10 +165,10 @@ class Columns:
                 "Compare it with a value, as in amount >= 0.5, day >= '2025-01-01' or year(day) = 2025.",
             )
         if len(stored) == 1 and stored[0].kind != "text" and use != "letters":
-            return _unless_nan(stored[0].sql) if stored[0].kind == "float" else stored[0].sql
+            return _null_nan(stored[0].sql) if stored[0].kind == "float" else stored[0].sql
         if use in ("number", "flag"):
-            numbers = self._usable(name, stored, "text", "whole", "float", "decimal")
-            number = _unless_nan(_first_of([self._number(name, each, strict=True) for each in numbers]))
+            numbers = self._require_kinds(name, stored, *NUMBER_KINDS)
+            number = _null_nan(_coalesce([self._read_stored_number(name, each, strict=True) for each in numbers]))
             if found := self.find_faulty(f"abs({finite(number)}) >= {2**53}"):
                 message = f"{self.source}: {found[0]:,} values of {name} are too long to be compared as numbers."
                 raise Refused("ambiguous_value", message, "Compare them as text, with the number in single quotes.")
@@ -158,10 +177,11 @@ class Columns:
             role = "a time of day" if use == "time" else "another column, and may hold numbers, dates or words"
             message = f"{self.source}: {name} is stored as text, and is compared with {role}."
             raise Refused("ambiguous_value", message, "Give the column its type in the source.")
-        read = spellings.key if use == "code" else spellings.trimmed
-        return f"nullif(nullif({read(_first_of([*map(_as_text, stored)]))}, ''), 'NaN')"
+        read = spellings.normalize_key if use == "code" else spellings.trim
+        return f"nullif(nullif({read(_coalesce([*map(_as_text, stored)]))}, ''), 'NaN')"
 
     def count_where(self, condition: str) -> int:
+        """Return how many rows meet a condition."""
         return row_count(self.engine, f"(SELECT 1 AS one FROM {self.sql} AS r WHERE {condition})")
 
     def find_faulty(self, condition: str) -> tuple[int, str] | None:
@@ -169,10 +189,12 @@ class Columns:
         places = f"SELECT {FILE} AS file, {ROW} AS line FROM {self._checked} AS r WHERE {condition}"
         return offenders(self.engine, f"({places})", self.table.places)
 
-    def _stored(self, name: str, *usable: ColumnKind) -> Sequence[Column]:
-        return self._usable(name, self.table.columns[name], *usable)
+    def _get_stored(self, name: str, *usable: ColumnKind) -> Sequence[Column]:
+        """Return the column in each type that it is stored in, all of which must be of a `usable` kind."""
+        return self._require_kinds(name, self.table.columns[name], *usable)
 
-    def _usable(self, name: str, stored: Sequence[Column], *usable: ColumnKind) -> Sequence[Column]:
+    def _require_kinds(self, name: str, stored: Sequence[Column], *usable: ColumnKind) -> Sequence[Column]:
+        """Return `stored` as it is, and refuse it if any of it is not of a `usable` kind."""
         for each in stored:
             if each.kind not in usable:
                 raise Refused(
@@ -182,7 +204,8 @@ class Columns:
                 )
         return stored
 
-    def _truth(self, name: str) -> str:
+    def _read_truth(self, name: str) -> str:
+        """Return SQL that is 1 for true and 0 for false. Any other value that is not missing is refused."""
         try:
             return self.answer(name, DECISIONS)
         except Refused as refusal:
@@ -191,23 +214,27 @@ class Columns:
             message = f"{self.source}: {name} holds other values than true and false."
             raise Refused("bad_value", message, "Compare it with a value, as in product = 'auto'.") from None
 
-    def _answer_text(self, stored: Sequence[Column]) -> str:
+    def _read_raw_answer(self, stored: Sequence[Column]) -> str:
+        """Return SQL for an answer as it is stored: a whole number or a boolean if it is only that, and else text."""
         if len(stored) == 1 and stored[0].kind in ("whole", "boolean"):
             return stored[0].sql
-        return _first_of([f"CAST({each.sql} AS VARCHAR)" for each in stored])
+        return _coalesce([f"CAST({each.sql} AS VARCHAR)" for each in stored])
 
-    def _key_as_text(self, name: str, column: Column, refuse_rounded: bool) -> str:
+    def _read_key_as_text(self, name: str, column: Column, refuse_rounded: bool) -> str:
+        """Return SQL for an id in one stored type as text. Fractions, and ids that have lost digits, are refused."""
         text = f"CAST({column.sql} AS VARCHAR)"
         if column.kind == "whole":
             return text
         if column.kind == "text":
             # Text that was never typed has most likely been through a spreadsheet, so every job says so.
             if (refuse_rounded or not column.typed) and (found := self.find_faulty(spellings.has_exponent(text))):
-                raise rounded_ids(self.source, name, *found)
-            return f"nullif({text}, '')" if column.typed else spellings.key(column.sql)
-        present, rounded = _unless_nan(column.sql), ""
+                raise build_rounded_ids_error(self.source, name, *found)
+            return f"nullif({text}, '')" if column.typed else spellings.normalize_key(column.sql)
+        present = _null_nan(column.sql)
+        rounded = ""
         if column.kind == "float":
-            rounded = f"OR abs({present}) >= {2**24 if column.type in ('float', 'real') else 2**53}"
+            exact_below = 2**24 if column.type in ("float", "real") else 2**53
+            rounded = f"OR abs({present}) >= {exact_below}"
         if found := self.find_faulty(f"{present} <> floor({present}) {rounded}"):
             raise Refused(
                 "bad_id",
@@ -218,45 +245,52 @@ class Columns:
         whole = f"CAST({present} AS BIGINT)" if column.kind == "float" else present
         return f"CAST(CAST({whole} AS DECIMAL(38, 0)) AS VARCHAR)"
 
-    def _number(self, name: str, column: Column, strict: bool) -> str:
+    def _read_stored_number(self, name: str, column: Column, strict: bool) -> str:
+        """Return SQL for a column in one stored type as a double. Text is read by each file's own convention."""
         settings = self.request.settings
         if column.kind != "text":
             # Through text, every engine arrives at the float that is nearest to a decimal.
             value = f"CAST({column.sql} AS VARCHAR)" if column.kind == "decimal" else column.sql
-            return self._unless_listed_as_missing(f"CAST({value} AS DOUBLE)")
-        text = self._text_unless_listed_as_missing(column)
+            return self._null_missing_codes(f"CAST({value} AS DOUBLE)")
+        text = self._null_missing_words(column)
         plain = f"TRY_CAST({text} AS DOUBLE)"
         unread = f"CASE WHEN {plain} IS NULL THEN NOT {spellings.is_missing(text)} END"
-        if not (self.table.reads_spellings or strict) or (settings.decimal != "," and not self.count_where(unread)):
-            return self._unless_listed_as_missing(plain)
+        if not self.table.reads_spellings and not strict:
+            return self._null_missing_codes(plain)
+        if settings.decimal != "," and not self.count_where(unread):  # a plain cast reads every value
+            return self._null_missing_codes(plain)
         marks = [settings.decimal] if settings.decimal else [".", ","]
         decimal, missing = self.request.setting("decimal"), self.request.setting("missing_values")
         conventions = Conventions(
             name,
             text,
-            [read(text, mark) for read in (spellings.number, spellings.percentage) for mark in marks],
+            [read(text, mark) for read in (spellings.parse_number, spellings.parse_percentage) for mark in marks],
             "numbers",
             ambiguity_remedy=f'Set {decimal} to "." or ",", whichever comes before the fraction.',
             unread_remedy=f"If they mean that there is no value, list them in {missing}. "
             "Otherwise correct them, so that all of a file's numbers are written in one way.",
         )
-        return self._unless_listed_as_missing(read_by_file(self.engine, self.table, self.sql, conventions, strict))
+        return self._null_missing_codes(read_by_file(self.engine, self.table, self.sql, conventions, strict))
 
-    def _day(self, name: str, column: Column) -> str:
+    def _read_stored_day(self, name: str, column: Column) -> str:
+        """Return SQL for a column in one stored type as a date. Text is read by each file's own convention."""
         if column.kind in ("date", "time", "zoned_time"):
             return f"CAST({column.sql} AS DATE)"
-        text, given = self._text_unless_listed_as_missing(column), self.request.settings.date_format
-        iso = f"(substr({text}, 1, 4) || '-' || substr({text}, 5, 2) || '-' || substr({text}, 7))"
-        iso = text if column.kind == "text" else iso
-        if given in (None, "%Y-%m-%d", "%Y%m%d") and not self.count_where(f"NOT {spellings.is_iso_day(iso)}"):
+        text = self._null_missing_words(column)
+        date_format = self.request.settings.date_format
+        if column.kind == "text":
+            iso = text
+        else:  # a number such as 20250304
+            iso = f"(substr({text}, 1, 4) || '-' || substr({text}, 5, 2) || '-' || substr({text}, 7))"
+        if date_format in spellings.YEAR_FIRST_FORMATS and not self.count_where(f"NOT {spellings.is_iso_day(iso)}"):
             return f"TRY_CAST({iso} AS DATE)"
         setting = self.request.setting("date_format")
-        if given and self.table.reads_spellings:
-            self._refuse_unless_a_date_format(given, setting)
+        if date_format and self.table.reads_spellings:
+            self._refuse_unless_a_date_format(date_format, setting)
         conventions = Conventions(
             name,
             text,
-            spellings.days(text, given),
+            spellings.list_date_readings(text, date_format),
             "dates",
             ambiguity_remedy=f'Set {setting} to "%d/%m/%Y" if the day comes first, or to "%m/%d/%Y", '
             "with the file's own separator, and %y for a year of two digits.",
@@ -266,25 +300,30 @@ class Columns:
         )
         return read_by_file(self.engine, self.table, self.sql, conventions, strict=True)
 
-    def _refuse_unless_a_date_format(self, given: str, setting: str) -> None:
+    def _refuse_unless_a_date_format(self, date_format: str, setting: str) -> None:
+        """Refuse a date format that the engine's strptime does not understand."""
         try:
-            self.engine.query(f"SELECT try_strptime('', {literal(given)}) IS NULL AS unread")
+            self.engine.query(f"SELECT try_strptime('', {literal(date_format)}) IS NULL AS unread")
         except Refused:
             remedy = 'Write it with the codes of strptime, such as "%d/%m/%Y" or "%b %d %y %H:%M".'
             raise Refused("bad_config", f"{setting} has a code that is not known.", remedy) from None
 
-    def _text_unless_listed_as_missing(self, column: Column) -> str:
+    def _null_missing_words(self, column: Column) -> str:
+        """Return SQL for a column as text, and NULL where it is one of the source's `missing_values`."""
         text = _as_text(column)
-        if not (words := [fold(value) for value in self.request.settings.missing_values]):
+        words = [fold(value) for value in self.request.settings.missing_values]
+        if not words:
             return text
-        return f"CASE WHEN lower({spellings.trimmed(text)}) NOT IN ({literals(words)}) THEN {text} END"
+        return f"CASE WHEN lower({spellings.trim(text)}) NOT IN ({literals(words)}) THEN {text} END"
 
-    def _unless_listed_as_missing(self, number: str) -> str:
-        codes = spellings.numbers_among(self.request.settings.missing_values)
+    def _null_missing_codes(self, number: str) -> str:
+        """Return SQL for a number, and NULL where it is one of the source's `missing_values`, such as -999."""
+        codes = spellings.pick_numbers(self.request.settings.missing_values)
         return f"CASE WHEN {number} NOT IN ({literals(codes)}) THEN {number} END" if codes else number
 
 
-def rounded_ids(source: str, name: str, count: int, first: str) -> Refused:
+def build_rounded_ids_error(source: str, name: str, count: int, first: str) -> Refused:
+    """Return the error for `count` ids that are written with an exponent. `first` says where the first is."""
     return Refused(
         "bad_id",
         f"{source}: {count:,} values of {name} are written like 4.1034E+15, "
@@ -293,25 +332,27 @@ def rounded_ids(source: str, name: str, count: int, first: str) -> Refused:
     )
 
 
-def _first_of(values: Sequence[str]) -> str:
+def _coalesce(values: Sequence[str]) -> str:
     return values[0] if len(values) == 1 else f"coalesce({', '.join(values)})"
 
 
 def _with_truths_as_numbers(column: Column) -> Column:
+    """Return a column in which true and false, as booleans or as words, have become 1 and 0."""
     if column.kind == "boolean":
         return replace(column, sql=f"CAST({column.sql} AS INTEGER)", type="integer", kind="whole")
     if column.kind != "text":
         return column
-    word = f"lower({spellings.trimmed(text := _as_text(column))})"
-    cases = [f"WHEN {word} IN ({literals(spellings.answers_meaning(digit))}) THEN '{digit}'" for digit in "10"]
+    text = _as_text(column)
+    word = f"lower({spellings.trim(text)})"
+    cases = [f"WHEN {word} IN ({literals(spellings.list_spellings(digit))}) THEN '{digit}'" for digit in "10"]
     return replace(column, sql=f"CASE {' '.join(cases)} ELSE {text} END")
 
 
 def _as_text(column: Column) -> str:
     is_fractional = column.kind in ("float", "decimal")
-    return spellings.plain_number(column.sql) if is_fractional else f"CAST({column.sql} AS VARCHAR)"
+    return spellings.format_number(column.sql) if is_fractional else f"CAST({column.sql} AS VARCHAR)"
 
 
-def _unless_nan(number: str) -> str:
-    """In SQL, unlike elsewhere, NaN equals itself."""
+def _null_nan(number: str) -> str:
+    """Return SQL for a number with NULL in place of NaN. In SQL, unlike elsewhere, NaN equals itself."""
     return f"CASE WHEN CAST({number} AS DOUBLE) <> CAST('NaN' AS DOUBLE) THEN {number} END"

@@ -1,4 +1,4 @@
-"""Which of a source's columns a setting names."""
+"""Finds which of a source's columns a setting names."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,35 +6,45 @@ from collections.abc import Iterable, Mapping, Sequence
 from fairops.errors import Refused
 from fairops.wording import list_briefly, suggest_nearest
 
+_NAME_OF_A_DATE = re.compile(r"(.*_)?(date|day|dt|ds|time|timestamp|ts|month|year)(_.*)?|.*_(on|at)")
 
-def plain_name(name: str) -> str:
+
+def normalize_name(name: str) -> str:
     """Return a header without its case, and with any run of spaces, dashes or underscores as one."""
     return re.sub(r"[\s_\-]+", "_", name.strip().casefold())
 
 
-def positions_of(name: str, columns: Sequence[str]) -> list[int]:
+def is_named_like_a_date(name: str) -> bool:
+    """Return whether a column's name, such as scored_on or event_ts, suggests that it holds dates."""
+    return bool(_NAME_OF_A_DATE.fullmatch(normalize_name(name)))
+
+
+def find_positions(name: str, columns: Sequence[str]) -> list[int]:
     """Return the positions of the columns with exactly this name, or failing that, with a name like it."""
     exact = [index for index, column in enumerate(columns) if column == name]
-    return exact or [index for index, column in enumerate(columns) if plain_name(column) == plain_name(name)]
+    return exact or [index for index, column in enumerate(columns) if normalize_name(column) == normalize_name(name)]
 
 
 def position_of(name: str, columns: Sequence[str], source: str) -> int | None:
-    positions = positions_of(name, columns)
+    """Return the position of the column with this name, or None. Several that could be it are refused."""
+    positions = find_positions(name, columns)
     if len(positions) > 1:
-        raise ambiguous_column(name, [columns[index] for index in positions], source)
+        raise build_ambiguous_column_error(name, [columns[index] for index in positions], source)
     return positions[0] if positions else None
 
 
-def ambiguous_column(name: str, matches: Sequence[str], source: str) -> Refused:
+def build_ambiguous_column_error(name: str, matches: Sequence[str], source: str) -> Refused:
+    """Return the error for a name that fits several columns."""
     exactly = f"Name one exactly: {list_briefly(map(repr, matches))}. Or rename" if len(set(matches)) > 1 else "Rename"
     message = f"{source} has {len(matches)} columns that could be {name!r}."
     return Refused("ambiguous_column", message, f"{exactly} or remove all but one.")
 
 
 def refuse_missing_columns(wanted: Mapping[str, str], columns: Iterable[str], source: str) -> None:
-    """`wanted` maps each setting that names a column to that name."""
+    """Refuse a source that lacks a wanted column. `wanted` maps each setting that names a column to that name."""
     columns = list(columns)
-    if missing := {key: name for key, name in wanted.items() if not positions_of(name, columns)}:
+    missing = {key: name for key, name in wanted.items() if not find_positions(name, columns)}
+    if missing:
         named = ", ".join(f"{name!r} ({key})" for key, name in missing.items())
         hints = "".join(suggest_nearest(name, columns) for name in missing.values())
         raise Refused(

@@ -1,1 +1,1 @@
-"""Rows into the counts that fits, monitoring and audits need."""
+"""Turns rows into the counts that fits, monitoring and audits need."""

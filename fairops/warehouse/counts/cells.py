@@ -1,4 +1,7 @@
-"""The cells that a counting query returns, sorted into groups and arrays."""
+"""Counts rows in cells, and sorts the cells into groups and arrays.
+
+A cell holds the people whose group is spelled in one way, and who have one score or fall in one stretch of scores.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -20,12 +23,13 @@ from fairops.sqltext import LARGEST_FLOAT, by_range, literal, query
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
+# Decides what the groups are, from the number of people under each spelling.
 MakeGrouping = Callable[[Mapping[Spelling, float]], Grouping]
 
 
 @dataclass(frozen=True)
 class GroupCells:
-    """One group's cells, as plain scores from the highest down."""
+    """One group's cells, from the highest score down. Their scores are as written, and not yet signed."""
 
     levels: Levels
     spellings: list[Spelling]
@@ -33,6 +37,7 @@ class GroupCells:
 
 
 def refuse_too_many(found: int, limit: int, what: str) -> None:
+    """Refuse more than `limit` groups, or of whatever else `what` says that scores.groups makes."""
     if found > limit:
         raise Refused(
             "too_many_groups",
@@ -41,29 +46,35 @@ def refuse_too_many(found: int, limit: int, what: str) -> None:
         )
 
 
-def cells_of(engine: Engine, rows: Rows, cell: str, chance: bool) -> pl.DataFrame:
+def count_score_cells(engine: Engine, rows: Rows, cell: str, with_propensity: bool) -> pl.DataFrame:
+    """Count the people of each spelling and cell by their label. `cell` is SQL for a row's cell.
+
+    `with_propensity` sums the rows' `propensity` column, their probability of having an outcome seen. Without it,
+    labelled people have a propensity of 1, and the others of 0.
+    """
     cells = engine.query(
         query(
             "count/counts",
             rows=rows.counted.sql,
             groups=rows.groups,
             cell=cell,
-            favorable=rows.people("label = 1"),
-            unfavorable=rows.people("label = 0"),
-            unlabelled=rows.people("label IS NULL") if rows.weighted else "NULL",
-            chance=rows.people(times="chance") if chance else "NULL",
+            favorable=rows.sum_people("label = 1"),
+            unfavorable=rows.sum_people("label = 0"),
+            unlabelled=rows.sum_people("label IS NULL") if rows.weighted else "NULL",
+            propensity_sum=rows.sum_people(times="propensity") if with_propensity else "NULL",
         )
     )
     labelled = pl.col("favorable") + pl.col("unfavorable")
     return cells.with_columns(
         pl.col("unlabelled").cast(pl.Float64).fill_null(pl.col("row_count") - labelled),
-        pl.col("chance").cast(pl.Float64).fill_null(labelled),
+        pl.col("propensity_sum").cast(pl.Float64).fill_null(labelled),
     )
 
 
-def cell_sql(grid: Grid) -> str:
-    """SQL for a number that is the same for the scores of one cell, and differs between cells."""
-    starts, cells = [-LARGEST_FLOAT, *grid.edges.tolist()], []
+def build_cell_sql(grid: Grid) -> str:
+    """Return SQL for a number that is the same for the scores of one cell of the grid, and differs between cells."""
+    cells = []
+    starts = [-LARGEST_FLOAT, *grid.edges.tolist()]
     ends = [*np.nextafter(grid.edges, -np.inf).tolist(), LARGEST_FLOAT]
     for start, end, power in zip(starts, ends, grid.powers.tolist(), strict=True):
         if power == EXACT:
@@ -78,42 +89,55 @@ def cell_sql(grid: Grid) -> str:
     return f"CASE WHEN score IS NOT NULL THEN {by_range('score', grid.edges.tolist(), cells)} END"
 
 
-def _group_columns(cells: pl.DataFrame) -> list[str]:
+def _list_group_columns(cells: pl.DataFrame) -> list[str]:
     return cells.columns[: cells.columns.index("lowest")]
 
 
-def grouping_in(cells: pl.DataFrame, grouping_of: MakeGrouping) -> Grouping:
+def build_grouping_from_cells(cells: pl.DataFrame, make_grouping: MakeGrouping) -> Grouping:
+    """Return the grouping of the people in these cells who have a usable score."""
     people = pl.sum_horizontal("favorable", "unfavorable", "unlabelled").sum()
-    return grouping_among(cells.drop_nulls("lowest").group_by(_group_columns(cells)).agg(people), grouping_of)
+    return build_grouping(cells.drop_nulls("lowest").group_by(_list_group_columns(cells)).agg(people), make_grouping)
 
 
-def grouping_among(spellings: pl.DataFrame, grouping_of: MakeGrouping) -> Grouping:
-    """`spellings` has the protected values, and then their people."""
+def build_grouping(spellings: pl.DataFrame, make_grouping: MakeGrouping) -> Grouping:
+    """Return the grouping of these spellings, and refuse too many spellings or groups.
+
+    `spellings` has a column for each protected value, and then one for the number of people.
+    """
     refuse_too_many(len(spellings), MAX_GROUP_SPELLINGS, "spellings of groups")
-    grouping = grouping_of({row[:-1]: row[-1] for row in spellings.iter_rows()})
+    grouping = make_grouping({row[:-1]: row[-1] for row in spellings.iter_rows()})
     refuse_too_many(len(grouping.groups), MAX_GROUPS, "groups")
     return grouping
 
 
-def by_group(cells: pl.DataFrame, grouping: Grouping, ungrouped_too: bool = False) -> dict[int, GroupCells]:
-    """With `ungrouped_too`, people in no group come under the index after the last group's."""
+def split_by_group(cells: pl.DataFrame, grouping: Grouping, ungrouped_too: bool = False) -> dict[int, GroupCells]:
+    """Return the cells that have a usable score, under their group's index.
+
+    With `ungrouped_too`, people in no group come under the index after the last group's.
+    """
     parts: dict[int, dict[Spelling, pl.DataFrame]] = defaultdict(dict)
     usable = cells.drop_nulls("lowest")
-    by_spelling = usable.partition_by(_group_columns(cells), as_dict=True, include_key=False)
+    by_spelling = usable.partition_by(_list_group_columns(cells), as_dict=True, include_key=False)
     for spelling in sorted(by_spelling):
-        if (index := grouping.index_of(spelling)) is not None or ungrouped_too:
-            parts[len(grouping.groups) if index is None else index][spelling] = by_spelling[spelling]
+        index = grouping.index_of(spelling)
+        if index is not None:
+            parts[index][spelling] = by_spelling[spelling]
+        elif ungrouped_too:
+            parts[len(grouping.groups)][spelling] = by_spelling[spelling]
     groups = {}
     for index, frames in parts.items():
         frame = pl.concat(frames.values())
-        names = ("highest", "lowest", "favorable", "unfavorable", "unlabelled", "chance")
-        levels = Levels(*[*(frame[name].to_numpy() + 0.0 for name in names), np.ones(len(frame))]).sorted()
+        names = ("highest", "lowest", "favorable", "unfavorable", "unlabelled", "propensity_sum")
+        columns = [frame[name].to_numpy() + 0.0 for name in names]  # adding zero turns -0.0 into 0.0
+        inverse_propensity = np.ones(len(frame))
+        levels = Levels(*[*columns, inverse_propensity]).sorted()
         groups[index] = GroupCells(levels, list(frames), int(frame["row_count"].sum()))
     return groups
 
 
 def summed(frame: pl.DataFrame, column: str, /, **sizes: int) -> Floats:
-    """A column added up into an array, whose axes are other columns."""
-    places = np.ravel_multi_index([frame[axis].cast(pl.Int64).to_numpy() for axis in sizes], [*sizes.values()])
-    totals = np.bincount(places, frame[column].cast(pl.Float64).to_numpy(), int(np.prod([*sizes.values()])))
-    return totals.astype(float).reshape([*sizes.values()])
+    """Add up a column into an array. Each keyword names a column of indexes that is an axis, and gives its length."""
+    shape = list(sizes.values())
+    places = np.ravel_multi_index([frame[axis].cast(pl.Int64).to_numpy() for axis in sizes], shape)
+    totals = np.bincount(places, frame[column].cast(pl.Float64).to_numpy(), int(np.prod(shape)))
+    return totals.astype(float).reshape(shape)

@@ -1,4 +1,4 @@
-"""Audited rows into counts."""
+"""Counts the rows under audit."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from fairops.core.audit.sample import Sample
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.sqltext import band_of, literal, query
-from fairops.warehouse.counts.cells import MakeGrouping, grouping_among, refuse_too_many, summed
+from fairops.warehouse.counts.cells import MakeGrouping, build_grouping, refuse_too_many, summed
 from fairops.warehouse.counts.for_fits import count
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
@@ -21,13 +21,18 @@ _KEYS = ("group", "version", "period", "label_code", "decision_code", "held", "b
 
 @dataclass(frozen=True)
 class Median:
+    """The median score, as it is written, and the threshold that picks the people who beat it."""
+
     score: float
-    beaten_from: float | None  # a signed score that exactly the people above the median reach
+    beaten_from: float | None  # a signed score that all who beat the median reach, and nobody else; None if none do
 
 
 @dataclass(frozen=True)
 class Banding:
-    """How scores are summed up, in signed score."""
+    """How an audit summarizes scores: in bands whose edges are signed scores, and against the median.
+
+    `sign` is -1 where lower is better. `probabilities` says whether the scores can be read as probabilities.
+    """
 
     sign: float
     edges: list[float]
@@ -37,28 +42,33 @@ class Banding:
 
 @dataclass(frozen=True)
 class AuditCounts:
-    """The result of sql/audit.sql, with each row's `group` in `grouping`."""
+    """The result of sql/count/audit.sql, with a column `group` that is each row's index in `grouping`."""
 
     frame: pl.DataFrame
     grouping: Grouping
     bands: int
 
     def samples(self, scores: Counts | None, cluster_sums: Floats) -> list[Sample]:
-        """One for each group."""
-        groups, scored = len(self.grouping.groups), self.frame.drop_nulls("band")
+        """Return each group's counts as a Sample, with its levels from `scores` and its row of `cluster_sums`."""
+        groups = len(self.grouping.groups)
+        scored = self.frame.drop_nulls("band")
         decisions = summed(self.frame, "people", group=groups, label_code=4, decision_code=3)
         bands = summed(scored, "people", group=groups, band=self.bands, label_code=4)
         predicted = summed(scored.filter(pl.col("label_code") < UNLABELLED), "predicted", group=groups, band=self.bands)
         above = summed(scored, "above_median", group=groups)
-        places = [scores.grouping.find(group) if scores else None for group in self.grouping.groups]
-        levels = [scores.levels[at] if scores and at is not None else Levels.of([], [], []) for at in places]
-        return [
-            Sample(decisions[i], bands[i], predicted[i], float(above[i]), levels[i], cluster_sums[i])
-            for i in range(groups)
-        ]
+        samples = []
+        for index, group in enumerate(self.grouping.groups):
+            position = scores.grouping.find(group) if scores else None
+            levels = scores.levels[position] if scores and position is not None else Levels.of([], [], [])
+            samples.append(
+                Sample(
+                    decisions[index], bands[index], predicted[index], float(above[index]), levels, cluster_sums[index]
+                )
+            )
+        return samples
 
     def by_stratum(self) -> tuple[Floats, Floats]:
-        """People of each group and month: by decision and label, and by band and label."""
+        """Return the people of each group and month in two arrays: by decision and label, and by band and label."""
         frame = self.frame.with_columns(stratum=pl.struct("group", "period").rank("dense") - 1)
         strata = frame["stratum"].n_unique()
         return (
@@ -68,9 +78,12 @@ class AuditCounts:
 
 
 def count_cells(
-    engine: Engine, rows: Rows, final: str, banding: Banding | None, grouping_of: MakeGrouping
+    engine: Engine, rows: Rows, final: str, banding: Banding | None, make_grouping: MakeGrouping
 ) -> AuditCounts:
-    """`final` is the condition under which a row's outcome is final."""
+    """Count people by group, version, month, label, decision and band of score.
+
+    `final` is the condition under which a row's outcome is final.
+    """
     signed_score = "-score" if banding and banding.sign < 0 else "score"
     cut = banding.median.beaten_from if banding else None
     frame = engine.query(
@@ -80,17 +93,17 @@ def count_cells(
             groups=rows.groups,
             final=final,
             band=band_of(signed_score, banding.edges) if banding else "CAST(NULL AS INTEGER)",
-            people=rows.people(),
-            above_median="0" if cut is None else rows.people(f"{signed_score} >= {literal(cut)}"),
+            people=rows.sum_people(),
+            above_median="0" if cut is None else rows.sum_people(f"{signed_score} >= {literal(cut)}"),
             predicted="coalesce(sum(weight * score), 0)" if banding and banding.probabilities else "0",
             expected="coalesce(sum(weight * probability), 0)",
-            by_chance=rows.people("probability > 0 AND probability < 1"),
+            by_chance=rows.sum_people("probability > 0 AND probability < 1"),
             most=_MOST_CELLS + 1,
         )
     )
     refuse_too_many(len(frame), _MOST_CELLS, "combinations of group, month and score band")
     spellings = frame.group_by(rows.group_columns).agg(pl.col("people").sum())
-    grouping = grouping_among(spellings, grouping_of)
+    grouping = build_grouping(spellings, make_grouping)
     indexes = pl.Series("group", [grouping.index_of(row[:-1]) for row in spellings.iter_rows()], pl.Int64)
     frame = frame.join(spellings.drop("people").with_columns(indexes), on=rows.group_columns)
     # Sorted, so that fractional weights add up alike on every run.
@@ -99,8 +112,9 @@ def count_cells(
 
 
 def median_of(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Median:
-    """Exact: where the middle falls inside a bin, that bin's people are counted again."""
-    levels, half = everyone, everyone.people.sum() / 2
+    """Return the exact median score. Where the middle falls inside a bin, that bin's people are counted again."""
+    levels = everyone
+    half = everyone.people.sum() / 2
     while True:
         reached = np.cumsum(levels.people[::-1])
         rank = int(np.searchsorted(reached, half * (1 - 1e-13)))
@@ -117,4 +131,5 @@ def median_of(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Medi
         return Median(sign * worst, None)
     better = float(levels.worst[middle - 1])
     splits_evenly = reached[rank] <= half * (1 + 1e-13)
-    return Median(sign * (worst / 2 + better / 2 if splits_evenly else worst), roundest(worst, better, inside=True))
+    signed_median = worst / 2 + better / 2 if splits_evenly else worst
+    return Median(sign * signed_median, roundest(worst, better, inside=True))

@@ -1,4 +1,4 @@
-"""Rows into counts. Only counts leave the engine, and as few scans as possible make them."""
+"""Counts rows by group, score and label for a fit. Only counts leave the engine, in as few scans as possible."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,8 +21,15 @@ from fairops.core.fit.binning import (
 )
 from fairops.core.groups import Grouping
 from fairops.sqltext import by_range, literal
-from fairops.warehouse.counts.cells import GroupCells, MakeGrouping, by_group, cell_sql, cells_of, grouping_in
-from fairops.warehouse.engines.engine import Engine, first_row, row_count
+from fairops.warehouse.counts.cells import (
+    GroupCells,
+    MakeGrouping,
+    build_cell_sql,
+    build_grouping_from_cells,
+    count_score_cells,
+    split_by_group,
+)
+from fairops.warehouse.engines.engine import Engine, row_count
 from fairops.warehouse.rows import Rows
 
 _SAMPLE = 110_000
@@ -32,6 +39,8 @@ EXACT_ROWS = 600_000  # counting this few rows exactly is as quick as planning a
 
 @dataclass(frozen=True)
 class Counted:
+    """Counts, with how many rows they hold, how many were left out for each reason, and whether scores are binned."""
+
     counts: Counts
     rows: int
     left_out: dict[str, int]
@@ -39,6 +48,7 @@ class Counted:
 
 
 def grouping_under(config: Config) -> MakeGrouping:
+    """Return a function that groups spellings as the configuration says."""
     groups = config.groups
     return lambda people: Grouping.of(
         people, config.scores.groups, groups.missing, groups.merge, config.no_group_answers
@@ -46,50 +56,64 @@ def grouping_under(config: Config) -> MakeGrouping:
 
 
 def count(
-    engine: Engine, rows: Rows, grouping_of: MakeGrouping, chance: bool = False, ungrouped_too: bool = False
+    engine: Engine, rows: Rows, make_grouping: MakeGrouping, chance: bool = False, ungrouped_too: bool = False
 ) -> Counted:
-    """Exact counts, or bins where the scores are too many. Higher scores come first."""
+    """Count people by group, score and label: exactly, or in bins where the scores are too many.
+
+    Higher scores come first. If asked to, it also sums the rows' `propensity` column. With `ungrouped_too`, people who
+    are in no group are counted as well, apart from the groups.
+    """
     total = row_count(engine, rows.sql)
-    grid = _first_grid(engine, rows, grouping_of, total) if total > EXACT_ROWS else Grid.even(EXACT)
-    cells = cells_of(engine, rows, cell_sql(grid), chance)
-    grouping = grouping_in(cells, grouping_of)
-    groups = by_group(cells, grouping, ungrouped_too)
-    if not len(grid.edges) and _distinct_scores(cells) <= EXACT_SCORES:
-        return _counted(groups, grouping, cells, binned=False)
+    grid = _choose_first_grid(engine, rows, make_grouping, total) if total > EXACT_ROWS else Grid.even(EXACT)
+    cells = count_score_cells(engine, rows, build_cell_sql(grid), chance)
+    grouping = build_grouping_from_cells(cells, make_grouping)
+    groups = split_by_group(cells, grouping, ungrouped_too)
+    if not len(grid.edges) and _count_distinct_scores(cells) <= EXACT_SCORES:
+        return _assemble_counts(groups, grouping, cells, binned=False)
 
     resolution = resolution_for(total, len(groups))
     exact_group = resolution.exact_group
 
-    def recounted(indexes: Sequence[int], finer: Grid) -> dict[int, GroupCells]:
-        theirs = rows.of_groups([spelling for index in indexes for spelling in groups[index].spellings])
-        return by_group(cells_of(engine, theirs, cell_sql(finer), chance), grouping, ungrouped_too) if indexes else {}
+    def recount(indexes: Sequence[int], finer: Grid) -> dict[int, GroupCells]:
+        if not indexes:
+            return {}
+        theirs = rows.with_spellings([spelling for index in indexes for spelling in groups[index].spellings])
+        return split_by_group(count_score_cells(engine, theirs, build_cell_sql(finer), chance), grouping, ungrouped_too)
 
-    while unsettled := {i: wide for i, group in groups.items() if (wide := _wide_cells(group, resolution))}:
+    # Groups that have cells which are too wide are counted again: small groups exactly, and large ones on a finer grid.
+    while unsettled := _find_unsettled_groups(groups, resolution):
         by_size = sorted(unsettled, key=lambda index: groups[index].rows)
-        totals = accumulate(groups[index].rows for index in by_size)
-        small = [i for i, n in zip(by_size, totals, strict=True) if n <= EXACT_ROWS or groups[i].rows <= exact_group]
+        running_totals = accumulate(groups[index].rows for index in by_size)
+        small = [
+            index
+            for index, rows_so_far in zip(by_size, running_totals, strict=True)
+            if rows_so_far <= EXACT_ROWS or groups[index].rows <= exact_group
+        ]
         large = [index for index in by_size if index not in small]
-        grid = refined(grid, [unsettled[index] for index in large], EXACT_ROWS) if large else grid
-        groups |= recounted(small, Grid.even(EXACT)) | recounted(large, grid)
+        if large:
+            grid = refined(grid, [unsettled[index] for index in large], EXACT_ROWS)
+        groups |= recount(small, Grid.even(EXACT)) | recount(large, grid)
     large = [index for index, group in groups.items() if group.rows > exact_group]
-    groups |= {
-        index: replace(groups[index], levels=into_bins(groups[index].levels, resolution.bins)) for index in large
-    }
-    return _counted(groups, grouping, cells, binned=bool(large))
+    for index in large:
+        groups[index] = replace(groups[index], levels=into_bins(groups[index].levels, resolution.bins))
+    return _assemble_counts(groups, grouping, cells, binned=bool(large))
 
 
 def count_in_bins(
     engine: Engine, rows: Rows, grouping: Grouping, sign: float, edges: Sequence[float], floor: float
 ) -> Counts:
-    """Counts where each signed score stands at the highest edge that it reaches, or at `floor` under them all."""
+    """Count people in fixed bins: a signed score counts at the highest edge that it reaches, or else at `floor`."""
     ends = [literal(float(end)) for end in (floor, *edges)]
     moved = f"CASE WHEN score IS NOT NULL THEN {by_range(f'score * {sign}', edges, ends)} END"
     rows = rows.but(select=f"SELECT {rows.groups}, weight, label, {moved} AS score FROM {rows.sql} AS r")
-    cells = cells_of(engine, rows, "score", chance=False)
-    return _counted(by_group(cells, grouping), grouping, cells, True).counts
+    cells = count_score_cells(engine, rows, "score", with_propensity=False)
+    return _assemble_counts(split_by_group(cells, grouping), grouping, cells, binned=True).counts
 
 
-def _counted(groups: Mapping[int, GroupCells], grouping: Grouping, cells: pl.DataFrame, binned: bool) -> Counted:
+def _assemble_counts(
+    groups: Mapping[int, GroupCells], grouping: Grouping, cells: pl.DataFrame, binned: bool
+) -> Counted:
+    """Put the groups' cells together as Counts, and tally the rows that had no usable score or no group."""
     nobody = Levels.of([], [], [])
     levels = tuple(groups[i].levels if i in groups else nobody for i in range(len(grouping.groups)))
     ungrouped = groups[len(levels)].levels if len(levels) in groups else None
@@ -102,10 +126,11 @@ def _counted(groups: Mapping[int, GroupCells], grouping: Grouping, cells: pl.Dat
     return Counted(Counts(grouping, levels, ungrouped=ungrouped), counted, left_out, binned)
 
 
-def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, total: int) -> Grid:
-    sample = cells_of(engine, _first(rows, _SAMPLE), "score", chance=False)
+def _choose_first_grid(engine: Engine, rows: Rows, make_grouping: MakeGrouping, total: int) -> Grid:
+    """Choose the grid for the first full scan from a sample of the rows. It is exact unless bins will be needed."""
+    sample = count_score_cells(engine, _take_first(rows, _SAMPLE), "score", with_propensity=False)
     # This also refuses an id given as a group, before the whole table is scanned.
-    groups = by_group(sample, grouping_in(sample, grouping_of))
+    groups = split_by_group(sample, build_grouping_from_cells(sample, make_grouping))
     sizes = [group.rows * total / _SAMPLE for group in groups.values()]
     resolution = resolution_for(total, len(groups))
     mostly_exact = sum(size for size in sizes if size <= resolution.exact_group) > total / 2
@@ -114,25 +139,38 @@ def _first_grid(engine: Engine, rows: Rows, grouping_of: MakeGrouping, total: in
     return guessed_grid([group.levels for group in groups.values()], resolution.bins)
 
 
-def _first(rows: Rows, most: int) -> Rows:
+def _take_first(rows: Rows, most: int) -> Rows:
     return rows.but(select=f"SELECT * FROM {rows.sql} AS r LIMIT {most}")
 
 
-def _distinct_scores(cells: pl.DataFrame) -> int:
+def _count_distinct_scores(cells: pl.DataFrame) -> int:
     return cells["lowest"].drop_nulls().n_unique()
 
 
 def _has_many_scores(engine: Engine, rows: Rows, sample: pl.DataFrame) -> bool:
-    """True only on proof. False leads to exact counts, which settle the question either way."""
-    seen = _distinct_scores(sample)
+    """Return True if a sample proves that there are too many distinct scores to count exactly.
+
+    False proves nothing. It leads to exact counts, which settle the question either way.
+    """
+    seen = _count_distinct_scores(sample)
     if seen > EXACT_SCORES or seen < 2_000:
         return seen > EXACT_SCORES
-    sql = f"SELECT count(DISTINCT score) AS n FROM {_first(rows.counted, _LARGER_SAMPLE).sql} AS r"
-    return bool(first_row(engine, sql)["n"] > EXACT_SCORES)
+    sql = f"SELECT count(DISTINCT score) AS n FROM {_take_first(rows.counted, _LARGER_SAMPLE).sql} AS r"
+    return bool(engine.query(sql).item() > EXACT_SCORES)
 
 
-def _wide_cells(group: GroupCells, resolution: Resolution) -> tuple[Levels, Floats] | None:
-    levels = group.levels
-    is_binned = group.rows > resolution.exact_group
-    cells = levels.take(too_wide(levels, resolution.bins) if is_binned else levels.best > levels.worst)
-    return (cells, cells.people / group.levels.people.sum() * group.rows + 2) if len(cells) else None
+def _find_unsettled_groups(
+    groups: Mapping[int, GroupCells], resolution: Resolution
+) -> dict[int, tuple[Levels, Floats]]:
+    """Return, for each group that has any, the cells that must be counted more finely, and about their number of rows.
+
+    In a group that is small enough to be counted exactly, those are all the cells that span several scores.
+    """
+    unsettled = {}
+    for index, group in groups.items():
+        levels = group.levels
+        is_binned = group.rows > resolution.exact_group
+        wide = levels.take(too_wide(levels, resolution.bins) if is_binned else levels.best > levels.worst)
+        if len(wide):
+            unsettled[index] = wide, wide.people / levels.people.sum() * group.rows + 2
+    return unsettled

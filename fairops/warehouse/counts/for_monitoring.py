@@ -1,4 +1,4 @@
-"""Decided rows into the counts that monitoring runs on."""
+"""Counts decided rows for monitoring."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -20,7 +20,10 @@ from fairops.warehouse.rows import Rows
 def count_cohorts(
     engine: Engine, rows: Rows, days: Sequence[dt.date], baseline: Baseline, grouping: Grouping, labelled: bool
 ) -> Cohorts:
-    """Count the rows of `days`, newest first, taking every row for an independent person."""
+    """Count the rows of `days`, which run newest first, by night, group, band of score, label and decision.
+
+    Every row is taken for an independent person, so the design effects in the result are all 1.
+    """
     signed_score = "score" if baseline.sign > 0 else "-score"
     cells = engine.query(
         query(
@@ -29,11 +32,12 @@ def count_cohorts(
             groups=rows.groups,
             band=band_of(signed_score, baseline.edges) if baseline.edges else "0",
             label="label" if labelled else "CAST(NULL AS INTEGER)",
-            people=rows.people(),
+            people=rows.sum_people(),
         )
     )
     spellings = cells.select(rows.group_columns).unique()
     indexes = pl.Series("group", [grouping.index_of(spelling) for spelling in spellings.rows()], pl.Int64)
+    # People who stated all their protected values, and yet are in no known group, are the strangers.
     stated = pl.Series("stated", [None not in grouping.own_values(each) for each in spellings.rows()], pl.Boolean)
     cells = cells.join(spellings.with_columns(indexes, stated), on=rows.group_columns).with_columns(
         pl.col("label").fill_null(UNLABELLED),
@@ -42,9 +46,13 @@ def count_cohorts(
     if rows.weighted:
         # So that fractional weights add up alike on every run.
         cells = cells.sort("night", *rows.group_columns, "band", "label", "decision")
-    is_held, has_group = pl.col("decision").is_null() | pl.col("band").is_null(), pl.col("group").is_not_null()
-    placed, others = cells.filter(~is_held & has_group), cells.filter(~is_held & ~has_group)
-    nights, groups, bands = len(days), len(baseline.groups), len(baseline.edges) + 1
+    is_held = pl.col("decision").is_null() | pl.col("band").is_null()
+    has_group = pl.col("group").is_not_null()
+    placed = cells.filter(~is_held & has_group)
+    others = cells.filter(~is_held & ~has_group)
+    nights = len(days)
+    groups = len(baseline.groups)
+    bands = len(baseline.edges) + 1
     return Cohorts(
         baseline,
         list(days),
@@ -80,12 +88,13 @@ def recurrence(engine: Engine, rows: Rows, days: Sequence[dt.date], grouping: Gr
     lengths = np.minimum(WINDOWS, len(days))
     windows = [f"day >= {literal(days[nights - 1])}" for nights in lengths]
     effects = design_effect(cluster_sums(engine, rows, grouping, ONE_CELL, True, windows))
-    again = (effects / effects[0] - 1).clip(0)
-    extended: Floats = 1 + again * ((np.array(WINDOWS) - 1) / np.maximum(lengths - 1, 1))[:, None]
+    extra_nights = (effects / effects[0] - 1).clip(0)
+    extended: Floats = 1 + extra_nights * ((np.array(WINDOWS) - 1) / np.maximum(lengths - 1, 1))[:, None]
     return extended
 
 
 def rows_by_day(engine: Engine, rows: Rows) -> dict[dt.date, int]:
+    """Return the number of rows of each date, in order of date. Rows with no date are left out."""
     days = engine.query(query("count/days", rows=rows.sql)).drop_nulls("day")
     return dict(days.group_by("day").agg(pl.col("row_count").sum()).sort("day").rows())
 

@@ -1,4 +1,7 @@
-"""The sums from which core/independence.py tells how many counted people are one independent person."""
+"""Sums weights by person, from which core/independence.py computes the design effect.
+
+A cluster is all the rows of one person.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +17,8 @@ from fairops.warehouse.rows import Rows
 
 @dataclass(frozen=True)
 class Partition:
+    """A division of each group's rows into `count` cells, each of which has its own design effect."""
+
     sql: str  # a row's cell, from 0
     count: int
 
@@ -31,12 +36,18 @@ def cluster_sums(
     recurring: bool,
     windows: Sequence[str] = ("TRUE",),
 ) -> Floats:
-    """Return sums by window (each an SQL condition), group and cell. They are zero where every row is independent."""
+    """Return the sums of weight, and of weight times the person's whole weight, by window, group and cell.
+
+    Those two sums are the last axis. Each window is an SQL condition, and `recurring` says whether a person can have
+    several rows. The sums are zero where every row is independent.
+    """
     found = np.zeros((len(windows), len(grouping.groups), cells.count, 2))
     if not (recurring or (rows.weighted and not rows.weights_are_counts)):
         return found
     whole_person = f"OVER (PARTITION BY {rows.groups}, person)" if recurring and cells.count > 1 else None
     heaviest = f"max(heaviest) {whole_person}" if whole_person else "heaviest"
+    # For window n: w is the weight in a cell, t the person's whole weight, and s the sum of their products.
+    # `alone` is that sum for rows with no person, each of which is a cluster of its own.
     parts, totals, sums = [], [], []
     for n, window in enumerate(windows):
         own = f"CASE WHEN {window} THEN weight ELSE 0 END"
@@ -60,6 +71,7 @@ def cluster_sums(
     )
     for row in result.iter_rows():
         cell, *values = row[rows.group_count :]
-        if (group := grouping.index_of(row[: rows.group_count])) is not None:
+        group = grouping.index_of(row[: rows.group_count])
+        if group is not None:
             found[:, group, cell] += np.reshape(np.array(values, dtype=float), (-1, 2))
     return found

@@ -1,4 +1,4 @@
-"""What a fit must know about its rows beyond their counts: dates, models, and who has a label."""
+"""Finds what a fit must know about its rows beyond their counts: dates, models, and who has a label."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ _BANDS = 10
 
 @dataclass(frozen=True)
 class Calendar:
+    """The first date, last date and models of the rows whose outcomes are final, and how many other rows there are."""
+
     first: dt.date | None
     last: dt.date | None
     models: list[str]
@@ -26,7 +28,7 @@ class Calendar:
 
 
 def calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar:
-    """The span and models of the rows whose outcomes are final, and how many others there are."""
+    """Return the calendar of the rows. Outcomes are final up to `matured_by`, or all of them if that is None."""
     days = engine.query(query("count/days", rows=rows.sql))
     final = days.filter(pl.col("day") <= matured_by) if matured_by else days
     undated = int(days.filter(pl.col("day").is_null())["row_count"].sum()) if matured_by else 0
@@ -42,7 +44,10 @@ def calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar
 
 
 def label_coverage(engine: Engine, rows: Rows, counts: Counts) -> tuple[Floats, Floats]:
-    """People, and labelled people, with a row for each group and date and a column for each score band."""
+    """Return two tables, of people and of labelled people, by stratum and band of score.
+
+    Each has a row for each group and date. The bands are about the deciles of everyone's scores.
+    """
     everyone = Levels.combined(counts.levels)
     above = np.cumsum(everyone.people) / everyone.people.sum()
     cuts = np.searchsorted(above, np.arange(1, _BANDS) / _BANDS)
@@ -53,8 +58,8 @@ def label_coverage(engine: Engine, rows: Rows, counts: Counts) -> tuple[Floats, 
             rows=rows.sql,
             groups=rows.groups,
             band=band_of("score", edges.tolist()),
-            people=rows.people(),
-            labelled=rows.people("label IS NOT NULL"),
+            people=rows.sum_people(),
+            labelled=rows.sum_people("label IS NOT NULL"),
         )
     )
     stratum = cells.select(pl.struct(*rows.group_columns, "day").rank("dense") - 1).to_series().to_numpy()

@@ -1,11 +1,10 @@
-"""A snapshot of any warehouse with an ADBC driver: its query runs there once, and the needed columns stream out."""
+"""Reads any warehouse that has an ADBC driver. The query runs there once, and the needed columns stream out."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from adbc_driver_manager import AdbcStatusCode, Error, dbapi
@@ -14,7 +13,7 @@ from fairops.config.secrets import expanded
 from fairops.errors import Refused, TryLater
 from fairops.provenance import SourceRead
 from fairops.warehouse.engines.failures import explained
-from fairops.warehouse.sources.arrow import plain_rows
+from fairops.warehouse.sources.arrow import stream_plain_rows
 from fairops.warehouse.sources.pushdown import wanted_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
@@ -24,6 +23,8 @@ _QUOTES_WITH_BACKTICKS = ("bigquery", "databricks", "mysql", "spark")
 
 
 class QuerySnapshot:
+    """A local Parquet copy of a table or query, made through an ADBC driver when the snapshot is created."""
+
     def __init__(self, reader: Reader, request: Request) -> None:
         self._reader = reader
         # A name, a package's name, or a path such as /usr/lib/libadbc_driver_sqlite.so.
@@ -32,44 +33,49 @@ class QuerySnapshot:
         # A table's name, like a query and a condition, is in the warehouse's own dialect.
         rows = expanded(request.settings.table) if request.settings.table else request.database_rows()
         condition = f"({request.settings.where}\n)" if request.settings.where else "1 = 1"
-        with self._plain_errors(request), self._connect(request) as connection, connection.cursor() as cursor:
+        with self._translate_errors(request), self._connect(request) as connection, connection.cursor() as cursor:
             cursor.execute(f"SELECT * FROM {rows} r WHERE 1 = 0")
             self._names: list[str] = cursor.fetch_record_batch().schema.names
             asked = [*request.column_names, *request.wanted_later]
-            columns = map(self._quoted, wanted_columns(self._names, asked, request.every_column))
-            columns = map(_sqlite_text, columns) if self._driver == "sqlite" else columns
-            with self._blaming_the_condition(request):
+            columns = [self._quote_name(name) for name in wanted_columns(self._names, asked, request.every_column)]
+            if self._driver == "sqlite":
+                columns = [_cast_sqlite_to_text(column) for column in columns]
+            with self._blame_errors_on_where(request):
                 cursor.execute(f"SELECT {', '.join(columns)} FROM {rows} r WHERE {condition}")
             batches = cursor.fetch_record_batch()
-            stream = plain_rows(batches.schema, batches)
+            stream = stream_plain_rows(batches.schema, batches)
             if self._driver == "sqlite":
                 stream = stream.select(pl.all().cast(pl.String).replace("", None))
             self._path = stage_rows(reader, stream)
 
     def listing_digest(self, request: Request) -> None:
-        """A query has no files."""
+        """Return None, because a query has no files."""
 
     def has_changed(self) -> bool:
-        """The copy never does."""
+        """Return False, because the copy never changes."""
         return False
 
     def open(self, request: Request) -> SourceTable:
+        """Return the copy as a table with the requested columns."""
         read = SourceRead(section=request.section, source=request.name, format=f"adbc {self._driver}")
         return open_staged(self._reader, self._path, self._names, request, read)
 
-    def _quoted(self, name: str) -> str:
+    def _quote_name(self, name: str) -> str:
         quote = "`" if self._driver in _QUOTES_WITH_BACKTICKS else '"'
         return quote + name.replace(quote, quote * 2) + quote
 
-    def _connect(self, request: Request) -> Any:
+    def _connect(self, request: Request) -> dbapi.Connection:
+        """Connect to the request's database. An SQLite file given by its path is opened read-only."""
         uri = request.location
         if self._driver == "sqlite" and not uri.startswith("file:"):
-            if not (path := request.folder / Path(uri.removeprefix("sqlite:///")).expanduser()).is_file():
+            path = request.folder / Path(uri.removeprefix("sqlite:///")).expanduser()
+            if not path.is_file():
                 raise NoRows("no_rows", f"{request.name} matches no file.", f"Check {request.setting('source')}.")
             uri = f"{path.absolute().as_uri()}?mode=ro"
         options = {key: expanded(value) for key, value in request.settings.options.items()}
         # A driver comes as a Python package, or is one that the driver manager finds by its name or path.
-        package, driver = f"adbc_driver_{self._driver}", request.settings.driver
+        package = f"adbc_driver_{self._driver}"
+        driver = request.settings.driver
         if str(driver).replace("-", "_").isidentifier() and find_spec(package):
             driver = import_module(package)._driver_path()
         try:
@@ -91,10 +97,10 @@ class QuerySnapshot:
             raise failure from None
 
     @contextmanager
-    def _blaming_the_condition(self, request: Request) -> Iterator[None]:
-        """The table or query has just run without it."""
+    def _blame_errors_on_where(self, request: Request) -> Iterator[None]:
+        """Report a failed query as a fault of the `where` setting, since it has just run without that condition."""
         try:
-            with self._plain_errors(request):
+            with self._translate_errors(request):
                 yield
         except Refused as refusal:
             if not (request.settings.where and refusal.code == "bad_source"):
@@ -104,7 +110,8 @@ class QuerySnapshot:
             raise Refused("bad_config", f"{setting} does not run. {refusal.message}", remedy) from None
 
     @contextmanager
-    def _plain_errors(self, request: Request) -> Iterator[None]:
+    def _translate_errors(self, request: Request) -> Iterator[None]:
+        """Turn the errors of the driver and of polars into fairops' own."""
         try:
             yield
         except (Error, pl.exceptions.PolarsError) as error:
@@ -114,7 +121,7 @@ class QuerySnapshot:
             raise explained(error, request.name) from None
 
 
-def _sqlite_text(column: str) -> str:
+def _cast_sqlite_to_text(column: str) -> str:
     """Return SQL for a column as text with every digit, and empty for NULL.
 
     In SQLite each cell has its own type. Its driver guesses one from the first rows, fails on a later row that

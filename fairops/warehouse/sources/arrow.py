@@ -1,4 +1,4 @@
-"""A stream of Arrow batches as rows that polars can write and every engine can read."""
+"""Converts a stream of Arrow batches to rows that polars can write and every engine can read."""
 
 from collections.abc import Iterable
 
@@ -8,9 +8,13 @@ import pyarrow as pa
 _UUID_WITH_DASHES = "^(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-"
 
 
-def plain_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pl.LazyFrame:
-    """UUIDs and very wide decimals become text. Columns that no setting could use, such as intervals, are left out."""
-    kept = pa.schema([(field.name, kind) for field in schema if (kind := _plain_type(field.type))])
+def stream_plain_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pl.LazyFrame:
+    """Return the batches as a lazy frame that has only types which every engine reads.
+
+    UUIDs and very wide decimals become text. Columns that no setting could use, such as intervals, are left out.
+    """
+    plain_types = [(field.name, _choose_plain_type(field.type)) for field in schema]
+    kept = pa.schema([(name, kind) for name, kind in plain_types if kind is not None])
 
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
         columns = (getattr(batch[name], "storage", batch[name]) for name in kept.names)
@@ -21,7 +25,8 @@ def plain_rows(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pl.LazyF
     return rows.with_columns(pl.selectors.by_name(uuids).as_expr().bin.encode("hex").str.replace(*_UUID_WITH_DASHES))
 
 
-def _plain_type(kind: pa.DataType) -> pa.DataType | None:
+def _choose_plain_type(kind: pa.DataType) -> pa.DataType | None:
+    """Return the type in which to keep a column, or None to leave the column out."""
     kind = getattr(kind, "storage_type", kind)
     if pa.types.is_decimal256(kind):
         return pa.string()
@@ -29,5 +34,5 @@ def _plain_type(kind: pa.DataType) -> pa.DataType | None:
 
 
 def _is_uuid(kind: pa.DataType) -> bool:
-    """PostgreSQL's driver has its own name for the type."""
+    """Return whether this is a UUID type, either Arrow's or the one that PostgreSQL's driver names itself."""
     return bool(kind == pa.uuid() or getattr(kind, "type_name", None) == "uuid")

@@ -1,4 +1,4 @@
-"""A CSV file as people and warehouses save it, copied once to Parquet with every wanted column as text."""
+"""Copies a CSV file, as people and warehouses save it, to Parquet with every wanted column as text."""
 
 import csv
 import glob
@@ -16,7 +16,7 @@ from stringzilla import contains
 
 from fairops.errors import Refused
 from fairops.sqltext import literal, literals, query
-from fairops.warehouse.columns.names import ambiguous_column, plain_name, positions_of
+from fairops.warehouse.columns.names import build_ambiguous_column_error, find_positions, normalize_name
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.request import Request
 
@@ -33,14 +33,21 @@ _NUMBER_OR_DATE = re.compile(r"[+-]?[\d.,/: -]*\d%?")
 
 @dataclass(frozen=True)
 class Layout:
+    """How a CSV file is laid out: its separator, its columns' names, and how many lines precede its first row."""
+
     separator: str
     names: Sequence[str]
     lines_before_rows: int
 
     @property
     def escapes(self) -> dict[str, str]:
-        """What Snowflake and MySQL mean by these, besides a backslash before a separator or a line break."""
-        return {"\\\\": "\\"} | ({r"\t": "\t", r"\n": "\n"} if self.separator == "\t" else {})
+        """The backslash sequences that Snowflake and MySQL write, and the characters that they stand for.
+
+        They also write a backslash before a separator or a line break, which is not listed here.
+        """
+        if self.separator == "\t":
+            return {"\\\\": "\\", r"\t": "\t", r"\n": "\n"}
+        return {"\\\\": "\\"}
 
 
 class Malformed(Refused):
@@ -50,10 +57,15 @@ class Malformed(Refused):
 def stage_csv(
     connection: duckdb.DuckDBPyConnection, path: str, name: str, encoding: str | None, request: Request, target: Path
 ) -> Layout | None:
-    """Write the wanted columns to `target`, as c0, c1, ... by their position. Return None if the file holds nothing."""
+    """Copy the wanted columns of a CSV file to the Parquet file `target`, and return the file's layout.
+
+    The columns are named c0, c1, ... by their position. If the file holds nothing, the result is None. It is read as
+    standard CSV, or failing that with quotes escaped by a backslash, or failing that with no quoting at all.
+    """
     text = target.with_suffix(".csv")
-    encoding = "utf-8-sig" if not encoding or encoding.lower().replace("-", "") == "utf8" else encoding
-    with _plain_errors(name, request):
+    if not encoding or encoding.lower().replace("-", "") == "utf8":
+        encoding = "utf-8-sig"
+    with _translate_errors(name, request):
         has_quotes, escaped = _transcode(path, encoding, text)
         with text.open(encoding="utf-8") as lines:
             head = list(islice(lines, _HEAD_LINES))
@@ -63,30 +75,32 @@ def stage_csv(
             raise UnicodeError
         if names := request.settings.columns:
             with Path(path).open(encoding=encoding, newline="") as lines:
-                separator = _separator_for(names, list(islice(lines, _HEAD_LINES)), name, request)
-            first = next(csv.reader(head[:1], delimiter=separator), [])
-            layout = Layout(separator, names, int([*map(plain_name, first)] == [*map(plain_name, names)]))
+                separator = _choose_separator(names, list(islice(lines, _HEAD_LINES)), name, request)
+            first_row = next(csv.reader(head[:1], delimiter=separator), [])
+            has_header = list(map(normalize_name, first_row)) == list(map(normalize_name, names))
+            layout = Layout(separator, names, lines_before_rows=1 if has_header else 0)
         else:
-            layout = _layout(connection, head, name, request, target.with_suffix(".head"))
+            layout = _detect_layout(connection, head, name, request, target.with_suffix(".head"))
     # DuckDB would count a quoted line break among the lines that it skips as none, and skip a row too many.
     with text.open("r+b") as file:
         file.write("".join(head[: layout.lines_before_rows]).replace('"', " ").encode())
-    positions = _wanted_positions(layout, request)
+    positions = _find_wanted_positions(layout, request)
 
     backslashes = request.settings.backslashes
 
     def copy(source: Path, escape: str) -> None:
-        is_one_row = _is_one_row(layout) if has_quotes and source == text else "TRUE"
-        with _plain_errors(name, request):
+        """Copy the rows of `source` to the target, taking `escape` for the character that escapes a quote."""
+        is_one_row = _build_stray_quote_check(layout) if has_quotes and source == text else "TRUE"
+        with _translate_errors(name, request):
             _copy_rows(connection, source, layout, escape, positions, is_one_row, backslashes == "escapes", target)
 
-    # What a value must not hold, since it would mean something else in a file that had to be read another way.
+    # Backslash sequences that a value must not hold, because it is not known whether they are escapes or text.
     unclear = [*layout.escapes] if escaped and request.settings.columns and not backslashes else []
     try:
         copy(text, escape='"')
     except Malformed as malformed:
         if not (request.column_names or request.settings.columns) and looks_like_a_row(layout.names):
-            raise no_header(name, request) from None
+            raise build_no_header_error(name, request) from None
         # Nothing in a file says how it escapes. Warehouses that depart from the standard do so with a backslash.
         try:
             copy(text, escape="\\")  # Spark
@@ -94,26 +108,30 @@ def stage_csv(
         except Malformed:
             # Of the exports with a header, only Snowflake's keeps a separator or a line break behind a backslash.
             is_snowflakes = layout.separator == "," and escaped <= {",", "\n", "\\"} and bool(escaped - {"\\"})
-            joins = backslashes != "text" and bool(backslashes or request.settings.columns or is_snowflakes)
-            if not (joins or request.settings.columns or layout.separator == "\t"):
+            escapes_separators = backslashes != "text" and bool(
+                backslashes or request.settings.columns or is_snowflakes
+            )
+            if not (escapes_separators or request.settings.columns or layout.separator == "\t"):
                 raise malformed from None
-            with _plain_errors(name, request):
-                _requote(path, encoding, layout, joins, requoted := target.with_suffix(".requoted"))
+            requoted = target.with_suffix(".requoted")
+            with _translate_errors(name, request):
+                _requote(path, encoding, layout, escapes_separators, requoted)
             copy(requoted, escape='"')  # Snowflake, MySQL, Redshift and Athena
             _refuse_quoted_values(target, name, request)
     text.unlink()
     if unclear and request.column_names:
         _refuse_unclear_backslashes(target, unclear, name, request)
-    _refuse_twins_that_differ(target, layout, name, request)
+    _refuse_differing_duplicates(target, layout, name, request)
     return layout
 
 
 def looks_like_a_row(names: Sequence[str]) -> bool:
+    """Return whether a supposed header holds a number or a date, and so is more likely a row of data."""
     return any(_NUMBER_OR_DATE.fullmatch(name.strip()) for name in names)
 
 
-def no_header(name: str, request: Request) -> Refused:
-    """The first row is a person, so it is not quoted."""
+def build_no_header_error(name: str, request: Request) -> Refused:
+    """Return the error for a file that has no header. It does not quote the first line, which is a person's data."""
     return Refused(
         "no_header",
         f"{name} has no header row: its first line holds values, and not the names of columns.",
@@ -122,44 +140,50 @@ def no_header(name: str, request: Request) -> Refused:
 
 
 def _transcode(path: str, encoding: str, target: Path) -> tuple[bool, set[str]]:
-    """One pass through Python's codecs settles the encoding, the BOM and line endings.
+    """Copy a file to `target` as UTF-8, with no BOM, plain line endings, and lines of only spaces made empty.
 
-    Return whether it met a quote, and the characters that it met after a backslash.
+    Return whether the file holds a quote, and the characters that follow a backslash in it.
     """
-    has_quotes, escaped = False, set[str]()
+    has_quotes = False
+    escaped: set[str] = set()
     with Path(path).open(encoding=encoding) as original, target.open("w", encoding="utf-8", newline="\n") as copy:
         while chunk := original.read(1 << 16) + original.readline():
             copy.write(_ONLY_SPACES.sub("", chunk) if contains(chunk, " \n") or chunk[-1] == " " else chunk)
             has_quotes = has_quotes or '"' in chunk
-            escaped.update(_ESCAPED.findall(chunk) if "\\" in chunk else ())
+            if "\\" in chunk:
+                escaped.update(_ESCAPED.findall(chunk))
     return has_quotes, escaped
 
 
-def _layout(
+def _detect_layout(
     connection: duckdb.DuckDBPyConnection, head: list[str], name: str, request: Request, scratch: Path
 ) -> Layout:
-    wanted = set(map(plain_name, request.column_names))
+    """Find the header and the separator in a file's first lines. A file with no usable header is refused."""
+    wanted = set(map(normalize_name, request.column_names))
 
-    def likeness(line: int) -> tuple[int, int]:
-        cells = {plain_name(cell.strip(' "')) for cell in re.split(r"[,;|\t\n\x01]", head[line])} - {""}
+    def rank_as_header(line: int) -> tuple[int, int]:
+        """Rank a line as the header: by the wanted columns that it names, then by its cells, up to three."""
+        cells = {normalize_name(cell.strip(' "')) for cell in re.split(r"[,;|\t\n\x01]", head[line])} - {""}
         return len(cells & wanted), min(len(cells), 3)
 
     # Titles may stand above the header, which is the first line that names the most wanted columns.
-    start = max(range(len(head)), key=likeness)
+    start = max(range(len(head)), key=rank_as_header)
     # The sniffer sees the header alone, where decimal commas and ragged rows cannot mislead it.
     scratch.write_text(head[start], encoding="utf-8")
     sniff = f"SELECT Delimiter FROM sniff_csv({literal(glob.escape(str(scratch)))}, comment = '', strict_mode = false)"
     separator = _HIVE_SEPARATOR if _HIVE_SEPARATOR in head[start] else connection.sql(sniff).fetchall()[0][0]
     reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
-    layout = Layout(separator, header := next(reader), start + reader.line_num)
+    header = next(reader)
+    layout = Layout(separator, header, start + reader.line_num)
     if any("\n" in cell and cell.count(separator) >= len(header) - 1 > 0 for cell in header):
         message = f"{name} is not well-formed CSV: a quote opens in its header and takes in the rows below."
         raise Refused("bad_file", message, "Close that quote, or remove it.")
-    if wanted and not likeness(start)[0]:
+    wanted_in_header, _ = rank_as_header(start)
+    if wanted and not wanted_in_header:
         rows = [row for row in reader if any(row)]
-        recurs = any(cell and cell == own for row in rows for cell, own in zip(row, header, strict=False))
-        if recurs or looks_like_a_row(header):
-            raise no_header(name, request)
+        header_recurs = any(cell and cell == own for row in rows for cell, own in zip(row, header, strict=False))
+        if header_recurs or looks_like_a_row(header):
+            raise build_no_header_error(name, request)
         if not rows:
             message = f"{name} holds one line, which names none of the configured columns."
             raise Refused(
@@ -175,26 +199,29 @@ def _layout(
     return layout
 
 
-def _separator_for(names: Sequence[str], head: list[str], name: str, request: Request) -> str:
+def _choose_separator(names: Sequence[str], head: list[str], name: str, request: Request) -> str:
     """Return the separator that splits the most lines into one cell for each name."""
 
-    def widths(separator: str) -> list[int]:
-        ways = [csv.reader(head, delimiter=separator, escapechar=escape) for escape in ("\\", None)]
-        return [len(row) for rows in (*ways, _unquoted_rows(head, separator)) for row in rows if row]
+    def count_cells(separator: str) -> list[int]:
+        """Return the number of cells of each row, under each way of quoting and escaping in turn."""
+        readers = [csv.reader(head, delimiter=separator, escapechar=escape) for escape in ("\\", None)]
+        return [len(row) for rows in (*readers, _split_unquoted_rows(head, separator)) for row in rows if row]
 
-    separator = max(_SEPARATORS, key=lambda each: widths(each).count(len(names)))
-    if len(names) not in widths(separator):
-        ways = (csv.reader(head, delimiter=each, escapechar="\\") for each in _SEPARATORS)
-        cells = max(mode(len(row) for row in rows if row) for rows in ways)
+    separator = max(_SEPARATORS, key=lambda each: count_cells(each).count(len(names)))
+    if len(names) not in count_cells(separator):
+        readers = (csv.reader(head, delimiter=each, escapechar="\\") for each in _SEPARATORS)
+        cells = max(mode(len(row) for row in rows if row) for rows in readers)
         message = f"{request.setting('columns')} has {len(names)} names, and the rows of {name} have {cells} cells."
         raise Refused("bad_config", message, "Name every column of the file, in order, also those that are not used.")
     return separator
 
 
-def _wanted_positions(layout: Layout, request: Request) -> list[int]:
+def _find_wanted_positions(layout: Layout, request: Request) -> list[int]:
+    """Return the positions of the columns to copy. With none wanted, the first is kept so that rows can be counted."""
     if request.every_column:
         return list(range(len(layout.names)))
-    return sorted({at for name in request.column_names for at in positions_of(name, layout.names)}) or [0]
+    positions = {position for name in request.column_names for position in find_positions(name, layout.names)}
+    return sorted(positions) or [0]
 
 
 def _copy_rows(
@@ -207,6 +234,11 @@ def _copy_rows(
     unescape: bool,
     target: Path,
 ) -> None:
+    """Parse the rows of `text` with DuckDB, and write the columns at `positions` to the Parquet file `target`.
+
+    `escape` is the character that escapes a quote, and `is_one_row` an SQL check of each row. With `unescape`,
+    backslash sequences become the characters that they stand for.
+    """
     cells = [f"c{index}" for index in range(len(layout.names))]
     nulls = (*_NULLS, "NULL") if layout.separator == "\t" else _NULLS  # as mysql --batch writes it
     rows = query(
@@ -221,7 +253,7 @@ def _copy_rows(
         has_text=" OR ".join(f"trim({cell}) <> ''" for cell in cells),
         is_one_row=is_one_row,
         is_no_header=" OR ".join(
-            f"{_without_bom(cell)} <> {literal(name)}" for cell, name in zip(cells, layout.names, strict=True)
+            f"{_strip_bom(cell)} <> {literal(name)}" for cell, name in zip(cells, layout.names, strict=True)
         ),
     )
     # polars writes text faster than DuckDB. A stream that fails keeps its connection, so each has its own.
@@ -231,9 +263,10 @@ def _copy_rows(
     stream.sink_parquet(target, compression="uncompressed", statistics=False)
 
 
-def _is_one_row(layout: Layout) -> str:
+def _build_stray_quote_check(layout: Layout) -> str:
     """Return SQL that fails on a quoted cell whose every line is a whole row: two stray quotes have joined them."""
-    cells, separator = [f"c{index}" for index in range(len(layout.names))], literal(layout.separator)
+    cells = [f"c{index}" for index in range(len(layout.names))]
+    separator = literal(layout.separator)
     has_break = " OR ".join(f"contains({cell}, chr(10))" for cell in cells)
     filled = [f"coalesce({cell}, '')" for cell in cells]
     row = f"concat_ws({separator}, {', '.join(filled)})"
@@ -243,13 +276,16 @@ def _is_one_row(layout: Layout) -> str:
     return f"CASE WHEN {has_break} THEN {refusal} ELSE TRUE END" if len(cells) > 1 else "TRUE"
 
 
-def _without_bom(cell: str) -> str:
-    """Trimming is costly, and hardly any cell needs it."""
+def _strip_bom(cell: str) -> str:
+    """Return SQL for a cell without a leading BOM, and empty for NULL. It tests first, because trimming is costly."""
     return f"CASE WHEN starts_with({cell}, '{_BOM}') THEN ltrim({cell}, '{_BOM}') ELSE coalesce({cell}, '') END"
 
 
-def _requote(path: str, encoding: str, layout: Layout, joins: bool, target: Path) -> None:
-    """Rewrite text that has no quoting as standard CSV. With `joins`, a backslash keeps a separator in its cell."""
+def _requote(path: str, encoding: str, layout: Layout, escapes_separators: bool, target: Path) -> None:
+    """Rewrite text that has no quoting as standard CSV.
+
+    With `escapes_separators`, a backslash keeps the separator that follows it in its cell.
+    """
     with (
         Path(path).open(encoding=encoding, newline="") as lines,
         target.open("w", encoding="utf-8", newline="") as copy,
@@ -259,23 +295,27 @@ def _requote(path: str, encoding: str, layout: Layout, joins: bool, target: Path
         plain = csv.reader(
             (_ONLY_SPACES.sub("", line) for line in lines), delimiter=layout.separator, quoting=csv.QUOTE_NONE
         )
-        writer.writerows(_unquoted_rows(lines, layout.separator) if joins else plain)
+        writer.writerows(_split_unquoted_rows(lines, layout.separator) if escapes_separators else plain)
 
 
-def _unquoted_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    """A backslash keeps a separator or a line feed in its cell. Other backslashes stay as they are."""
+def _split_unquoted_rows(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    """Split lines that have no quoting into rows of cells.
+
+    A backslash keeps a separator or a line feed in its cell. Other backslashes stay as they are.
+    """
     other_backslashes = re.compile(rf"\\\\|\\(?![{re.escape(separator)}\n])")
 
-    def escaped(line: str) -> str:
+    def protect_backslashes(line: str) -> str:
         line = other_backslashes.sub(r"\g<0>\g<0>", _ONLY_SPACES.sub("", line.replace("\r\n", "\n")))
         # MySQL leaves a value's carriage return bare, and ends no row with one.
         return line.replace("\r", "\\\n")
 
-    return csv.reader(map(escaped, lines), delimiter=separator, quoting=csv.QUOTE_NONE, escapechar="\\")
+    return csv.reader(map(protect_backslashes, lines), delimiter=separator, quoting=csv.QUOTE_NONE, escapechar="\\")
 
 
 def _refuse_unclear_backslashes(staged: Path, unclear: list[str], name: str, request: Request) -> None:
-    if _any_value(staged, pl.all().str.contains_any(unclear)):
+    """Refuse a file in which a copied value holds one of the `unclear` backslash sequences."""
+    if _is_true_of_any_value(staged, pl.all().str.contains_any(unclear)):
         raise Refused(
             "ambiguous_value",
             f"{name} has backslashes in a configured column, which may be escapes or may be part of the values.",
@@ -284,7 +324,8 @@ def _refuse_unclear_backslashes(staged: Path, unclear: list[str], name: str, req
 
 
 def _refuse_quoted_values(staged: Path, name: str, request: Request) -> None:
-    if request.column_names and _any_value(staged, pl.all().str.contains('^".*"$')):
+    """Refuse a file that was read as having no quoting, if a copied value is in quotes all the same."""
+    if request.column_names and _is_true_of_any_value(staged, pl.all().str.contains('^".*"$')):
         raise Refused(
             "ambiguous_value",
             f"{name} has values in quotes in a configured column, and elsewhere quotes that are only text.",
@@ -292,23 +333,29 @@ def _refuse_quoted_values(staged: Path, name: str, request: Request) -> None:
         )
 
 
-def _any_value(staged: Path, condition: pl.Expr) -> bool:
+def _is_true_of_any_value(staged: Path, condition: pl.Expr) -> bool:
     return bool(pl.scan_parquet(staged, glob=False).select(pl.any_horizontal(condition).any()).collect().item())
 
 
-def _refuse_twins_that_differ(staged: Path, layout: Layout, name: str, request: Request) -> None:
-    """A column that an export wrote twice is one column, unless the two differ."""
+def _refuse_differing_duplicates(staged: Path, layout: Layout, name: str, request: Request) -> None:
+    """Refuse a file that has a wanted column twice with different values. Two equal copies count as one column."""
     rows = pl.scan_parquet(staged, glob=False)
     for wanted in request.column_names:
-        if len(twins := positions_of(wanted, layout.names)) > 1:
-            differs = pl.any_horizontal(pl.col(f"c{twins[0]}").ne_missing(pl.col(f"c{at}")) for at in twins[1:])
+        positions = find_positions(wanted, layout.names)
+        if len(positions) > 1:
+            differs = pl.any_horizontal(
+                pl.col(f"c{positions[0]}").ne_missing(pl.col(f"c{position}")) for position in positions[1:]
+            )
             if rows.select(differs.any()).collect().item():
-                raise ambiguous_column(wanted, [layout.names[at] for at in twins], name)
+                raise build_ambiguous_column_error(wanted, [layout.names[position] for position in positions], name)
 
 
 @contextmanager
-def _plain_errors(name: str, request: Request) -> Iterator[None]:
-    """The libraries' own messages quote the row, which may hold a person's group."""
+def _translate_errors(name: str, request: Request) -> Iterator[None]:
+    """Turn errors of decoding and parsing into fairops' own.
+
+    The libraries' own messages quote the row, which may hold a person's group.
+    """
     setting = request.setting("encoding")
     try:
         yield
@@ -326,8 +373,11 @@ def _plain_errors(name: str, request: Request) -> Iterator[None]:
             raise explained(error, name) from None
         line = re.search(r"Error on Line: (\d+)", str(error))
         cells = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", str(error))
-        cause = f": the header has {cells[1]} cells and this row has {cells[2]}" if cells else ""
-        cause = f": {_STRAY_QUOTES}" if _STRAY_QUOTES in str(error) else cause
+        cause = ""
+        if _STRAY_QUOTES in str(error):
+            cause = f": {_STRAY_QUOTES}"
+        elif cells:
+            cause = f": the header has {cells[1]} cells and this row has {cells[2]}"
         raise Malformed(
             "bad_file",
             f"{name}{f', line {line[1]}' if line else ''} is not well-formed CSV{cause}.",

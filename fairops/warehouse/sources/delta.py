@@ -1,4 +1,4 @@
-"""A snapshot of a Delta table: one version, read by the deltalake library with its deletion vectors."""
+"""Reads one version of a Delta table, with its deletion vectors, through the deltalake library."""
 
 import datetime as dt
 import re
@@ -31,6 +31,8 @@ _KINDS: dict[str, ColumnKind] = {
 
 
 class DeltaSnapshot:
+    """The version of a Delta table that was current when the snapshot was created."""
+
     def __init__(self, reader: Reader, folder: str, request: Request) -> None:
         try:
             from deltalake import DeltaTable
@@ -41,49 +43,58 @@ class DeltaSnapshot:
         self._staged: dict[tuple[object, ...], str] = {}
         options = {"allow_http": "true"} if buckets.allows_http(folder) else {}
         options |= {key: expanded(value) for key, value in request.settings.options.items()}
-        with self._plain_errors():
+        with self._translate_errors():
             self._table = DeltaTable(folder, storage_options=options or None)
             self._kinds: dict[str, ColumnKind] = {
                 field.name: _KINDS.get(field.type.type, "other") for field in self._table.schema().fields
             }
 
     def listing_digest(self, request: Request) -> str:
-        return _digest(self._files(self._predicate(request)))
+        """Return a digest of the data files that may hold the requested dates."""
+        return _digest_files(self._list_files(self._build_predicate(request)))
 
     def has_changed(self) -> bool:
-        """A version never does. Later commits belong to later versions."""
+        """Return False, because a version never changes. Later commits belong to later versions."""
         return False
 
     def open(self, request: Request) -> SourceTable:
+        """Copy the requested columns and dates to Parquet, unless that is done already, and return them as a table."""
         columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
-        predicate = self._predicate(request)
-        if (key := (*columns, predicate)) not in self._staged:
-            with self._plain_errors():
+        predicate = self._build_predicate(request)
+        key = (*columns, predicate)
+        if key not in self._staged:
+            with self._translate_errors():
                 rows = pl.scan_arrow_c_stream(self._table.scan(columns=columns, predicate=predicate))
                 self._staged[key] = stage_rows(self._reader, rows)
-        files = self._files(predicate)
+        files = self._list_files(predicate)
         read = SourceRead(
             section=request.section,
             source=request.name,
             format="delta",
             snapshot=str(self._table.version()),
             file_count=len(files),
-            listing_digest=_digest(files),
+            listing_digest=_digest_files(files),
         )
         return open_staged(self._reader, self._staged[key], list(self._kinds), request, read)
 
-    def _files(self, predicate: str | None) -> list[str]:
-        with self._plain_errors():
+    def _list_files(self, predicate: str | None) -> list[str]:
+        with self._translate_errors():
             return self._table.file_uris(file_pruning_predicate=predicate)
 
-    def _predicate(self, request: Request) -> str | None:
-        if not (dates := date_range(request, self._kinds, self._extremes)):
+    def _build_predicate(self, request: Request) -> str | None:
+        """Return a condition that keeps the requested dates and rows with no date, or None to keep every row."""
+        if not (dates := date_range(request, self._kinds, self._find_extremes)):
             return None
         column = identifier(dates.column)
-        ends = [f"{column} {sign} {_literal(end)}" for sign, end in ((">=", dates.low), ("<", dates.high)) if end]
+        ends = []
+        if dates.low:
+            ends.append(f"{column} >= {_to_literal(dates.low)}")
+        if dates.high:
+            ends.append(f"{column} < {_to_literal(dates.high)}")
         return f"({' AND '.join(ends)}) OR {column} IS NULL" if ends else None
 
-    def _extremes(self, column: str) -> list[tuple[object, object]]:
+    def _find_extremes(self, column: str) -> list[tuple[object, object]]:
+        """Return a column's lowest and highest value in each file, with None where the table's log does not say."""
         files = self._file_statistics
         if f"partition.{column}" in files:
             return [(value, value) for value in files[f"partition.{column}"].drop_nulls()]
@@ -93,11 +104,12 @@ class DeltaSnapshot:
 
     @cached_property
     def _file_statistics(self) -> pl.DataFrame:
-        with self._plain_errors():
+        with self._translate_errors():
             return pl.DataFrame(self._table.get_add_actions(flatten=True))
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
+        """Turn the errors of deltalake into fairops' own."""
         from deltalake.exceptions import DeltaError, TableNotFoundError
 
         name = self._request.name
@@ -123,10 +135,10 @@ class DeltaSnapshot:
             raise explained(error, name) from None
 
 
-def _digest(files: list[str]) -> str:
-    """A data file never changes, and its name is never used twice."""
+def _digest_files(files: list[str]) -> str:
+    """Return a digest of the files' names. A data file never changes, and its name is never used twice."""
     return digest_of(sorted(path.rpartition("/")[2] for path in files))
 
 
-def _literal(bound: Bound) -> str:
+def _to_literal(bound: Bound) -> str:
     return literal(bound.isoformat() if isinstance(bound, dt.date) else bound)

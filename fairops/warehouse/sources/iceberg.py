@@ -1,4 +1,4 @@
-"""A snapshot of an Iceberg table, read by pyiceberg with its delete files."""
+"""Reads one snapshot of an Iceberg table, with its delete files, through pyiceberg."""
 
 import datetime as dt
 import operator
@@ -26,7 +26,7 @@ from fairops.errors import FairopsError, Refused, TryLater
 from fairops.provenance import SourceRead
 from fairops.values import digest_of
 from fairops.warehouse.engines.failures import explained
-from fairops.warehouse.sources.arrow import plain_rows
+from fairops.warehouse.sources.arrow import stream_plain_rows
 from fairops.warehouse.sources.markers import ICEBERG_METADATA
 from fairops.warehouse.sources.pushdown import DateRange, date_range, wanted_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
@@ -47,6 +47,8 @@ _FILES_AT_ONCE = 4  # pyiceberg holds every file that it is given in memory
 
 
 class IcebergSnapshot:
+    """The snapshot of an Iceberg table that was current when the table was loaded."""
+
     def __init__(self, reader: Reader, table: IcebergTable, request: Request) -> None:
         self._reader = reader
         self._table = table
@@ -59,48 +61,56 @@ class IcebergSnapshot:
 
     @classmethod
     def of_metadata(cls, reader: Reader, path: str, request: Request) -> "IcebergSnapshot":
-        with _plain_errors(request):
-            table = StaticTable.from_metadata(path, _properties(request))
+        """Load the table that a .metadata.json file describes."""
+        with _translate_errors(request):
+            table = StaticTable.from_metadata(path, _build_properties(request))
         return cls(reader, table, request)
 
     @classmethod
     def of_folder(cls, reader: Reader, storage: Storage, folder: str, request: Request) -> "IcebergSnapshot":
-        return cls.of_metadata(reader, _newest_metadata(storage, folder, request), request)
+        """Load the table in a folder from its newest metadata file."""
+        return cls.of_metadata(reader, _find_newest_metadata(storage, folder, request), request)
 
     @classmethod
     def of_catalog(cls, reader: Reader, request: Request) -> "IcebergSnapshot":
-        """`source` is the catalog's URI, or its name in pyiceberg's own configuration."""
-        location, name = request.location, request.settings.catalog or "default"
-        properties = {"init_catalog_tables": "false"} | _properties(request)
+        """Load a table from a catalog. `source` is the catalog's URI, or its name in pyiceberg's own configuration."""
+        location = request.location
+        name = request.settings.catalog or "default"
+        properties = {"init_catalog_tables": "false"} | _build_properties(request)
         if location.startswith("sqlite:///"):
             # SQLite would create a file that is not there.
-            if not (path := request.folder / location.removeprefix("sqlite:///")).is_file():
+            path = request.folder / location.removeprefix("sqlite:///")
+            if not path.is_file():
                 raise NoRows("no_rows", f"{request.name} matches no file.", f"Check {request.setting('source')}.")
             location = f"sqlite:///{path}"
         if "://" in location:
             properties["uri"] = location
         else:
             name = location
-        with _plain_errors(request):
-            if "." not in (table_name := expanded(request.settings.table or "")):
+        with _translate_errors(request):
+            table_name = expanded(request.settings.table or "")
+            if "." not in table_name:
                 raise exceptions.NoSuchNamespaceError
             table = load_catalog(name, **properties).load_table(table_name)
         return cls(reader, table, request)
 
     def listing_digest(self, request: Request) -> str:
-        return _digest(self._plan(date_range(request, self._kinds, self._extremes)))
+        """Return a digest of the data files that may hold the requested dates."""
+        return _digest_files(self._plan(date_range(request, self._kinds, self._find_extremes)))
 
     def has_changed(self) -> bool:
-        """A snapshot never does. Later commits belong to later snapshots."""
+        """Return False, because a snapshot never changes. Later commits belong to later snapshots."""
         return False
 
     def open(self, request: Request) -> SourceTable:
+        """Copy the requested columns and dates to Parquet, unless that is done already, and return them as a table."""
         columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
-        dates = date_range(request, self._kinds, self._extremes)
+        dates = date_range(request, self._kinds, self._find_extremes)
         tasks = self._plan(dates)
-        if (key := (*columns, dates)) not in self._staged:
-            with _plain_errors(request):
-                self._staged[key] = stage_rows(self._reader, self._rows(columns, dates, tasks))
+        key = (*columns, dates)
+        if key not in self._staged:
+            with _translate_errors(request):
+                self._staged[key] = stage_rows(self._reader, self._stream_rows(columns, dates, tasks))
         snapshot = self._table.current_snapshot()
         read = SourceRead(
             section=request.section,
@@ -108,33 +118,42 @@ class IcebergSnapshot:
             format="iceberg",
             snapshot=str(snapshot.snapshot_id) if snapshot else None,
             file_count=len(tasks),
-            listing_digest=_digest(tasks),
+            listing_digest=_digest_files(tasks),
         )
         return open_staged(self._reader, self._staged[key], list(self._kinds), request, read)
 
-    def _rows(self, columns: Sequence[str], dates: DateRange | None, tasks: Sequence[FileScanTask]) -> pl.LazyFrame:
+    def _stream_rows(
+        self, columns: Sequence[str], dates: DateRange | None, tasks: Sequence[FileScanTask]
+    ) -> pl.LazyFrame:
+        """Return a lazy frame of these columns and dates, read from the tasks' files a few at a time."""
         projection = self._table.schema().select(*columns)
         schema = schema_to_pyarrow(projection, include_field_ids=False)
-        scan = ArrowScan(self._table.metadata, self._table.io, projection, reduce(operator.or_, _filters(dates)))
+        scan = ArrowScan(self._table.metadata, self._table.io, projection, reduce(operator.or_, _build_filters(dates)))
 
         starts = range(0, len(tasks), _FILES_AT_ONCE)
         batches = (scan.to_record_batches(tasks[start : start + _FILES_AT_ONCE]) for start in starts)
-        return plain_rows(schema, chain.from_iterable(batches))
+        return stream_plain_rows(schema, chain.from_iterable(batches))
 
     def _plan(self, dates: DateRange | None) -> list[FileScanTask]:
+        """Return a scan task for each data file that may hold these dates, or for every file if they are None."""
         if dates not in self._plans:
             # In two steps, because pyiceberg fails on comparing a partition of nulls with a date.
-            with _plain_errors(self._request):
-                found = [task for each in _filters(dates) for task in self._table.scan(row_filter=each).plan_files()]
+            with _translate_errors(self._request):
+                found = [
+                    task for each in _build_filters(dates) for task in self._table.scan(row_filter=each).plan_files()
+                ]
             self._plans[dates] = list({task.file.file_path: task for task in found}.values())
         return self._plans[dates]
 
-    def _extremes(self, column: str) -> Iterator[tuple[object, object]]:
+    def _find_extremes(self, column: str) -> Iterator[tuple[object, object]]:
+        """Yield a column's lowest and highest value in each file, with None where the manifest does not say."""
         field = self._table.schema().find_field(column)
         assert isinstance(field.field_type, types.PrimitiveType)
         for task in self._plan(None):
-            bounds = [(each or {}).get(field.field_id) for each in (task.file.lower_bounds, task.file.upper_bounds)]
-            lowest, highest = (from_bytes(field.field_type, bound) if bound else None for bound in bounds)
+            lower = (task.file.lower_bounds or {}).get(field.field_id)
+            upper = (task.file.upper_bounds or {}).get(field.field_id)
+            lowest = from_bytes(field.field_type, lower) if lower else None
+            highest = from_bytes(field.field_type, upper) if upper else None
             yield lowest, highest
 
 
@@ -145,25 +164,34 @@ class BucketFileIO(PyArrowFileIO):
     """
 
     def new_input(self, location: str) -> Any:
+        """Return the file at a location for pyiceberg to read."""
         own_credentials = any(key.startswith(("s3.", "gcs.", "adls.")) for key in self.properties)
-        return _Object(location) if buckets.is_bucket(location) and not own_credentials else super().new_input(location)
+        return (
+            _BucketObject(location)
+            if buckets.is_bucket(location) and not own_credentials
+            else super().new_input(location)
+        )
 
 
-class _Object(InputFile):
+class _BucketObject(InputFile):
+    """An object in a bucket, as the kind of file that pyiceberg reads."""
+
     def __len__(self) -> int:
         bucket, key = buckets.bucket_of(self.location)
         return bucket.head(key)["size"]
 
     def exists(self) -> bool:
+        """Return whether the object has any bytes."""
         return len(self) > 0
 
     def open(self, seekable: bool = True) -> InputStream:
+        """Download the whole object, and return it as a stream."""
         bucket, key = buckets.bucket_of(self.location)
         stream: InputStream = pa.BufferReader(pa.py_buffer(bucket.get(key).bytes()))
         return stream
 
 
-def _filters(dates: DateRange | None) -> list[expressions.BooleanExpression]:
+def _build_filters(dates: DateRange | None) -> list[expressions.BooleanExpression]:
     """Return conditions of which each wanted row meets one: it is in the range, or it has no date."""
     if dates is None:
         return [expressions.AlwaysTrue()]
@@ -175,17 +203,18 @@ def _filters(dates: DateRange | None) -> list[expressions.BooleanExpression]:
     return [inside, expressions.IsNull(term=column)]
 
 
-def _properties(request: Request) -> dict[str, str]:
+def _build_properties(request: Request) -> dict[str, str]:
+    """Return pyiceberg's properties: the source's `options`, and `BucketFileIO` as its way to read files."""
     options = {key: expanded(value) for key, value in request.settings.options.items()}
     return {"py-io-impl": f"{__name__}.{BucketFileIO.__name__}"} | options
 
 
-def _newest_metadata(storage: Storage, folder: str, request: Request) -> str:
-    files = [
-        (int(found[1] or found[2]), entry.modified, entry.path)
-        for entry in storage.walk(f"{folder}/metadata", lambda parts: False)
-        if (found := ICEBERG_METADATA.fullmatch("/".join(entry.parts)))
-    ]
+def _find_newest_metadata(storage: Storage, folder: str, request: Request) -> str:
+    """Return the path of the metadata file with the highest number. Refuse if that may not be the current one."""
+    files = []
+    for entry in storage.walk(f"{folder}/metadata", lambda parts: False):
+        if found := ICEBERG_METADATA.fullmatch("/".join(entry.parts)):
+            files.append((int(found[1] or found[2]), entry.modified, entry.path))
     if not files:
         message = f"{request.name} has no metadata of an Iceberg table."
         raise NoRows("no_rows", message, f"Check {request.setting('source')}.")
@@ -203,13 +232,14 @@ def _newest_metadata(storage: Storage, folder: str, request: Request) -> str:
     return path
 
 
-def _digest(tasks: Sequence[FileScanTask]) -> str:
-    """A data file never changes, and its name is never used twice."""
+def _digest_files(tasks: Sequence[FileScanTask]) -> str:
+    """Return a digest of the files' names. A data file never changes, and its name is never used twice."""
     return digest_of(sorted(task.file.file_path.rpartition("/")[2] for task in tasks))
 
 
 @contextmanager
-def _plain_errors(request: Request) -> Iterator[None]:
+def _translate_errors(request: Request) -> Iterator[None]:
+    """Turn the errors of pyiceberg and its catalogs into fairops' own."""
     name = request.name
     try:
         yield

@@ -1,4 +1,4 @@
-"""Listing the files of a source, and telling whether their writer has finished."""
+"""Lists the files of a source, and tells whether their writer has finished."""
 
 import datetime as dt
 import re
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from fairops.errors import TryLater
 from fairops.warehouse.sources.formats import has_data_suffix
-from fairops.warehouse.sources.markers import TABLE_FORMATS, folder_and_those_above, not_plain_files
+from fairops.warehouse.sources.markers import TABLE_FORMATS, build_table_format_error, list_folder_and_parents
 from fairops.warehouse.sources.pattern import Pattern
 from fairops.warehouse.sources.request import NoRows, Request
 from fairops.warehouse.sources.storage import ListedPath, Parts, Storage
@@ -25,6 +25,8 @@ _MARKING_FOLDERS = {kind.folder for kind in TABLE_FORMATS}
 
 @dataclass(frozen=True)
 class File:
+    """One of a source's data files, with what its path says about its rows."""
+
     entry: ListedPath
     name: str  # as the user would write it
     partitions: tuple[tuple[str, str | None], ...]  # from folders such as race=Asian
@@ -46,12 +48,13 @@ def list_files(storage: Storage, pattern: Pattern, request: Request) -> list[Fil
         matching = [entry for entry in files if _is_wanted(pattern, entry.parts, request)]
         matching = _without_table_definitions(matching)
         _refuse_tables_below(pattern, entries, matching, request)
-        _wait_for_writers(storage, pattern, folders, request)
-        _wait_for_parts(pattern, files, matching, request)
+        _require_no_unfinished_folders(storage, pattern, folders, request)
+        _require_no_unfinished_files(pattern, files, matching, request)
     else:
-        matching = [single] if (single := storage.find(pattern.start)) else []
+        single = storage.find(pattern.start)
+        matching = [single] if single else []
     # A link such as latest/ leads to files that are listed under their own names too.
-    found = [_file(pattern, entry) for entry in matching if entry.size]
+    found = [_build_file(pattern, entry) for entry in matching if entry.size]
     distinct = {file.entry.path: file for file in sorted(found, key=lambda file: len(file.partitions))}
     if not distinct:
         start = "" if "://" in pattern.root else f" A relative path starts at {request.folder}."
@@ -67,75 +70,85 @@ def anything_matches(storage: Storage, pattern: Pattern) -> bool:
     return bool(storage.find(pattern.start)) or storage.is_folder(pattern.start)
 
 
-def partitions_of(path: Parts) -> dict[str, str | None]:
-    """Return the columns that the folders of a file's path give."""
+def parse_partitions(path: Parts) -> dict[str, str | None]:
+    """Return the columns and values that folders such as race=Asian give in a file's path."""
     folders = [part.split("=", 1) for part in path[:-1] if "=" in part]
     return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in folders}
 
 
 def _without_table_definitions(entries: Sequence[ListedPath]) -> list[ListedPath]:
-    """mysqldump --tab writes t.sql beside the rows in t.txt."""
+    """Return the entries without the t.sql that mysqldump --tab writes beside the rows in t.txt."""
     definitions = {f"{entry.path.removesuffix('.txt')}.sql" for entry in entries if entry.path.endswith(".txt")}
     return [entry for entry in entries if entry.path not in definitions]
 
 
-def _file(pattern: Pattern, entry: ListedPath) -> File:
-    partitions = partitions_of((*pattern.fixed, *entry.parts))
-    return File(entry, pattern.name_of(entry.parts), tuple(partitions.items()), pattern.day_of(entry.parts))
+def _build_file(pattern: Pattern, entry: ListedPath) -> File:
+    partitions = parse_partitions((*pattern.fixed, *entry.parts))
+    return File(entry, pattern.format_path(entry.parts), tuple(partitions.items()), pattern.find_day(entry.parts))
 
 
 def _is_wanted(pattern: Pattern, parts: Parts, request: Request) -> bool:
+    """Return whether a path matches the pattern, is no side file, and has a requested date if it needs one."""
     if not pattern.matches(parts) or _SIDE_FILE.fullmatch(parts[-1]):
         return False
-    day = pattern.day_of(parts)
+    day = pattern.find_day(parts)
     return day in request.path_dates if day else not pattern.dated
 
 
 def _refuse_tables_below(
     pattern: Pattern, entries: Sequence[ListedPath], matching: Sequence[ListedPath], request: Request
 ) -> None:
+    """Refuse a pattern that matches files inside a table, such as a Delta table, that lies below its start."""
     marking = [entry for entry in entries if _MARKING_FOLDERS.intersection(entry.parts)]
-    holding_matches = {entry.parts[:end] for entry in matching for end in range(len(entry.parts))} if marking else ()
+    if not marking:
+        return
+    holding_matches = {entry.parts[:end] for entry in matching for end in range(len(entry.parts))}
     for kind in TABLE_FORMATS:
         for entry in marking:
-            depth = kind.is_marked_by(entry.parts)
+            depth = kind.find_table_depth(entry.parts)
             if depth is not None and entry.parts[:depth] in holding_matches:
-                raise not_plain_files(request, pattern.name_of(entry.parts[:depth]), kind)
+                raise build_table_format_error(request, pattern.format_path(entry.parts[:depth]), kind)
 
 
-def _wait_for_writers(storage: Storage, pattern: Pattern, folders: set[Parts], request: Request) -> None:
+def _require_no_unfinished_folders(storage: Storage, pattern: Pattern, folders: set[Parts], request: Request) -> None:
+    """Raise TryLater if a writer's temporary folder lies among the source's folders or above its partitions."""
     for folder in sorted(folders - {()}):
         if _UNFINISHED_FOLDER.fullmatch(folder[-1]) and pattern.leads_to_matches(folder[:-1]):
-            raise _still_being_written(request, f"{pattern.name_of(folder)} is there")
+            raise _build_incomplete_error(request, f"{pattern.format_path(folder)} is there")
     # Spark keeps a partitioned write in the top folder of its output, above the partitions.
-    above = folder_and_those_above(pattern.start)
+    above = list_folder_and_parents(pattern.start)
     for partition, parent in pairwise(above):
         if "=" not in partition.rpartition("/")[2]:
             break
         if any(storage.walk(f"{parent}/_temporary", lambda parts: False)):
-            raise _still_being_written(request, "a _temporary folder lies above its partitions")
+            raise _build_incomplete_error(request, "a _temporary folder lies above its partitions")
 
 
-def _wait_for_parts(
+def _require_no_unfinished_files(
     pattern: Pattern, files: Sequence[ListedPath], matching: Sequence[ListedPath], request: Request
 ) -> None:
-    present, folders = {entry.parts for entry in files}, {entry.parts[:-1] for entry in matching}
+    """Raise TryLater if a marker, a temporary name or an empty part shows that files are still being written."""
+    present = {entry.parts for entry in files}
+    folders = {entry.parts[:-1] for entry in matching}
     for *folder, name in sorted(present):
         # Databricks writes its parts in place, between these two markers.
         committed = (*folder, name.replace("_started_", "_committed_"))
         if name.startswith("_started_") and tuple(folder) in folders and committed not in present:
-            raise _still_being_written(request, f"{pattern.name_of((*folder, name))} has no _committed_ file")
+            raise _build_incomplete_error(request, f"{pattern.format_path((*folder, name))} has no _committed_ file")
         if _UNFINISHED_FILE.fullmatch(name) and _is_wanted(pattern, (*folder, name.rpartition(".")[0]), request):
-            raise _still_being_written(request, f"{pattern.name_of((*folder, name))} is there")
+            raise _build_incomplete_error(request, f"{pattern.format_path((*folder, name))} is there")
     suffixes = {PurePosixPath(entry.parts[-1]).suffix for entry in matching if entry.size}
-    for entry in matching if suffixes else []:
+    if not suffixes:
+        return
+    for entry in matching:
         if not entry.size and _should_hold_rows(entry.parts, suffixes, present):
-            raise _still_being_written(request, f"{pattern.name_of(entry.parts)} is empty")
+            raise _build_incomplete_error(request, f"{pattern.format_path(entry.parts)} is empty")
 
 
 def _should_hold_rows(parts: Parts, suffixes: set[str], present: set[Parts]) -> bool:
     """Return whether an empty file is a part that has yet to be filled, and not a marker such as READY."""
-    name, suffix = parts[-1], PurePosixPath(parts[-1]).suffix
+    name = parts[-1]
+    suffix = PurePosixPath(name).suffix
     # Spark and Redshift leave a part of text empty when it has no rows.
     spark_finished = any((*parts[:end], "_SUCCESS") in present for end in range(len(parts)))
     if (spark_finished and name.startswith("part-") and suffix == ".csv") or _REDSHIFT_PART.fullmatch(name):
@@ -145,7 +158,7 @@ def _should_hold_rows(parts: Parts, suffixes: set[str], present: set[Parts]) -> 
     return "" in suffixes and any(character.isdigit() for character in name)
 
 
-def _still_being_written(request: Request, sign: str) -> TryLater:
+def _build_incomplete_error(request: Request, sign: str) -> TryLater:
     return TryLater(
         "source_incomplete",
         f"{request.name} is still being written: {sign}.",

@@ -1,9 +1,13 @@
-"""Folders that say that the files beside them are a table, of which only a log knows the live ones."""
+"""Recognizes table formats, such as Delta and Iceberg, by the folder that marks the top of a table.
+
+Such a table must not be read as plain files, because only its log knows which of them are live.
+"""
 
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 
 from fairops.errors import Refused
 from fairops.warehouse.sources.request import Request
@@ -14,14 +18,18 @@ ICEBERG_METADATA = re.compile(r"(?:v(\d+)|(\d+)-.+?)(\.gz)?\.metadata\.json(\.gz
 
 @dataclass(frozen=True)
 class TableFormat:
+    """A table format: the words by which errors name it, and how to recognize its top folder."""
+
     title: str
     folder: str  # the marking folder, at the top of the table
     file: str = ".+"  # a pattern of what that folder must hold
 
-    def is_marked_by(self, parts: Parts) -> int | None:
+    def find_table_depth(self, parts: Parts) -> int | None:
         """Return how many of a path's parts lead to the table, if the path lies in the marking folder."""
-        inside = (at for at in range(len(parts) - 1) if parts[at] == self.folder)
-        return next((at for at in inside if re.fullmatch(self.file, parts[at + 1])), None)
+        for depth, (name, next_name) in enumerate(pairwise(parts)):
+            if name == self.folder and re.fullmatch(self.file, next_name):
+                return depth
+        return None
 
 
 DELTA = TableFormat("a Delta table", "_delta_log")
@@ -56,13 +64,15 @@ def find_table(storage: Storage, folders: Sequence[str]) -> tuple[str, TableForm
     return candidates[found.index(True)] if any(found) else None
 
 
-def folder_and_those_above(path: str) -> list[str]:
+def list_folder_and_parents(path: str) -> list[str]:
+    """Return a path or URL followed by each folder above it, nearest first."""
     scheme, separator, rest = path.rpartition("://")
     names = rest.split("/")
     return [scheme + separator + "/".join(names[:end]) for end in range(len(names), 0, -1)]
 
 
-def not_plain_files(request: Request, folder: str, kind: TableFormat) -> Refused:
+def build_table_format_error(request: Request, folder: str, kind: TableFormat) -> Refused:
+    """Return the error for a path that would read the files of the table at `folder` as plain files."""
     if kind in (DELTA, ICEBERG):
         return Refused(
             "inside_a_table",

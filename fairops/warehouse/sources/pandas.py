@@ -1,4 +1,4 @@
-"""A pandas table as a polars one, with the types that only pandas has as the values that they stand for."""
+"""Converts a pandas table to polars. Types that only pandas has become the values that they stand for."""
 
 from collections.abc import Sequence
 
@@ -25,6 +25,7 @@ def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.D
 
 
 def _convert(values: pd.Series) -> pl.Series:
+    """Return a pandas column as a polars one, and as text if Arrow has no plain type for it."""
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.CategoricalDtype):

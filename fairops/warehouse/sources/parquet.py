@@ -1,4 +1,4 @@
-"""The columns of Parquet files, each file's from its own footer."""
+"""Reads the columns of Parquet files, each file's from its own footer."""
 
 import glob
 from collections.abc import Iterator, Sequence
@@ -15,14 +15,17 @@ _Element = tuple[str, int, str, bool]
 
 
 def read_schemas(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> list[Sequence[Column]]:
-    """Return each file's columns, which go by their position: c0, c1, ..."""
+    """Return each file's columns. Their SQL refers to them by position: c0, c1, ..."""
     rows = connection.sql(query("read/parquet_schemas", paths=literals(map(glob.escape, paths)))).fetchall()
-    by_path = {path: _columns(tuple(row[1:] for row in own)) for path, own in groupby(rows, key=lambda row: row[0])}
+    by_path = {}
+    for path, own_rows in groupby(rows, key=lambda row: row[0]):
+        by_path[path] = _parse_columns(tuple(row[1:] for row in own_rows))
     return [by_path[path] for path in paths]
 
 
 @cache
-def _columns(elements: tuple[_Element, ...]) -> tuple[Column, ...]:
+def _parse_columns(elements: tuple[_Element, ...]) -> tuple[Column, ...]:
+    """Return the top-level columns of a schema whose elements are listed depth first."""
     columns = []
     remaining = iter(elements[1:])  # the first is the root
     for position, (name, children, sql_type, in_utc) in enumerate(remaining):

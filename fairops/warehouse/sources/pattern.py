@@ -1,4 +1,4 @@
-"""A source's path as a pattern: the same wildcards and the same {date} on a disk and in a bucket."""
+"""Matches a source's path as a pattern, with the same wildcards and the same {date} on a disk and in a bucket."""
 
 import datetime as dt
 import glob
@@ -16,7 +16,7 @@ _ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 
 @dataclass(frozen=True)
 class Pattern:
-    """`root`, then `fixed` names, then `wild` ones. A folder that matches is read whole.
+    """A path split into its `root`, then `fixed` names, then `wild` ones. A folder that matches is read whole.
 
     The root ends before the first wildcard or {date}. Only folders below it give partition values.
     """
@@ -30,7 +30,10 @@ class Pattern:
 
     @classmethod
     def of(cls, location: str, folder: Path, night: dt.date | None, literally: bool = False) -> "Pattern":
-        """With `literally`, characters such as [ and ? are only characters."""
+        """Parse a path or URL. A relative path starts at `folder`, and `night`, if given, replaces {date}.
+
+        With `literally`, characters such as [ and ? are only characters.
+        """
 
         def is_wild(part: str) -> bool:
             return "{date}" in part or (glob.has_magic(part) and not literally)
@@ -38,10 +41,12 @@ class Pattern:
         if "://" in location:
             scheme, _, path = location.partition("://")
             host, *names = path.split("/")
-            top, parts = f"{scheme}://{host}", [name for name in names if name]
+            top = f"{scheme}://{host}"
+            parts = [name for name in names if name]
         else:
             written = Path(location).expanduser()
-            top, parts = written.anchor, list(written.parts[bool(written.anchor) :])
+            top = written.anchor
+            parts = list(written.parts[1:] if written.anchor else written.parts)
         cut = next((index for index, part in enumerate(parts) if is_wild(part)), len(parts))
         if "://" in location:
             root = shown_root = "/".join([top, *parts[:cut]])
@@ -57,47 +62,58 @@ class Pattern:
         """The deepest path that all matches share."""
         return "/".join([self.root, *self.fixed])
 
-    def name_of(self, parts: Parts) -> str:
+    def format_path(self, parts: Parts) -> str:
         """Return the path of something below `start` as the user would write it."""
         return "/".join([self.shown_root, *self.fixed, *parts]).removeprefix("./")
 
     def matches(self, parts: Parts) -> bool:
-        return _matches(self.wild, parts, as_far_as_it_goes=False)
+        """Return whether a path below `start` matches the pattern."""
+        return _matches(self.wild, parts, is_prefix=False)
 
     def leads_to_matches(self, folder: Parts) -> bool:
-        return _matches(self.wild, folder, as_far_as_it_goes=True)
+        """Return whether a folder below `start` could hold paths that match."""
+        return _matches(self.wild, folder, is_prefix=True)
 
-    def day_of(self, parts: Parts) -> dt.date | None:
+    def find_day(self, parts: Parts) -> dt.date | None:
         """Return the date that {date} stands for in a matching path."""
-        if not self.dated or self.night:
-            return self.night if self.dated else None
-        for day in dates_in("/".join(parts)):
+        if not self.dated:
+            return None
+        if self.night:
+            return self.night
+        for day in find_dates("/".join(parts)):
             if replace(self, wild=tuple(part.replace("{date}", str(day)) for part in self.wild)).matches(parts):
                 return day
         return None
 
 
-def dates_in(text: str) -> Iterator[dt.date]:
+def find_dates(text: str) -> Iterator[dt.date]:
+    """Yield each valid date that is written in the text as YYYY-MM-DD."""
     for found in re.findall(_ANY_DATE, text):
         with suppress(ValueError):
             yield dt.date.fromisoformat(found)
 
 
-def _matches(wild: Parts, parts: Parts, as_far_as_it_goes: bool) -> bool:
+def _matches(wild: Parts, parts: Parts, is_prefix: bool) -> bool:
+    """Return whether a path matches the wildcards, or with `is_prefix`, whether a path below it could.
+
+    A hidden name matches only a wildcard that starts with the same character.
+    """
     if not parts:
-        return as_far_as_it_goes or all(part == "**" for part in wild)
+        return is_prefix or all(part == "**" for part in wild)
     if not wild:
         return not any(map(is_hidden, parts))
     if wild[0] == "**":
-        stays = not is_hidden(parts[0]) and _matches(wild, parts[1:], as_far_as_it_goes)
-        return stays or _matches(wild[1:], parts, as_far_as_it_goes)
+        stays = not is_hidden(parts[0]) and _matches(wild, parts[1:], is_prefix)
+        return stays or _matches(wild[1:], parts, is_prefix)
     if is_hidden(parts[0]) and parts[0][0] != wild[0][0]:
         return False
-    return fnmatchcase(parts[0], wild[0].replace("{date}", _ANY_DATE)) and _matches(
-        wild[1:], parts[1:], as_far_as_it_goes
-    )
+    first_matches = fnmatchcase(parts[0], wild[0].replace("{date}", _ANY_DATE))
+    return first_matches and _matches(wild[1:], parts[1:], is_prefix)
 
 
 def is_hidden(name: str) -> bool:
-    """Spark's rule, under which _date=... is a partition. ~$ marks the lock of an open workbook."""
+    """Return whether a file or folder is hidden, and so holds no data.
+
+    This is Spark's rule, under which _date=... is a partition. ~$ marks the lock of an open workbook.
+    """
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)

@@ -1,4 +1,4 @@
-"""Which columns and which range of dates to ask of a table's own library."""
+"""Works out which columns and which range of dates to ask of a table's own library, so that it reads less."""
 
 import datetime as dt
 import re
@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from fairops.warehouse.columns.names import position_of, positions_of
+from fairops.warehouse.columns.names import find_positions, position_of
+from fairops.warehouse.columns.spellings import YEAR_FIRST_FORMATS
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import ColumnKind
 
@@ -24,8 +25,11 @@ class DateRange:
 
 
 def wanted_columns(names: Sequence[str], asked: Iterable[str], every_column: bool) -> list[str]:
-    positions = {position for name in asked for position in positions_of(name, names)}
-    return list(names) if every_column else [names[position] for position in sorted(positions) or [0]]
+    """Return the names that were asked for, in the table's order, or the first name if none of them is there."""
+    if every_column:
+        return list(names)
+    positions = {position for name in asked for position in find_positions(name, names)}
+    return [names[position] for position in sorted(positions) or [0]]
 
 
 def date_range(
@@ -43,29 +47,37 @@ def date_range(
     column, kind = list(kinds.items())[position]
     first, last = request.dates.first, request.dates.last
 
-    def between(bound: Callable[[dt.date], Bound], margin: int = 0) -> DateRange:
-        low = first and first.toordinal() - margin
-        high = last and last.toordinal() + 1 + margin
-        ends = (bound(dt.date.fromordinal(end)) if end and 400_000 < end < 3_000_000 else None for end in (low, high))
-        return DateRange(column, *ends)
+    def build_range(to_bound: Callable[[dt.date], Bound], margin: int = 0) -> DateRange:
+        """Return the requested dates, widened by `margin` days, with each end converted by `to_bound`."""
+
+        def convert(day: dt.date | None, days_later: int) -> Bound | None:
+            if day is None:
+                return None
+            ordinal = day.toordinal() + days_later
+            # An end before about the year 1100, or after about 8200, is left open.
+            return to_bound(dt.date.fromordinal(ordinal)) if 400_000 < ordinal < 3_000_000 else None
+
+        return DateRange(column, convert(first, -margin), convert(last, 1 + margin))
 
     if kind == "date":
-        return between(lambda day: day)
+        return build_range(lambda day: day)
     if kind == "time":
-        return between(lambda day: dt.datetime.combine(day, dt.time.min))
+        return build_range(lambda day: dt.datetime.combine(day, dt.time.min))
     if kind == "zoned_time":
-        return between(lambda day: dt.datetime.combine(day, dt.time.min, ZoneInfo(request.timezone)).astimezone(dt.UTC))
-    if kind not in ("text", "whole") or request.settings.date_format not in (None, "%Y-%m-%d", "%Y%m%d"):
+        return build_range(
+            lambda day: dt.datetime.combine(day, dt.time.min, ZoneInfo(request.timezone)).astimezone(dt.UTC)
+        )
+    if kind not in ("text", "whole") or request.settings.date_format not in YEAR_FIRST_FORMATS:
         return None
     ends = {(str(lowest), str(highest)) for lowest, highest in extremes(column)}
     seen = {value for pair in ends for value in pair}
 
-    def all_are(pattern: str) -> bool:
+    def all_match(pattern: str) -> bool:
         return all(re.fullmatch(pattern, value) for value in seen)
 
-    if all_are(r"\d{8}"):
-        return between(lambda day: int(f"{day:%Y%m%d}") if kind == "whole" else f"{day:%Y%m%d}")
-    if all_are(_ISO_DAY) and all(lowest == highest for lowest, highest in ends):
-        return between(str)
+    if all_match(r"\d{8}"):
+        return build_range(lambda day: int(f"{day:%Y%m%d}") if kind == "whole" else f"{day:%Y%m%d}")
+    if all_match(_ISO_DAY) and all(lowest == highest for lowest, highest in ends):
+        return build_range(str)
     # A value may have a time and a zone, and its date can then be two days from the business date.
-    return between(str, margin=2) if all_are(f"{_ISO_DAY}.*") else None
+    return build_range(str, margin=2) if all_match(f"{_ISO_DAY}.*") else None

@@ -1,4 +1,4 @@
-"""What sources ask of an engine. Every format comes to it as Parquet files."""
+"""Defines what sources need from an engine. Every format reaches the engine as Parquet files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +13,8 @@ from fairops.warehouse.sources.table import Column, Part, SourceTable, join_part
 
 
 class Reader(Protocol):
+    """The part of an engine that sources use: scratch space, and reading Parquet files."""
+
     reads_spellings: bool  # whether it runs the SQL that reads numbers and dates as people write them
 
     def scratch(self, suffix: str) -> Path:
@@ -22,7 +24,7 @@ class Reader(Protocol):
         """Return the engine's own way to the files behind a URL, if it has one."""
 
     def parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
-        """Return each file's columns, with SQL for them over `parquet_part`."""
+        """Return each file's columns, with SQL that reads them from a part made of such files."""
 
     def parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
         """Return files that all have these columns as one part."""

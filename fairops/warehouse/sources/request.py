@@ -1,4 +1,4 @@
-"""What a job asks of a source."""
+"""Defines what a job asks of a source: which columns, and which dates."""
 
 import datetime as dt
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ class NoRows(Refused):
 
 @dataclass(frozen=True)
 class Window:
-    """Business dates, both ends included. None leaves an end open."""
+    """A range of business dates, both ends included. None leaves an end open, and with both open it is falsy."""
 
     first: dt.date | None = None
     last: dt.date | None = None
@@ -55,8 +55,10 @@ class Request:
     @property
     def name(self) -> str:
         """The source as it may be printed and stored."""
-        name = shown(self.settings.source or "") + (f" ({self.settings.table})" if self.settings.table else "")
-        return self._for_night(name)
+        name = shown(self.settings.source or "")
+        if self.settings.table:
+            name += f" ({self.settings.table})"
+        return self._fill_in_date(name)
 
     @property
     def location(self) -> str:
@@ -65,9 +67,11 @@ class Request:
 
     @property
     def column_names(self) -> list[str]:
+        """The wanted and the optional columns, each once."""
         return list(dict.fromkeys([*self.wanted.values(), *self.optional]))
 
     def setting(self, key: str) -> str:
+        """Return the full name of one of this source's settings, such as scores.where, for a message."""
         return f"{self.section}.{key}"
 
     def database_rows(self) -> str:
@@ -83,13 +87,14 @@ class Request:
                 f"{self.setting('query')} holds {{date}}, but it is read here for many dates at once.",
                 "Write it so that it gives all dates. A query for one night goes in [batches], with scores.date set.",
             )
-        return f"({self._for_night(expanded(self.settings.query)).strip().rstrip(';')}\n)"
+        return f"({self._fill_in_date(expanded(self.settings.query)).strip().rstrip(';')}\n)"
 
-    def _for_night(self, text: str) -> str:
+    def _fill_in_date(self, text: str) -> str:
         return text.replace("{date}", str(self.night)) if self.night else text
 
 
 def source_changed(name: str) -> TryLater:
+    """Return the error for a source that changed while a job was reading it."""
     return TryLater(
         "source_changed",
         f"{name} changed while it was being read.",

@@ -1,4 +1,4 @@
-"""An opened source: its files joined as one table, with each file's columns still in their own types."""
+"""Joins an opened source's files as one table, in which each file's columns keep their own types."""
 
 import datetime as dt
 import re
@@ -30,12 +30,18 @@ ROW = "_fairops_row"  # counted from 0 in each file
 PATH_DAY = "_fairops_day"  # what {date} matched
 
 
-def kind_of(sql_type: str, otherwise: ColumnKind = "other") -> ColumnKind:
-    return next((kind for pattern, kind in _KINDS.items() if re.fullmatch(pattern, sql_type.lower())), otherwise)
+def classify_type(sql_type: str, otherwise: ColumnKind = "other") -> ColumnKind:
+    """Return the kind of value that an engine's type holds, or `otherwise` if the type is not known."""
+    for pattern, kind in _KINDS.items():
+        if re.fullmatch(pattern, sql_type.lower()):
+            return kind
+    return otherwise
 
 
 @dataclass(frozen=True)
 class Column:
+    """A column in one stored type: its name, the SQL that reads it, and what kind of value it holds."""
+
     name: str
     sql: str
     type: str  # in the engine's words
@@ -44,19 +50,22 @@ class Column:
 
     @classmethod
     def of(cls, name: str, sql: str, sql_type: str, otherwise: ColumnKind = "other") -> "Column":
-        return cls(name, sql, sql_type.lower(), kind_of(sql_type, otherwise))
+        """Return a column whose kind follows from its SQL type."""
+        return cls(name, sql, sql_type.lower(), classify_type(sql_type, otherwise))
 
 
 @dataclass(frozen=True)
 class Place:
-    """A file, for saying where a faulty row is."""
+    """A file as errors name it, with how its rows are numbered, for saying where a faulty row is."""
 
     name: str
     unit: str = "row"
     first_number: int = 1
 
     def describe(self, row: int) -> str:
-        return f"{self.name}{', ' if self.name else ''}{self.unit} {row + self.first_number}"
+        """Return where a row is, such as "scores.csv, line 88". `row` counts from 0."""
+        position = f"{self.unit} {row + self.first_number}"
+        return f"{self.name}, {position}" if self.name else position
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,10 @@ class Part:
 
 @dataclass(frozen=True)
 class SourceTable:
-    """Where files store a column in several types, it is several columns here, and a row has a value in one."""
+    """An opened source, as one table that SQL can read.
+
+    Where files store a column in several types, it is several columns here, and a row has a value in one.
+    """
 
     request: Request
     sql: str  # fit to follow FROM
@@ -95,24 +107,29 @@ def join_parts(request: Request, parts: Sequence[Part], read: SourceRead, reads_
     refuse_missing_columns(request.wanted, names, request.name)
     asked = request.column_names
     if request.every_column:
-        repeated = {name for part in parts for name in names if [c.name for c in part.columns].count(name) > 1}
+        repeated = {
+            name for part in parts for name in names if [column.name for column in part.columns].count(name) > 1
+        }
         asked += [name for name in names if name.strip() and name not in (*asked, *repeated)]
-    found = [{name: own for name in asked if (own := _find(name, part, request))} for part in parts]
+    found = [_find_columns(asked, part, request) for part in parts]
 
+    # The table has one column for each name and each type in which that name is stored.
     aliases: dict[tuple[str, str, bool], Column] = {}
     for name in asked:
         for own in (columns[name] for columns in found if name in columns):
             if (name, own.type, own.typed) not in aliases:
-                alias = _unused(own.name, [each.name for each in aliases.values()])
+                alias = _make_unique(own.name, [each.name for each in aliases.values()])
                 aliases[name, own.type, own.typed] = Column(alias, identifier(alias), own.type, own.kind, own.typed)
 
-    selects, places = [], list[Place | None]()
+    selects = []
+    places: list[Place | None] = []
     files_lacking: dict[str, list[int]] = {}
     for part, columns in zip(parts, found, strict=True):
         own_sql = {(name, own.type, own.typed): own.sql for name, own in columns.items()}
         cells = [f"{own_sql.get(key, 'NULL')} AS {alias.sql}" for key, alias in aliases.items()]
         cells += [f"{len(places)} + {part.file} AS {FILE}", f"{part.row} AS {ROW}"]
-        cells += [f"{part.path_day} AS {PATH_DAY}"] if part.path_day else []
+        if part.path_day:
+            cells.append(f"{part.path_day} AS {PATH_DAY}")
         selects.append(f"SELECT {', '.join(cells)} FROM {part.sql}")
         for name in set(asked) - set(columns):
             files_lacking.setdefault(name, []).extend(range(len(places), len(places) + len(part.places)))
@@ -120,35 +137,52 @@ def join_parts(request: Request, parts: Sequence[Part], read: SourceRead, reads_
     by_name: dict[str, list[Column]] = {}
     for (name, _, _), column in aliases.items():
         by_name.setdefault(name, []).append(column)
-    sql, read = f"({union_all(selects)})", read.but(where=request.settings.where)
     return SourceTable(
-        request, sql, names, by_name, files_lacking, places, bool(parts[0].path_day), read, reads_spellings, kinds
+        request=request,
+        sql=f"({union_all(selects)})",
+        names=names,
+        columns=by_name,
+        files_lacking=files_lacking,
+        places=places,
+        has_path_day=bool(parts[0].path_day),
+        read=read.but(where=request.settings.where),
+        reads_spellings=reads_spellings,
+        kinds=kinds,
     )
 
 
-def by_file(file: str, values: Sequence[str | dt.date | None], sql_type: str) -> str:
-    """Return SQL for the value of a row's file."""
+def pick_by_file(file: str, values: Sequence[str | dt.date | None], sql_type: str) -> str:
+    """Return SQL that picks from `values` the one for a row's file. `file` is SQL for that file's index."""
     if len(set(values)) == 1:
         return f"CAST({literal(values[0])} AS {sql_type})"
     return f"CAST([{', '.join(map(literal, values))}][CAST({file} AS INTEGER) + 1] AS {sql_type})"
 
 
 def union_all(selects: Sequence[str]) -> str:
-    """Balanced, because years of nights in one chain would pass a parser's depth limit."""
+    """Join statements with UNION ALL.
+
+    They are nested as a balanced tree, because years of nights in one chain would pass a parser's depth limit.
+    """
     if len(selects) <= 16:
         return "\nUNION ALL\n".join(selects)
     halves = selects[: len(selects) // 2], selects[len(selects) // 2 :]
     return "\nUNION ALL\n".join(f"SELECT * FROM ({union_all(half)}) AS half" for half in halves)
 
 
-def _find(name: str, part: Part, request: Request) -> Column | None:
+def _find_columns(names: Sequence[str], part: Part, request: Request) -> dict[str, Column]:
+    """Return the part's column for each of these names that it has."""
     source = part.places[0].name if part.places[0] and part.places[0].name else request.name
-    position = position_of(name, [column.name for column in part.columns], source)
-    return None if position is None else part.columns[position]
+    own_names = [column.name for column in part.columns]
+    found = {}
+    for name in names:
+        position = position_of(name, own_names, source)
+        if position is not None:
+            found[name] = part.columns[position]
+    return found
 
 
-def _unused(name: str, taken: Sequence[str]) -> str:
-    """Engines take names that differ only in case for one name."""
+def _make_unique(name: str, taken: Sequence[str]) -> str:
+    """Add underscores to a name until it is not taken. Engines treat names that differ only in case as the same."""
     while name.casefold() in map(str.casefold, (*taken, FILE, ROW, PATH_DAY)):
         name += "_"
     return name

@@ -1,4 +1,4 @@
-"""One sheet of a workbook as CSV text, so that titles, headers and cells mean what they do in a CSV file."""
+"""Converts one sheet of a workbook to CSV, so that its titles, headers and cells mean what they do in a CSV file."""
 
 from pathlib import Path
 from typing import Literal
@@ -14,14 +14,15 @@ _MOST_DIGITS_KEPT = 1e15  # a spreadsheet keeps 15 digits of a number, and write
 
 
 def write_as_csv(path: str, name: str, request: Request, target: Path) -> None:
+    """Write the workbook's chosen sheet to `target` as CSV, with every digit of its numbers."""
     try:
         workbook = fastexcel.read_excel(Path(path).read_bytes())
-        sheet = _chosen_sheet(workbook, name, request)
+        sheet = _choose_sheet(workbook, name, request)
 
-        def cells(dtype: Literal["string", "float", "boolean"]) -> list[pl.Series]:
+        def read_cells(dtype: Literal["string", "float", "boolean"]) -> list[pl.Series]:
             return pl.DataFrame(workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)).get_columns()
 
-        readings = zip(cells("string"), cells("float"), cells("boolean"), strict=True)
+        readings = zip(read_cells("string"), read_cells("float"), read_cells("boolean"), strict=True)
         columns = [_as_text(*column, decimal=request.settings.decimal or ".") for column in readings]
     except fastexcel.FastExcelError:
         message = f"{name} is not a whole workbook, or is locked with a password."
@@ -29,8 +30,10 @@ def write_as_csv(path: str, name: str, request: Request, target: Path) -> None:
     pl.DataFrame(columns).write_csv(target, include_header=False)
 
 
-def _chosen_sheet(workbook: fastexcel.ExcelReader, name: str, request: Request) -> str:
-    names, wanted = workbook.sheet_names, request.settings.sheet
+def _choose_sheet(workbook: fastexcel.ExcelReader, name: str, request: Request) -> str:
+    """Return the sheet that the settings name, or else the only one that is visible and not empty."""
+    names = workbook.sheet_names
+    wanted = request.settings.sheet
     if wanted is None and len(names) > 1:
         sheets = (workbook.load_sheet(each, header_row=None, n_rows=1) for each in names)
         names = [sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width] or names[:1]
@@ -43,7 +46,10 @@ def _chosen_sheet(workbook: fastexcel.ExcelReader, name: str, request: Request) 
 
 
 def _as_text(text: pl.Series, number: pl.Series, truth: pl.Series, decimal: str) -> pl.Series:
-    """Return a column's cells in full. As text the library rounds numbers, and as numbers it reads 007 as 7."""
+    """Return a column's cells as text in full, from the column read as text, as numbers and as truth values.
+
+    No one reading will do: as text the library rounds numbers, and as numbers it reads 007 as 7.
+    """
     cells = pl.DataFrame({"text": text.cast(pl.String), "number": number.cast(pl.Float64), "truth": truth})
     # Only a number or a truth value can be read as a truth value.
     is_number = pl.col("truth").is_not_null() & ~pl.col("text").is_in(["true", "false"])
