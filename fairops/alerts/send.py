@@ -1,4 +1,4 @@
-"""Delivery through Apprise."""
+"""Delivers a message to one target through Apprise."""
 
 import logging
 import re
@@ -20,7 +20,10 @@ _KEY_ATTRIBUTES = {
 
 
 def problem_with(target: str) -> str | None:
-    """Why a `monitor.notify` entry cannot be used. Never quotes it, because such URLs are secrets."""
+    """Return why a `monitor.notify` entry cannot be used, or None if it can.
+
+    The answer never quotes the entry, because such URLs are secrets.
+    """
     import apprise
 
     logging.getLogger("apprise").propagate = False  # its warnings can quote the URL
@@ -34,48 +37,63 @@ def is_pager(target: str) -> bool:
     """Return whether the service keeps an alert open until it is resolved by its key."""
     import apprise
 
-    return not problem_with(target) and any(map(_key_attribute, apprise.Apprise(expanded(target))))
+    if problem_with(target):
+        return False
+    return any(_find_key_attribute(service) for service in apprise.Apprise(expanded(target)))
 
 
 def send(target: str, title: str, body: str, level: str, key: str | None = None) -> str | None:
-    """None if it was delivered, else why not. A pager files the alert under `key`, and a success resolves it."""
+    """Send one message to one target, and return why it was not delivered, or None if it was.
+
+    A pager files the alert under `key`, and a message of level "success" resolves it.
+    """
     import apprise
 
     if problem := problem_with(target):
         return problem
-    title, body = (_MARKUP.sub("\\1\u200b", text) for text in (title, body))
+    title = _MARKUP.sub("\\1\u200b", title)
+    body = _MARKUP.sub("\\1\u200b", body)
+    # Any, because each service has attributes of its own that Apprise's base class does not declare.
     services: list[Any] = list(apprise.Apprise(expanded(target)))
     for service in services:
         # By default a text that is too long is sent whole, is refused, and would hold up every later one.
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
             service.overflow_mode = apprise.OverflowMode.TRUNCATE
-        if attribute := key and _key_attribute(service):
+        attribute = _find_key_attribute(service) if key else None
+        if attribute:
             setattr(service, attribute, key)
             service.action = "new" if attribute == "alias" else "map"
         if attribute == "alias" and level == "success":
             sent = _close_by_alias(service, body)
         else:
-            kind, text = apprise.NotifyType(level), apprise.NotifyFormat.TEXT
-            sent = bool(apprise.Apprise(service).notify(title=title, body=body, notify_type=kind, body_format=text))
+            sent = bool(
+                apprise.Apprise(service).notify(
+                    title=title, body=body, notify_type=apprise.NotifyType(level), body_format=apprise.NotifyFormat.TEXT
+                )
+            )
         if not sent:
             return "The service could not be reached, or refused the message."
     return None
 
 
-def _key_attribute(service: Any) -> str | None:
+def _find_key_attribute(service: object) -> str | None:
+    """Return the attribute in which a pager's service keeps an alert's key, or None if it is no pager."""
     return "dedup" if hasattr(service, "dedup") else _KEY_ATTRIBUTES.get(type(service).__name__)
 
 
 def _close_by_alias(service: Any, note: str) -> bool:
-    """Apprise closes only what it remembers opening, on the same machine. Opsgenie's own API takes the alias."""
+    """Close an Opsgenie or Jira alert by its alias, and return whether that worked.
+
+    Apprise closes only what it remembers opening, on the same machine. Opsgenie's own API takes the alias.
+    """
     import requests
     from apprise.plugins.jira import JIRA_API_LOOKUP
     from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
-    alerts = (JIRA_API_LOOKUP if type(service).__name__ == "NotifyJira" else OPSGENIE_API_LOOKUP)[service.region_name]
+    urls_by_region = JIRA_API_LOOKUP if type(service).__name__ == "NotifyJira" else OPSGENIE_API_LOOKUP
     closed, _ = service._fetch(
         requests.post,
-        f"{alerts}/{service.alias}/close",
+        f"{urls_by_region[service.region_name]}/{service.alias}/close",
         {"source": "fairops", "note": note},
         {"identifierType": "alias"},
     )

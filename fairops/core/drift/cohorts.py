@@ -1,4 +1,7 @@
-"""What the checks run on: people by night, group, band of score, label and decision."""
+"""The counts that the checks run on: people by night, group, band of score, label and decision.
+
+A band is a range of signed score: the score, negated where lower is better. A cohort is the people of one night.
+"""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -19,7 +22,7 @@ from fairops.criteria import CRITERIA, Rate
 from fairops.values import Value
 
 LONGEST_WINDOW = 28  # batches, counting back
-# Every length of window is judged. What is costly to work out is stored for these, and interpolated between them.
+# Every length of window is judged. Values that are costly to compute are stored for these lengths, and interpolated.
 WINDOWS = (1, 2, 4, 7, 14, LONGEST_WINDOW)
 TABLES = (
     "scores",
@@ -33,77 +36,86 @@ TABLES = (
     "effects",
     "recurrence",
 )
-_MOST_CELLS = 8_000_000
+_MOST_CELLS = 8_000_000  # of the score tables that are in memory at once
 
 
 class Baseline(Value):
-    """What a version, or a reference window, leads us to expect."""
+    """The counts and rates of a version or a reference window, which later nights are compared with."""
 
     groups: list[Group]
-    sign: float
+    sign: float  # times a score, it gives the signed score
     edges: list[float]  # of the bands, in signed score, rising
     version: int | None = None
     scores: list[list[list[float]]] = Field(default_factory=list)  # people by group, band and label
     accepted: list[list[float]] = Field(default_factory=list)  # of those, by group and label
-    coverage: list[float | None] = Field(default_factory=list)  # labelled, of those who could be
+    coverage: list[float | None] = Field(default_factory=list)  # by group: the share labelled, of those who could be
     held_share: float = 0.0
     held_by_group: list[float] = Field(default_factory=list)
     intervals: dict[Rate, list[Interval]] = Field(default_factory=dict)  # by group, of the rates whose gaps are watched
     tolerance: float = 0.0
-    clustering: list[float] = Field(default_factory=list)  # by group: counted people for each independent one
-    noise: float = 0.0
+    clustering: list[float] = Field(default_factory=list)  # the design effect of each group
+    noise: float = 0.0  # the scale of the privacy noise in the counts
     # Format 1 stores it as seen_only.
     accepted_only: bool = Field(default=False, validation_alias=AliasChoices("accepted_only", "seen_only"))
 
     @cached_property
     def people(self) -> Floats:
-        """As evidence: independent people."""
+        """Return the effective sample size by group, band and label: the counts divided by the design effect."""
         people: Floats = np.array(self.scores) / np.array(self.clustering)[:, None, None]
         return people
 
     @property
     def most_nights(self) -> int:
-        """How many nights' tables may be in memory at once."""
+        """Return how many nights' tables may be in memory at once."""
         return max(_MOST_CELLS // (3 * len(self.groups) * (len(self.edges) + 1)), LONGEST_WINDOW)
 
 
 @dataclass(frozen=True)
 class Cohorts:
-    """Batches of one version, newest first. The first axis of every table is the night."""
+    """The counts of some batches of one version, newest first. The first axis of every table is the night."""
 
     baseline: Baseline
     days: list[dt.date]
     scores: Floats  # by group, band and label
     accepted: Floats  # by group and band
     decisions: Floats  # by group, label and decision
-    held: Floats
+    held: Floats  # everyone who was held, with no decision
     held_in_group: Floats  # by group: those of the held whose group is known
     held_strangers: Floats  # held, in a group that the baseline does not know
     strangers: Floats  # decided, in a group that the baseline does not know
     ungrouped: Floats  # decided, with no group
-    effects: Floats  # by group: the night's counted people for each independent one
+    effects: Floats  # by group: the night's design effect
     recurrence: Floats  # by window that ends on that night, and group: on how many of its nights a person is counted
 
     @classmethod
     def of_nights(cls, nights: Sequence["Cohorts"]) -> "Cohorts":
+        """Return these nights joined in the order given, with the baseline of the first."""
         tables = {name: np.concatenate([getattr(night, name) for night in nights]) for name in TABLES}
         return cls(nights[0].baseline, [day for night in nights for day in night.days], **tables)
 
-    def night(self, index: int) -> "Cohorts":
+    def select_night(self, index: int) -> "Cohorts":
+        """Return the counts of one night alone. Night 0 is the newest."""
         return Cohorts(self.baseline, [self.days[index]], **{name: getattr(self, name)[[index]] for name in TABLES})
 
 
-def for_every_window(stored: Floats) -> Floats:
-    """From values for each of WINDOWS along the first axis, return values for 1, 2, 3, ... nights."""
-    place = np.interp(np.log(np.arange(1, LONGEST_WINDOW + 1)), np.log(WINDOWS), np.arange(len(WINDOWS)))
-    below = np.minimum(place.astype(int), len(WINDOWS) - 2)
-    share = (place - below).reshape(-1, *[1] * (stored.ndim - 1))
-    values: Floats = stored[below] ** (1 - share) * stored[below + 1] ** share
+def interpolate_windows(stored: Floats) -> Floats:
+    """Return values for windows of 1, 2, 3, ... nights, given those for each of WINDOWS along the first axis.
+
+    The interpolation is linear in the logarithms of both the length and the value.
+    """
+    position = np.interp(np.log(np.arange(1, LONGEST_WINDOW + 1)), np.log(WINDOWS), np.arange(len(WINDOWS)))
+    below = np.minimum(position.astype(int), len(WINDOWS) - 2)
+    fraction = (position - below).reshape(-1, *[1] * (stored.ndim - 1))
+    values: Floats = stored[below] ** (1 - fraction) * stored[below + 1] ** fraction
     return values
 
 
-def band_edges(counts: Counts) -> list[float]:
-    """Quantiles of signed score with every group weighing the same, and one edge above the best score."""
+def choose_band_edges(counts: Counts) -> list[float]:
+    """Return the edges of the score bands, in rising signed score.
+
+    They are quantiles in which every group weighs the same, or the scores themselves if there are few, and one edge
+    above the best score.
+    """
     groups = [levels for levels in counts.levels if levels.people.any()]
     signed_scores = np.concatenate([levels.worst for levels in groups])
     shares = np.concatenate([levels.people / levels.people.sum() for levels in groups])
@@ -117,16 +129,16 @@ def band_edges(counts: Counts) -> list[float]:
 
 
 def bands_of(counts: Counts, scored: bool = True) -> Baseline:
-    """Return as much of a baseline as it takes to count nights."""
-    return Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=band_edges(counts) if scored else [])
+    """Return a baseline with only its groups and bands, which is all that it takes to count nights."""
+    return Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=choose_band_edges(counts) if scored else [])
 
 
 def acceptance_by_band(counts: Counts, predictor: DerivedPredictor, edges: Sequence[float]) -> Floats:
     """Return the share of each group's people in each band whom the rule accepts."""
     shares = []
     for levels, rule in zip(counts.levels, predictor.rules, strict=True):
-        people = _by_band(levels, levels.people, edges)
-        accepted = _by_band(levels, levels.people * compute_probabilities(rule, levels.worst, counts.sign), edges)
+        people = _sum_by_band(levels, levels.people, edges)
+        accepted = _sum_by_band(levels, levels.people * compute_probabilities(rule, levels.worst, counts.sign), edges)
         shares.append(accepted / np.maximum(people, 1e-300))
     return np.array(shares)
 
@@ -141,12 +153,17 @@ def version_baseline(
     held_by_group: Sequence[float],
     accepted_only: bool,
 ) -> Baseline:
-    edges, scores, accepted = band_edges(counts), [], []
+    """Return the baseline of a fitted version, from the counts that it was fitted on and its evidence."""
+    edges = choose_band_edges(counts)
+    scores = []
+    accepted = []
     for levels, rule, group in zip(counts.levels, predictor.rules, evidence.groups, strict=True):
         by_label = np.array([levels.unfavorable, levels.favorable, levels.unlabelled])
-        scores.append(np.column_stack([_by_band(levels, people, edges) for people in by_label]).tolist())
-        on_counts = by_label @ compute_probabilities(rule, levels.worst, counts.sign)
-        accepted.append(_accepted_as_fitted(group, by_label.sum(axis=1), on_counts, accepted_only).tolist())
+        scores.append(np.column_stack([_sum_by_band(levels, people, edges) for people in by_label]).tolist())
+        accepted_in_counts = by_label @ compute_probabilities(rule, levels.worst, counts.sign)
+        accepted.append(
+            _count_accepted_as_fitted(group, by_label.sum(axis=1), accepted_in_counts, accepted_only).tolist()
+        )
     equalized = CRITERIA[settings.criterion].equalizes
     return Baseline(
         version=version,
@@ -155,7 +172,7 @@ def version_baseline(
         edges=edges,
         scores=scores,
         accepted=accepted,
-        coverage=[None if counts.noise else _coverage(levels, accepted_only) for levels in counts.levels],
+        coverage=[None if counts.noise else _estimate_coverage(levels, accepted_only) for levels in counts.levels],
         held_share=held_share,
         held_by_group=list(held_by_group),
         intervals={
@@ -170,23 +187,30 @@ def version_baseline(
     )
 
 
-def _accepted_as_fitted(group: GroupEvidence, people: Floats, on_counts: Floats, accepted_only: bool) -> Floats:
-    """Return the accepted people by label. Smoothed counts only come near the rates that the version keeps."""
+def _count_accepted_as_fitted(
+    group: GroupEvidence, people: Floats, accepted_in_counts: Floats, accepted_only: bool
+) -> Floats:
+    """Return a group's accepted people by label, adjusted to the rates in the version's evidence.
+
+    Applying the rule to smoothed counts only comes near those rates.
+    """
     if group.selection_rate_of_all is None:
-        return on_counts
+        return accepted_in_counts
     total = group.selection_rate_of_all * people.sum()
     if accepted_only:  # its TPR and FPR are of reweighted people
-        return on_counts * float(total / max(on_counts.sum(), 1e-300))
+        return accepted_in_counts * float(total / max(accepted_in_counts.sum(), 1e-300))
     labelled = people[:UNLABELLED] * [group.fpr or 0.0, group.tpr or 0.0]
     accepted: Floats = np.r_[labelled, np.clip(total - labelled.sum(), 0, people[UNLABELLED])]
     return accepted
 
 
-def _by_band(levels: Levels, people: Floats, edges: Sequence[float]) -> Floats:
+def _sum_by_band(levels: Levels, people: Floats, edges: Sequence[float]) -> Floats:
+    """Return the sum in each band of `people`, which has an item for each level of score."""
     return np.bincount(np.searchsorted(edges, levels.worst, side="right"), people, len(edges) + 1).astype(float)
 
 
-def _coverage(levels: Levels, accepted_only: bool) -> float:
+def _estimate_coverage(levels: Levels, accepted_only: bool) -> float:
+    """Return the share of a group that has a label, among those who could have one."""
     if not accepted_only:
         return float(levels.labelled.sum() / levels.people.sum())
     # Older rows do not say who was accepted, but among the best scores nearly everyone was.
@@ -195,23 +219,24 @@ def _coverage(levels: Levels, accepted_only: bool) -> float:
     return float(min(among_best, levels.labelled.sum() / levels.propensity_sum.sum()))
 
 
-def window_baseline(reference: Cohorts, accepted_only: bool) -> Baseline:
-    """The baseline of decisions made elsewhere: how they looked in a reference window, counted as one night."""
-    decisions, held = reference.decisions[0], reference.held_in_group[0]
-    could_be_seen = decisions[:, :, 1:] if accepted_only else decisions
+def build_window_baseline(reference: Cohorts, accepted_only: bool) -> Baseline:
+    """Return the baseline of decisions made elsewhere, from a reference window that was counted as one night."""
+    decisions = reference.decisions[0]
+    held = reference.held_in_group[0]
+    could_be_labelled = decisions[:, :, 1:] if accepted_only else decisions
     error = (1 - CONFIDENCE) / (3 * len(decisions))
-    intervals = {
-        rate: [
+    intervals: dict[Rate, list[Interval]] = {}
+    for rate, counted in split_decisions_by_rate(decisions).items():
+        independent = counted / reference.effects[0, :, None]
+        intervals[rate] = [
             around(accepted / max(rejected + accepted, 1e-300), kolmogorov_margin(rejected + accepted, error))
-            for rejected, accepted in (counted / reference.effects[0, :, None]).tolist()
+            for rejected, accepted in independent.tolist()
         ]
-        for rate, counted in decided_by_rate(decisions).items()
-    }
     return Baseline(
         **reference.baseline.model_dump(include={"groups", "sign", "edges"}),
         scores=reference.scores[0].tolist(),
         accepted=decisions[:, :, 1].tolist(),
-        coverage=[each[:UNLABELLED].sum() / each.sum() if each.sum() else None for each in could_be_seen],
+        coverage=[each[:UNLABELLED].sum() / each.sum() if each.sum() else None for each in could_be_labelled],
         held_share=reference.held.sum() / (reference.held.sum() + decisions.sum()),
         held_by_group=(held / np.maximum(held + decisions.sum(axis=(1, 2)), 1e-300)).tolist(),
         intervals=intervals,
@@ -220,8 +245,8 @@ def window_baseline(reference: Cohorts, accepted_only: bool) -> Baseline:
     )
 
 
-def decided_by_rate(decisions: Floats) -> dict[Rate, Floats]:
-    """From people by label and decision, the rejected and accepted behind each rate."""
+def split_decisions_by_rate(decisions: Floats) -> dict[Rate, Floats]:
+    """Return the rejected and the accepted people behind each rate, given people by label and decision."""
     return {
         "tpr": decisions[..., FAVORABLE, :],
         "fpr": decisions[..., UNFAVORABLE, :],

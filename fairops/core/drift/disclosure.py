@@ -1,4 +1,4 @@
-"""Checks as they may stand outside restricted/ and in alerts."""
+"""Removes figures that describe very few people from checks, before they leave restricted/ or go into an alert."""
 
 from collections.abc import Sequence
 
@@ -11,8 +11,8 @@ from fairops.core.drift.cohorts import Cohorts
 from fairops.core.groups import name_of
 from fairops.limits import LEAST_CELL
 
-_OF_SIZES_ALONE = ("volume", "group_mix")
-_WHAT = {
+_KINDS_OF_SIZES_ONLY = ("volume", "group_mix")
+_WHAT_WAS_CHECKED = {
     "score_drift": "the spread of its scores",
     "selection_rate": "the share that was accepted",
     "held_rows": "the share that was held",
@@ -20,7 +20,7 @@ _WHAT = {
     "parity_gap": "a gap between two of them",
     "label_coverage": "the share that has an outcome",
 }
-_FROM_ALL_GROUPS = ("low", "high")  # the ends of a gap's interval
+_INTERVAL_ENDS = ("low", "high")  # the ends of a gap's interval, which every group's rate goes into
 
 
 def publishable_checks(checks: Sequence[Check], recent: Cohorts, matured: Cohorts | None) -> list[Check]:
@@ -28,42 +28,53 @@ def publishable_checks(checks: Sequence[Check], recent: Cohorts, matured: Cohort
 
     Each night counts, and not the whole window, because one date's window less the date before's leaves one night.
     """
-    small = {
-        (id(cohorts), by_label): _is_small(cohorts, by_label)
-        for cohorts in filter(None, (recent, matured))
-        for by_label in (False, True)
-    }
+    small_recent = _find_small_groups(recent, by_label=False)
+    small_matured = _find_small_groups(matured, by_label=False) if matured else None
+    small_by_label = _find_small_groups(matured, by_label=True) if matured else None
     published = []
     for check in checks:
-        with_labels = check.kind in ("roc_drift", "label_coverage") or check.rate in ("tpr", "fpr")
-        cohorts = matured if with_labels else recent
-        if check.kind in _OF_SIZES_ALONE or cohorts is None or (check.value is None and not check.details):
+        if check.kind == "roc_drift" or check.rate in ("tpr", "fpr"):
+            cohorts, is_small = matured, small_by_label
+        elif check.kind == "label_coverage":
+            cohorts, is_small = matured, small_matured
+        else:
+            cohorts, is_small = recent, small_recent
+        has_no_figures = check.value is None and not check.details
+        if check.kind in _KINDS_OF_SIZES_ONLY or has_no_figures or cohorts is None or is_small is None:
             published.append(check)
         else:
-            published.append(
-                _publishable(check, cohorts, small[id(cohorts), with_labels and check.kind != "label_coverage"])
-            )
+            published.append(_redact_check(check, cohorts, is_small))
     return published
 
 
-def _publishable(check: Check, cohorts: Cohorts, is_small: NDArray[np.bool_]) -> Check:
-    nights, groups = check.nights or len(cohorts.days), cohorts.baseline.groups
+def _redact_check(check: Check, cohorts: Cohorts, is_small: NDArray[np.bool_]) -> Check:
+    """Return the check without the figures that rest on a small group. `is_small` is by window and group.
+
+    A gap between two large groups keeps its value, and loses only its margin and interval if a third group is small.
+    """
+    nights = check.nights or len(cohorts.days)
+    groups = cohorts.baseline.groups
     if check.kind == "held_rows":
-        # The whole batch's figure is in the log already.
+        if not check.group:
+            return check  # the whole batch's figure is in the log already
         people = (cohorts.decisions.sum(axis=(2, 3)) + cohorts.held_in_group)[:nights] / cohorts.effects[:nights]
-        own = people[:, groups.index(check.group)] if check.group else np.zeros(1)
-        return _withheld(check) if np.any((own > 0) & (own < LEAST_CELL)) else check
+        in_group = people[:, groups.index(check.group)]
+        return _withhold_figures(check) if np.any((in_group > 0) & (in_group < LEAST_CELL)) else check
     small = [groups[index] for index in np.flatnonzero(is_small[nights - 1])]
     named = [check.group, check.details.get("lowest_group"), check.details.get("highest_group")]
     if any(group in small for group in named):
-        return _withheld(check)
+        return _withhold_figures(check)
     if check.kind == "parity_gap" and small:
-        return check.but(margin=None, details={k: v for k, v in check.details.items() if k not in _FROM_ALL_GROUPS})
+        details = {name: value for name, value in check.details.items() if name not in _INTERVAL_ENDS}
+        return check.but(margin=None, details=details)
     return check
 
 
-def _is_small(cohorts: Cohorts, by_label: bool) -> NDArray[np.bool_]:
-    """Return, by window and group, whether any of its nights has too few people, or the reference has."""
+def _find_small_groups(cohorts: Cohorts, by_label: bool) -> NDArray[np.bool_]:
+    """Return a mask, by window and group, of where one of the nights or the reference has too few people.
+
+    With `by_label`, the people with each outcome are counted apart. A cell with nobody in it is not small.
+    """
 
     def has_small_cell(people: Floats) -> NDArray[np.bool_]:
         cells = people[..., [UNFAVORABLE, FAVORABLE]] if by_label else people.sum(axis=-1, keepdims=True)
@@ -74,12 +85,14 @@ def _is_small(cohorts: Cohorts, by_label: bool) -> NDArray[np.bool_]:
     return np.logical_or.accumulate(by_night) | has_small_cell(cohorts.baseline.people.sum(axis=1))
 
 
-def _withheld(check: Check) -> Check:
+def _withhold_figures(check: Check) -> Check:
+    """Return the check with its verdict, dates and sizes, no other figure, and a summary that says why."""
     about = name_of(check.group) if check.group else "All groups"
     found = "stands out from ordinary nights" if check.verdict == "alert" or check.finding else "was checked"
     when = f" since {check.first_date}" if check.first_date else ""
     summary = (
-        f"{about}: {_WHAT[check.kind]} {found}, among {check.people:,.0f} people{when}. Its figures rest on fewer than "
-        f"{LEAST_CELL} people of a night or of the fit, so only `fairops monitor --date D --replay` shows them."
+        f"{about}: {_WHAT_WAS_CHECKED[check.kind]} {found}, among {check.people:,.0f} people{when}. "
+        f"Its figures rest on fewer than {LEAST_CELL} people of a night or of the fit, "
+        "so only `fairops monitor --date D --replay` shows them."
     )
     return check.but(value=None, margin=None, summary=summary, details={})

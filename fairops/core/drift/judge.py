@@ -1,4 +1,4 @@
-"""From how some shares have moved to a verdict, and to the nights that its figure should describe."""
+"""Decides from how a group's shares have moved whether to alert, and which nights the check's figures describe."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairops.core.counts import Floats
-from fairops.core.drift.checks import Check, CheckKind, Verdict, check_name, severity_of, subject_of
+from fairops.core.drift.checks import Check, CheckKind, Verdict, grade_severity, name_check, name_subject
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
@@ -15,18 +15,21 @@ from fairops.core.groups import Group, name_of
 from fairops.criteria import Rate
 from fairops.values import Value
 
-# The part of its margin, and of min_change, that keeps an alert going. Without it alerts would flap. It is smaller
-# after a week, by when a few wild nights in a row would be over.
-_STAYS_OPEN_AT_FIRST, _STAYS_OPEN, _FIRST_DAYS = 0.85, 0.5, 7
+# The fraction of its margin, and of min_change, that keeps an alert going. Without it alerts would flap. It is smaller
+# after a week, by when a few extreme nights in a row would be over.
+_STAYS_OPEN_AT_FIRST = 0.85
+_STAYS_OPEN = 0.5
+_FIRST_DAYS = 7
 _WIDEST_OK_MARGIN = 0.25  # a window with so few people that it would miss a change this large cannot say "ok"
-_WORTH_A_LOOK = 0.7  # of a margin. Below it no window can alert, and a figure is of the longest.
+_WORTH_A_LOOK = 0.7  # of a margin. Below it no window can alert, and the figures describe the longest window.
 _RARE = 0.06  # below this share, min_change shrinks in proportion
 _JUDGED_RELATIVELY = [Share.ACCEPTED, Share.FPR, Share.TPR, Share.MEMBERS]
+# These shares alert only on a rise (1) or only on a fall (-1).
 _HARMFUL_DIRECTION = {Share.HELD: 1, Share.WITH_OUTCOME: -1}
 
 
 class CheckSettings(Value):
-    """Everything besides counts that a verdict depends on."""
+    """The settings and the earlier results that a verdict depends on, besides the counts."""
 
     min_change: float
     accepted_only: bool
@@ -38,124 +41,173 @@ class CheckSettings(Value):
 
 @dataclass(frozen=True)
 class Judgement:
+    """A verdict on some of one group's shares, before it is put into words."""
+
     verdict: Verdict
     share: Share  # the one that moved most
     nights: int  # the last nights, which the figures are to describe
 
 
 @dataclass(frozen=True)
-class Measure:
-    """A check's figures."""
+class CheckFigures:
+    """The numbers and the wording that go into a check."""
 
     nights: int
     value: float
     margin: float
     people: float
     reference_people: float
-    words: str
+    words: str  # the main clause of the summary
     details: Mapping[str, float | str | Group | None] = field(default_factory=dict)
     impact: float = 0.0
-    afterword: str = ""
+    afterword: str = ""  # a sentence to end the summary with
 
 
 class Judge:
+    """Gives verdicts on the recent nights of one version, and builds checks from them.
+
+    In its methods, `index` is a group's place in the baseline, or ALL_GROUPS.
+    """
+
     def __init__(self, cohorts: Cohorts, reference: Reference, variation: Variation, rules: CheckSettings) -> None:
         self.cohorts = cohorts
         self.reference = reference
         self.baseline = reference.baseline
         self.rules = rules
-        self.windows = windows = Windows(cohorts, reference, variation)
-        self.margins: Floats = windows.in_points(np.hypot(windows.margin, windows.reference_margin))
-        self._sampling_margins = windows.in_points(np.hypot(windows.sampling_margin, windows.reference_margin))
+        windows = Windows(cohorts, reference, variation)
+        self.windows = windows
+        # In points, by window, group and share.
+        self.margins: Floats = windows.to_points(np.hypot(windows.margin, windows.reference_margin))
+        self._sampling_margins = windows.to_points(np.hypot(windows.sampling_margin, windows.reference_margin))
+        # By group and share: the smallest change that is worth an alert.
         self.least_change: Floats = np.full(reference.values.shape, rules.min_change)
         rarity = np.minimum(reference.values, 1 - reference.values)[:, _JUDGED_RELATIVELY] / _RARE
         self.least_change[:, _JUDGED_RELATIVELY] *= rarity.clip(0.01, 1)
         self.least_change[ALL_GROUPS, Share.MEMBERS] = rules.min_change / 4  # a few misspelt groups are no new one
 
-    def lenience(self, kind: CheckKind, group: Group | None, rate: Rate | None = None) -> float:
-        days = self.rules.open.get(check_name(kind, group, rate))
-        return 1.0 if days is None else _STAYS_OPEN_AT_FIRST if days <= _FIRST_DAYS else _STAYS_OPEN
+    def get_hysteresis(self, kind: CheckKind, group: Group | None, rate: Rate | None = None) -> float:
+        """Return the fraction of its margin that a change must exceed: 1, or less if the check is already alerting."""
+        days = self.rules.open.get(name_check(kind, group, rate))
+        if days is None:
+            return 1.0
+        return _STAYS_OPEN_AT_FIRST if days <= _FIRST_DAYS else _STAYS_OPEN
 
-    def most_nights(self, kind: CheckKind, group: Group | None) -> int:
-        return min(len(self.cohorts.days), self.rules.fresh.get(subject_of(kind, group), len(self.cohorts.days)))
+    def count_usable_nights(self, kind: CheckKind, group: Group | None) -> int:
+        """Return how many of the last nights are evidence: all, or those since its incident was resolved."""
+        return min(len(self.cohorts.days), self.rules.fresh.get(name_subject(kind, group), len(self.cohorts.days)))
 
-    def group(self, index: int) -> Group | None:
+    def get_group(self, index: int) -> Group | None:
+        """Return the group at this index, or None for ALL_GROUPS."""
         return self.baseline.groups[index] if index >= 0 else None
 
-    def judge(self, kind: CheckKind, index: int, shares: Sequence[Share]) -> Judgement | None:
-        """Return the verdict on some shares of one group. None if there is nobody to measure one of them on."""
-        windows, group = self.windows, self.group(index)
-        most, lenience = self.most_nights(kind, group), self.lenience(kind, group)
-        if not windows.people[most - 1, index, shares].all():
-            return None
-        margins = np.hypot(lenience * windows.margin[:most, index, shares], windows.reference_margin[index, shares])
-        moved = (np.abs(windows.change[:most, index, shares]) / margins).max(axis=0)
-        # The share that moved most says best whether the change is over.
-        alerts, shown, evidence = [], Judgement("ok", shares[int(np.argmax(moved))], most), most
-        for share in (shares[at] for at in np.argsort(-moved) if moved[at] > _WORTH_A_LOOK):
-            movement = windows.movement(index, share)
-            nights, own_evidence = movement.present(evidence)
-            if share == shown.share:
-                shown, evidence = Judgement("ok", share, own_evidence if own_evidence < most else nights), own_evidence
-            change = (windows.observed - windows.usual)[:, index, share]
-            change = np.maximum(change * _HARMFUL_DIRECTION[share], 0) if share in _HARMFUL_DIRECTION else abs(change)
-            # Nights since a change has eased are judged as any others.
-            bar = lenience if own_evidence == most else 1.0
-            matters = change > bar * self.least_change[index, share]
-            if (strongest := (movement.strength(bar) * matters)[:own_evidence].max()) > 1:
-                alerts.append((strongest, Judgement("alert", share, nights if matters[nights - 1] else own_evidence)))
-        if alerts:
-            return max(alerts, key=lambda each: each[0])[1]
-        if self._sampling_margins[most - 1, index, shares].max() > _WIDEST_OK_MARGIN:
-            return Judgement("insufficient_evidence", shown.share, shown.nights)
-        return shown
+    def judge_shares(self, kind: CheckKind, index: int, shares: Sequence[Share]) -> Judgement | None:
+        """Return the verdict on some shares of one group, or None if there is nobody to measure one of them on.
 
-    def rates(self, index: int, share: Share, nights: int) -> tuple[float, float]:
+        It is an alert if, in any window that is still evidence, a share has moved by more than both its margin and the
+        least change that matters.
+        """
+        windows = self.windows
+        group = self.get_group(index)
+        longest = self.count_usable_nights(kind, group)
+        hysteresis = self.get_hysteresis(kind, group)
+        if not windows.people[longest - 1, index, shares].all():
+            return None
+        margins = np.hypot(
+            hysteresis * windows.margin[:longest, index, shares], windows.reference_margin[index, shares]
+        )
+        # By share: its largest change in any window, in units of that window's margin.
+        moved = (np.abs(windows.change[:longest, index, shares]) / margins).max(axis=0)
+        most_moved_first = [shares[at] for at in np.argsort(-moved) if moved[at] > _WORTH_A_LOOK]
+
+        without_alert = Judgement("ok", shares[int(np.argmax(moved))], longest)
+        evidence_limit = longest
+        alerts = []
+        for share in most_moved_first:
+            movement = windows.get_movement(index, share)
+            nights, evidence_nights = movement.find_current_nights(evidence_limit)
+            has_eased = evidence_nights < longest
+            # The share that moved most says best whether the change is over, so it limits the others' evidence.
+            if share == without_alert.share:
+                without_alert = Judgement("ok", share, evidence_nights if has_eased else nights)
+                evidence_limit = evidence_nights
+            # Nights since a change has eased are judged as any others.
+            factor = 1.0 if has_eased else hysteresis
+            matters = self._measure_harmful_change(index, share) > factor * self.least_change[index, share]
+            strongest = (movement.compute_strength(factor) * matters)[:evidence_nights].max()
+            if strongest > 1:
+                alerts.append(
+                    (strongest, Judgement("alert", share, nights if matters[nights - 1] else evidence_nights))
+                )
+        if alerts:
+            _, judgement = max(alerts, key=lambda each: each[0])
+            return judgement
+        if self._sampling_margins[longest - 1, index, shares].max() > _WIDEST_OK_MARGIN:
+            return Judgement("insufficient_evidence", without_alert.share, without_alert.nights)
+        return without_alert
+
+    def _measure_harmful_change(self, index: int, share: Share) -> Floats:
+        """Return the size of a share's change in each window, or 0 where it went in a direction that cannot alert."""
+        change = (self.windows.observed - self.windows.usual)[:, index, share]
+        if share in _HARMFUL_DIRECTION:
+            return np.maximum(change * _HARMFUL_DIRECTION[share], 0)
+        return np.abs(change)
+
+    def get_observed_and_usual(self, index: int, share: Share, nights: int) -> tuple[float, float]:
         """Return a share over the last nights, and what is usual on such nights."""
         at = nights - 1, index, share
         return float(self.windows.observed[at]), float(self.windows.usual[at])
 
-    def impact(self, index: int, share: Share, nights: int) -> float:
-        """Return the impact of a change in acceptance. It is 0 unless the change is both real and worth an alert."""
-        at, (observed, usual) = (nights - 1, index, share), self.rates(index, share, nights)
+    def compute_impact(self, index: int, share: Share, nights: int) -> float:
+        """Return the share of the usually accepted who are now declined or, after a rise, the other way round.
+
+        It is 0 unless the change in acceptance is both real and large enough to keep an alert going.
+        """
+        at = nights - 1, index, share
+        observed, usual = self.get_observed_and_usual(index, share, nights)
         is_real = abs(self.windows.change[at]) > 2 * self.windows.deviation[at]
         if not (is_real and abs(observed - usual) > _STAYS_OPEN * self.least_change[index, share]):
             return 0.0
         return (usual - observed) / usual if observed < usual else (observed - usual) / (1 - usual)
 
-    def measure(self, index: int, judgement: Judgement, value: float, words: str) -> Measure:
+    def build_figures(self, index: int, judgement: Judgement, value: float, words: str) -> CheckFigures:
+        """Return a check's figures, with the margin and the people of the judgement's share and nights."""
         at = judgement.nights - 1, index, judgement.share
-        people, reference = self.windows.people[at], self.reference.people[index, judgement.share]
-        return Measure(judgement.nights, value, self.margins[at], people, reference, words)
+        reference_people = self.reference.people[index, judgement.share]
+        return CheckFigures(judgement.nights, value, self.margins[at], self.windows.people[at], reference_people, words)
 
-    def check(
-        self, kind: CheckKind, group: Group | None, verdict: Verdict, measure: Measure, rate: Rate | None = None
+    def build_check(
+        self, kind: CheckKind, group: Group | None, verdict: Verdict, figures: CheckFigures, rate: Rate | None = None
     ) -> Check:
-        first, last = self.cohorts.days[measure.nights - 1], self.cohorts.days[0]
+        """Return the check with this verdict and these figures, and write its summary."""
+        first = self.cohorts.days[figures.nights - 1]
+        last = self.cohorts.days[0]
         when = f"on {last}" if first == last else f"from {first} to {last}"
-        people = "1 person" if round(measure.people) == 1 else f"{measure.people:,.0f} people"
-        is_alert, about = verdict == "alert", "Between groups: " if rate else _about(group)
+        people = "1 person" if round(figures.people) == 1 else f"{figures.people:,.0f} people"
+        about = "Between groups: " if rate else _format_prefix(group)
+        is_alert = verdict == "alert"
+        details = dict(figures.details)
+        if is_alert or figures.impact:
+            details["impact"] = float(figures.impact)
         return Check(
             kind=kind,
             group=group,
             rate=rate,
             verdict=verdict,
-            severity=severity_of(measure.impact) if is_alert else None,
-            value=measure.value,
-            margin=measure.margin,
-            people=measure.people,
-            reference_people=measure.reference_people,
+            severity=grade_severity(figures.impact) if is_alert else None,
+            value=figures.value,
+            margin=figures.margin,
+            people=figures.people,
+            reference_people=figures.reference_people,
             version=self.baseline.version,
             first_date=first,
             last_date=last,
-            nights=measure.nights,
-            summary=f"{about}{measure.words}, among {people} {when}. {measure.afterword}".strip(),
-            details={**measure.details, "impact": float(measure.impact)}
-            if is_alert or measure.impact
-            else dict(measure.details),
+            nights=figures.nights,
+            summary=f"{about}{figures.words}, among {people} {when}. {figures.afterword}".strip(),
+            details=details,
         )
 
-    def unmeasured(self, kind: CheckKind, group: Group | None, why: str, rate: Rate | None = None) -> Check:
+    def build_unmeasured_check(self, kind: CheckKind, group: Group | None, why: str, rate: Rate | None = None) -> Check:
+        """Return a check that has no figures, and whose summary says why."""
         return Check(
             kind=kind,
             group=group,
@@ -169,9 +221,9 @@ class Judge:
             first_date=None,
             last_date=None,
             nights=0,
-            summary=f"{_about(group)}{why}",
+            summary=f"{_format_prefix(group)}{why}",
         )
 
 
-def _about(group: Group | None) -> str:
+def _format_prefix(group: Group | None) -> str:
     return f"{name_of(group)}: " if group else "All groups: "

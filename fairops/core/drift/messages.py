@@ -1,4 +1,4 @@
-"""A message, as it waits in the log until every target has it."""
+"""The stored form of a message, which waits in the log until every target has received it."""
 
 from typing import Literal
 
@@ -17,6 +17,8 @@ class Notice(Value):
 
 
 class Message(Value):
+    """All that one run has to tell. A pager gets its notices one by one, and any other target gets it whole."""
+
     id: str
     title: str
     body: str

@@ -1,4 +1,4 @@
-"""What a drift in scores would do to TPR, FPR and their gaps, before its outcomes are known."""
+"""Projects what a drift in scores would do to TPR, FPR and their gaps, before its outcomes are known."""
 
 import numpy as np
 
@@ -15,25 +15,27 @@ def with_projection(judge: Judge, check: Check) -> Check:
 
     A group with too few people on those nights is left out of the gaps.
     """
-    baseline, cohorts = judge.baseline, judge.cohorts
+    baseline = judge.baseline
     if baseline.accepted_only or not baseline.edges or check.group is None:
         return check
-    index, favorable = baseline.groups.index(check.group), _favorable_share_by_band(baseline.people)
-    people, accepted = cohorts.scores[: check.nights].sum(axis=(0, 3)), cohorts.accepted[: check.nights].sum(axis=0)
+    index = baseline.groups.index(check.group)
+    favorable = _estimate_favorable_probability(baseline.people)
+    people = judge.cohorts.scores[: check.nights].sum(axis=(0, 3))
+    accepted = judge.cohorts.accepted[: check.nights].sum(axis=0)
     is_large = (judge.windows.people_by_night[: check.nights, :-1, Share.ACCEPTED] >= LEAST_CELL).all(axis=0)
-    details, parts = dict[str, float](), []
-    for name, share, of_label in (("tpr", Share.TPR, favorable), ("fpr", Share.FPR, 1 - favorable)):
-        expected = (people * of_label).sum(axis=1)
+    details: dict[str, float] = {}
+    parts = []
+    for name, share, label_probability in (("tpr", Share.TPR, favorable), ("fpr", Share.FPR, 1 - favorable)):
+        expected = (people * label_probability).sum(axis=1)  # people with that label, by group
         known = (expected > 0) & (judge.reference.people[:-1, share] > 0)
         if not known[index]:
             return check
-        rates, usual = (
-            (accepted * of_label).sum(axis=1) / np.maximum(expected, 1e-300),
-            judge.reference.values[:-1, share],
-        )
+        rates = (accepted * label_probability).sum(axis=1) / np.maximum(expected, 1e-300)
+        usual = judge.reference.values[:-1, share]
         compared = known & is_large & (judge.reference.people[:-1, share] >= LEAST_CELL)
         compared[index] = True
-        gap, usual_gap = float(np.ptp(rates[compared])), float(np.ptp(usual[compared]))
+        gap = float(np.ptp(rates[compared]))
+        usual_gap = float(np.ptp(usual[compared]))
         details |= {f"projected_{name}": float(rates[index]), f"projected_{name}_gap": gap}
         parts.append(
             f"its {name.upper()} would go from {format_percent(usual[index])} to {format_percent(rates[index])}, "
@@ -43,11 +45,15 @@ def with_projection(judge: Judge, check: Check) -> Check:
     return check.but(details=check.details | details | {"projection": projection})
 
 
-def _favorable_share_by_band(people: Floats) -> Floats:
-    """A band in which a group had no outcomes takes its share from the bands on either side."""
-    shares, bands = [], np.arange(people.shape[1])
+def _estimate_favorable_probability(people: Floats) -> Floats:
+    """Return the probability of a favorable outcome by group and band, given people by group, band and label.
+
+    A band in which a group had no outcomes is interpolated from the bands on either side.
+    """
+    bands = np.arange(people.shape[1])
+    shares = []
     for group in people:
-        seen = group[:, :UNLABELLED].any(axis=1)
-        share = group[seen, FAVORABLE] / (group[seen, FAVORABLE] + group[seen, UNFAVORABLE])
-        shares.append(np.interp(bands, bands[seen], share) if seen.any() else np.zeros(len(bands)))
+        has_labels = group[:, :UNLABELLED].any(axis=1)
+        share = group[has_labels, FAVORABLE] / (group[has_labels, FAVORABLE] + group[has_labels, UNFAVORABLE])
+        shares.append(np.interp(bands, bands[has_labels], share) if has_labels.any() else np.zeros(len(bands)))
     return np.array(shares)

@@ -1,4 +1,4 @@
-"""Each night as a few dozen shares, such as "the share of Cedar that was accepted". Every check follows some of them.
+"""Reduces each night to a few dozen shares, such as "the share of Cedar that was accepted", which the checks follow.
 
 A table of shares has a row for each group and a last one for all groups together, and a column for each `Share`.
 """
@@ -20,6 +20,8 @@ _TINY = 1e-300
 
 
 class Share(IntEnum):
+    """The shares that are followed for each group. Each is a column in a table of shares."""
+
     RANK = 0  # the mean rank of the group's scores among the reference's, from 0 to 1
     ABOVE_10 = 1  # the share above the reference's 10th percentile
     ABOVE_25 = 2
@@ -38,88 +40,93 @@ class Share(IntEnum):
     WITH_OUTCOME = 15
 
 
-OF_SCORES = [share for share in Share if share <= Share.ABOVE_90]
-OF_OUTCOMES = [share for share in Share if Share.RANK_OF_UNFAVORABLE <= share < Share.WITH_OUTCOME]
-OF_RATE: dict[Rate, Share] = {"selection_rate": Share.ACCEPTED, "tpr": Share.TPR, "fpr": Share.FPR}
+SCORE_SHARES = [share for share in Share if share <= Share.ABOVE_90]
+OUTCOME_SHARES = [share for share in Share if Share.RANK_OF_UNFAVORABLE <= share < Share.WITH_OUTCOME]
+SHARE_BY_RATE: dict[Rate, Share] = {"selection_rate": Share.ACCEPTED, "tpr": Share.TPR, "fpr": Share.FPR}
+ACCEPTED_BY_LABEL = {UNFAVORABLE: Share.FPR, FAVORABLE: Share.TPR}
+_RANK_BY_LABEL = {UNFAVORABLE: Share.RANK_OF_UNFAVORABLE, FAVORABLE: Share.RANK_OF_FAVORABLE}
+_WRONG_TAIL_BY_LABEL = {UNFAVORABLE: Share.UNFAVORABLE_ABOVE_90, FAVORABLE: Share.FAVORABLE_BELOW_10}
 
 
 @dataclass(frozen=True)
 class NightlyShares:
+    """Every share on each of some nights, with the sample size behind it."""
+
     days: list[dt.date]  # newest first
     values: Floats  # by night, group and share
     people: Floats  # the independent people behind each value; 0 where there is no value
-    # By group and share: one person's variance, as a part of a yes-or-no answer's. A rank has a third of that.
+    # By group and share: one person's variance, as a fraction of a yes-or-no answer's. A rank has a third of that.
     dispersion: Floats
 
     def without_small_cells(self) -> "NightlyShares":
-        """Return the shares that describe no one person, and may therefore outlive a purge."""
+        """Return a copy without the shares that rest on very few people, so that it may outlive a purge."""
         people = self.people.copy()
-        people[(people[..., OF_OUTCOMES] < LEAST_CELL).any(axis=2), Share.RANK_OF_UNFAVORABLE :] = 0
+        has_few_outcomes = (people[..., OUTCOME_SHARES] < LEAST_CELL).any(axis=2)
+        people[has_few_outcomes, Share.RANK_OF_UNFAVORABLE :] = 0  # every share that rests on outcomes
         people[people < LEAST_CELL] = 0
         return replace(self, values=np.where(people > 0, self.values, 0.0), people=people)
 
 
 class Reference:
-    """A baseline as shares, and the means to turn nights into the same shares."""
+    """A baseline expressed as shares, which also turns the counts of nights into the same shares.
+
+    `values`, `people` and `dispersion` are by group and share, and mean what they do in `NightlyShares`.
+    """
 
     def __init__(self, baseline: Baseline) -> None:
         self.baseline = baseline
-        scores, accepted = np.array(baseline.scores), np.array(baseline.accepted)
+        scores = np.array(baseline.scores)
         everyone = scores.sum(axis=2)
         # What one person in each band adds to a share: by group, band and share.
-        self._of_scores = np.dstack([_ranks(everyone), *(_ranks(everyone) > quantile for quantile in _QUANTILES)])
-        self._of_outcomes = np.dstack([_ranks(scores[..., UNFAVORABLE]), _ranks(scores[..., FAVORABLE])])
+        ranks = _compute_midranks(everyone)
+        self._score_weights = np.dstack([ranks, *(ranks > quantile for quantile in _QUANTILES)])
+        self._ranks_by_label = np.dstack(
+            [_compute_midranks(scores[..., UNFAVORABLE]), _compute_midranks(scores[..., FAVORABLE])]
+        )
         self._wrong_tails = np.dstack(
-            [self._of_outcomes[..., UNFAVORABLE] > 0.9, self._of_outcomes[..., FAVORABLE] < 0.1]
+            [self._ranks_by_label[..., UNFAVORABLE] > 0.9, self._ranks_by_label[..., FAVORABLE] < 0.1]
         )
         self.dispersion = np.ones((len(scores) + 1, len(Share)))
-        self.dispersion[:-1, Share.RANK] = _dispersion(everyone, self._of_scores[..., 0])
+        self.dispersion[:-1, Share.RANK] = _compute_dispersion(everyone, self._score_weights[..., 0])
         for label in (UNFAVORABLE, FAVORABLE):
-            own = _dispersion(scores[..., label], self._of_outcomes[..., label])
-            self.dispersion[:-1, Share.RANK_OF_UNFAVORABLE + label] = own
+            dispersion = _compute_dispersion(scores[..., label], self._ranks_by_label[..., label])
+            self.dispersion[:-1, _RANK_BY_LABEL[label]] = dispersion
 
-        decided, held_shares = everyone.sum(axis=1), np.array(baseline.held_by_group)
-        held = decided * held_shares / np.maximum(1 - held_shares, 1e-9)
-        decisions = np.stack([np.maximum(scores.sum(axis=1) - accepted, 0), accepted], axis=-1)
-        as_one_night = Cohorts(
-            baseline,
-            [],
-            **dict.fromkeys(TABLES, np.zeros(1))
-            | {"scores": scores[None], "decisions": decisions[None], "held_in_group": held[None]}
-            | {"effects": np.array([baseline.clustering])},
-        )
-        shares = self.shares_of(as_one_night)
+        shares = self.compute_shares(_as_one_night(baseline, scores))
         self.values: Floats = shares.values[0]
         self.people: Floats = shares.people[0]
         self.values[ALL_GROUPS, Share.HELD] = baseline.held_share
         self.values[:-1, Share.WITH_OUTCOME] = [coverage or 0.0 for coverage in baseline.coverage]
         self.people[:-1, Share.WITH_OUTCOME] *= [coverage is not None for coverage in baseline.coverage]
 
-    def shares_of(self, cohorts: Cohorts) -> NightlyShares:
-        scores, decisions = cohorts.scores, cohorts.decisions
+    def compute_shares(self, cohorts: Cohorts) -> NightlyShares:
+        """Return every share of every group on each of these nights."""
+        scores = cohorts.scores
+        decisions = cohorts.decisions
         parts = np.zeros((len(scores), *self.dispersion.shape))
         wholes = np.zeros(parts.shape)
 
         def put(share: int, part: Floats, whole: Floats) -> None:
-            parts[:, :-1, share], wholes[:, :-1, share] = part, whole
+            parts[:, :-1, share] = part
+            wholes[:, :-1, share] = whole
 
         decided = decisions.sum(axis=(2, 3))
         members = decided + cohorts.held_in_group
-        of_scores = np.einsum("ngb,gbs->sng", scores.sum(axis=3), self._of_scores)
-        for share in OF_SCORES:
-            put(share, of_scores[share], decided)
+        score_sums = np.einsum("ngb,gbs->sng", scores.sum(axis=3), self._score_weights)
+        for share in SCORE_SHARES:
+            put(share, score_sums[share], decided)
         put(Share.ACCEPTED, decisions[..., 1].sum(axis=2), decided)
         put(Share.MEMBERS, members, (members.sum(axis=1) + cohorts.strangers)[:, None])
         put(Share.HELD, cohorts.held_in_group, members)
         for label in (UNFAVORABLE, FAVORABLE):
             labelled = decisions[:, :, label].sum(axis=2)
-            ranks = (scores[..., label] * self._of_outcomes[..., label]).sum(axis=2)
-            put(Share.RANK_OF_UNFAVORABLE + label, ranks, labelled)
+            ranks = (scores[..., label] * self._ranks_by_label[..., label]).sum(axis=2)
+            put(_RANK_BY_LABEL[label], ranks, labelled)
             in_tail = (scores[..., label] * self._wrong_tails[..., label]).sum(axis=2)
-            put(Share.UNFAVORABLE_ABOVE_90 + label, in_tail, labelled)
-            put(Share.FPR + label, decisions[:, :, label, 1], labelled)
-        could_be_seen = decisions[..., 1] if self.baseline.accepted_only else decisions.sum(axis=3)
-        put(Share.WITH_OUTCOME, could_be_seen[..., :UNLABELLED].sum(axis=2), could_be_seen.sum(axis=2))
+            put(_WRONG_TAIL_BY_LABEL[label], in_tail, labelled)
+            put(ACCEPTED_BY_LABEL[label], decisions[:, :, label, 1], labelled)
+        could_be_labelled = decisions[..., 1] if self.baseline.accepted_only else decisions.sum(axis=3)
+        put(Share.WITH_OUTCOME, could_be_labelled[..., :UNLABELLED].sum(axis=2), could_be_labelled.sum(axis=2))
         parts[:, ALL_GROUPS, Share.HELD] = cohorts.held
         wholes[:, ALL_GROUPS, Share.HELD] = decided.sum(axis=1) + cohorts.held + cohorts.strangers + cohorts.ungrouped
         parts[:, ALL_GROUPS, Share.MEMBERS] = cohorts.held_strangers
@@ -136,35 +143,58 @@ class Reference:
         """Return the shares of nights that were never decided, had each band been accepted at these rates."""
         accepted = np.einsum("ngbl,gb->ngl", cohorts.scores, acceptance)
         decisions = np.stack([cohorts.scores.sum(axis=2) - accepted, accepted], axis=-1)
-        shares = self.shares_of(replace(cohorts, decisions=decisions))
-        # No coins were drawn, so these rates have less sampling noise than real decisions do.
-        scores, dispersion = cohorts.scores.sum(axis=0), self.dispersion.copy()
-        dispersion[:-1, Share.ACCEPTED] = _dispersion(scores.sum(axis=2), acceptance)
+        shares = self.compute_shares(replace(cohorts, decisions=decisions))
+        # No decision was drawn at random, so these rates have less sampling noise than real decisions do.
+        scores = cohorts.scores.sum(axis=0)
+        dispersion = self.dispersion.copy()
+        dispersion[:-1, Share.ACCEPTED] = _compute_dispersion(scores.sum(axis=2), acceptance)
         for label in (UNFAVORABLE, FAVORABLE):
-            dispersion[:-1, Share.FPR + label] = _dispersion(scores[..., label], acceptance)
+            dispersion[:-1, ACCEPTED_BY_LABEL[label]] = _compute_dispersion(scores[..., label], acceptance)
         return replace(shares, dispersion=dispersion)
 
 
-def angle(share: Floats) -> Floats:
+def to_angle(share: Floats) -> Floats:
     """Return the arcsine transform, under which a share of n people has a variance near 1/n, whatever its size."""
     angles: Floats = 2 * np.arcsin(np.sqrt(share.clip(0, 1)))
     return angles
 
 
-def share_at(angles: Floats) -> Floats:
+def to_share(angles: Floats) -> Floats:
+    """Return the shares that have these angles: the inverse of the arcsine transform."""
     share: Floats = np.sin(angles.clip(0, np.pi) / 2) ** 2
     return share
 
 
-def _ranks(people: Floats) -> Floats:
+def _as_one_night(baseline: Baseline, scores: Floats) -> Cohorts:
+    """Return a baseline's people as the counts of one night. `scores` is its table of scores as an array."""
+    accepted = np.array(baseline.accepted)
+    decisions = np.stack([np.maximum(scores.sum(axis=1) - accepted, 0), accepted], axis=-1)
+    decided = scores.sum(axis=2).sum(axis=1)
+    held_shares = np.array(baseline.held_by_group)
+    held = decided * held_shares / np.maximum(1 - held_shares, 1e-9)
+    tables = dict.fromkeys(TABLES, np.zeros(1)) | {
+        "scores": scores[None],
+        "decisions": decisions[None],
+        "held_in_group": held[None],
+        "effects": np.array([baseline.clustering]),
+    }
+    return Cohorts(baseline, [], **tables)
+
+
+def _compute_midranks(people: Floats) -> Floats:
     """Return the middle rank of each band, from 0 to 1. An empty band has that of the scores beside it."""
     ranks: Floats = (np.cumsum(people, axis=1) - people / 2) / np.maximum(people.sum(axis=1, keepdims=True), _TINY)
     return ranks
 
 
-def _dispersion(people: Floats, values: Floats) -> Floats:
+def _compute_dispersion(people: Floats, values: Floats) -> Floats:
+    """Return each group's variance of `values`, as a fraction of that of a yes-or-no answer with the same mean.
+
+    Both arrays are by group and band.
+    """
     total = np.maximum(people.sum(axis=1), _TINY)
-    mean, square = (people * values).sum(axis=1) / total, (people * values**2).sum(axis=1) / total
-    ratio: Floats = (square - mean**2) / np.maximum(mean * (1 - mean), 1e-12)
+    mean = (people * values).sum(axis=1) / total
+    mean_square = (people * values**2).sum(axis=1) / total
+    ratio: Floats = (mean_square - mean**2) / np.maximum(mean * (1 - mean), 1e-12)
     # A reference with hardly any spread, such as a single score, says nothing of how little a night can have.
     return ratio.clip(0.25, 1)

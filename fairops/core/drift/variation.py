@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from fairops.core.counts import Floats
 from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS
-from fairops.core.drift.shares import OF_OUTCOMES, OF_SCORES, NightlyShares, Reference, Share, angle
+from fairops.core.drift.shares import OUTCOME_SHARES, SCORE_SHARES, NightlyShares, Reference, Share, to_angle
 
-# Sizes are for a share near one half, where 0.02 is one percentage point.
+# The grid. A size is the standard deviation of a day effect for a share near one half, where 0.02 is one point.
 _SIZES = np.geomspace(0.002, 1.0, 28)
 _PERSISTENCES = np.array([0.0, 0.25, 0.5, 0.7, 0.9])
 _PERSISTENCE_PRIOR = np.array([0.4, 0.2, 0.2, 0.12, 0.08])
@@ -28,15 +28,21 @@ _PRIOR_WEEKDAY = 0.025
 _UPPER_QUANTILE = 0.9
 _OUTLIER = 3.5  # standard deviations, at which a night is capped while learning
 _TREND_NIGHTS = 15  # around a live night, whose median is its centre
-_LIVE_PERSISTENCE, _LIVE_ALLOWANCE = 0.7, 1.2  # the least persistence, and a factor on the effects of windows
-_BREAK, _BREAK_STEPS = 0.15, 7.0  # a break is beyond both this size, and so many usual steps between nights
+_LIVE_PERSISTENCE = 0.7  # the least that is assumed when learning from live nights
+_LIVE_ALLOWANCE = 1.2  # a factor on the effects of windows, when learning from live nights
+# A live night is a break if it is further from its centre than both this size and so many usual steps between nights.
+_BREAK_SIZE = 0.15
+_BREAK_STEPS = 7.0
 
 Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class Variation:
-    """On the arcsine scale. The last two axes of every array are the group and the share."""
+    """How much each share varies from night to night when nothing is wrong.
+
+    Everything is on the arcsine scale. The last two axes of every array are the group and the share.
+    """
 
     weekday: Floats  # the effect of each weekday, from Monday
     weekday_variance: Floats  # of those estimates
@@ -50,109 +56,140 @@ class Variation:
 def learn_variation(
     reference: Reference, own_nights: NightlyShares | None, live_nights: NightlyShares | None, span: float
 ) -> Variation:
-    """`own_nights` are the reference's. `span` is how many nights the reference's mean is taken to average over.
+    """Estimate the weekday effects, and the size and persistence of day effects, of every share.
 
-    Live nights may have drifted, so they count only by how far each is from the nights around it.
+    `own_nights` are the reference's. `span` is how many nights the reference's mean is taken to average over. Live
+    nights may have drifted, so they count only by how far each is from the nights around it.
     """
     # One shift of the scores moves a share near 0 or 1, or a mean rank, less than a share near one half.
     scale = np.maximum(4 * reference.values * (1 - reference.values) * reference.dispersion, 1e-3) ** (1 / 3)
-    blocks = [_centred(own_nights, scale, live=False), _centred(live_nights, scale, live=True)]
-    weekdays = np.array([day.weekday() for each in (own_nights, live_nights) if each for day in each.days], dtype=int)
-    empty = np.zeros((0, *scale.shape))
-    residuals = np.concatenate([empty, *(block[0] for block in blocks if block)])
-    noise = np.concatenate([empty, *(block[1] for block in blocks if block)])
+    residuals = np.zeros((0, *scale.shape))  # by night, group and share
+    noise = np.zeros((0, *scale.shape))
+    days = []
+    for nights, live in ((own_nights, False), (live_nights, True)):
+        if nights is not None:
+            more_residuals, more_noise = _compute_residuals(nights, scale, live)
+            residuals = np.concatenate([residuals, more_residuals])
+            noise = np.concatenate([noise, more_noise])
+            days += nights.days
+    weekdays = np.array([day.weekday() for day in days], dtype=int)
 
     weekday, weekday_variance, residuals = _take_out_weekdays(residuals, noise, weekdays, scale)
     largest = np.abs(residuals).max(axis=0, initial=0.0)
-    weights = _weigh_grid(_capped(residuals, noise)[0], noise, scale)
+    capped, _ = _cap_outliers(residuals, noise)
+    weights = _weigh_grid(capped, noise, scale)
 
     # Taking out the trend hides how far live nights follow one another, and some of how much they vary.
     persistences = np.maximum(_PERSISTENCES, _LIVE_PERSISTENCE) if live_nights else _PERSISTENCES
-    learned = _summarize(weights, persistences, span)
-    learned[1:] *= _LIVE_ALLOWANCE if live_nights else 1
+    learned = _summarize_grid(weights, persistences, span)
+    if live_nights:
+        learned[1:] *= _LIVE_ALLOWANCE
     # A few calm nights prove little, so what is assumed without any gives way over four weeks.
-    assumed = _summarize(_prior()[..., None, None], persistences, span)
-    learned = np.maximum(_with_common_floor(learned, reference), assumed * (1 - len(weekdays) / LONGEST_WINDOW))
-    persistence = _with_common_floor(np.tensordot(_PERSISTENCES, weights.sum(axis=0), 1)[None], reference)[0]
-    return Variation(weekday, weekday_variance, learned[0] * scale, persistence, learned[1:] * scale, largest)
+    assumed = _summarize_grid(_build_prior()[..., None, None], persistences, span)
+    learned = np.maximum(_raise_to_common_floor(learned, reference), assumed * (1 - len(weekdays) / LONGEST_WINDOW))
+    mean_persistence = np.tensordot(_PERSISTENCES, weights.sum(axis=0), 1)
+    return Variation(
+        weekday=weekday,
+        weekday_variance=weekday_variance,
+        day_effect=learned[0] * scale,
+        persistence=_raise_to_common_floor(mean_persistence[None], reference)[0],
+        window_effect=learned[1:] * scale,
+        largest=largest,
+    )
 
 
-def _summarize(weights: Floats, persistences: Floats, span: float) -> Floats:
-    """Return the likely size of a day effect, followed by an upper estimate for each of WINDOWS."""
-    of_reference = _variance_of_mean(round(span), persistences)
-    windows = [_SIZES[:, None] * np.sqrt(_variance_of_mean(nights, persistences) + of_reference) for nights in WINDOWS]
+def _summarize_grid(weights: Floats, persistences: Floats, span: float) -> Floats:
+    """Return the likely size of a day effect under these weights, followed by an upper estimate for each of WINDOWS."""
+    of_reference = _compute_variance_of_mean(round(span), persistences)
+    windows = [
+        _SIZES[:, None] * np.sqrt(_compute_variance_of_mean(nights, persistences) + of_reference) for nights in WINDOWS
+    ]
     likely = np.exp(np.tensordot(np.log(_SIZES), weights.sum(axis=1), 1))
-    return np.array([likely, *(_upper_quantile(sizes, weights) for sizes in windows)])
+    return np.array([likely, *(_compute_upper_quantile(sizes, weights) for sizes in windows)])
 
 
-def _with_common_floor(learned: Floats, reference: Reference) -> Floats:
-    """Take no share of the scores to be calmer than most. Among dozens, some have had calm weeks by luck."""
-    of_scores = [*OF_SCORES, Share.ACCEPTED, *OF_OUTCOMES]
-    people = reference.people[:, of_scores] * (reference.values[:, of_scores] % 1 > 0)
-    common = (learned[..., of_scores] * people).sum(axis=(1, 2)) / max(people.sum(), 1e-300)
+def _raise_to_common_floor(learned: Floats, reference: Reference) -> Floats:
+    """Return the estimates with each share that depends on scores raised to at least the mean of all such shares.
+
+    The mean is weighted by people. Among dozens of shares, some have had calm weeks by luck.
+    """
+    score_driven = [*SCORE_SHARES, Share.ACCEPTED, *OUTCOME_SHARES]
+    values = reference.values[:, score_driven]
+    people = reference.people[:, score_driven] * ((values > 0) & (values < 1))
+    common = (learned[..., score_driven] * people).sum(axis=(1, 2)) / max(people.sum(), 1e-300)
     floored = learned.copy()
-    floored[..., of_scores] = np.maximum(learned[..., of_scores], common[:, None, None])
+    floored[..., score_driven] = np.maximum(learned[..., score_driven], common[:, None, None])
     return floored
 
 
-def _prior() -> Floats:
-    """Student's t on the logarithm of the size, so that a few wild nights are enough to outweigh it."""
+def _build_prior() -> Floats:
+    """Return the prior weight of each size and persistence on the grid.
+
+    It is Student's t on the logarithm of the size, so that a few extreme nights are enough to outweigh it.
+    """
     weights: Floats = np.outer((1 + np.log(_SIZES / _PRIOR_SIZE) ** 2 / 2.5) ** -2.5, _PERSISTENCE_PRIOR)
     weights /= weights.sum()
     return weights
 
 
-def _centred(nights: NightlyShares | None, scale: Floats, live: bool) -> tuple[Floats, Floats] | None:
-    """Return each night's distance from the centre, and its sampling variance, which is infinite if it has no value."""
-    if nights is None:
-        return None
-    seen, angles = nights.people > 0, angle(nights.values)
+def _compute_residuals(nights: NightlyShares, scale: Floats, live: bool) -> tuple[Floats, Floats]:
+    """Return each night's distance from its centre, and its sampling variance, which is infinite if it has no value.
+
+    The centre is the mean of all the nights or, for live nights, the median of those around it.
+    """
+    has_value = nights.people > 0
+    angles = to_angle(nights.values)
     if live:
-        centres, neighbours = _running_median(angles, seen)
+        centres, neighbours = _compute_running_median(angles, has_value)
     else:
         centres = (angles * nights.people).sum(axis=0) / np.maximum(nights.people.sum(axis=0), 1e-300)
-        neighbours = seen.sum(axis=0)
-    usable = seen & (neighbours >= 3)
+        neighbours = has_value.sum(axis=0)
+    usable = has_value & (neighbours >= 3)
     # A centre lies nearer to the nights that it was made from than the true one does.
     residuals = (angles - centres) * np.sqrt(neighbours / np.maximum(neighbours - 1, 1))
     noise = nights.dispersion / np.maximum(nights.people, 1e-300)
     if live:
-        usable &= ~_is_break(nights.days, angles, np.where(usable, residuals, 0.0), usable, scale)
+        usable &= ~_find_breaks(nights.days, angles, np.where(usable, residuals, 0.0), usable, scale)
     return np.where(usable, residuals, 0.0), np.where(usable, noise, np.inf)
 
 
-def _running_median(angles: Floats, seen: Mask) -> tuple[Floats, Floats]:
+def _compute_running_median(angles: Floats, has_value: Mask) -> tuple[Floats, Floats]:
+    """Return the median of the nights around each night, and how many of them have a value."""
     half = _TREND_NIGHTS // 2
-    padded = np.pad(np.where(seen, angles, np.inf), [(half, half), (0, 0), (0, 0)], constant_values=np.inf)
+    padded = np.pad(np.where(has_value, angles, np.inf), [(half, half), (0, 0), (0, 0)], constant_values=np.inf)
     ordered = np.sort(sliding_window_view(padded, _TREND_NIGHTS, axis=0))
     counts = np.isfinite(ordered).sum(axis=-1, keepdims=True)
-    middle = [np.take_along_axis(ordered, index.clip(min=0), axis=-1) for index in ((counts - 1) // 2, counts // 2)]
+    lower_middle = np.take_along_axis(ordered, ((counts - 1) // 2).clip(min=0), axis=-1)[..., 0]
+    upper_middle = np.take_along_axis(ordered, counts // 2, axis=-1)[..., 0]
     # Of an even number, the point between the two middle values that is nearest to the night's own.
-    centres = angles.clip(middle[0][..., 0], middle[1][..., 0])
-    return np.where(seen, centres, angles), counts[..., 0].astype(float)
+    centres = angles.clip(lower_middle, upper_middle)
+    return np.where(has_value, centres, angles), counts[..., 0].astype(float)
 
 
-def _is_break(days: Sequence[dt.date], angles: Floats, residuals: Floats, usable: Mask, scale: Floats) -> Mask:
-    """Return which live nights are gross departures, from which a project must not learn that such things are usual.
+def _find_breaks(days: Sequence[dt.date], angles: Floats, residuals: Floats, usable: Mask, scale: Floats) -> Mask:
+    """Return a mask of the live nights that are gross departures, which must not be learned as usual.
 
     They are usual after all if most nights differ about as much, or if they recur on one weekday.
     """
     steps = np.where(usable[1:] & usable[:-1], np.abs(np.diff(angles, axis=0)), np.inf)
     middle = (np.isfinite(steps).sum(axis=0, keepdims=True) - 1).clip(min=0) // 2
     usual_step = np.take_along_axis(np.sort(steps, axis=0), middle, axis=0) if len(steps) else np.inf
-    limit = np.maximum(_BREAK_STEPS * usual_step, _BREAK * scale)
+    limit = np.maximum(_BREAK_STEPS * usual_step, _BREAK_SIZE * scale)
     weekdays = np.array([day.weekday() for day in days])
     same_weekday = (weekdays == weekdays[:, None]).astype(float)
     is_break = np.zeros(residuals.shape, bool)
     for signed in (residuals, -residuals):
-        is_break |= (signed > limit) & (np.tensordot(same_weekday, signed > limit / 2, 1) < 2)
+        recurs = np.tensordot(same_weekday, signed > limit / 2, 1) >= 2
+        is_break |= (signed > limit) & ~recurs
     return is_break
 
 
-def _capped(residuals: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def _cap_outliers(residuals: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """Return the residuals with outliers pulled in, and a rough variance of the day effects."""
-    seen = np.isfinite(noise)
-    own_noise, capped, variance = np.where(seen, noise, 0.0), residuals, np.zeros(residuals.shape[1:])
+    has_value = np.isfinite(noise)
+    own_noise = np.where(has_value, noise, 0.0)
+    capped = residuals
+    variance = np.zeros(residuals.shape[1:])
     for _ in range(3):
         weights = 1 / (noise + variance) ** 2
         variance = ((weights * (capped**2 - own_noise)).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)).clip(0)
@@ -171,10 +208,11 @@ def _take_out_weekdays(
     is_weekday = (weekdays == np.arange(7)[:, None]).astype(float)
     effects = np.zeros((7, *scale.shape))
     for _ in range(3):
-        capped, day_variance = _capped(residuals - effects[weekdays], noise)
+        capped, day_variance = _cap_outliers(residuals - effects[weekdays], noise)
         precisions = 1 / (noise + day_variance)
         precision = np.tensordot(is_weekday, precisions, 1)
         means = np.tensordot(is_weekday, precisions * (capped + effects[weekdays]), 1) / np.maximum(precision, 1e-300)
+        # Empirical Bayes: the prior variance is how far the weekdays' means vary beyond their own noise.
         excess = np.where(precision > 0, means**2 - 1 / np.maximum(precision, 1e-300), 0.0)
         prior = np.maximum(
             excess.sum(axis=0) / np.maximum((precision > 0).sum(axis=0), 1), (_PRIOR_WEEKDAY * scale) ** 2
@@ -191,26 +229,30 @@ def _weigh_grid(residuals: Floats, noise: Floats, scale: Floats) -> Floats:
     shape = (len(_SIZES), len(_PERSISTENCES), *scale.shape)
     stationary = (_SIZES[:, None, None, None] * scale) ** 2
     persistence = _PERSISTENCES[:, None, None]
-    effect, uncertainty, log_weights = np.zeros(shape), np.broadcast_to(stationary, shape), np.zeros(shape)
+    effect = np.zeros(shape)  # the predicted day effect
+    uncertainty = np.broadcast_to(stationary, shape)  # the variance of that prediction
+    log_weights = np.zeros(shape)
     for residual, own_noise in zip(residuals, noise, strict=True):
-        variance, surprise = uncertainty + own_noise, residual - effect
-        log_weights -= (np.log1p(uncertainty / own_noise) + surprise**2 / variance) / 2
+        variance = uncertainty + own_noise
+        innovation = residual - effect
+        log_weights -= (np.log1p(uncertainty / own_noise) + innovation**2 / variance) / 2
         gain = uncertainty / variance
-        effect = persistence * (effect + gain * surprise)
+        effect = persistence * (effect + gain * innovation)
         uncertainty = persistence**2 * uncertainty * (1 - gain) + (1 - persistence**2) * stationary
-    weights = np.exp(log_weights - log_weights.max(axis=(0, 1))) * _prior()[..., None, None]
+    weights = np.exp(log_weights - log_weights.max(axis=(0, 1))) * _build_prior()[..., None, None]
     posterior: Floats = weights / weights.sum(axis=(0, 1))
     return posterior
 
 
-def _variance_of_mean(nights: int, persistences: Floats) -> Floats:
-    """Of the mean of consecutive day effects, each of variance 1."""
+def _compute_variance_of_mean(nights: int, persistences: Floats) -> Floats:
+    """Return, for each persistence, the variance of the mean of so many consecutive day effects of variance 1."""
     lags = np.arange(1, nights)
     variance: Floats = (1 + 2 * ((1 - lags / nights) * persistences[:, None] ** lags).sum(axis=1)) / nights
     return variance
 
 
-def _upper_quantile(values: Floats, weights: Floats) -> Floats:
+def _compute_upper_quantile(values: Floats, weights: Floats) -> Floats:
+    """Return, by group and share, an upper quantile of values on the grid under the grid's weights."""
     order = np.argsort(values, axis=None)
     reached = np.cumsum(weights.reshape(-1, *weights.shape[2:])[order], axis=0)
     quantile: Floats = values.ravel()[order][(reached < _UPPER_QUANTILE).sum(axis=0)]

@@ -1,4 +1,4 @@
-"""Gathering what one date's checks need. Each night is counted once, and its counts are reused."""
+"""Gathers the counts that one date's checks need. Each night is counted once, and its counts are reused."""
 
 import datetime as dt
 from abc import ABC, abstractmethod
@@ -10,7 +10,7 @@ from itertools import accumulate, takewhile
 import numpy as np
 
 from fairops.core.counts import Floats
-from fairops.core.drift.cohorts import LONGEST_WINDOW, Cohorts
+from fairops.core.drift.cohorts import LONGEST_WINDOW, Baseline, Cohorts
 from fairops.core.drift.history import History, is_still_learning
 from fairops.core.drift.night import Observed, Stream
 from fairops.core.drift.shares import Reference
@@ -29,25 +29,44 @@ _ROWS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True)
-class Watched:
-    """A version, or a reference window: what nights are judged against."""
+class ReferenceData:
+    """What nights are judged against: a version or a reference window, with its groups and its own nights."""
 
     reference: Reference
     grouping: Grouping
     history: History
     bands: str  # a digest of its groups and bands
-    digest: str  # of all the rest
+    digest: str  # of everything else in it
+
+    @property
+    def baseline(self) -> Baseline:
+        """Return the counts and rates that the reference was made from."""
+        return self.reference.baseline
 
 
 @dataclass(frozen=True)
-class _Night:
+class BatchIdentity:
+    """A name for one date's rows, by which their counts can be reused."""
+
+    name: str
+    is_immutable: bool  # whether rows of one name are always the same
+
+
+@dataclass(frozen=True)
+class _CountedNight:
+    """The counts of one night, with what it takes to tell whether they can be used again."""
+
     cohorts: Cohorts
-    source: str
+    source: str  # a digest of what it was counted from
     valid: Window  # the dates as of which these are its counts
 
 
 class Observer(ABC):
-    """`rows_by_day` holds every date that can be monitored, in order. `last` is the last that this job will check."""
+    """Counts nights for the checks, and keeps the counts for later dates. A subclass says where the rows come from.
+
+    `rows_by_day` holds every date that can be monitored, in order. `last` is the last that this job will check. In the
+    methods, `labelled` says whether outcomes are wanted, and `as_of` is the date on which they must have been known.
+    """
 
     def __init__(self, context: Context, rows_by_day: dict[dt.date, int], last: dt.date) -> None:
         self.context = context
@@ -56,29 +75,37 @@ class Observer(ABC):
         self.outcomes_fault: FairopsError | None = None
         self.is_learning = False  # whether the last recent nights were judged before their variation was known
         self._last: dt.date | None = last
-        self._counted: dict[tuple[bool, dt.date], _Night] = {}  # by whether it has labels, and its date
+        self._counted: dict[tuple[bool, dt.date], _CountedNight] = {}  # by whether it has labels, and its date
         self._stored: dict[str, Cohorts] = {}  # by source
         self._recurrence: dict[str, Floats] = {}  # by the source of the night without labels
         self._variations: dict[str, Variation] = {}
 
     def reuse(self, earlier: Observed) -> None:
         """Take over the nights that an earlier run counted, and what it had learned."""
-        for stream in filter(None, (earlier.recent, earlier.matured)):
+        streams = [earlier.recent, earlier.matured] if earlier.matured else [earlier.recent]
+        for stream in streams:
             self._variations[stream.learned] = stream.variation
             for index, source in enumerate(stream.sources):
-                self._stored[source] = stream.cohorts.night(index)
+                self._stored[source] = stream.cohorts.select_night(index)
                 self._recurrence[source.partition(" ")[0]] = stream.cohorts.recurrence[index]
 
     def recent(self, day: dt.date) -> Stream:
-        return self._stream(day, day, labelled=False)
+        """Return the batches up to this date, without their outcomes."""
+        return self._build_stream(day, day, labelled=False)
 
     def matured(self, day: dt.date) -> Stream | None:
-        """The newest batches whose outcomes are final by that date. Faulty outcomes stop no other check."""
+        """Return the newest batches whose outcomes are final by this date, or None if there are none.
+
+        Faulty outcomes stop no other check: the answer is then None too, and the error is kept in `outcomes_fault`.
+        """
         config = self.context.config
-        if not (config.outcomes and (final := bisect_right(self.days, config.last_mature_date(day)))):
+        if not config.outcomes:
+            return None
+        mature_batches = bisect_right(self.days, config.last_mature_date(day))
+        if not mature_batches:
             return None
         try:
-            return self._stream(self.days[final - 1], day, labelled=True)
+            return self._build_stream(self.days[mature_batches - 1], day, labelled=True)
         except FairopsError as fault:
             if self._last not in (None, day):
                 # The fault may lie in a later date's outcomes, which were being counted ahead.
@@ -89,134 +116,174 @@ class Observer(ABC):
 
     @abstractmethod
     def absent(self, day: dt.date) -> Exception:
-        """Why a date that is not in `rows_by_day` cannot be monitored."""
+        """Return the error that says why a date that is not in `rows_by_day` cannot be monitored."""
 
     @abstractmethod
-    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> Watched:
+    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
         """Return what that date's batch is judged against."""
 
     @abstractmethod
-    def version_of(self, day: dt.date) -> int | None: ...
+    def get_version(self, day: dt.date) -> int | None:
+        """Return the version that decided a date, or None for decisions made elsewhere."""
 
     @abstractmethod
-    def identify(self, day: dt.date) -> tuple[str, bool]:
+    def identify_batch(self, day: dt.date) -> BatchIdentity:
         """Return a name for the date's rows, and whether rows of one name are always the same."""
 
     @abstractmethod
-    def rows_of(self, days: Sequence[dt.date]) -> Rows: ...
+    def select_rows(self, days: Sequence[dt.date]) -> Rows:
+        """Return the decided rows of these dates, which are of one version and run oldest first."""
 
     @abstractmethod
-    def with_labels(
+    def add_labels(
         self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool
     ) -> tuple[Rows | None, dict[dt.date, dt.date]]:
-        """Return the rows with their labels, or None if there are none, and when each night's last became known."""
+        """Return the rows with their labels, or None if there are none, and when each night's last label became known.
 
-    def _stream(self, newest: dt.date, as_of: dt.date, labelled: bool) -> Stream:
-        watched, days = self.watched(newest, as_of, labelled), self._window(newest)
-        nights = self._nights(watched, days, as_of, labelled)
-        variation, learned = self._variation(watched, newest, as_of, labelled)
-        self._counted = {key: night for key, night in self._counted.items() if key[0] != labelled or key[1] >= days[-1]}
-        cohorts = replace(Cohorts.of_nights([each.cohorts for each in nights]), baseline=watched.reference.baseline)
-        return Stream(cohorts, watched.reference, variation, [each.source for each in nights], learned)
+        `clustered` says that design effects will be estimated from the rows, because people recur or rows have weights.
+        """
 
-    def _window(self, newest: dt.date) -> list[dt.date]:
+    def _build_stream(self, newest: dt.date, as_of: dt.date, labelled: bool) -> Stream:
+        """Return the window of batches that ends on `newest`, with its reference and variation."""
+        reference_data = self.watched(newest, as_of, labelled)
+        days = self._list_window(newest)
+        nights = self._gather_nights(reference_data, days, as_of, labelled)
+        variation, learned = self._learn_variation(reference_data, newest, as_of, labelled)
+        # Nights from before the window are dropped, so that a long range of dates does not fill the memory.
+        for has_labels, day in list(self._counted):
+            if has_labels == labelled and day < days[-1]:
+                del self._counted[has_labels, day]
+        cohorts = replace(Cohorts.of_nights([each.cohorts for each in nights]), baseline=reference_data.baseline)
+        return Stream(cohorts, reference_data.reference, variation, [each.source for each in nights], learned)
+
+    def _list_window(self, newest: dt.date) -> list[dt.date]:
         """Return the last batches of one version, newest first."""
-        end, version = bisect_right(self.days, newest), self.version_of(newest)
+        end = bisect_right(self.days, newest)
+        version = self.get_version(newest)
         days = reversed(self.days[max(end - LONGEST_WINDOW, 0) : end])
-        return list(takewhile(lambda day: self.version_of(day) == version, days))
+        return list(takewhile(lambda day: self.get_version(day) == version, days))
 
-    def _variation(self, watched: Watched, newest: dt.date, as_of: dt.date, labelled: bool) -> tuple[Variation, str]:
-        own = [
-            day
-            for day in self.days[: bisect_right(self.days, newest)]
-            if self.version_of(day) == self.version_of(newest)
-        ]
-        size = max(self.rows_by_day[day] for day in own[:7])
-        count = watched.history.live_nights_to_learn_from(len(own) - 1, size)
+    def _learn_variation(
+        self, reference_data: ReferenceData, newest: dt.date, as_of: dt.date, labelled: bool
+    ) -> tuple[Variation, str]:
+        """Return how the nights of this batch's version vary, and a digest of what that was learned from.
+
+        It is learned only once for each digest.
+        """
+        version = self.get_version(newest)
+        live_days = [day for day in self.days[: bisect_right(self.days, newest)] if self.get_version(day) == version]
+        size = max(self.rows_by_day[day] for day in live_days[:7])
+        count = reference_data.history.live_nights_to_learn_from(len(live_days) - 1, size)
         if not labelled:
             self.is_learning = is_still_learning(count)
-        days = own[: min(count or 0, watched.reference.baseline.most_nights)][::-1]
-        sources = [self._source(watched, day, labelled) for day in days]
-        learned = digest_of(watched.digest, sources, size if count is not None else None)[:16]
+        days = live_days[: min(count or 0, reference_data.baseline.most_nights)][::-1]
+        sources = [self._digest_source(reference_data, day, labelled) for day in days]
+        learned = digest_of(reference_data.digest, sources, size if count is not None else None)[:16]
         if learned not in self._variations:
-            nights = [each.cohorts for each in self._nights(watched, days, as_of, labelled)]
+            nights = [each.cohorts for each in self._gather_nights(reference_data, days, as_of, labelled)]
             live = Cohorts.of_nights(nights) if nights else None
-            self._variations[learned] = watched.history.variation(watched.reference, live, size)
+            self._variations[learned] = reference_data.history.variation(reference_data.reference, live, size)
         return self._variations[learned], learned
 
-    def _source(self, watched: Watched, day: dt.date, labelled: bool) -> str:
+    def _digest_source(self, reference_data: ReferenceData, day: dt.date, labelled: bool) -> str:
+        """Return a digest of what a night is counted from.
+
+        With labels it has a second word, for the outcomes' settings. The first is the digest of the night without them.
+        """
         config = self.context.config
-        rows = digest_of(watched.bands, self.identify(day)[0], config.scores.weight_is)[:16]
+        rows = digest_of(reference_data.bands, self.identify_batch(day).name, config.scores.weight_is)[:16]
         return f"{rows} {digest_of(config.needs_outcomes().as_dict())[:8]}" if labelled else rows
 
-    def _nights(self, watched: Watched, days: list[dt.date], as_of: dt.date, labelled: bool) -> list[_Night]:
-        newest = days[: self._fitting(days)]
+    def _gather_nights(
+        self, reference_data: ReferenceData, days: list[dt.date], as_of: dt.date, labelled: bool
+    ) -> list[_CountedNight]:
+        """Return the counts of these nights, newest first, and count only those that cannot be reused.
+
+        Counts come from earlier dates of this job, or from an earlier run. The latter are not trusted for the newest
+        nights if their source can change.
+        """
+        recounted_if_changeable = days[: self._count_nights_that_fit(days)]
         for day in days:
-            source, night = self._source(watched, day, labelled), self._counted.get((labelled, day))
+            source = self._digest_source(reference_data, day, labelled)
+            night = self._counted.get((labelled, day))
             if night and (night.source != source or (night.valid.last or as_of) < as_of):
-                del self._counted[labelled, day]
-            can_change = labelled or not self.identify(day)[1]
-            if source in self._stored and not (can_change and day in newest):
-                self._counted.setdefault((labelled, day), _Night(self._stored[source], source, Window()))
-        if missing := [day for day in reversed(days) if (labelled, day) not in self._counted]:
-            ahead = self._ahead(watched, missing, labelled)
-            for day, night in self._count(watched, [*missing, *ahead], self._last or as_of, labelled):
+                del self._counted[labelled, day]  # its counts are out of date
+            can_change = labelled or not self.identify_batch(day).is_immutable
+            if source in self._stored and not (can_change and day in recounted_if_changeable):
+                self._counted.setdefault((labelled, day), _CountedNight(self._stored[source], source, Window()))
+        missing = [day for day in reversed(days) if (labelled, day) not in self._counted]
+        if missing:
+            ahead = self._list_nights_ahead(reference_data, missing, labelled)
+            for day, night in self._count_nights(reference_data, [*missing, *ahead], self._last or as_of, labelled):
                 self._counted[labelled, day] = night
         nights = {day: self._counted[labelled, day] for day in days}
         # Counted ahead, these have outcomes that were not known yet on this date.
         too_new = [day for day in reversed(days) if as_of not in nights[day].valid]
-        return list((nights | dict(self._count(watched, too_new, as_of, labelled))).values())
+        nights.update(self._count_nights(reference_data, too_new, as_of, labelled))
+        return list(nights.values())
 
-    def _ahead(self, watched: Watched, days: list[dt.date], labelled: bool) -> list[dt.date]:
+    def _list_nights_ahead(self, reference_data: ReferenceData, days: list[dt.date], labelled: bool) -> list[dt.date]:
         """Return later nights that this job will need, as far as they can be counted in the same statement."""
         if self._last is None:
             return []
         last = self.context.config.last_mature_date(self._last) if labelled else self._last
         later = self.days[bisect_right(self.days, days[-1]) : bisect_right(self.days, last)]
-        version = self.version_of(days[-1])
+        version = self.get_version(days[-1])
         later = list(
-            takewhile(lambda day: self.version_of(day) == version and (labelled, day) not in self._counted, later)
+            takewhile(lambda day: self.get_version(day) == version and (labelled, day) not in self._counted, later)
         )
-        room = min(self._fitting([*days, *later]), watched.reference.baseline.most_nights) - len(days)
-        return later[: max(room, 0)]
+        most = min(self._count_nights_that_fit([*days, *later]), reference_data.baseline.most_nights)
+        return later[: max(most - len(days), 0)]
 
-    def _fitting(self, days: Sequence[dt.date], least: int = 1) -> int:
+    def _count_nights_that_fit(self, days: Sequence[dt.date], least: int = 1) -> int:
         """Return how many of the first of these nights one statement may read."""
         return max(sum(total <= _ROWS_AT_ONCE for total in accumulate(self.rows_by_day[day] for day in days)), least)
 
-    def _count(
-        self, watched: Watched, days: list[dt.date], as_of: dt.date, labelled: bool
-    ) -> Iterator[tuple[dt.date, _Night]]:
-        """`days` run oldest first."""
-        engine, outcomes = self.context.engine, self.context.config.outcomes
+    def _count_nights(
+        self, reference_data: ReferenceData, days: list[dt.date], as_of: dt.date, labelled: bool
+    ) -> Iterator[tuple[dt.date, _CountedNight]]:
+        """Count these nights, oldest first, in as few statements as fit, and yield each date with its counts."""
+        engine = self.context.engine
+        outcomes = self.context.config.outcomes
+        labels_are_dated = labelled and outcomes is not None and outcomes.known_on is not None
         while days:
-            part, days = days[: self._fitting(days)], days[self._fitting(days) :]
-            rows, recurring = self.rows_of(part), self._people_recur(part)
-            with_labels, known = (
-                self.with_labels(rows, part, as_of, recurring or rows.weighted) if labelled else (None, {})
-            )
-            # Without any outcomes every label is missing, which the coverage check reports.
-            rows, has_labels = with_labels or rows, with_labels is not None
+            size = self._count_nights_that_fit(days)
+            part, days = days[:size], days[size:]
+            rows = self.select_rows(part)
+            recurring = self._has_recurring_people(part)
+            has_labels = False
+            last_known: dict[dt.date, dt.date] = {}
+            if labelled:
+                labelled_rows, last_known = self.add_labels(rows, part, as_of, recurring or rows.weighted)
+                # Without any outcomes every label is missing, which the coverage check reports.
+                if labelled_rows is not None:
+                    rows = labelled_rows
+                    has_labels = True
             cohorts = replace(
-                count_cohorts(engine, rows, part, watched.reference.baseline, watched.grouping, has_labels),
-                effects=effects_by_night(engine, rows, part, watched.grouping, has_labels, recurring),
+                count_cohorts(engine, rows, part, reference_data.baseline, reference_data.grouping, has_labels),
+                effects=effects_by_night(engine, rows, part, reference_data.grouping, has_labels, recurring),
             )
             if recurring:
-                cohorts = replace(cohorts, recurrence=np.array([self._recurrence_of(watched, day) for day in part]))
-            changes = labelled and outcomes is not None and outcomes.known_on is not None
+                by_night = [self._measure_recurrence(reference_data, day) for day in part]
+                cohorts = replace(cohorts, recurrence=np.array(by_night))
             for index, day in enumerate(part):
-                valid = Window(known.get(day), as_of) if changes else Window()
-                yield day, _Night(cohorts.night(index), self._source(watched, day, labelled), valid)
+                valid = Window(last_known.get(day), as_of) if labels_are_dated else Window()
+                source = self._digest_source(reference_data, day, labelled)
+                yield day, _CountedNight(cohorts.select_night(index), source, valid)
 
-    def _people_recur(self, days: list[dt.date]) -> bool:
+    def _has_recurring_people(self, days: list[dt.date]) -> bool:
         """Return whether anyone has several rows in these nights and those just before them."""
-        before = self._window(days[0])
+        before = self._list_window(days[0])
         between = self.days[bisect_left(self.days, days[0]) + 1 : bisect_right(self.days, days[-1])]
-        rows = self.rows_of([*reversed(before[: self._fitting(before, least=2)]), *between])
+        rows = self.select_rows([*reversed(before[: self._count_nights_that_fit(before, least=2)]), *between])
         return self.context.engine.repeats(rows.sql, "person") > 0
 
-    def _recurrence_of(self, watched: Watched, day: dt.date) -> Floats:
-        if (source := self._source(watched, day, labelled=False)) not in self._recurrence:
-            days = (window := self._window(day))[: self._fitting(window, least=2)]
-            self._recurrence[source] = recurrence(self.context.engine, self.rows_of(days[::-1]), days, watched.grouping)
+    def _measure_recurrence(self, reference_data: ReferenceData, day: dt.date) -> Floats:
+        """Return, for each window that ends on this date and each group, on how many nights a person is counted."""
+        source = self._digest_source(reference_data, day, labelled=False)
+        if source not in self._recurrence:
+            window = self._list_window(day)
+            days = window[: self._count_nights_that_fit(window, least=2)]
+            rows = self.select_rows(days[::-1])
+            self._recurrence[source] = recurrence(self.context.engine, rows, days, reference_data.grouping)
         return self._recurrence[source]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from fairops.core.drift.cohorts import bands_of, window_baseline
+from fairops.core.drift.cohorts import bands_of, build_window_baseline
 from fairops.core.drift.history import MOST_NIGHTS, History
 from fairops.core.drift.shares import Reference
 from fairops.core.groups import fold
@@ -13,7 +13,7 @@ from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import unstash
 from fairops.jobs.fit.baseline import baseline_of
-from fairops.jobs.monitor.observe import Observer, Watched
+from fairops.jobs.monitor.observe import BatchIdentity, Observer, ReferenceData
 from fairops.sqltext import literal, literals
 from fairops.store.monitoring import read_history
 from fairops.values import digest_of
@@ -25,13 +25,16 @@ from fairops.warehouse.sources.request import NoRows, Window
 
 
 class PublishedNights(Observer):
+    """Observes the batches that fairops has published, or with `shadow`, those of one shadow version."""
+
     def __init__(self, context: Context, shadow: int | None, last: dt.date) -> None:
         self._shadow = shadow
         self._batches = {entry.date: entry for entry in context.store.log.state().kept(shadow)}
-        self._watched: dict[int, Watched] = {}
+        self._references: dict[int, ReferenceData] = {}
         super().__init__(context, {day: entry.rows for day, entry in self._batches.items()}, last)
 
     def absent(self, day: dt.date) -> Exception:
+        """Return the error for a date that has been purged, or has not been published."""
         if day < self.context.store.log.state().purged_before:
             return Refused("purged", f"The rows of {day} were purged.", "Its stored checks remain: use --replay.")
         shadow = f" --shadow {self._shadow}" if self._shadow else ""
@@ -41,53 +44,75 @@ class PublishedNights(Observer):
             f"Run `fairops apply --date {day}{shadow}` first.",
         )
 
-    def version_of(self, day: dt.date) -> int:
+    def get_version(self, day: dt.date) -> int:
+        """Return the version that decided this date's batch."""
         return self._batches[day].version
 
-    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> Watched:
-        number, store = self.version_of(day), self.context.store
+    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
+        """Return the baseline and history of the version that decided this date. Each version is loaded once."""
+        number = self.get_version(day)
+        store = self.context.store
         if labelled:
-            self._refuse_other_outcome(number)
-        if number not in self._watched:
-            entry, version = store.log.state().fitted(number), store.version(number)
+            self._refuse_changed_outcome(number)
+        if number not in self._references:
+            entry = store.log.state().fitted(number)
+            version = store.version(number)
             history = read_history(store.path(entry.history)) if entry.history else History(None, {}, [])
             baseline = baseline_of(version, unstash(self.context, entry.counts), history.held_by_group)
             reference = Reference(baseline.but(accepted_only=self.context.config.accepted_only))
             digest = f"{number} {entry.counts.sha256}"
-            self._watched[number] = Watched(reference, version.predictor.grouping, history, digest, digest)
-        return self._watched[number]
+            self._references[number] = ReferenceData(reference, version.predictor.grouping, history, digest, digest)
+        return self._references[number]
 
-    def identify(self, day: dt.date) -> tuple[str, bool]:
-        return self._batches[day].record.key, not self._groups_come_later(day)
+    def identify_batch(self, day: dt.date) -> BatchIdentity:
+        """Return the key of the date's record. A record never changes, but groups that are joined to it can."""
+        return BatchIdentity(self._batches[day].record.key, is_immutable=not self._are_groups_joined_later(day))
 
-    def rows_of(self, days: Sequence[dt.date]) -> Rows:
-        columns = self.context.store.version(self.version_of(days[0])).predictor.grouping.columns
+    def select_rows(self, days: Sequence[dt.date]) -> Rows:
+        """Return the recorded decisions of these dates, with their groups."""
+        columns = self.context.store.version(self.get_version(days[0])).predictor.grouping.columns
         rows = self.context.recorded([self._batches[day] for day in days], columns)
-        return self.context.population.with_groups(rows, required=False) if self._groups_come_later(days[0]) else rows
+        return (
+            self.context.population.with_groups(rows, required=False)
+            if self._are_groups_joined_later(days[0])
+            else rows
+        )
 
-    def with_labels(
+    def add_labels(
         self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool
     ) -> tuple[Rows | None, dict[dt.date, dt.date]]:
+        """Return the rows joined to their outcomes, and the date of each night's last label if outcomes are dated."""
         dated = self.context.config.needs_outcomes().known_on is not None
-        carried = ["day", "score", "weight", "decision"] + (["person"] if clustered else [])
-        carried += ["known_on"] if dated else []
+        carried = ["day", "score", "weight", "decision"]
+        if clustered:
+            carried.append("person")
+        if dated:
+            carried.append("known_on")
+        window = Window(days[0], days[-1])
+        read_once = not (clustered or dated)
         try:
-            window, read_once = Window(days[0], days[-1]), not (clustered or dated)
             rows = self.context.population.with_outcomes(rows, window, as_of, carried, read_once)
         except NoRows:
             return None, {}
         return rows, last_known_by_day(self.context.engine, rows) if dated else {}
 
-    def _groups_come_later(self, day: dt.date) -> bool:
-        """A group-blind rule can decide before anyone's protected values are known."""
-        config, predictor = self.context.config, self.context.store.version(self.version_of(day)).predictor
+    def _are_groups_joined_later(self, day: dt.date) -> bool:
+        """Return whether this date's groups must be joined from their own source.
+
+        A group-blind rule can decide before anyone's protected values are known.
+        """
+        config = self.context.config
+        predictor = self.context.store.version(self.get_version(day)).predictor
         return (
             predictor.group_blind and config.groups.lives_apart and predictor.grouping.columns == config.scores.groups
         )
 
-    def _refuse_other_outcome(self, number: int) -> None:
-        fitted, outcomes = self.context.store.version(number).data, self.context.config.needs_outcomes()
-        then, now = Answers.of_outcomes(outcomes.but(favorable=fitted.favorable)), Answers.of_outcomes(outcomes)
+    def _refuse_changed_outcome(self, number: int) -> None:
+        """Raise if a value that was favorable when this version was fitted is no longer configured as favorable."""
+        fitted = self.context.store.version(number).data
+        outcomes = self.context.config.needs_outcomes()
+        then = Answers.of_outcomes(outcomes.but(favorable=fitted.favorable))
+        now = Answers.of_outcomes(outcomes)
         # A new word for a good outcome may join the list, as when loans start to be prepaid.
         if fold(fitted.label) == fold(outcomes.label) and not then.yes_words <= now.yes_words:
             raise Refused(
@@ -99,10 +124,11 @@ class PublishedNights(Observer):
 
 
 class OwnDecisions(Observer):
-    """The `decision` column after the reference window, against that window."""
+    """Observes decisions made elsewhere: the `decision` column after the reference window, against that window."""
 
     def __init__(self, context: Context, last: dt.date) -> None:
-        self.context, settings = context, context.config.monitor
+        self.context = context
+        settings = context.config.monitor
         if not (settings.reference_from and settings.reference_to):
             raise Refused(
                 "bad_config",
@@ -113,54 +139,66 @@ class OwnDecisions(Observer):
         self._start = settings.reference_to + dt.timedelta(days=1)
         if last < self._start:
             raise self.absent(last)
-        self._watched: dict[dt.date | None, Watched] = {}  # by the date of its labels; None without them
+        self._references: dict[dt.date | None, ReferenceData] = {}  # by the date of its labels; None without them
         self._settings = digest_of(context.config.model_dump(mode="json", include={"scores", "groups"}))
-        super().__init__(context, rows_by_day(context.engine, self._rows(Window(self._start, last))), last)
+        super().__init__(context, rows_by_day(context.engine, self._select_window(Window(self._start, last))), last)
 
     def absent(self, day: dt.date) -> Exception:
+        """Return the error for a date that is not after the reference window, or has no rows yet."""
         if day < self._start:
             return Refused("bad_dates", f"{day} is not after the reference window.", f"Start at {self._start}.")
         return TryLater("batch_not_ready", f"The scores have no rows of {day}.", "Run it again once they are there.")
 
-    def version_of(self, day: dt.date) -> None:
-        return None
+    def get_version(self, day: dt.date) -> None:
+        """Return None, because no version made these decisions."""
+        return
 
-    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> Watched:
+    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
+        """Return the counts of the reference window, with its outcomes if they can be read."""
         outcomes = self.context.config.outcomes
-        if not labelled:
-            # The reference's outcomes serve a projection, which is worth having but must not stop a check.
-            with suppress(FairopsError):
-                return self.watched(day, as_of, labelled=True) if outcomes else self._watched_as_of(None)
-            return self._watched_as_of(None)
-        return self._watched_as_of(as_of if outcomes and outcomes.known_on else dt.date.max)
+        if labelled:
+            return self._load_reference_as_of(as_of if outcomes and outcomes.known_on else dt.date.max)
+        # The reference's outcomes serve a projection, which is worth having but must not stop a check.
+        with suppress(FairopsError):
+            return self.watched(day, as_of, labelled=True) if outcomes else self._load_reference_as_of(None)
+        return self._load_reference_as_of(None)
 
-    def identify(self, day: dt.date) -> tuple[str, bool]:
-        return f"{self._settings} {day} {self.rows_by_day[day]}", False
+    def identify_batch(self, day: dt.date) -> BatchIdentity:
+        """Return a name made of the settings, the date and its row count. The user's source can change under it."""
+        return BatchIdentity(f"{self._settings} {day} {self.rows_by_day[day]}", is_immutable=False)
 
-    def rows_of(self, days: Sequence[dt.date]) -> Rows:
-        return self._rows(Window(days[0], days[-1])).where(f"day IN ({literals(days)})")
+    def select_rows(self, days: Sequence[dt.date]) -> Rows:
+        """Return the rows of these dates from the scores source."""
+        return self._select_window(Window(days[0], days[-1])).where(f"day IN ({literals(days)})")
 
-    def with_labels(
+    def add_labels(
         self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool
     ) -> tuple[Rows | None, dict[dt.date, dt.date]]:
-        labelled = self._rows(Window(days[0], days[-1]), as_of).where(f"day IN ({literals(days)})")
+        """Return the rows of these dates read again with their labels, which count as known only on `as_of`."""
+        labelled = self._select_window(Window(days[0], days[-1]), as_of).where(f"day IN ({literals(days)})")
         return labelled, dict.fromkeys(days, as_of)
 
-    def _rows(self, window: Window, as_of: dt.date | None = None) -> Rows:
-        """With labels as they were known on `as_of`, if it is given."""
+    def _select_window(self, window: Window, as_of: dt.date | None = None) -> Rows:
+        """Return the decided rows of a window, with labels as they were known on `as_of` if that is given."""
         return self.context.population.history(
             window, labelled=as_of is not None, as_of=as_of, decided=True, still_arriving=True
         )
 
-    def _watched_as_of(self, as_of: dt.date | None) -> Watched:
-        if as_of not in self._watched:
-            self._watched = {key: each for key, each in self._watched.items() if key is None}
-            self._watched[as_of] = self._count_reference(as_of)
-        return self._watched[as_of]
+    def _load_reference_as_of(self, as_of: dt.date | None) -> ReferenceData:
+        """Return the reference with its labels as of this date, or without labels for None.
 
-    def _count_reference(self, as_of: dt.date | None) -> Watched:
-        config, engine = self.context.config, self.context.engine
-        rows = self._rows(self._reference, as_of)
+        Of those with labels, only the latest that was asked for is kept.
+        """
+        if as_of not in self._references:
+            self._references = {key: each for key, each in self._references.items() if key is None}
+            self._references[as_of] = self._count_reference(as_of)
+        return self._references[as_of]
+
+    def _count_reference(self, as_of: dt.date | None) -> ReferenceData:
+        """Count the reference window: as a whole for its baseline, and night by night for its history."""
+        config = self.context.config
+        engine = self.context.engine
+        rows = self._select_window(self._reference, as_of)
         scored = bool(config.scores.score or config.scores.prediction)
         counts = count(engine, rows if scored else rows.setting(score=0.0), grouping_under(config)).counts
         if not counts.levels:
@@ -170,20 +208,25 @@ class OwnDecisions(Observer):
                 "Check monitor.reference_from and reference_to.",
             )
         counts = counts.oriented(config.scores.higher_is_better).pooled_under(config.groups.pool_under, labelled=False)
-        bands, grouping = bands_of(counts, scored), counts.grouping
-        recurring, as_one_night = engine.repeats(rows.sql, "person") > 0, rows.setting(day=self._start)
+        bands = bands_of(counts, scored)
+        grouping = counts.grouping
+        recurring = engine.repeats(rows.sql, "person") > 0
+
+        as_one_night = rows.setting(day=self._start)
         whole = replace(
             count_cohorts(engine, as_one_night, [self._start], bands, grouping, labelled=True),
             effects=effects_by_night(engine, as_one_night, [self._start], grouping, True, recurring),
         )
-        reference, sizes = Reference(window_baseline(whole, config.accepted_only)), rows_by_day(engine, rows)
+        reference = Reference(build_window_baseline(whole, config.accepted_only))
+
+        sizes = rows_by_day(engine, rows)
         days = list(sizes)[::-1][: min(MOST_NIGHTS, bands.most_nights)]
         rows = rows.where(f"day >= {literal(days[-1])}")
         nights = replace(
             count_cohorts(engine, rows, days, bands, grouping, labelled=True),
             effects=effects_by_night(engine, rows, days, grouping, True, recurring=False),
         )
-        history = History.of(nights, reference.shares_of(nights), sizes)
-        return Watched(
+        history = History.of(nights, reference.compute_shares(nights), sizes)
+        return ReferenceData(
             reference, grouping, history, digest_of(bands.as_dict()), digest_of(reference.baseline.as_dict())
         )
