@@ -16,6 +16,7 @@ def check_of(project, kind, group=DRIFTING):
     return next(check for check in project.checks if (check.kind, check.group) == (kind, group))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("world", "rows", "dated"),
     [("and per group", 20_000, True), ("and correlation 0.7, shared", 10**6, True), ("and per group", 200, True),
@@ -38,6 +39,7 @@ def test_the_size_of_day_effects_and_of_weekends_is_recovered():
     assert weekday[:5].mean() - weekday[5:].mean() == pytest.approx(0.2 * slope, rel=0.25)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("world", "drift", "nights"),
     [(World(), "scores shift by 0.08", 1), (BUSY, "scores shift by 0.08", 7), (BUSY, "acceptance halves", 1)],
@@ -50,6 +52,7 @@ def test_a_halving_inside_an_open_incident_is_told_at_once():
     assert night_told_of_worse(BUSY, [0]) == 1
 
 
+@pytest.mark.integration
 def test_a_slow_drift_is_one_incident_that_stays_open():
     project, nights = started(BUSY, 20_000, [0], 120)
     is_open = [bool(project.run(night.shifted(-0.5 * count / 120))) for count, night in enumerate(nights)]
