@@ -17,16 +17,22 @@ from benchmarks.harness import header, row
 from benchmarks.worlds import FIT_NIGHTS, HELD_ASIDE, WORLDS, Night, World, name_of, shift_for
 from fairops.config.settings import FitSettings, MonitorSettings
 from fairops.core.counts import Counts, Levels
-from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS, Cohorts, acceptance_by_band, version_baseline
+from fairops.core.drift.cohorts import (
+    LONGEST_WINDOW,
+    WINDOWS,
+    Cohorts,
+    build_version_baseline,
+    compute_acceptance_by_band,
+)
 from fairops.core.drift.history import History
 from fairops.core.drift.incidents import Incident, advance
 from fairops.core.drift.judge import CheckSettings
-from fairops.core.drift.night import Observed, Stream, checks_of, fresh_nights, open_checks
+from fairops.core.drift.night import Observed, Stream, count_days_alerting, count_fresh_nights, run_checks
 from fairops.core.drift.shares import Reference
-from fairops.core.drift.volume import HISTORY
+from fairops.core.drift.volume import VOLUME_HISTORY_NIGHTS
 from fairops.core.expected import compute_probabilities
 from fairops.core.fit.derive import Derivation
-from fairops.core.fit.evidence import evidence_for
+from fairops.core.fit.evidence import build_evidence
 from fairops.core.groups import Grouping
 
 SCORES = np.linspace(-6, 6, 1201)
@@ -45,26 +51,28 @@ class Project:
         names = {(name_of(index),): 1.0 for index in range(len(total))}
         fit = Derivation(Counts(Grouping.of(names, ["group"]), tuple(levels)), FitSettings())
         held = [0.0] * len(total)
-        self.baseline = version_baseline(1, fit.counts, fit.predictor, evidence_for(fit), fit.settings, 0, held, False)
+        self.baseline = build_version_baseline(
+            1, fit.counts, fit.predictor, build_evidence(fit), fit.settings, 0, held, False
+        )
         self.reference = Reference(self.baseline)
         self.odds = np.array([compute_probabilities(rule, SCORES, 1.0) for rule in fit.predictor.rules])
         self.bands = np.eye(len(self.baseline.edges) + 1)[np.searchsorted(self.baseline.edges, SCORES, side="right")].T
         self.history, self.learned = History(None, {}, held), None
         if dated:
             cohorts = Cohorts.of_nights([self._counted(day, people) for day, people in reversed(drawn.items())])
-            acceptance = acceptance_by_band(fit.counts, fit.predictor, self.baseline.edges)
+            acceptance = compute_acceptance_by_band(fit.counts, fit.predictor, self.baseline.edges)
             sizes = {day: int(people.sum()) for day, people in drawn.items()}
-            self.history = History.of(cohorts, self.reference.shares_under_rule(cohorts, acceptance), sizes)
+            self.history = History.of(cohorts, self.reference.compute_shares_under_rule(cohorts, acceptance), sizes)
 
     def run(self, night: Night) -> list[Incident]:
         """Return the incidents that are open after this night, as they would be told."""
         self.nights.append(self._counted(night.day, self._draw(night)))
         self.sizes[night.day] = night.rows
         size, days = max(islice(self.sizes.values(), 7)), list(self.sizes)
-        count = self.history.live_nights_to_learn_from(len(days) - 1, size)
+        count = self.history.count_live_nights_to_learn_from(len(days) - 1, size)
         if self.learned is None or self.learned[0] != count:
             live = Cohorts.of_nights(self.nights[:count][::-1]) if count else None
-            self.learned = count, self.history.variation(self.reference, live, size)
+            self.learned = count, self.history.estimate_variation(self.reference, live, size)
         stream = Stream(
             Cohorts.of_nights(self.nights[: -LONGEST_WINDOW - 1 : -1]), self.reference, self.learned[1], [], ""
         )
@@ -73,11 +81,11 @@ class Project:
             min_change=MonitorSettings().min_change,
             accepted_only=False,
             labels_were_arriving=True,
-            open=open_checks(night.day, known),
-            fresh=fresh_nights(night.day, days, known),
+            open=count_days_alerting(night.day, known),
+            fresh=count_fresh_nights(night.day, days, known),
         )
-        sizes = {day: self.sizes[day] for day in days[-HISTORY:]}
-        self.checks = checks_of(Observed(stream, stream, sizes, self.history.rows_by_day, rules))
+        sizes = {day: self.sizes[day] for day in days[-VOLUME_HISTORY_NIGHTS:]}
+        self.checks = run_checks(Observed(stream, stream, sizes, self.history.rows_by_day, rules))
         moved = advance(known, self.checks, days)
         self.news = [each for each in moved if not each.resolved and (not each.announced or each.news)]
         self.incidents |= {each.id: each.as_told() if each in self.news else each for each in moved}

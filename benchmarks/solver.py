@@ -8,7 +8,7 @@ from benchmarks.harness import header, row, simulated
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts, Levels
 from fairops.core.fit.derive import Derivation
-from fairops.core.fit.evidence import evidence_for
+from fairops.core.fit.evidence import build_evidence
 from fairops.core.groups import Grouping
 
 SIDES = {"tolerance": 0.02, "max_selection_rate": 0.55, "min_impact_ratio": 0.8, "min_tpr": 0.6}
@@ -39,5 +39,5 @@ if __name__ == "__main__":
         fit = Derivation(counts[groups], FitSettings(**settings))
         assert fit.predictor
         solved = time.perf_counter()
-        evidence_for(fit)
+        build_evidence(fit)
         row(groups, name, f"{solved - start:.2f}", f"{time.perf_counter() - start:.2f}")

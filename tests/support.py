@@ -9,13 +9,16 @@ import subprocess
 import sys
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from pydantic import TypeAdapter
 
 from fairops.cli.app import exit_status
+from fairops.schemas import RESULT_TYPES
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 SALT = "s3cret"
@@ -56,6 +59,16 @@ def toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f"{json.dumps(key)} = {toml(each)}" for key, each in value.items()) + "}"
     return str(value) if isinstance(value, dt.date) else json.dumps(value, default=str, ensure_ascii=False)
+
+
+@cache
+def _adapter_for(command):
+    return TypeAdapter(RESULT_TYPES[command])
+
+
+def assert_has_its_type(command, printed):
+    """Every result that any test asks for must have exactly the keys, and the types, that users are promised."""
+    _adapter_for(command).validate_json(printed, strict=True, extra="forbid")
 
 
 @dataclass
@@ -136,6 +149,7 @@ class Site:
     def ok(self, *arguments, status=0):
         outcome = self.run(*arguments, "--json")
         assert outcome.status == status, outcome.err or outcome.out[:2000]
+        assert_has_its_type(arguments[0], outcome.out)
         return outcome.json
 
     def refused(self, *arguments, status=2, code=None):

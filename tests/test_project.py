@@ -13,7 +13,7 @@ import typer.main
 
 from fairops.cli.app import app, exit_status
 from fairops.config.settings import Config, Source
-from fairops.core.drift.checks import CheckKind
+from fairops.results.monitoring import CheckKind
 from tests.monitoring.nights import DRIFT, run_night
 from tests.support import people
 

@@ -18,7 +18,6 @@ class CheckedDates(TypedDict):
     tables: list[str]
     alert: bool
     incidents: list[str]
-    messages: list[str]
 
 
 def monitor_dag(project: Deployment) -> DAG:
@@ -33,8 +32,7 @@ def monitor_dag(project: Deployment) -> DAG:
         @task
         def no_open_alert(checked: Any) -> None:
             if checked["alert"]:
-                told = "\n".join(checked["messages"]) or f"A check of {checked['dates'][-1]} alerted."
-                raise AirflowFailException(make_printable(told))
+                raise AirflowFailException(_describe_alert(project, checked))
 
         checked = monitor()
         if project.options.fail_on_alert:
@@ -68,5 +66,12 @@ def _monitor(project: Deployment) -> CheckedDates:
         "tables": [result["nights"][0]["table"] for result in results.values()],
         "alert": newest["alert"],
         "incidents": [incident["id"] for incident in newest["incidents"]],
-        "messages": [incident["message"] for incident in newest["incidents"]],
     }
+
+
+def _describe_alert(project: Deployment, checked: CheckedDates) -> str:
+    """Return the messages of the open incidents. They name groups, so they come from the store and not from XCom."""
+    with project.job() as context:
+        incidents = context.store.state.incidents
+    messages = [incidents[each].message for each in checked["incidents"] if each in incidents]
+    return make_printable("\n".join(messages) or f"A check of {checked['dates'][-1]} alerted.")

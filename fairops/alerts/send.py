@@ -19,7 +19,7 @@ _KEY_ATTRIBUTES = {
 }
 
 
-def problem_with(target: str) -> str | None:
+def find_target_problem(target: str) -> str | None:
     """Return why a `monitor.notify` entry cannot be used, or None if it can.
 
     The answer never quotes the entry, because such URLs are secrets.
@@ -37,7 +37,7 @@ def is_pager(target: str) -> bool:
     """Return whether the service keeps an alert open until it is resolved by its key."""
     import apprise
 
-    if problem_with(target):
+    if find_target_problem(target):
         return False
     return any(_find_key_attribute(service) for service in apprise.Apprise(expanded(target)))
 
@@ -49,7 +49,7 @@ def send(target: str, title: str, body: str, level: str, key: str | None = None)
     """
     import apprise
 
-    if problem := problem_with(target):
+    if problem := find_target_problem(target):
         return problem
     title = _MARKUP.sub("\\1\u200b", title)
     body = _MARKUP.sub("\\1\u200b", body)

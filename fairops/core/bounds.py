@@ -49,12 +49,12 @@ def compute_rate_margin(counts: Counts, group: int, curve: Curve, kind: Rate) ->
     return margin
 
 
-def around(rate: float, margin: float) -> Interval:
+def add_margin(rate: float, margin: float) -> Interval:
     """Return the interval from `rate - margin` to `rate + margin`, clipped to between 0 and 1."""
     return max(rate - margin, 0.0), min(rate + margin, 1.0)
 
 
-def whatever_is_missing(part: float, rest: float, more_part: float, more_rest: float) -> Interval | None:
+def bound_share_with_missing(part: float, rest: float, more_part: float, more_rest: float) -> Interval | None:
     """Return the least and greatest value of part / (part + rest), whatever the missing labels are (Manski's bounds).
 
     Up to `more_part` unlabelled people may belong to the part, and up to `more_rest` to the rest. The result is None if
@@ -67,7 +67,7 @@ def whatever_is_missing(part: float, rest: float, more_part: float, more_rest: f
     return float(lowest), float(highest)
 
 
-def gap_interval(intervals: Sequence[Interval]) -> Interval:
+def bound_gap(intervals: Sequence[Interval]) -> Interval:
     """Return the least and the greatest gap among rates that each lie in their interval."""
     if len(intervals) < 2:
         return 0.0, 0.0
@@ -77,7 +77,7 @@ def gap_interval(intervals: Sequence[Interval]) -> Interval:
     return max(float(low.max() - high.min()), 0.0), float(widest.max())
 
 
-def share_intervals(parts: Floats, wholes: Floats, error: float) -> list[Interval]:
+def compute_wilson_intervals(parts: Floats, wholes: Floats, error: float) -> list[Interval]:
     """Return Wilson's interval, with a continuity correction, for each share `parts / wholes`.
 
     Each interval misses the true share with a probability of about `error` or less.

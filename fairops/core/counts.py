@@ -55,13 +55,13 @@ class Levels:
             unlabelled=unlabelled_people,
             propensity_sum=favorable_people + unfavorable_people,
             inverse_propensity=np.ones(len(scores)),
-        ).sorted()
+        ).sort_and_join()
 
     @classmethod
-    def combined(cls, parts: Sequence["Levels"]) -> "Levels":
+    def combine(cls, parts: Sequence["Levels"]) -> "Levels":
         """Add up several sets of levels into one, joining the levels that overlap."""
         columns = zip(*(part.columns() for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns)).sorted()
+        return cls(*map(np.concatenate, columns)).sort_and_join()
 
     def __len__(self) -> int:
         return len(self.best)
@@ -74,7 +74,7 @@ class Levels:
         """Return the levels that `which` selects, as it would from a numpy array."""
         return Levels(*(column[which] for column in self.columns()))
 
-    def sorted(self) -> "Levels":
+    def sort_and_join(self) -> "Levels":
         """Return the levels best first, with those that overlap joined, so that a threshold never splits one."""
         ordered = self.take(np.argsort(-self.best))
         is_below_all_earlier = ordered.best[1:] < np.minimum.accumulate(ordered.worst)[:-1]
@@ -162,7 +162,7 @@ class Counts:
         """Return a copy with other levels for the groups."""
         return replace(self, levels=tuple(levels))
 
-    def oriented(self, higher_is_better: bool) -> "Counts":
+    def with_direction(self, higher_is_better: bool) -> "Counts":
         """Convert counts of plain scores to counts of signed scores."""
         if higher_is_better:
             return self
@@ -172,7 +172,7 @@ class Counts:
             ungrouped = ungrouped.mirror()
         return replace(self, levels=levels, ungrouped=ungrouped, higher_is_better=False)
 
-    def pooled_under(self, size: float, labelled: bool = True) -> "Counts":
+    def pool_small_groups(self, size: float, labelled: bool = True) -> "Counts":
         """Return the counts with all groups of fewer than `size` people joined into one last group.
 
         With `labelled`, only labelled people count towards the size. A single small group stays as it is.
@@ -182,7 +182,7 @@ class Counts:
         if len(small) < 2:
             return self
         kept = [levels for index, levels in enumerate(self.levels) if index not in small]
-        pool = Levels.combined([self.levels[index] for index in small])
+        pool = Levels.combine([self.levels[index] for index in small])
         return replace(self, grouping=self.grouping.with_pool(small), levels=(*kept, pool))
 
     @cached_property

@@ -19,7 +19,7 @@ def compute_probabilities(rule: Rule, signed_scores: Floats, sign: float) -> Flo
     return probabilities[np.searchsorted(-thresholds, -signed_scores, side="left")]
 
 
-def share(part: float, whole: float) -> float | None:
+def compute_share(part: float, whole: float) -> float | None:
     """Return part / whole, or None if the whole is empty."""
     return float(part / whole) if whole > 0 else None
 
@@ -83,12 +83,12 @@ class ExpectedCounts:
         accepted = self.accepted_favorable + self.accepted_unfavorable + self.accepted_unobservable
         return accepted / (self.people + self.unobservable)
 
-    def rate(self, kind: Rate) -> float | None:
+    def compute_rate(self, kind: Rate) -> float | None:
         """Return the TPR, FPR or selection rate, or None if its denominator is empty."""
         if kind == "tpr":
-            return share(self.accepted_favorable, self.favorable)
+            return compute_share(self.accepted_favorable, self.favorable)
         if kind == "fpr":
-            return share(self.accepted_unfavorable, self.unfavorable)
+            return compute_share(self.accepted_unfavorable, self.unfavorable)
         return self.selection_rate if self.people + self.unobservable else None
 
     def compute_cost(self, settings: FitSettings) -> float:
@@ -96,7 +96,7 @@ class ExpectedCounts:
         missed = self.favorable - self.accepted_favorable
         return settings.false_positive_cost * self.accepted_unfavorable + settings.false_negative_cost * missed
 
-    def profit(self, settings: FitSettings) -> float:
+    def compute_profit(self, settings: FitSettings) -> float:
         """Return the cost saved against rejecting everyone."""
         return settings.false_negative_cost * self.favorable - self.compute_cost(settings)
 
@@ -106,12 +106,12 @@ def expect_counts(curves: Sequence[Curve], rules: Sequence[Rule], sign: float) -
     return [ExpectedCounts.of(curve, rule, sign) for curve, rule in zip(curves, rules, strict=True)]
 
 
-def gaps_of(groups: Sequence[ExpectedCounts]) -> dict[Rate, float | None]:
+def compute_gaps(groups: Sequence[ExpectedCounts]) -> dict[Rate, float | None]:
     """Return, for each kind of rate, the gap between the highest group and the lowest."""
-    return {kind: compute_gap(group.rate(kind) for group in groups) for kind in RATES}
+    return {kind: compute_gap(group.compute_rate(kind) for group in groups) for kind in RATES}
 
 
-def loss_of(groups: Sequence[ExpectedCounts], settings: FitSettings) -> float:
+def compute_loss(groups: Sequence[ExpectedCounts], settings: FitSettings) -> float:
     """Return the expected cost of mistakes per person, over all the groups."""
     total = ExpectedCounts.total(groups)
     return total.compute_cost(settings) / total.people

@@ -29,12 +29,12 @@ def fold(value: object) -> str:
     return whole[1] if whole else text
 
 
-def key_of(group: Mapping[str, str]) -> Key:
+def make_group_key(group: Mapping[str, str]) -> Key:
     """Return a group's folded values, by which it is recognized however it is spelled."""
     return tuple(fold(value) for value in group.values())
 
 
-def name_of(group: Mapping[str, str]) -> str:
+def format_group(group: Mapping[str, str]) -> str:
     """Return a group's name for people to read, such as `Female / Asian`."""
     return " / ".join(group.values())
 
@@ -96,23 +96,23 @@ class Grouping(Value):
             pooled=[self.groups[index] for index in small],
         )
 
-    def index_of(self, raw: Spelling) -> int | None:
+    def find_index(self, raw: Spelling) -> int | None:
         """Return the index of the group with these values; None if one is missing or the fit never saw them."""
         values = self._apply_merges(raw)
         return self._indexes.get(tuple(map(fold, values))) if values else None
 
     def find(self, group: Group) -> int | None:
         """Return the index here of a group from another fit, which may be by other columns; None if it has none."""
-        return self.index_of(tuple(group.get(column) for column in self.columns))
+        return self.find_index(tuple(group.get(column) for column in self.columns))
 
-    def own_values(self, raw: Spelling) -> Spelling:
+    def spell_unmerged(self, raw: Spelling) -> Spelling:
         """Return a person's values before any merging, spelled as the fit spells them where it can."""
         values = self._fill_missing(raw)
         return tuple(
             spellings.get(fold(value), value) for spellings, value in zip(self._spellings, values, strict=True)
         )
 
-    def no_group_answers(self, column: int) -> set[str]:
+    def find_no_group_answers(self, column: int) -> set[str]:
         """Return the folded values that count as missing in one column."""
         merged_names = map(fold, self.merge.get(self.columns[column], {}))
         return {"", *map(fold, self.unknown)}.difference(self._merges[column], merged_names)
@@ -124,7 +124,7 @@ class Grouping(Value):
 
     @cached_property
     def _no_group_answers(self) -> list[set[str]]:
-        return [self.no_group_answers(column) for column in range(len(self.columns))]
+        return [self.find_no_group_answers(column) for column in range(len(self.columns))]
 
     def _apply_merges(self, raw: Spelling) -> Key | None:
         """Return the values with each merged one replaced by its group's name, or None if any is missing."""
@@ -143,8 +143,8 @@ class Grouping(Value):
     @cached_property
     def _indexes(self) -> dict[Key, int]:
         """The index of each group by its key. The groups that were pooled all lead to the last index."""
-        own = {key_of(group): index for index, group in enumerate(self.groups)}
-        return own | {key_of(group): len(self.groups) - 1 for group in self.pooled}
+        own = {make_group_key(group): index for index, group in enumerate(self.groups)}
+        return own | {make_group_key(group): len(self.groups) - 1 for group in self.pooled}
 
     @cached_property
     def _spellings(self) -> list[dict[str, str]]:

@@ -59,7 +59,7 @@ def refuse_backward_score(counts: Counts) -> None:
         )
 
 
-def coverage_spread(people: Floats, labelled: Floats, noise: float = 0.0) -> float:
+def measure_coverage_spread(people: Floats, labelled: Floats, noise: float = 0.0) -> float:
     """Return how much the share of people with a label differs between score bands; 0 unless significant and material.
 
     Rows are strata, such as one group on one date, and columns are score bands. Comparing within strata
@@ -84,7 +84,7 @@ def coverage_spread(people: Floats, labelled: Floats, noise: float = 0.0) -> flo
     return spread if spread > _MATERIAL_COVERAGE else 0.0
 
 
-def selective_labels(spread: float) -> Refused:
+def build_selective_labels_error(spread: float) -> Refused:
     """Return the error for labels that depend on the score, although everyone is said to get one."""
     return Refused(
         "selective_labels",

@@ -53,7 +53,7 @@ class DerivedPredictor(Value):
     rules: list[GroupRule]  # one for each of grouping.groups; all alike when group-blind
     single_threshold: Rule  # the best cut-off shared by everyone, with no constraint
 
-    def rule_for(self, group: int | None) -> Rule:
+    def get_rule(self, group: int | None) -> Rule:
         """Return the rule of the group at this index; for a person in no group, the rule that needs none."""
         if group is not None:
             return self.rules[group]

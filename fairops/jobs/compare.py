@@ -49,11 +49,11 @@ def diff(context: Context, before: int, after: int) -> DiffResult:
             f"Versions {before} and {after} read different scores, so no person can be placed under both.",
             f"Compare their evidence with `fairops show`, or run `fairops apply --shadow {after}`.",
         )
-    counted = unstash(context, context.store.log.state().fitted(after).counts)
+    counted = unstash(context, context.store.state.fitted(after).counts)
     groups = count_gains_and_losses(counted.counts, old.predictor, new.predictor)
     was, now = old.settings.as_dict(), new.settings.as_dict()
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []
-    if after in context.store.log.state().smoothed:
+    if after in context.store.state.smoothed:
         notes.append(SMOOTHED)
     if any(group["gain"] is None for group in groups):
         notes.append(f"Groups without figures have no rule in version {before}.")

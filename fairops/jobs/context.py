@@ -70,17 +70,17 @@ class Context:
         return self._store
 
     def without_erased(self, rows: "Rows", day: dt.date | None) -> "Rows":
-        from fairops.warehouse.erased import leave_out
+        from fairops.warehouse.erased import leave_out_erased
 
         erased = erased_people(self.store)
-        return leave_out(self.engine, rows, erased.key, erased.through, day) if erased else rows
+        return leave_out_erased(self.engine, rows, erased.key, erased.through, day) if erased else rows
 
     def recorded(self, batches: Sequence[Published], columns: Sequence[str] | None = None) -> "Rows":
         """The records of published batches, by the configured protected columns unless others are given."""
-        from fairops.warehouse.records import Record, recorded_rows
+        from fairops.warehouse.records import Record, read_recorded_rows
 
         records = [Record(b.date, str(self.store.path(b.record)), b.columns, b.weighted, b.rows) for b in batches]
-        rows = recorded_rows(self.engine, records, columns or self.config.scores.groups)
+        rows = read_recorded_rows(self.engine, records, columns or self.config.scores.groups)
         return rows.but(weights_are_counts=self.config.scores.weight_is == "count")
 
     def confirm_sources_unchanged(self) -> None:

@@ -32,7 +32,7 @@ def erase(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> EraseResult:
-    store, state = context.store, context.store.log.state()
+    store, state = context.store, context.store.state
     if not (person and reason.strip()):
         raise Refused("bad_arguments", "An erasure needs a person and a reason.", "Give both, with --reason TEXT.")
     name = re.compile(rf"(?<!\w){re.escape(person)}(?!\w)")
@@ -108,7 +108,7 @@ def erase(
     for key in (*unused, *find_full_editions(context, lambda first, last: True)):
         store.files.delete(key)
     # After a crash the same command comes here with no dates, so it looks at them all.
-    for night in store.log.state().kept():
+    for night in store.state.kept():
         if entry is None or night.date in dates:
             repair_feed(store, night.date)
     delete_removed(context)
@@ -128,7 +128,7 @@ def _their_rows(context: Context, state: State, person: str) -> list[tuple[Publi
 
 def _is_in_the_source(context: Context, person: str) -> bool:
     try:
-        rows = context.population.history(Window(), labelled=False)
+        rows = context.population.read_history(Window(), labelled=False)
     except NoRows:
         return False
     except Refused as fault:

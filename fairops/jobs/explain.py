@@ -33,7 +33,7 @@ class _RecordRow:
 
 def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainResult:
     """Return why the row with this id got its decision of a date, or with no date, its latest decision."""
-    state = context.store.log.state()
+    state = context.store.state
     taken_back = [state.revisions(each)[-1] for each in state.withdrawals if each >= state.purged_before]
     for current in (*reversed(state.kept()), *taken_back):
         if day is not None and current.date != day:
@@ -67,15 +67,15 @@ def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None
 
 
 def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn: bool) -> ExplainResult:
-    state, version = context.store.log.state(), context.store.version(entry.version)
+    state, version = context.store.state, context.store.version(entry.version)
     predictor = version.predictor
-    group = predictor.grouping.index_of(tuple(row.group.values()))
+    group = predictor.grouping.find_index(tuple(row.group.values()))
     rule_group = None if predictor.group_blind or group is None else predictor.grouping.groups[group]
     band = single_decision = None
     if row.score is not None:
         single_decision = _band(predictor.single_threshold, row.score, predictor.higher_is_better).probability == 1
         if not row.held:
-            band = _band(predictor.rule_for(group), row.score, predictor.higher_is_better).dump_as(BandInfo)
+            band = _band(predictor.get_rule(group), row.score, predictor.higher_is_better).dump_as(BandInfo)
     promotion = state.in_force(entry.date)
     return {
         "id": row.id,

@@ -6,7 +6,7 @@ from sqlglot import exp
 from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.results.versions import ExportResult
-from fairops.rule.sql import decided
+from fairops.rule.sql import build_decision_sql
 from fairops.sqltext import finite, identifier, query
 from fairops.store.version import Version
 from fairops.warehouse.columns import untyped
@@ -15,7 +15,7 @@ from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.engines.dialect import DUCKDB, Dialect, parse
 from fairops.warehouse.engines.postgres import POSTGRES
 from fairops.warehouse.engines.spark import SPARK
-from fairops.warehouse.opening import request_for
+from fairops.warehouse.opening import build_request
 
 _DIALECTS = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "spark": SPARK}
 _TABLE = "fairops_exported_table"
@@ -27,15 +27,15 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
     version, scores = context.store.own_version(number), context.config.scores
     version.refuse_other_meaning(context.config)
-    context.store.log.state().refuse_rejected(number)
-    was_promoted = any(each.entry.version == number for each in context.store.log.state().promotions)
+    context.store.state.refuse_rejected(number)
+    was_promoted = any(each.entry.version == number for each in context.store.state.promotions)
     version.refuse_trivial(allow_trivial or was_promoted, "--allow-trivial")
     if scores.id is None or (version.data.model and not scores.model):
         message = "An export needs scores.id, and scores.model if the version is bound to a model."
         raise Refused("bad_config", message, "Set them to the table's columns.")
     predictor = version.predictor
     rules = [predictor.rules[0]] if predictor.group_blind else [*predictor.rules, predictor.single_threshold]
-    select = decided(f"({_placed(context, version, scores.id)})", rules, predictor.higher_is_better)
+    select = build_decision_sql(f"({_placed(context, version, scores.id)})", rules, predictor.higher_is_better)
     statement = parse(f"SELECT id, probability, decision FROM ({select}) AS decided")
     source = next(each for each in statement.find_all(exp.Table) if each.name == _TABLE)
     source.replace(_rows(context, _table(table, target), target).as_("source"))
@@ -50,32 +50,34 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
 def _placed(context: Context, version: Version, key: str) -> str:
     scores, grouping = context.config.scores, version.predictor.grouping
     columns = [] if version.predictor.group_blind else grouping.columns
-    folded = [f", {untyped.folded(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)]
+    folded = [
+        f", {untyped.fold_protected_value(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)
+    ]
     fallback = len(grouping.groups) if context.config.apply.unknown_group == "group_blind" else None
     number = (
-        untyped.number(scores.score)
+        untyped.read_number(scores.score)
         if scores.score
-        else untyped.answer(str(scores.prediction), Answers.of_predictions(scores))
+        else untyped.read_answer(str(scores.prediction), Answers.of_predictions(scores))
     )
     if version.data.model:
-        number = f"CASE WHEN {untyped.is_text(str(scores.model), version.data.model)} THEN {number} END"
+        number = f"CASE WHEN {untyped.equals_text(str(scores.model), version.data.model)} THEN {number} END"
     return query(
         "decide/export",
         table=_TABLE,
         id=identifier(key),
-        id_text=untyped.key(key),
+        id_text=untyped.read_key(key),
         is_rounded=has_exponent(f"CAST({identifier(key)} AS VARCHAR)"),
-        person=untyped.key(scores.person or key),
+        person=untyped.read_key(scores.person or key),
         number=number,
         folded="".join(folded),
         score=finite("written_score"),
-        rule_number=untyped.rule_number(grouping, fallback) if columns else "0",
+        rule_number=untyped.find_rule_number(grouping, fallback) if columns else "0",
     )
 
 
 def _rows(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
     """Rows that fail the batch's `where` do not exist for this project."""
-    source = request_for(context.config, "batches" if context.config.batches.lives_apart else "scores").settings
+    source = build_request(context.config, "batches" if context.config.batches.lives_apart else "scores").settings
     if not source.where:
         return table
     try:

@@ -11,10 +11,10 @@ from fairops.jobs.context import Context, opened
 from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.fit.job import drafted
 from fairops.parquet_files import as_text
-from fairops.rule.expression import record_of
+from fairops.rule.expression import build_record
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch, refuse_bad_ids
-from fairops.warehouse.columns.names import position_of
+from fairops.warehouse.columns.names import find_position
 from fairops.warehouse.engines.duckdb import DuckDB
 from fairops.warehouse.population import Population
 from fairops.warehouse.sources.request import Window
@@ -29,17 +29,17 @@ def fit_table(config: Config, table: pl.DataFrame) -> Version:
 
 def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: str) -> pl.DataFrame:
     with _reading(config, table) as context:
-        rows = context.population.night(config.today(), needs_groups=not version.predictor.group_blind)
+        rows = context.population.read_night(config.today(), needs_groups=not version.predictor.group_blind)
         refuse_bad_ids(context.engine, rows, str(config.scores.id))
         batch = Batch.of(context.engine, rows, has_person=bool(config.scores.person))
         version.refuse_other_model(batch.models, TABLE, "model=")
-        stream = context.engine.stream(batch.select("line")).sort("line")
+        stream = context.engine.stream(batch.build_query("line")).sort("line")
         placements = placements_of(context, version, batch)
-        record = record_of(stream, version.predictor, placements, salt)
+        record = build_record(stream, version.predictor, placements, salt)
         decided = as_text(record.drop("id", "person", "weight")).collect()
         held = dict(decided["held"].drop_nulls().value_counts().sort("held").rows())
         refuse_too_many_held(context, batch, len(decided), held)
-    own_ids = table.to_series(position_of(str(config.scores.id), table.columns, TABLE) or 0)
+    own_ids = table.to_series(find_position(str(config.scores.id), table.columns, TABLE) or 0)
     return decided.insert_column(0, own_ids.alias("id"))
 
 

@@ -45,12 +45,12 @@ def promote(
         )
 
     entry = context.store.log.append(entry_for)
-    standing = entry or context.store.log.state().standing[-1].entry
+    standing = entry or context.store.state.standing[-1].entry
     return {**standing.dump_as(PromotionInfo), "changed": entry is not None, "notes": version.notes}
 
 
 def rollback(context: Context, by: str | None = None, reason: str | None = None) -> RollbackResult:
-    seen = len(context.store.log.state().promotions), len(context.store.log.state().standing)
+    seen = len(context.store.state.promotions), len(context.store.state.standing)
 
     def entry_for(state: State) -> RolledBack:
         if (len(state.promotions), len(state.standing)) != seen:
@@ -93,7 +93,7 @@ def reject(context: Context, number: int, reason: str, by: str | None = None) ->
         return None if earlier and (earlier.by, earlier.reason) == (entry.by, entry.reason) else entry
 
     entry = context.store.log.append(entry_for)
-    return {**context.store.log.state().rejections[number].dump_as(RejectionInfo), "changed": entry is not None}
+    return {**context.store.state.rejections[number].dump_as(RejectionInfo), "changed": entry is not None}
 
 
 def _repeats(latest: Promoted, asked: dt.date | None, start: dt.date | None) -> bool:

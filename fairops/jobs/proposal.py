@@ -18,13 +18,13 @@ class Proposal(TypedDict):
 
 def propose(context: Context, number: int) -> Proposal:
     """Return the proposal to promote a version, as the store stands now."""
-    return {"version": number, "promotions_seen": len(list_promotions(context.store.log.state()))}
+    return {"version": number, "promotions_seen": len(list_promotions(context.store.state))}
 
 
 def promote_approved(context: Context, proposal: Proposal, by: str, reason: str, allow_trivial: bool) -> PromoteResult:
     """Promote the proposed version, unless another promotion or a rollback has landed since it was proposed."""
     number = proposal["version"]
-    since = list_promotions(context.store.log.state())[proposal["promotions_seen"] :]
+    since = list_promotions(context.store.state)[proposal["promotions_seen"] :]
     # A retry finds its own promotion there, and changes nothing.
     if any((entry["kind"], entry["version"]) != ("promote", number) for entry in since):
         raise Refused(

@@ -22,7 +22,7 @@ def purge(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> PurgeResult:
-    store, state = context.store, context.store.log.state()
+    store, state = context.store, context.store.state
     if before > (today := context.config.today()):
         message = f"--before {before} is in the future, and would erase decisions that are still in use."
         raise Refused("bad_dates", message, f"Nothing was erased. Check the year: the latest date allowed is {today}.")

@@ -11,7 +11,7 @@ def rename(context: Context, former: str, by: str | None = None) -> RenameResult
     """`former` must be the store's owner, or for its owner, the name that one of its versions was fitted under."""
     name = context.config.name
     store = context.open_store_of_any_project()
-    owner, state = store.owner(), store.log.state()
+    owner, state = store.owner(), store.state
     known = {store.version(number).name for number in state.versions} if owner == name else {owner}
     if former == name or former not in known | (state.former_names if owner == name else set()):
         names = list_briefly(map(repr, known - {name, None})) or "no other name"

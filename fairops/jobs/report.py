@@ -42,7 +42,7 @@ def compare_with_report(
 
 
 def _on_version(context: Context, number: int) -> ReportResult:
-    state, version = context.store.log.state(), context.store.version(number)
+    state, version = context.store.state, context.store.version(number)
     counted = unstash(context, state.fitted(number).counts)
     in_force, change, notes = find_version_in_force(context), None, list(version.notes)
     if in_force is not None and in_force != number:
@@ -62,7 +62,7 @@ def _on_version(context: Context, number: int) -> ReportResult:
 
 
 def _on_monitoring(context: Context, shadow: int | None) -> ReportResult:
-    store, state = context.store, context.store.log.state()
+    store, state = context.store, context.store.state
     if shadow is not None:
         state.fitted(shadow)
     runs = [run for _, run in sorted(state.runs[shadow].items())]

@@ -17,7 +17,7 @@ from fairops.store.tally import tally_of
 
 def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
     """A night is missing once its date has passed."""
-    config, state = context.config, context.store.log.state()
+    config, state = context.config, context.store.state
     today = as_of or config.today()
     last = state.live[max(state.live)] if state.live else None
     missing = []

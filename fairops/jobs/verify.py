@@ -7,7 +7,7 @@ import polars as pl
 from fairops.jobs.context import Context
 from fairops.parquet_files import holds, scan
 from fairops.results.nights import DamagedFile, VerifyResult
-from fairops.rule.expression import record_of
+from fairops.rule.expression import build_record
 from fairops.rule.feed import feed_of
 from fairops.rule.placement import place
 from fairops.store.entries import Published
@@ -19,7 +19,7 @@ from fairops.store.state import files_of
 
 def verify(context: Context) -> VerifyResult:
     store = context.store
-    state = store.log.state()
+    state = store.state
     problems = [_problem(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
     kept = [e for e in state.entries if not (isinstance(e, Published) and e.date < state.purged_before)]
     files = [stored for entry in kept for stored in files_of(entry) if stored.key not in state.removed]
@@ -66,7 +66,7 @@ def _wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
             "id", "score", "spelling", pl.coalesce("person", "id"), pl.col(results).name.prefix("stored ")
         )
         placements = [place(predictor, spelling, decide_unknown=True) for spelling in spellings.rows()]
-        again = record_of(rows, predictor, placements, salt.text, *(f"stored {name}" for name in results))
+        again = build_record(rows, predictor, placements, salt.text, *(f"stored {name}" for name in results))
         differs = pl.any_horizontal(pl.col(name).ne_missing(pl.col(f"stored {name}")) for name in results)
         wrong += again.select(differs.sum()).collect().item()
     return int(wrong)

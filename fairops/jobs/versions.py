@@ -23,7 +23,7 @@ from fairops.store.version import Version
 
 def list_versions(context: Context, day: dt.date | None = None) -> VersionsResult:
     """Return every version, promotion and rejection, and the version in force on a date or else on the next night."""
-    state = context.store.log.state()
+    state = context.store.state
     return {
         "versions": [_summarize(context.store.version(number)) for number in state.versions],
         "promotions": list_promotions(state),
@@ -34,7 +34,7 @@ def list_versions(context: Context, day: dt.date | None = None) -> VersionsResul
 
 def find_version_in_force(context: Context, day: dt.date | None = None) -> int | None:
     """Return the number of the version that decides a date, which by default is the next night."""
-    state = context.store.log.state()
+    state = context.store.state
     promotion = state.in_force(day or state.next_date or context.config.today())
     return promotion.version if promotion else None
 
@@ -46,7 +46,7 @@ def list_promotions(state: State) -> list[PromotionInfo]:
 
 def show(context: Context, number: int) -> ShowResult:
     """Return a stored version, and where its file is."""
-    stored = context.store.log.state().fitted(number).file
+    stored = context.store.state.fitted(number).file
     return {**describe_version(context.store.version(number)), "path": context.store.files.location(stored.key)}
 
 

@@ -21,7 +21,7 @@ def withdraw(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> WithdrawResult:
-    store, state = context.store, context.store.log.state()
+    store, state = context.store, context.store.state
     if not reason.strip():
         raise Refused(
             "bad_arguments", "Withdrawing a night takes back issued decisions.", "Say why, with --reason TEXT."
@@ -57,7 +57,7 @@ def withdraw(
     store.log.append(entry_for)
     repair_feed(store, day)
     store.files.delete(monitoring.checks_key(day, None))
-    if any(store.log.state().runs.values()) or store.files.fetch(monitoring.INCIDENTS_KEY):
+    if any(store.state.runs.values()) or store.files.fetch(monitoring.INCIDENTS_KEY):
         store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(list(state.incidents.values())))
     waiting = [
         each.entry for each in state.standing if (each.entry.effective or day) > max(day, state.next_date or day)

@@ -9,7 +9,7 @@ import numpy as np
 from fairops.core.audit.bands import SMALLEST_BAND, Profile, round_edges, score_span
 from fairops.core.audit.sample import of_groups
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.groups import Group, Key, key_of
+from fairops.core.groups import Group, Key, make_group_key
 from fairops.core.roc import Curve, upper_hull
 from fairops.report import words
 from fairops.report.chart import FAINT, GUIDE, PLAIN, STYLES, Axis, Chart, Style
@@ -95,7 +95,7 @@ class GroupCharts:
         axis = self.score_axis
         chart = Chart(title, axis, Axis.of_shares("probability of acceptance"))
         for index, style in self._drawn():
-            if rule := rules.get(key_of(self.counts.grouping.groups[index])):
+            if rule := rules.get(make_group_key(self.counts.grouping.groups[index])):
                 steps = stretches(rule, axis, self.counts.sign)
                 chart.line([x for step in steps for x in step[:2]], [s[2] for s in steps for _ in range(2)], style)
         return chart
@@ -105,11 +105,11 @@ class GroupCharts:
     ) -> Chart:
         chart = roc_chart(title, *size)
         chart.area(*self._feasible)
-        points = {key_of(row["group"]): row for row in rates}
+        points = {make_group_key(row["group"]): row for row in rates}
         for index, style in drawn:
             if index in self._curves:
                 chart.line(*thinned(self._curves[index].fpr, self._curves[index].tpr, style), style)
-            point = points.get(key_of(self.counts.grouping.groups[index]))
+            point = points.get(make_group_key(self.counts.grouping.groups[index]))
             if point and point["fpr"] is not None and point["tpr"] is not None:
                 chart.markers([point["fpr"]], [point["tpr"]], style)
         return chart
@@ -129,7 +129,7 @@ class GroupCharts:
 
     @cached_property
     def _everyone(self) -> Levels:
-        return Levels.combined(self.counts.levels)
+        return Levels.combine(self.counts.levels)
 
     def _drawn(self) -> Iterator[tuple[int, Style]]:
         yield from ((index, FAINT) for index in self._grey)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from io import StringIO
 
 from fairops.core.audit.local_law_144 import Category, LawTables
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
 from fairops.results.audit import Audit, AuditTable
 from fairops.results.versions import ComparedRule, FrontierPoint, RefusedRule
 
@@ -88,8 +88,8 @@ def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
             "by": " / ".join(table["by"]),
             "measure": measure,
             **gap,
-            "lowest": name_of(gap["lowest"]) if gap["lowest"] else None,
-            "highest": name_of(gap["highest"]) if gap["highest"] else None,
+            "lowest": format_group(gap["lowest"]) if gap["lowest"] else None,
+            "highest": format_group(gap["highest"]) if gap["highest"] else None,
         }
 
 

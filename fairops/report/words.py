@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 from fairops.core.audit.bands import blurred
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
 from fairops.wording import NOT_MEASURABLE
 
 _LONGEST_NAME = 80
 
 
 def name(group: Mapping[str, str] | None) -> str:
-    return shortened(name_of(group)) if group else "everyone"
+    return shortened(format_group(group)) if group else "everyone"
 
 
 def shortened(text: str, most: int = _LONGEST_NAME) -> str:

@@ -18,7 +18,7 @@ _COINS_AT_ONCE = 4_096  # few enough to stay in the processor's cache
 _HELD_REASON = pl.Enum([*get_args(GroupProblem), "unusable_score", "missing_person"])
 
 
-def record_of(
+def build_record(
     rows: pl.LazyFrame, predictor: DerivedPredictor, placements: Sequence[Placement], salt: str, *keep: str
 ) -> pl.LazyFrame:
     """Return the record of these rows: each with its group, probability, coin and decision, or why it is held.

@@ -23,8 +23,8 @@ def place(predictor: DerivedPredictor, spelling: Spelling, decide_unknown: bool)
 
     With `decide_unknown`, a row in no group gets the best single threshold instead of being held.
     """
-    group = predictor.grouping.index_of(spelling)
-    values = predictor.grouping.own_values(spelling)
+    group = predictor.grouping.find_index(spelling)
+    values = predictor.grouping.spell_unmerged(spelling)
     if group is not None or predictor.group_blind or decide_unknown:
-        return Placement(values, predictor.rule_for(group), None)
+        return Placement(values, predictor.get_rule(group), None)
     return Placement(values, None, "missing_group" if None in values else "unknown_group")

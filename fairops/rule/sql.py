@@ -7,7 +7,7 @@ from fairops.rule.placement import Placement
 from fairops.sqltext import identifier, literal, query
 
 
-def decided(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
+def build_decision_sql(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
     """Return a query that adds probability, coin and decision to `rows`.
 
     `rows` has the columns person, score and rule_number, which is an index into `rules`.
@@ -18,7 +18,7 @@ def decided(rows: str, rules: Sequence[Rule], higher_is_better: bool) -> str:
     return query("decide/decide", rows=rows, probability=probability)
 
 
-def record_sql(
+def build_record_sql(
     batch: str, has: Sequence[str], predictor: DerivedPredictor, placements: Sequence[Placement], version: int
 ) -> str:
     """Return a query for the record of a batch: each row with its group, probability, coin and decision.
@@ -42,7 +42,7 @@ def record_sql(
         placements=", ".join(f"({row})" for row in placement_rows),
         groups=", ".join(f"g{index}" for index in range(len(columns))),
     )
-    decisions = decided(f"({placed})", rules, predictor.higher_is_better)
+    decisions = build_decision_sql(f"({placed})", rules, predictor.higher_is_better)
     return query(
         "decide/record",
         decided=f"({decisions})",

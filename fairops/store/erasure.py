@@ -17,13 +17,13 @@ class ErasedPeople:
 
 
 def erased_people(store: Store) -> ErasedPeople | None:
-    erasures = store.log.state().erasures
+    erasures = store.state.erasures
     return ErasedPeople(erasure_key(store), {each.token: each.through for each in erasures}) if erasures else None
 
 
 def erasure_key(store: Store) -> str:
     """Derived, because engines see it, and the key behind it also guards the salt's fingerprint."""
-    state = store.log.state()
+    state = store.state
     key = fingerprint_key(store.files, may_create=not (state.salt or state.erasures))
     derived = hmac.digest(key.encode(), b"erasure", "sha256").hex()
     hide_in_statements(derived)

@@ -1,6 +1,6 @@
 """Bringing a store of format 1 up to date. It runs before the first command that writes nights or checks."""
 
-from fairops.core.drift.disclosure import publishable_checks
+from fairops.core.drift.redaction import redact_checks
 from fairops.store import monitoring
 from fairops.store.entries import Migrated, Monitored, Stored
 from fairops.store.feed import repair_feed
@@ -13,7 +13,7 @@ def migrate(store: Store) -> None:
 
     The entry comes last, so a migration that was cut short starts again.
     """
-    state = store.log.state()
+    state = store.state
     if not state.needs_migration:
         return
     for entry in state.kept():
@@ -23,7 +23,7 @@ def migrate(store: Store) -> None:
         if run.checks.key not in replaced:
             checks = monitoring.read_checks(store.path(run.checks))
             counted = monitoring.read_run(store.path(run.counts))
-            table = monitoring.checks_table(publishable_checks(checks, counted.recent, counted.matured))
+            table = monitoring.checks_table(redact_checks(checks, counted.recent, counted.matured))
             full = monitoring.with_full_checks(store.path(run.counts), checks)
             replaced[run.counts.key] = store.keep_bytes(
                 f"{RESTRICTED}/monitor/date={run.date}/{unique()}.parquet", full

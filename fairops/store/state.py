@@ -177,7 +177,7 @@ class State:
         if all(other < day for other in self.runs[None]):
             # What people have been told stands. The next run resolves an incident that this date opened, and says so.
             kept = [each for each in self.incidents.values() if each.announced or each.opened != day]
-            self.incidents = {each.id: each if each.announced else each.before(day) for each in kept}
+            self.incidents = {each.id: each if each.announced else each.as_before(day) for each in kept}
 
     def _rewrite(self, entry: Rewritten) -> None:
         self.removed.update(entry.removed, entry.replaced)

@@ -14,6 +14,7 @@ from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
 from fairops.store.files import FEED, RESTRICTED, Files, Folder, sha256_of, unique
 from fairops.store.log import Log, damaged, other_project, refuse_newer_format
+from fairops.store.state import State
 from fairops.store.version import Version
 
 _PERSONAL = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
@@ -38,6 +39,11 @@ class Store:
         if not whoever_owns_it and (owner := store.owner()) not in (None, config.name):
             raise other_project(owner, config.name)
         return store
+
+    @property
+    def state(self) -> State:
+        """What the log adds up to, as this job read it first or as its last commit found it."""
+        return self.log.state()
 
     def owner(self) -> str | None:
         """Return the name of the project that the store belongs to. None while it is empty."""

@@ -15,7 +15,7 @@ class Tally(Value):
 
 def tally_of(store: Store, entry: Published) -> Tally:
     """A purge leaves none. After an erasure, and in format 1, it is counted from the record."""
-    state = store.log.state()
+    state = store.state
     if entry.date < state.purged_before:
         return Tally(accepted=entry.accepted, randomized=entry.randomized)
     if entry.tally and entry.tally.key not in state.removed:

@@ -10,20 +10,20 @@ from fairops.sqltext import literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import parse_truth
 from fairops.warehouse.engines.engine import offenders, row_count
-from fairops.warehouse.opening import request_for
+from fairops.warehouse.opening import build_request
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows
 
 
-def arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Rows:
+def read_arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Rows:
     """Return a date's rows, or raise TryLater if they are not there yet.
 
     Rows with no date are refused, and so are rows of another date where each batch has a place of its own.
     """
     _require_ready(population, day)
     try:
-        rows = population.night(day, needs_groups)
+        rows = population.read_night(day, needs_groups)
     except NoRows as absent:
         raise _build_not_arrived_error(day, absent.message) from None
     tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
@@ -58,14 +58,14 @@ def _require_ready(population: Population, day: dt.date) -> None:
         if not _is_true(_run_ready_query(population, ready, day)):
             raise _build_not_arrived_error(day, "The query in batches.ready does not say that it is complete.")
         return
-    marker = replace(request_for(config, "batches", Source(source=ready)), night=day)
+    marker = replace(build_request(config, "batches", Source(source=ready)), night=day)
     if not population.engine.snapshots.exists(marker):
         raise _build_not_arrived_error(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
 
 
 def _run_ready_query(population: Population, ready: str, day: dt.date) -> object:
     """Return the first value of a query on the batches' database."""
-    request = request_for(population.config, "batches")
+    request = build_request(population.config, "batches")
     asking = request.settings.but(table=None, query=ready, where=None)
     try:
         table = population.engine.open(replace(request, settings=asking, every_column=True, night=day))

@@ -9,7 +9,7 @@ from fairops.core.groups import Spelling, tidy
 from fairops.errors import Refused
 from fairops.limits import MAX_GROUP_SPELLINGS
 from fairops.sqltext import literals, query
-from fairops.warehouse.arrival import arrived_rows
+from fairops.warehouse.arrival import read_arrived_rows
 from fairops.warehouse.columns.meaning import build_rounded_ids_error
 from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.counts.cells import refuse_too_many
@@ -51,7 +51,7 @@ class Batch:
             names.append("weight")
         return names
 
-    def select(self, *others: str) -> str:
+    def build_query(self, *others: str) -> str:
         """Return a query for each row's id, score and spelling's number, with `extras` and the `others` columns."""
         columns = ["id", *self.extras, *others]
         return query(
@@ -69,7 +69,7 @@ def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batc
     config, engine = population.config, population.engine
     if config.scores.id is None:
         raise Refused("bad_config", "Deciding a batch needs each row's id.", "Set scores.id to a unique column.")
-    rows = arrived_rows(population, day, needs_groups)
+    rows = read_arrived_rows(population, day, needs_groups)
     refuse_bad_ids(engine, rows, config.scores.id)
     return Batch.of(engine, population.with_groups(rows, required=needs_groups), bool(config.scores.person))
 

@@ -9,7 +9,9 @@ from fairops.warehouse.engines.transcript import Transcript
 from fairops.warehouse.rows import Rows
 
 
-def leave_out(engine: Engine, rows: Rows, key: str, through: Mapping[int, dt.date], night: dt.date | None) -> Rows:
+def leave_out_erased(
+    engine: Engine, rows: Rows, key: str, through: Mapping[int, dt.date], night: dt.date | None
+) -> Rows:
     """Return the rows without those of erased people.
 
     `through` maps each erased person's token, which is their hash under `key`, to the last date that was erased. Rows

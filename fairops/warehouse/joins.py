@@ -9,7 +9,7 @@ from fairops.sqltext import literal, query
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.spellings import fold_roughly, is_not_plain_integer
 from fairops.warehouse.engines.engine import Engine, row_count
-from fairops.warehouse.rows import NO_DAY, Rows, as_groups, in_window
+from fairops.warehouse.rows import NO_DAY, Rows, as_groups, is_in_window
 from fairops.warehouse.sources.request import Window
 
 _SIFT_FROM = 4  # with more outcomes than this for each row, those that no row needs are dropped before the join
@@ -42,7 +42,7 @@ def join_outcomes(
     row_key, outcome_key = _cast_to_common_type(
         engine,
         _Key("id", rows.whole_ids, rows.sql),
-        _Key(*outcomes.columns.key(outcomes.key_column), outcomes.columns.sql),
+        _Key(*outcomes.columns.read_key(outcomes.key_column), outcomes.columns.sql),
     )
     reported = query(
         "read/reported_outcomes",
@@ -51,7 +51,7 @@ def join_outcomes(
         day=day or NO_DAY,
         known_on=known_on,
         label=outcomes.label,
-        in_window=in_window(day, window) if day else "TRUE",
+        in_window=is_in_window(day, window) if day else "TRUE",
         is_known=f"{known_on} <= {literal(as_of)}" if as_of and outcomes.known_on else "TRUE",
     )
     # One night needs few of the outcomes, so only those are kept. Settling reduces the outcomes to one for each key,
@@ -85,7 +85,7 @@ def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> 
     A person who is not there has missing values. One whose rows disagree is refused.
     """
     row_key, person_key = _cast_to_common_type(
-        people.engine, _Key("person", rows.whole_persons, rows.sql), _Key(*people.key(key), people.sql)
+        people.engine, _Key("person", rows.whole_persons, rows.sql), _Key(*people.read_key(key), people.sql)
     )
     group_columns = rows.group_columns
     rows = rows.but(read=(*rows.read, people.table.read))
@@ -96,7 +96,7 @@ def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> 
         people=people.sql,
         row_key=row_key,
         key=person_key,
-        groups=as_groups([f"nullif({people.text(name)}, '')" for name in names]),
+        groups=as_groups([f"nullif({people.read_text(name)}, '')" for name in names]),
         agreed=as_groups([f"min({name})" for name in group_columns]),
         conflict=" OR ".join(f"min({folded}) <> max({folded})" for folded in map(fold_roughly, group_columns)),
         found=as_groups([f"coalesce(p.{name}, '')" for name in group_columns]),

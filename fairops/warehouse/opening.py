@@ -8,12 +8,12 @@ from fairops.errors import Refused
 from fairops.sqltext import literals
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.engines.engine import Engine
-from fairops.warehouse.rows import in_window
+from fairops.warehouse.rows import is_in_window
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import FILE
 
 
-def request_for(config: Config, section: str, settings: Source | None = None) -> Request:
+def build_request(config: Config, section: str, settings: Source | None = None) -> Request:
     """Return a request for a section's source that asks for no column yet."""
     settings = settings or getattr(config, section)
     scores = config.scores
@@ -26,13 +26,13 @@ def request_for(config: Config, section: str, settings: Source | None = None) ->
     return Request(section, settings, config.folder, config.timezone, wanted_later=_list_configured_columns(config))
 
 
-def configured_requests(config: Config) -> list[Request]:
+def list_configured_requests(config: Config) -> list[Request]:
     """Return a request for the scores, and one for each other section that has a source of its own."""
-    requests = [request_for(config, "scores")]
+    requests = [build_request(config, "scores")]
     for section in ("batches", "groups", "outcomes"):
         settings = getattr(config, section)
         if settings and settings.lives_apart:
-            requests.append(request_for(config, section))
+            requests.append(build_request(config, section))
     return requests
 
 
@@ -60,10 +60,10 @@ def open_columns(engine: Engine, request: Request, may_lack: Collection[str] = (
 def _limit_checks_to_dates(columns: Columns) -> Columns:
     """Return the columns with faults looked for only in rows of the requested dates, and rows with no date."""
     request = columns.request
-    day = columns.day(request.date_column) if request.dates else None
+    day = columns.read_day(request.date_column) if request.dates else None
     if not day:
         return columns
-    return columns.with_checks_only_on(f"{day} IS NULL OR ({in_window(day, request.dates)})")
+    return columns.with_checks_only_on(f"{day} IS NULL OR ({is_in_window(day, request.dates)})")
 
 
 def _refuse_files_that_lack(columns: Columns, names: Collection[str]) -> None:

@@ -12,7 +12,7 @@ from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import is_named_like_a_date
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.joins import OutcomeTable, join_groups, join_outcomes
-from fairops.warehouse.opening import open_columns, request_for
+from fairops.warehouse.opening import build_request, open_columns
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups
 from fairops.warehouse.sources.pattern import find_dates
 from fairops.warehouse.sources.request import NoRows, Request, Window
@@ -30,7 +30,7 @@ class Population:
         self.config = config
         self._without_erased = without_erased
 
-    def history(
+    def read_history(
         self,
         window: Window,
         labelled: bool,
@@ -53,7 +53,7 @@ class Population:
             may_lack |= _name_columns("outcomes", inline_outcomes, "label", "known_on")
         wanted = self._name_score_columns("id", "person", "date", "score", "prediction", "weight", "model")
         request = replace(
-            request_for(self.config, "scores"),
+            build_request(self.config, "scores"),
             wanted=wanted | may_lack | self._name_group_columns(),
             date_column=scores.date,
             dates=window,
@@ -80,9 +80,9 @@ class Population:
         rows = self.with_outcomes(rows, window, as_of, carried, are_history=not still_arriving)
         return rows if scores.person else rows.but(select=f"SELECT r.*, id AS person FROM {rows.sql} AS r")
 
-    def night(self, day: dt.date, needs_groups: bool) -> Rows:
+    def read_night(self, day: dt.date, needs_groups: bool) -> Rows:
         """Return the rows of the source that holds this date's batch. They can include rows of other dates."""
-        request = self.batch_request(Window(day, day), night=day)
+        request = self.build_batch_request(Window(day, day), night=day)
         wanted = {**request.wanted} | self._name_score_columns("id", "person", "score", "prediction", "model")
         optional = self._name_score_columns("weight")
         if needs_groups:
@@ -96,11 +96,11 @@ class Population:
         rows = self._build_rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
         return self._without_erased(rows, day)
 
-    def batch_request(self, dates: Window, night: dt.date | None) -> Request:
+    def build_batch_request(self, dates: Window, night: dt.date | None) -> Request:
         """Return a request for the batches of some dates that asks for their date column alone."""
         config = self.config
         date = config.batch_date
-        request = replace(request_for(config, "batches" if config.batches.lives_apart else "scores"), night=night)
+        request = replace(build_request(config, "batches" if config.batches.lives_apart else "scores"), night=night)
         if config.batches_have_own_place:
             # Every row there should be of that date, so all are read, and the place can stand in for the column.
             return replace(request, optional=[date] if date else [])
@@ -138,7 +138,7 @@ class Population:
         if not (apart or date):  # an undated source is tonight's batch, and tonight's batch need not have labels
             optional.append(wanted.pop("outcomes.label"))
         request = replace(
-            request_for(self.config, "outcomes" if apart else "scores"),
+            build_request(self.config, "outcomes" if apart else "scores"),
             wanted=wanted,
             optional=optional,
             date_column=date,
@@ -148,10 +148,12 @@ class Population:
         columns = open_columns(
             self.engine, request, may_lack=[] if apart else [outcomes.label, outcomes.known_on or ""]
         )
-        day = columns.day(date) if date or not apart else None
+        day = columns.read_day(date) if date or not apart else None
         if day and not rows.dated:
             raise Refused("bad_config", "outcomes.date needs a date for each score.", "Set scores.date.")
-        label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes)) if columns.has(outcomes.label) else None
+        label = (
+            columns.read_answer(outcomes.label, Answers.of_outcomes(outcomes)) if columns.has(outcomes.label) else None
+        )
         if are_history:
             self._refuse_misspelt(columns, outcomes.label, Answers.of_outcomes(outcomes))
         reported = OutcomeTable(columns, key, day, _read_known_on(columns, outcomes), label or _NO_ANSWER)
@@ -169,7 +171,7 @@ class Population:
         key = groups.id or self.config.scores.person or self._require_id()
         wanted = {"groups.id": key} | {f"scores.groups[{i}]": name for i, name in enumerate(names)}
         try:
-            columns = self._open_groups(replace(request_for(self.config, "groups"), wanted=wanted))
+            columns = self._open_groups(replace(build_request(self.config, "groups"), wanted=wanted))
         except (Refused, _NoGroups):
             if required:
                 raise
@@ -233,18 +235,18 @@ class Population:
         table = columns.table
         # A batch's ids are checked with its duplicates. Otherwise only a join depends on them.
         is_joined = strict and (self.config.groups.lives_apart or bool(outcomes and outcomes.lives_apart))
-        key, whole_ids = columns.key(scores.id, refuse_rounded=is_joined)
-        day = columns.day(date)
-        person, whole_persons = columns.key(scores.person) if scores.person else (key, whole_ids)
+        key, whole_ids = columns.read_key(scores.id, refuse_rounded=is_joined)
+        day = columns.read_day(date)
+        person, whole_persons = columns.read_key(scores.person) if scores.person else (key, whole_ids)
         score = "NULL"
         decision = _NO_ANSWER
         if scores.score:
-            score = finite(columns.number(scores.score, strict))
+            score = finite(columns.read_number(scores.score, strict))
         elif scores.prediction:
-            score = columns.answer(scores.prediction, Answers.of_predictions(scores))
+            score = columns.read_answer(scores.prediction, Answers.of_predictions(scores))
         if decided and scores.decision:
-            decision = columns.answer(scores.decision, Answers.of_decisions(scores))
-        weight = columns.weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
+            decision = columns.read_answer(scores.decision, Answers.of_decisions(scores))
+        weight = columns.read_weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
         own_groups = [None] * len(scores.groups) if self.config.groups.lives_apart else scores.groups
         select = query(
             "read/scored_rows",
@@ -254,10 +256,10 @@ class Population:
             day=day or NO_DAY,
             score=score,
             weight=weight or literal(1.0),
-            model=columns.text(scores.model),
+            model=columns.read_text(scores.model),
             decision=decision,
             label=label,
-            groups=as_groups([columns.text(name) for name in own_groups]),
+            groups=as_groups([columns.read_text(name) for name in own_groups]),
             file=FILE,
             line=ROW,
         )
@@ -301,11 +303,11 @@ def _name_columns(section: str, settings: Source, *keys: str) -> dict[str, str]:
 
 def _read_known_on(columns: Columns, outcomes: Outcomes) -> str | None:
     """Return SQL for the date on which an outcome was reported, or None if no column says."""
-    return columns.day(outcomes.known_on) if outcomes.known_on else None
+    return columns.read_day(outcomes.known_on) if outcomes.known_on else None
 
 
 def _read_known_label(columns: Columns, outcomes: Outcomes, as_of: dt.date | None) -> str:
     """Return SQL for a row's label, which is NULL if it was reported after `as_of`."""
-    label = columns.answer(outcomes.label, Answers.of_outcomes(outcomes))
+    label = columns.read_answer(outcomes.label, Answers.of_outcomes(outcomes))
     known_on = _read_known_on(columns, outcomes) if as_of else None
     return f"CASE WHEN {known_on} > {literal(as_of)} THEN NULL ELSE {label} END" if known_on else label

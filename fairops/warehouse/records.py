@@ -21,7 +21,7 @@ class Record:
     rows: int
 
 
-def recorded_rows(engine: Engine, records: Sequence[Record], columns: Sequence[str]) -> Rows:
+def read_recorded_rows(engine: Engine, records: Sequence[Record], columns: Sequence[str]) -> Rows:
     """Return the records of one or more nights as Rows.
 
     A protected column that a night did not record has missing values in that night.
@@ -54,7 +54,7 @@ def people_can_recur(engine: Engine, recorded: Rows, nights: int) -> bool:
     return not engine.query(f"SELECT 1 AS one FROM {recorded.sql} AS r WHERE has_person LIMIT 1").is_empty()
 
 
-def with_chances(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
+def with_propensities(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
     """Return the rows with a `propensity` column: each row's probability of having its outcome seen.
 
     Of the rows that `records` show fairops to have decided, only each person's first is kept.
@@ -91,11 +91,11 @@ class Changes:
         self.counts: dict[str, int] = {change: count for change, count, _ in sorted(tally)}
         self.examples: dict[str, str] = {change: example for change, _, example in tally}
 
-    def listing(self) -> str:
+    def build_listing_query(self) -> str:
         """Return a query for the changed rows."""
         return f"SELECT * FROM {self.rows} AS c"
 
-    def extended_record(self, taken: Sequence[str]) -> str:
+    def build_extended_record_query(self, taken: Sequence[str]) -> str:
         """Return a query for the published record, extended by the kinds of change that are `taken`."""
         return query(
             "decide/extended_record",

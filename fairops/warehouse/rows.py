@@ -61,7 +61,7 @@ class Rows:
         """Return the rows that meet an SQL condition."""
         return self.but(select=f"SELECT * FROM {self.sql} AS r WHERE {condition}")
 
-    def setting(self, **constants: float | dt.date) -> "Rows":
+    def with_constants(self, **constants: float | dt.date) -> "Rows":
         """Return only the columns that are counted, with each named one replaced by a constant."""
         names = ("person", "day", "score", "weight", "label", "decision")
         columns = [f"{literal(constants[name])} AS {name}" if name in constants else name for name in names]
@@ -69,7 +69,7 @@ class Rows:
 
     def with_dates_in(self, window: Window) -> "Rows":
         """Return the rows whose date is in a window."""
-        return self.where(in_window("day", window)) if window else self
+        return self.where(is_in_window("day", window)) if window else self
 
     def with_spellings(self, spellings: Sequence[Sequence[str | None]]) -> "Rows":
         """Return the rows whose protected values are written in one of these ways."""
@@ -87,7 +87,7 @@ class Rows:
         return f"CAST(CAST(sum(CASE WHEN {condition} THEN {weight} ELSE 0 END) AS VARCHAR) AS DOUBLE)"
 
 
-def in_window(day: str, window: Window) -> str:
+def is_in_window(day: str, window: Window) -> str:
     """Return SQL for whether the date `day`, itself SQL, is in a window."""
     ends = []
     if window.first:

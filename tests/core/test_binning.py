@@ -47,12 +47,12 @@ def test_halving_gives_the_intervals_of_the_example():
 @pytest.mark.parametrize("width", [0.125, 0.0625, 2**-20])
 def test_any_grid_that_is_fine_enough_joins_into_the_bins_of_the_example(width):
     cells = count_in_cells(width)
-    assert not binning.too_wide(cells, BINS).any()
-    bins = binning.into_bins(cells, BINS)
+    assert not binning.mark_wide_cells(cells, BINS).any()
+    bins = binning.join_into_bins(cells, BINS)
     assert np.c_[bins.worst, bins.best, bins.people][::-1].tolist() == read_bins()[:, 2:].tolist()
 
 
 def test_two_cells_of_width_a_quarter_are_too_wide():
     cells = count_in_cells(0.25)
-    wide = cells.take(binning.too_wide(cells, BINS))
+    wide = cells.take(binning.mark_wide_cells(cells, BINS))
     assert np.c_[wide.worst, wide.best].tolist() == [[0.8, 0.9], [0.55, 0.7]]

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fairops.core.drift.disclosure import publishable_checks
-from fairops.core.drift.night import Observed, Stream, checks_of
+from fairops.core.drift.night import Observed, Stream, run_checks
+from fairops.core.drift.redaction import redact_checks
 from fairops.core.drift.shares import Reference
 from tests.core.drift_nights import (
     CEDAR,
@@ -29,8 +29,8 @@ def publish(recent, matured=None):
     """Return each check beside its published form."""
     matured = matured or recent
     streams = [Stream(each, Reference(each.baseline), make_variation(3), [], "") for each in (recent, matured)]
-    checks = checks_of(Observed(*streams, {TONIGHT: 20_000}, {}, make_judge(recent).rules))
-    return list(zip(checks, publishable_checks(checks, recent, matured), strict=True))
+    checks = run_checks(Observed(*streams, {TONIGHT: 20_000}, {}, make_judge(recent).rules))
+    return list(zip(checks, redact_checks(checks, recent, matured), strict=True))
 
 
 def list_withheld_kinds(recent, matured=None):

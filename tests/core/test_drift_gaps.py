@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from fairops.core.drift.night import Observed, Stream, checks_of
+from fairops.core.drift.night import Observed, Stream, run_checks
 from fairops.core.drift.parity import check_parity
 from fairops.core.drift.projection import with_projection
 from fairops.core.drift.unlabelled import run_unlabelled_checks
@@ -131,5 +131,5 @@ def test_there_is_no_projection_where_only_the_accepted_have_outcomes():
 def test_drift_alerts_have_a_projection_until_their_outcomes_are_measured(has_matured, projected):
     judge = make_judge(make_cohorts([[make_group(), make_group(0.2)]]))
     stream = Stream(judge.cohorts, judge.reference, make_variation(2), [], "")
-    checks = checks_of(Observed(stream, stream if has_matured else None, {TONIGHT: 20_000}, {}, judge.rules))
+    checks = run_checks(Observed(stream, stream if has_matured else None, {TONIGHT: 20_000}, {}, judge.rules))
     assert [check.kind for check in checks if "projection" in check.details] == projected

@@ -6,7 +6,7 @@ import pytest
 
 from fairops.core.drift.checks import GROUP_IS_GONE, Check, grade_severity
 from fairops.core.drift.incidents import advance
-from fairops.core.drift.night import fresh_nights, open_checks
+from fairops.core.drift.night import count_days_alerting, count_fresh_nights
 from tests.core.drift_nights import ALDER, BIRCH, CEDAR
 
 
@@ -184,7 +184,7 @@ def test_a_relapse_records_its_pause_and_needs_eight_quiet_nights(monitor):
     monitor.run(ok(), nights=2)
     [reopened] = monitor.run(alert())
     assert reopened.pauses == [(day(2), day(4))]
-    assert (reopened.before(day(4)).resolved, reopened.before(day(4)).pauses) == (day(2), [])
+    assert (reopened.as_before(day(4)).resolved, reopened.as_before(day(4)).pauses) == (day(2), [])
     monitor.run(ok(), nights=10)
     [incident] = monitor.incidents.values()
     assert [number for number in range(15) if incident.is_open_on(day(number))] == [1, *range(4, 12)]
@@ -216,9 +216,9 @@ def test_a_gap_between_groups_that_have_not_drifted_has_its_own_incident(monitor
 def test_later_checks_learn_how_long_they_have_alerted_and_which_nights_are_dealt_with(monitor):
     monitor.run(alert(), nights=2)
     [incident] = monitor.run(alert(), gap(CEDAR, BIRCH))
-    assert open_checks(day(4), [incident]) == {alert().name: 3, gap(CEDAR, BIRCH).name: 1}
+    assert count_days_alerting(day(4), [incident]) == {alert().name: 3, gap(CEDAR, BIRCH).name: 1}
     [resolved] = monitor.run(ok())
-    assert open_checks(day(5), [resolved]) == {}
+    assert count_days_alerting(day(5), [resolved]) == {}
     days = [day(number) for number in range(1, 32)]
-    assert fresh_nights(day(6), days[:6], [resolved]) == {resolved.subject: 3, "parity_gap": 3}
-    assert fresh_nights(day(31), days, [resolved]) == {}
+    assert count_fresh_nights(day(6), days[:6], [resolved]) == {resolved.subject: 3, "parity_gap": 3}
+    assert count_fresh_nights(day(31), days, [resolved]) == {}

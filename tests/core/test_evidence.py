@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from fairops.core.fit.evidence import evidence_for
+from fairops.core.fit.evidence import build_evidence
 from tests import oracle
 from tests.core.tables import Table
 
@@ -27,7 +27,7 @@ def test_the_bound_covers_the_populations_gaps(groups, people):
     covered, true_gaps, held_out_gaps = 0, [], []
     for _ in range(60):
         fit = sample_of(truth, people, random).fit()
-        evidence, odds = evidence_for(fit), truth.odds(fit.predictor)
+        evidence, odds = build_evidence(fit), truth.odds(fit.predictor)
         rates = {kind: truth.rates(odds, kind) for kind in ("tpr", "fpr")}
         covered += all(
             np.ptp(true) <= evidence.gap_bounds[kind]
@@ -49,7 +49,7 @@ def test_held_out_loss_is_not_flattered_by_the_fit():
     losses = []
     for _ in range(60):
         fit = sample_of(truth, 400, random).fit(criterion="max_profit")
-        evidence = evidence_for(fit)
+        evidence = build_evidence(fit)
         true = oracle.loss(truth.label, truth.weight, truth.odds(fit.predictor))
         losses.append((evidence.expected_loss, true, evidence.held_out.expected_loss))
     on_the_fit, true, held_out = np.mean(losses, axis=0)
@@ -77,7 +77,7 @@ def test_theorem_4_5_a_nearly_bayes_score_gives_a_nearly_optimal_rule(criterion,
 
 def test_the_group_with_the_weakest_score_is_named_with_its_cost():
     truth = population(4)
-    limit = evidence_for(truth.fit()).limited_by
+    limit = build_evidence(truth.fit()).limited_by
     others = Table(*(column[truth.group < 3] for column in truth))
     odds = truth.odds(truth.fit().predictor)[truth.group < 3]
     saved = oracle.loss(others.label, others.weight, odds) - oracle.optimum(*others)

@@ -4,7 +4,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from fairops.core.fit.evidence import evidence_for
+from fairops.core.fit.evidence import build_evidence
 from fairops.errors import Refused
 from tests import oracle
 from tests.core.tables import Table, random_settings, random_table
@@ -14,13 +14,13 @@ def assert_optimal(table, settings, yes_no=False):
     best = oracle.optimum(*table, monotone=not yes_no, **settings)
     if best is None:
         with pytest.raises(Refused, match="max_selection_rate"):
-            table.fit(yes_no, **settings).checked_rules()
+            table.fit(yes_no, **settings).solve_and_check()
         return
     fit = table.fit(yes_no, **settings)
     odds = table.odds(fit.predictor)
     costs = {key: value for key, value in settings.items() if key.endswith("_cost")}
     assert oracle.loss(table.label, table.weight, odds, **costs) == pytest.approx(best, abs=1e-7)
-    assert evidence_for(fit).expected_loss == pytest.approx(best, abs=1e-7)
+    assert build_evidence(fit).expected_loss == pytest.approx(best, abs=1e-7)
     for kind in oracle.CONSTRAINED[settings["criterion"]]:
         assert np.ptp(table.rates(odds, kind)) <= settings.get("tolerance", 0) + 1e-7
     selected, overall = table.rates(odds, "selection_rate"), np.average(odds, weights=table.weight)
@@ -59,7 +59,7 @@ def test_a_predictor_that_is_backwards_for_one_group_is_flipped():
 def test_no_rule_with_the_same_rates_randomizes_fewer_people(seed):
     random = np.random.default_rng(2000 + seed)
     fit = random_table(random, 3, 9).fit(tolerance=0.03 * (seed % 2))
-    for curve, group in zip(fit.curves, evidence_for(fit).groups, strict=True):
+    for curve, group in zip(fit.curves, build_evidence(fit).groups, strict=True):
         fewest = oracle.fewest_randomized(curve.favorable, curve.unfavorable, group.tpr, group.fpr)
         assert group.randomized_share == pytest.approx(fewest / group.people, abs=1e-9)
 
@@ -89,7 +89,7 @@ def test_a_conflict_names_both_sides_and_the_nearest_values(group_blind):
     settings = {"criterion": "equal_opportunity", "max_selection_rate": 0.2, "min_tpr": 0.9}
     settings["group_blind"] = group_blind
     with pytest.raises(Refused, match=r"max_selection_rate = 0.2 together with min_tpr = 0.9") as refusal:
-        table.fit(**settings).checked_rules()
+        table.fit(**settings).solve_and_check()
     for key, past in (("max_selection_rate", -2e-4), ("min_tpr", 2e-4)):
         nearest = float(re.search(rf"{key} to (\d\.?\d*)", refusal.value.remedy)[1])
         assert oracle.optimum(*table, **settings | {key: nearest}) is not None

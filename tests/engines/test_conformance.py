@@ -152,7 +152,7 @@ def test_a_whole_cycle_gives_the_same_results(engines):
 def test_binned_counts_are_the_same_and_only_counts_come_back(engines, monkeypatch):
     monkeypatch.setattr(for_fits, "EXACT_ROWS", 1000)
     monkeypatch.setattr(for_fits, "_SAMPLE", 20_000)
-    monkeypatch.setattr(for_fits, "resolution_for", lambda rows, groups: Resolution(512, 50_000))
+    monkeypatch.setattr(for_fits, "choose_resolution", lambda rows, groups: Resolution(512, 50_000))
     frame = people(400_000).with_columns(
         score=(pl.col("score") / (1 - pl.col("score"))).log(), label=pl.col("label") == 1
     )

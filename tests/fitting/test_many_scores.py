@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import fairops
-from fairops.core.fit.binning import Resolution, resolution_for
+from fairops.core.fit.binning import Resolution, choose_resolution
 from fairops.warehouse.counts import for_fits
 from tests import oracle
 from tests.core.tables import Table
@@ -70,7 +70,7 @@ def odds_by_bands(table, predictor):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_bins_are_the_same_however_the_rows_are_ordered_and_counted(shape, monkeypatch):
     frame = pl.DataFrame(table_of(shape)._asdict())
-    monkeypatch.setattr(for_fits, "resolution_for", lambda rows, groups: Resolution(1024, 50_000))
+    monkeypatch.setattr(for_fits, "choose_resolution", lambda rows, groups: Resolution(1024, 50_000))
     from_exact_counts = fitted(frame).describe()["counts_digest"]
     # Large tables are counted on a grid guessed from their first rows, which sorted rows mislead.
     monkeypatch.setattr(for_fits, "EXACT_ROWS", 2_000)
@@ -108,4 +108,4 @@ def test_many_groups_share_a_budget_of_bins_and_keep_parity_on_raw_rows():
     rates = frame.with_columns(odds).group_by("group", "label").agg(pl.col("probability").mean())
     assert predictor.describe()["data"]["binned"]
     assert rates.group_by("label").agg(pl.col("probability").std())["probability"].max() < 1e-7
-    assert max(resolution_for(10**9, groups).exact_group * groups for groups in range(1, 2001)) < 6_500_000
+    assert max(choose_resolution(10**9, groups).exact_group * groups for groups in range(1, 2001)) < 6_500_000

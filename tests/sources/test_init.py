@@ -5,7 +5,7 @@ import tomllib
 import polars as pl
 import pytest
 
-from fairops import Project, Refused
+from fairops import Project
 from tests.sources.support import copy_of_input
 from tests.support import day, people
 
@@ -124,9 +124,8 @@ def test_remedies_name_flags_while_there_is_no_configuration(fresh):
 
 
 def test_no_keyword_is_dropped(fresh):
-    with pytest.raises(Refused, match="favourable is not a setting") as refusal:
+    with pytest.raises(TypeError, match="unexpected keyword argument 'favourable'"):
         Project(fresh.config).init(fresh.write("a.csv", PEOPLE), favourable="paid")
-    assert refusal.value.code == "bad_config"
 
 
 @pytest.mark.parametrize(

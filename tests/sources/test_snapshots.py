@@ -55,7 +55,9 @@ def test_any_change_during_apply_gives_75(live, monkeypatch, kind, change):
     assert live.refused("apply", "--date", day(0), status=75)["code"] == "source_changed"
 
 
-@pytest.mark.parametrize(("command", "owner", "step"), [("fit", aggregate, "count"), ("audit", audit, "measure")])
+@pytest.mark.parametrize(
+    ("command", "owner", "step"), [("fit", aggregate, "count_scores"), ("audit", audit, "measure")]
+)
 def test_a_change_during_a_fit_or_an_audit_stores_nothing(site, monkeypatch, command, owner, step):
     site.write("scores/a.parquet", people(500))
     just_before(monkeypatch, owner, step, lambda: site.write("scores/a.parquet", people(500, seed=1)))

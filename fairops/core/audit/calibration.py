@@ -9,7 +9,7 @@ from fairops.core.audit.bands import SMALLEST_BAND, band_ends, publishable_start
 from fairops.core.audit.rates import list_ends
 from fairops.core.audit.sample import LabelStatus, Sample, headcount, share_interval
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
-from fairops.core.expected import share
+from fairops.core.expected import compute_share
 from fairops.core.groups import Group
 from fairops.results.audit import Calibration, ScoreBand
 
@@ -74,7 +74,7 @@ def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status
                 "favorable": headcount(by_label[FAVORABLE]),
                 "unlabelled": headcount(by_label[UNLABELLED]),
                 "immature": headcount(by_label[IMMATURE]),
-                "outcome_rate": share(by_label[FAVORABLE], labelled),
+                "outcome_rate": compute_share(by_label[FAVORABLE], labelled),
                 "outcome_rate_interval": list_ends(share_interval(by_label[FAVORABLE], labelled, sample.design_effect)),
                 "predicted_rate": _predicted(score_sum, labelled, scale) if has_mean else None,
             }

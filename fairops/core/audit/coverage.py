@@ -2,7 +2,7 @@
 
 from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD
 from fairops.core.counts import IMMATURE, UNLABELLED, Floats
-from fairops.core.plausibility import coverage_spread
+from fairops.core.plausibility import measure_coverage_spread
 from fairops.results.audit import Labels
 
 
@@ -17,7 +17,7 @@ def state_of_labels(decisions: Floats, bands: Floats, accepted_only: bool) -> La
     # However few they are: with no outcome on one side of the decision, every rate would be 0 or 1.
     one_sided = any(total[side, UNLABELLED] and not labelled[side] for side in (DECLINED, ACCEPTED))
     spreads = (
-        coverage_spread(table[..., :IMMATURE].sum(axis=2), table[..., :UNLABELLED].sum(axis=2))
+        measure_coverage_spread(table[..., :IMMATURE].sum(axis=2), table[..., :UNLABELLED].sum(axis=2))
         for table in (decisions[:, :HELD], bands)
     )
     return "selective" if one_sided or any(spreads) else "usable"

@@ -109,10 +109,8 @@ def significance(one: Proportion, other: Proportion) -> tuple[float, Test]:
         towards = (math.floor, math.ceil) if one.rate > other.rate else (math.ceil, math.floor)
         parts = [rounded(each.rate * whole) for rounded, each, whole in zip(towards, (one, other), wholes, strict=True)]
         crossed = (parts[0] * wholes[1] - parts[1] * wholes[0]) * (one.rate - other.rate) <= 0
-        return 1.0 if crossed else _fisher(parts[0], wholes[0], parts[1], wholes[1]), "fisher"
-    pooled = float(one.rate * sizes[0] + other.rate * sizes[1]) / sum(sizes)
-    variance = pooled * (1 - pooled) * (1 / sizes[0] + 1 / sizes[1])
-    return (math.erfc(abs(one.rate - other.rate) / math.sqrt(2 * variance)) if variance > 0 else 1.0), "z"
+        return 1.0 if crossed else _test_exactly(parts[0], wholes[0], parts[1], wholes[1]), "fisher"
+    return _test_by_normal_approximation(one, other), "z"
 
 
 def _make_empty_impact() -> Impact:
@@ -124,12 +122,28 @@ def _count_shortfall(own: Proportion, target: Fraction) -> int:
     return max(math.ceil(target * own.whole - own.part), 0)
 
 
-def _fisher(part: int, whole: int, other_part: int, other_whole: int) -> float:
-    """The chance, with the margins fixed, of a table that is no likelier than this one."""
+def _test_exactly(part: int, whole: int, other_part: int, other_whole: int) -> float:
+    """Return the two-sided p-value of Fisher's exact test.
+
+    That is the probability, with the margins fixed, of a table that is no likelier than this one. It equals
+    scipy.stats.fisher_exact, whose module takes longer to import than a small audit takes to run.
+    """
+    from scipy.special import betaln, softmax
+
     selected = part + other_part
     fewest = max(0, selected - other_whole)
-    k = np.arange(fewest, min(whole, selected), dtype=float)
-    steps = np.log((whole - k) * (selected - k) / ((k + 1) * (other_whole - selected + k + 1)))
-    logs = np.r_[0.0, np.cumsum(steps)]
-    chances = np.exp(logs - logs.max())
-    return min(float(chances[logs <= logs[part - fewest] + 1e-7].sum() / chances.sum()), 1.0)
+    own = np.arange(fewest, min(whole, selected) + 1)  # how many of the selected could be in the first group
+    other = selected - own
+    # The logarithm of the hypergeometric distribution, but for a constant.
+    logs = -betaln(own + 1, whole - own + 1) - betaln(other + 1, other_whole - other + 1)
+    return min(float(softmax(logs)[logs <= logs[part - fewest] + 1e-7].sum()), 1.0)
+
+
+def _test_by_normal_approximation(one: Proportion, other: Proportion) -> float:
+    """Return the two-sided p-value of the pooled z-test."""
+    from scipy.special import ndtr
+
+    size, other_size = one.independent_people, other.independent_people
+    pooled = float(one.rate * size + other.rate * other_size) / (size + other_size)
+    variance = pooled * (1 - pooled) * (1 / size + 1 / other_size)
+    return float(2 * ndtr(-abs(one.rate - other.rate) / math.sqrt(variance))) if variance > 0 else 1.0

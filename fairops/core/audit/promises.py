@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fairops.core.audit.rates import measure_rate_gap, measure_rates
 from fairops.core.audit.sample import ERROR, LabelStatus, headcount, share_interval
 from fairops.core.counts import Floats
-from fairops.core.expected import share
+from fairops.core.expected import compute_share
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
 from fairops.core.groups import Group
 from fairops.criteria import RATES, Rate
@@ -35,9 +35,9 @@ def compare_with_promises(
         rows.append(
             {
                 **rates,
-                "expected_selection_rate": share(period.expected[index], rates["count"]),
+                "expected_selection_rate": compute_share(period.expected[index], rates["count"]),
                 "by_chance": headcount(period.by_chance[index]),
-                "randomized_share": share(period.by_chance[index], rates["count"]),
+                "randomized_share": compute_share(period.by_chance[index], rates["count"]),
                 "promised_tpr": promised.tpr,
                 "tpr_departs": _departs(rates, "tpr", promised, error),
                 "promised_fpr": promised.fpr,
@@ -49,7 +49,7 @@ def compare_with_promises(
     decided = sum(row["count"] for row in rows)
     return {
         "count": headcount(decided),
-        "randomized_share": share(period.by_chance.sum(), decided),
+        "randomized_share": compute_share(period.by_chance.sum(), decided),
         "promised_randomized_share": evidence.randomized_share,
         "gaps": {
             rate: {

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from statistics import NormalDist
 
 import numpy as np
 
 from fairops.core.audit.sample import ERROR
-from fairops.core.bounds import Interval, around, kolmogorov_margin
+from fairops.core.bounds import Interval, add_margin, kolmogorov_margin
 from fairops.core.counts import Floats, Levels
 from fairops.core.groups import Group
 from fairops.core.roc import auc, cumulative_share
@@ -18,6 +17,8 @@ _FEWEST_FOR_DELONG = 20  # people of each label
 
 def auc_interval(levels: Levels, effect: float, error: float = ERROR) -> Interval | None:
     """DeLong's, on the logit scale. With few people or no spread, Hoeffding's, which always holds."""
+    from scipy.special import expit, logit, ndtri
+
     if (area := auc(levels.favorable, levels.unfavorable)) is None:
         return None
     variance = 0.0
@@ -29,10 +30,9 @@ def auc_interval(levels: Levels, effect: float, error: float = ERROR) -> Interva
         variance += float((own * (outranked_by - mean) ** 2).sum() / own.sum() ** 2) * effect
     fewest = min(levels.favorable.sum(), levels.unfavorable.sum()) / effect
     if fewest < _FEWEST_FOR_DELONG or not (variance > 1e-24 and 1e-9 < area < 1 - 1e-9):
-        return around(area, kolmogorov_margin(fewest, error))
-    spread = NormalDist().inv_cdf(1 - error / 2) * math.sqrt(variance) / (area * (1 - area))
-    low, high = (1 / (1 + (1 - area) / area * math.exp(side * spread)) for side in (1, -1))
-    return low, high
+        return add_margin(area, kolmogorov_margin(fewest, error))
+    margin = ndtri(1 - error / 2) * math.sqrt(variance) / (area * (1 - area))
+    return float(expit(logit(area) - margin)), float(expit(logit(area) + margin))
 
 
 def score_distance(groups: Sequence[Group], levels: Sequence[Levels], label: str, effects: Sequence[float]) -> Distance:

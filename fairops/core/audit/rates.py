@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, LabelStatus, headcount, share_interval
-from fairops.core.bounds import Interval, gap_interval, whatever_is_missing
+from fairops.core.bounds import Interval, bound_gap, bound_share_with_missing
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
-from fairops.core.expected import share
+from fairops.core.expected import compute_share
 from fairops.core.groups import Group
 from fairops.results.audit import AuditRate, DecisionRates, Gap, RateFigures, get_rate
 from fairops.results.common import Ends
@@ -19,7 +19,7 @@ def measure_rates(group: Group, decisions: Floats, design_effect: float, label_s
         part, whole = headcount(part), headcount(whole)
         if _can_be_measured(rate, label_status):
             return RateFigures(
-                share(part, whole), list_ends(share_interval(part, whole, design_effect)), None, part, whole
+                compute_share(part, whole), list_ends(share_interval(part, whole, design_effect)), None, part, whole
             )
         has_some_labels = label_status.labels in ("accepted_only", "selective")
         return RateFigures(None, None, list_ends(_bound_rate(decided, rate)) if has_some_labels else None, part, whole)
@@ -41,7 +41,7 @@ def measure_rates(group: Group, decisions: Floats, design_effect: float, label_s
         "selected_unfavorable": fpr.part,
         "selected_labelled": precision.whole,
         "design_effect": design_effect,
-        "label_coverage": share(decided[:UNLABELLED].sum(), decided[:IMMATURE].sum()),
+        "label_coverage": compute_share(decided[:UNLABELLED].sum(), decided[:IMMATURE].sum()),
         "selection_rate": selection.value,
         "selection_rate_interval": selection.interval,
         "tpr": tpr.value,
@@ -70,7 +70,7 @@ def measure_rate_gap(rows: Sequence[DecisionRates], rate: AuditRate) -> Gap:
             intervals.append(share_interval(each.part, each.whole, row["design_effect"] or 1.0, error))
     gap = measure_gap(values, intervals)
     bounds = [(each.bounds[0], each.bounds[1]) for each in figures if each.bounds]
-    gap["bounds"] = list_ends(gap_interval(bounds)) if len(bounds) > 1 else None
+    gap["bounds"] = list_ends(bound_gap(bounds)) if len(bounds) > 1 else None
     return gap
 
 
@@ -82,7 +82,7 @@ def measure_gap(values: Sequence[tuple[Group, float]], intervals: Sequence[Inter
     highest_group, highest = max(values, key=lambda each: each[1])
     return {
         "value": highest - lowest,
-        "interval": list_ends(gap_interval([each for each in intervals if each])),
+        "interval": list_ends(bound_gap([each for each in intervals if each])),
         "lowest": lowest_group,
         "highest": highest_group,
         "bounds": None,
@@ -105,6 +105,6 @@ def _bound_rate(decided: Floats, rate: AuditRate) -> Interval | None:
     unlabelled = decided[UNLABELLED]
     if rate == "precision":
         favorable, unfavorable = decided[FAVORABLE, ACCEPTED], decided[UNFAVORABLE, ACCEPTED]
-        return whatever_is_missing(favorable, unfavorable, unlabelled[ACCEPTED], unlabelled[ACCEPTED])
+        return bound_share_with_missing(favorable, unfavorable, unlabelled[ACCEPTED], unlabelled[ACCEPTED])
     labelled = decided[FAVORABLE if rate == "tpr" else UNFAVORABLE]
-    return whatever_is_missing(labelled[ACCEPTED], labelled[DECLINED], unlabelled[ACCEPTED], unlabelled[DECLINED])
+    return bound_share_with_missing(labelled[ACCEPTED], labelled[DECLINED], unlabelled[ACCEPTED], unlabelled[DECLINED])

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairops.core.bounds import CONFIDENCE, Interval, share_intervals
+from fairops.core.bounds import CONFIDENCE, Interval, compute_wilson_intervals
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Group, Grouping
 from fairops.core.independence import design_effect
@@ -39,7 +39,7 @@ class Sample:
             np.sum([part.bands for part in parts], axis=0),
             np.sum([part.predicted for part in parts], axis=0),
             sum(part.above_median for part in parts),
-            Levels.combined([part.levels for part in parts]),
+            Levels.combine([part.levels for part in parts]),
             np.sum([part.cluster_sums for part in parts], axis=0),
         )
 
@@ -124,7 +124,9 @@ class LabelStatus:
 
 def share_interval(part: float, whole: float, effect: float, error: float = ERROR) -> Interval | None:
     """Return the interval of a share of counted people, of whom `effect` are one independent person."""
-    return share_intervals(np.array([part / effect]), np.array([whole / effect]), error)[0] if whole > 0 else None
+    return (
+        compute_wilson_intervals(np.array([part / effect]), np.array([whole / effect]), error)[0] if whole > 0 else None
+    )
 
 
 def of_groups(counts: Counts, groups: Sequence[Group]) -> Counts:

@@ -10,7 +10,7 @@ from fairops.core.audit.impact import Proportion, as_scoring_impact, can_be_refe
 from fairops.core.audit.ranking import auc_interval, score_distance
 from fairops.core.audit.rates import list_ends, measure_gap, measure_rate_gap, measure_rates
 from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, headcount, share_interval
-from fairops.core.expected import share
+from fairops.core.expected import compute_share
 from fairops.core.groups import Group
 from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
@@ -116,7 +116,7 @@ def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatu
     return {
         "scored": scored,
         "above_median": above_median,
-        "scoring_rate": share(above_median, scored),
+        "scoring_rate": compute_share(above_median, scored),
         "scoring_rate_interval": list_ends(share_interval(above_median, scored, sample.design_effect)),
         "auc": area,
         "auc_interval": list_ends(area_interval),

@@ -1,26 +1,14 @@
 """The result of one monitoring check, and the names that tie it to an incident."""
 
 import datetime as dt
-from typing import Literal
 
 from pydantic import Field
 
-from fairops.core.groups import Group, key_of
+from fairops.core.groups import Group, make_group_key
 from fairops.criteria import Rate
+from fairops.results.monitoring import CheckKind, Severity, Verdict
 from fairops.values import Value
 
-CheckKind = Literal[
-    "score_drift",
-    "selection_rate",
-    "group_mix",
-    "held_rows",
-    "volume",
-    "roc_drift",
-    "parity_gap",
-    "label_coverage",
-]
-Verdict = Literal["ok", "alert", "insufficient_evidence"]
-Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 # One shift in a group's scores moves all three, so they share an incident.
 GROUP_DRIFT_KINDS: tuple[CheckKind, ...] = ("score_drift", "selection_rate", "roc_drift")
@@ -31,12 +19,12 @@ HIGH_IMPACT = 0.25
 
 def name_subject(kind: CheckKind, group: Group | None) -> str:
     """Return the subject of the incident that an alert would belong to: one group's drift, or else the kind."""
-    return f"drift {list(key_of(group))}" if kind in GROUP_DRIFT_KINDS and group else kind
+    return f"drift {list(make_group_key(group))}" if kind in GROUP_DRIFT_KINDS and group else kind
 
 
 def name_check(kind: CheckKind, group: Group | None, rate: Rate | None = None) -> str:
     """Return a name that is the same for one check on every night."""
-    return f"{kind} {rate or list(key_of(group or {}))}"
+    return f"{kind} {rate or list(make_group_key(group or {}))}"
 
 
 def grade_severity(impact: float) -> Severity:

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import AliasChoices, Field
 
 from fairops.config.settings import FitSettings
-from fairops.core.bounds import CONFIDENCE, Interval, around, kolmogorov_margin
+from fairops.core.bounds import CONFIDENCE, Interval, add_margin, kolmogorov_margin
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Counts, Floats, Levels
 from fairops.core.expected import compute_probabilities
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
@@ -128,12 +128,12 @@ def choose_band_edges(counts: Counts) -> list[float]:
     return [float(edge) for edge in np.unique(np.r_[edges, top]) if np.isfinite(edge)]
 
 
-def bands_of(counts: Counts, scored: bool = True) -> Baseline:
+def build_empty_baseline(counts: Counts, scored: bool = True) -> Baseline:
     """Return a baseline with only its groups and bands, which is all that it takes to count nights."""
     return Baseline(groups=counts.grouping.groups, sign=counts.sign, edges=choose_band_edges(counts) if scored else [])
 
 
-def acceptance_by_band(counts: Counts, predictor: DerivedPredictor, edges: Sequence[float]) -> Floats:
+def compute_acceptance_by_band(counts: Counts, predictor: DerivedPredictor, edges: Sequence[float]) -> Floats:
     """Return the share of each group's people in each band whom the rule accepts."""
     shares = []
     for levels, rule in zip(counts.levels, predictor.rules, strict=True):
@@ -143,7 +143,7 @@ def acceptance_by_band(counts: Counts, predictor: DerivedPredictor, edges: Seque
     return np.array(shares)
 
 
-def version_baseline(
+def build_version_baseline(
     version: int,
     counts: Counts,
     predictor: DerivedPredictor,
@@ -229,7 +229,7 @@ def build_window_baseline(reference: Cohorts, accepted_only: bool) -> Baseline:
     for rate, counted in split_decisions_by_rate(decisions).items():
         independent = counted / reference.effects[0, :, None]
         intervals[rate] = [
-            around(accepted / max(rejected + accepted, 1e-300), kolmogorov_margin(rejected + accepted, error))
+            add_margin(accepted / max(rejected + accepted, 1e-300), kolmogorov_margin(rejected + accepted, error))
             for rejected, accepted in independent.tolist()
         ]
     return Baseline(

@@ -34,9 +34,9 @@ class History:
     def of(cls, cohorts: Cohorts, shares: NightlyShares, rows_by_day: dict[dt.date, int]) -> "History":
         """Return the history of these nights. Their shares are kept only if there are enough nights to learn from."""
         nights = shares.without_small_cells() if len(cohorts.days) >= LEAST_NIGHTS else None
-        return cls(nights, rows_by_day, held_shares(cohorts).tolist())
+        return cls(nights, rows_by_day, compute_held_shares(cohorts).tolist())
 
-    def live_nights_to_learn_from(self, available: int, night_size: float) -> int | None:
+    def count_live_nights_to_learn_from(self, available: int, night_size: float) -> int | None:
         """Return how many of the first live nights to learn from, or None if the reference's own nights are enough.
 
         `available` is how many live nights there have been before this one, and `night_size` is the rows in one.
@@ -52,7 +52,7 @@ class History:
         wanted = min(available, _MOST_LIVE_NIGHTS)
         return wanted if wanted < 2 * _RELEARN_EVERY else wanted - wanted % _RELEARN_EVERY
 
-    def variation(self, reference: Reference, live: Cohorts | None, night_size: float) -> Variation:
+    def estimate_variation(self, reference: Reference, live: Cohorts | None, night_size: float) -> Variation:
         """Learn how nights vary from the reference's nights and these live ones.
 
         A reference without dates is taken to span as many nights as its people would fill.
@@ -68,7 +68,7 @@ def is_still_learning(live_nights: int | None) -> bool:
     return live_nights is not None and live_nights < 2 * _RELEARN_EVERY
 
 
-def held_shares(cohorts: Cohorts) -> Floats:
+def compute_held_shares(cohorts: Cohorts) -> Floats:
     """Return the share of each group that was held, over all these nights."""
     held = cohorts.held_in_group.sum(axis=0)
     shares: Floats = held / np.maximum(held + cohorts.scores.sum(axis=(0, 2, 3)), 1e-300)

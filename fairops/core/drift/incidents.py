@@ -19,12 +19,11 @@ from fairops.core.drift.checks import (
     NEW_LEVEL_DAYS,
     SEVERITIES,
     Check,
-    CheckKind,
-    Severity,
     name_check,
     name_subject,
 )
-from fairops.core.groups import Group, name_of
+from fairops.core.groups import Group, format_group
+from fairops.results.monitoring import CheckKind, Severity
 from fairops.values import Value, digest_of
 
 _REFIT = (
@@ -62,6 +61,7 @@ _LASTING_RELAPSE_WITHIN = 90  # the same after an incident that had lasted
 _OLD = 28  # longer than a run of extreme nights lasts
 # The impact that people were told of shrinks by this factor each night that the harm is less, so its return is news.
 _FADING = 0.8
+_ACCEPTANCE_HARMS = ("more accepted", "fewer accepted")  # how their names start
 
 
 class Incident(Value):
@@ -117,7 +117,7 @@ class Incident(Value):
         is_paused = any(resolved <= day < reopened for resolved, reopened in self.pauses)
         return self.opened <= day < (self.resolved or dt.date.max) and not is_paused
 
-    def before(self, day: dt.date) -> "Incident":
+    def as_before(self, day: dt.date) -> "Incident":
         """Return a copy with any resolving or reopening on this date undone. It must be the last date checked."""
         if self.pauses and self.pauses[-1][1] == day:
             return self.but(resolved=self.pauses[-1][0], pauses=self.pauses[:-1])
@@ -214,7 +214,7 @@ def _reopen_if_recent(resolved: Incident | None, alerts: list[Check], days: Sequ
 def _record_alerts(incident: Incident, alerts: list[Check], day: dt.date) -> Incident:
     """Return the incident with its summary, severity and harms taken from tonight's alerts."""
     leading = sorted(alerts, key=_rank_for_summary, reverse=True)
-    groups = {name_of(check.group): check.group for check in alerts if check.group}
+    groups = {format_group(check.group): check.group for check in alerts if check.group}
     sentences = [check.summary for check in leading[:_MOST_SUMMARIES]]
     if len(groups) > 1:
         sentences.append(f"{len(groups)} groups are affected.")
@@ -289,7 +289,7 @@ def _update_told(incident: Incident, harms: dict[str, float], alerts: list[Check
     for harm, known in incident.told.items():
         still_true = min(known, harms.get(harm, 0))
         told[harm] = round(max(known * fading, still_true), 3)
-    told_of_acceptance = [known for harm, known in told.items() if "accepted" in harm]
+    told_of_acceptance = [known for harm, known in told.items() if harm.startswith(_ACCEPTANCE_HARMS)]
     for check in alerts:
         if not check.impact:
             continue
@@ -299,7 +299,7 @@ def _update_told(incident: Incident, harms: dict[str, float], alerts: list[Check
         # Where outcomes are known at once, errors and acceptance move together. Outcomes that come later are news.
         if harm == errors and told_of_acceptance and check.last_date == day:
             told.setdefault(harm, max(told_of_acceptance))
-        if "accepted" in harm and not told_of_acceptance and told.get(errors):
+        if harm.startswith(_ACCEPTANCE_HARMS) and not told_of_acceptance and told.get(errors):
             told.setdefault(harm, told[errors])
         if check.kind == "held_rows" and told.get(all_held):
             told.setdefault(harm, told[all_held])

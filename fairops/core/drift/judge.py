@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fairops.core.counts import Floats
-from fairops.core.drift.checks import Check, CheckKind, Verdict, grade_severity, name_check, name_subject
+from fairops.core.drift.checks import Check, grade_severity, name_check, name_subject
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
 from fairops.core.drift.windows import Windows
-from fairops.core.groups import Group, name_of
+from fairops.core.groups import Group, format_group
 from fairops.criteria import Rate
+from fairops.results.monitoring import CheckKind, Verdict
 from fairops.values import Value
 
 # The fraction of its margin, and of min_change, that keeps an alert going. Without it alerts would flap. It is smaller
@@ -226,4 +227,4 @@ class Judge:
 
 
 def _format_prefix(group: Group | None) -> str:
-    return f"{name_of(group)}: " if group else "All groups: "
+    return f"{format_group(group)}: " if group else "All groups: "

@@ -10,7 +10,7 @@ from fairops.core.drift.checks import Check
 from fairops.core.drift.judge import CheckFigures, Judge, Judgement
 from fairops.core.drift.shares import ACCEPTED_BY_LABEL, OUTCOME_SHARES, Share
 from fairops.core.drift.unlabelled import NOBODY, find_largest_shift
-from fairops.core.plausibility import coverage_spread
+from fairops.core.plausibility import measure_coverage_spread
 from fairops.core.roc import auc
 from fairops.wording import format_percent
 
@@ -35,7 +35,7 @@ def measure_selective_coverage(judge: Judge) -> float:
     for table in (by_coarse_band, by_decision):
         # Each night of each group is one stratum.
         strata = (table / effects[..., None, None])[:nights].reshape(-1, *table.shape[2:])
-        spreads.append(coverage_spread(strata.sum(axis=2), strata[..., :UNLABELLED].sum(axis=2)))
+        spreads.append(measure_coverage_spread(strata.sum(axis=2), strata[..., :UNLABELLED].sum(axis=2)))
     return max(spreads)
 
 

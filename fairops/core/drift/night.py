@@ -49,7 +49,7 @@ class Observed:
     rules: CheckSettings
 
 
-def checks_of(observed: Observed) -> list[Check]:
+def run_checks(observed: Observed) -> list[Check]:
     """Run every check of one date, and return those that need no outcomes first.
 
     A drift alert about nights whose outcomes have not been measured yet gets a projection of its TPR and FPR.
@@ -71,13 +71,13 @@ def checks_of(observed: Observed) -> list[Check]:
     return checks + labelled
 
 
-def open_checks(day: dt.date, incidents: Sequence[Incident]) -> dict[str, int]:
+def count_days_alerting(day: dt.date, incidents: Sequence[Incident]) -> dict[str, int]:
     """Return the days since each check first alerted, in the incidents that were open before this date."""
     before = [each for each in incidents if each.is_open_on(day - dt.timedelta(days=1))]
     return {name: (day - first).days for each in before for name, first in each.checks.items() if first < day}
 
 
-def fresh_nights(day: dt.date, days: Sequence[dt.date], incidents: Sequence[Incident]) -> dict[str, int]:
+def count_fresh_nights(day: dt.date, days: Sequence[dt.date], incidents: Sequence[Incident]) -> dict[str, int]:
     """Return, for each subject whose incident was resolved lately, how many batches there have been from then on.
 
     Only those count as evidence, so that nights which an incident has dealt with do not alert again. `days` are the

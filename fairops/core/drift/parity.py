@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from fairops.core.bounds import CONFIDENCE, Interval, gap_interval, share_intervals, whatever_is_missing
+from fairops.core.bounds import CONFIDENCE, Interval, bound_gap, bound_share_with_missing, compute_wilson_intervals
 from fairops.core.counts import UNLABELLED, Floats
-from fairops.core.drift.checks import Check, Verdict
+from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import split_decisions_by_rate
 from fairops.core.drift.judge import CheckFigures, Judge
 from fairops.core.drift.shares import SHARE_BY_RATE
 from fairops.core.drift.windows import Movement
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
 from fairops.criteria import Rate
+from fairops.results.monitoring import Verdict
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 _FINDING_DEVIATIONS = 2.0  # standard deviations by which a gap must exceed the tolerance to be a finding
@@ -93,7 +94,7 @@ def _judge_widest_gap(judge: Judge, rate: Rate, rates: _GroupRates) -> Check:
     higher, lower = rates.find_highest_and_lowest(nights)
     gap = rates.observed[window, higher] - rates.observed[window, lower]
     small_gap = judge.baseline.tolerance + min_change
-    _, widest_bound = gap_interval(judge.baseline.intervals[rate])
+    _, widest_bound = bound_gap(judge.baseline.intervals[rate])
     if gap <= small_gap and _estimate_gap_interval(rates, nights)[1] <= min(small_gap, widest_bound) + min_change:
         return _build_check(judge, rate, rates, "ok", higher, lower, nights)
 
@@ -146,7 +147,7 @@ def _estimate_gap_interval(rates: _GroupRates, nights: int, groups: list[int] | 
     at = nights - 1, groups or slice(None)
     people = rates.people[at]
     observed = rates.observed[at]
-    return gap_interval(share_intervals(observed * people, people, (1 - CONFIDENCE) / rates.people.shape[1]))
+    return bound_gap(compute_wilson_intervals(observed * people, people, (1 - CONFIDENCE) / rates.people.shape[1]))
 
 
 def _build_check(
@@ -167,8 +168,8 @@ def _build_check(
         margin=rates.compute_gap_movement(higher, lower).margin[window],
         people=people.sum(),
         reference_people=judge.reference.people[:, SHARE_BY_RATE[rate]].sum(),
-        words=f"the {RATE_NAMES[rate]} is {format_percent(bottom)} for {name_of(groups[lower])} and "
-        f"{format_percent(top)} for {name_of(groups[higher])}, a gap of {format_points(top - bottom)}",
+        words=f"the {RATE_NAMES[rate]} is {format_percent(bottom)} for {format_group(groups[lower])} and "
+        f"{format_percent(top)} for {format_group(groups[higher])}, a gap of {format_points(top - bottom)}",
         details={
             "low": low,
             "high": high,
@@ -187,5 +188,5 @@ def _bound_gap_over_missing_labels(decisions: Floats, rate: Rate) -> Interval:
     labelled = split_decisions_by_rate(decisions)[rate]
     intervals = []
     for (rejected, accepted), (maybe_rejected, maybe_accepted) in zip(labelled, decisions[:, UNLABELLED], strict=True):
-        intervals.append(whatever_is_missing(accepted, rejected, maybe_accepted, maybe_rejected) or (0.0, 1.0))
-    return gap_interval(intervals)
+        intervals.append(bound_share_with_missing(accepted, rejected, maybe_accepted, maybe_rejected) or (0.0, 1.0))
+    return bound_gap(intervals)

@@ -139,7 +139,7 @@ class Reference:
         values = (parts / np.maximum(wholes, _TINY)).clip(0, 1)
         return NightlyShares(cohorts.days, values, wholes / effects, self.dispersion)
 
-    def shares_under_rule(self, cohorts: Cohorts, acceptance: Floats) -> NightlyShares:
+    def compute_shares_under_rule(self, cohorts: Cohorts, acceptance: Floats) -> NightlyShares:
         """Return the shares of nights that were never decided, had each band been accepted at these rates."""
         accepted = np.einsum("ngbl,gb->ngl", cohorts.scores, acceptance)
         decisions = np.stack([cohorts.scores.sum(axis=2) - accepted, accepted], axis=-1)

@@ -9,13 +9,14 @@ from itertools import pairwise
 from statistics import median, stdev
 from typing import TYPE_CHECKING
 
-from fairops.core.drift.checks import NEW_LEVEL_DAYS, Check, Verdict, name_check
+from fairops.core.drift.checks import NEW_LEVEL_DAYS, Check, name_check
 from fairops.core.drift.judge import CheckFigures, Judge
+from fairops.results.monitoring import Verdict
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
 
-HISTORY = 190  # batches, enough for six month ends
+VOLUME_HISTORY_NIGHTS = 190  # batches, enough for six month ends
 _PEERS_FROM = 56  # the last batches, among which nights like this one are looked for
 _LEAST_PEERS = 3
 _LEAST_RATIO = 1.5  # volumes wander far more than counting noise, so smaller changes never alert

@@ -56,7 +56,7 @@ class Resolution:
     exact_group: int  # a group of up to this many rows is not binned: one person can move its hull
 
 
-def resolution_for(rows: int, groups: int) -> Resolution:
+def choose_resolution(rows: int, groups: int) -> Resolution:
     """Return how finely to bin a table with this many rows and groups.
 
     Few rows make a rough ROC curve, and need fine bins for the same loss. Many groups share a budget of bins.
@@ -105,7 +105,7 @@ class Grid:
         return Grid(edges[changes], finest[np.r_[True, changes]])
 
 
-def too_wide(levels: Levels, bins: int) -> Mask:
+def mark_wide_cells(levels: Levels, bins: int) -> Mask:
     """Return a mask of the cells that span several scores and too many people, and must be counted more finely.
 
     The people that count are all those in the narrowest power-of-two interval around the cell's scores.
@@ -115,7 +115,7 @@ def too_wide(levels: Levels, bins: int) -> Mask:
     return wide
 
 
-def into_bins(levels: Levels, bins: int) -> Levels:
+def join_into_bins(levels: Levels, bins: int) -> Levels:
     """Join cells, none of them too wide, into the group's bins.
 
     Two neighbours stay apart if the narrowest power-of-two interval that holds both has too many people for one bin.
@@ -123,9 +123,9 @@ def into_bins(levels: Levels, bins: int) -> Levels:
     return levels.join_neighbours(_compute_enclosing_share(levels, levels.worst[:-1], levels.best[1:]) > 1 / bins)
 
 
-def guessed_grid(samples: Sequence[Levels], bins: int) -> Grid:
+def guess_grid(samples: Sequence[Levels], bins: int) -> Grid:
     """Return a grid that is probably finer than every group's bins, from each group's exact counts of a few rows."""
-    samples = [Levels.combined(samples), *(each for each in samples if len(each) > 20 * _SCORES_PER_SLICE)]
+    samples = [Levels.combine(samples), *(each for each in samples if len(each) > 20 * _SCORES_PER_SLICE)]
     grid = Grid.even(ONE_CELL)
     for sample in samples:
         grid = _with_density_of(grid, sample, bins)
@@ -139,7 +139,7 @@ def guessed_grid(samples: Sequence[Levels], bins: int) -> Grid:
     return _with_exact_cells(grid, np.zeros(1))
 
 
-def refined(grid: Grid, wide: Sequence[tuple[Levels, Floats]], exact_rows: int) -> Grid:
+def refine_grid(grid: Grid, wide: Sequence[tuple[Levels, Floats]], exact_rows: int) -> Grid:
     """Return a finer grid, which splits the cells that were too wide.
 
     `wide` has, for each group, those cells and their numbers of rows. The largest get ranges of their own, which are

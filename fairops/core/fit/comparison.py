@@ -2,7 +2,14 @@
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
-from fairops.core.expected import ExpectedCounts, compute_probabilities, expect_counts, gaps_of, loss_of, share
+from fairops.core.expected import (
+    ExpectedCounts,
+    compute_gaps,
+    compute_loss,
+    compute_probabilities,
+    compute_share,
+    expect_counts,
+)
 from fairops.core.fit.derive import Derivation
 from fairops.core.groups import Group
 from fairops.core.predictor import DerivedPredictor, Rule
@@ -37,14 +44,14 @@ def compare_criteria(counts: Counts, settings: FitSettings, accepted_only: bool)
         false_negative_cost=settings.false_negative_cost,
     )
     fit = Derivation(counts, unconstrained, accepted_only)
-    most_profit = ExpectedCounts.total(fit.expect_counts_of_everyone(fit.rules())).profit(settings)
+    most_profit = ExpectedCounts.total(fit.expect_counts_of_everyone(fit.solve())).compute_profit(settings)
 
     named: list[tuple[str, FitSettings]] = [(name, settings.but(criterion=name)) for name in CRITERIA]
     named.insert(1, ("group_blind", settings.but(criterion="max_profit", group_blind=True)))
     criteria: list[ComparedRule | RefusedRule] = []
     for name, changed in named:
         try:
-            performance, groups = _solve(fit.under(changed), most_profit)
+            performance, groups = _solve(fit.with_settings(changed), most_profit)
             criteria.append({"name": name, **performance, "groups": groups})
         except Refused as refusal:
             criteria.append({"name": name, **_describe_refusal(changed, refusal)})
@@ -55,7 +62,7 @@ def compare_criteria(counts: Counts, settings: FitSettings, accepted_only: bool)
     for tolerance in sorted({*_TOLERANCES, settings.tolerance}):
         changed = settings.but(criterion=criterion, tolerance=tolerance)
         try:
-            performance, _ = _solve(fit.under(changed), most_profit)
+            performance, _ = _solve(fit.with_settings(changed), most_profit)
             frontier.append(performance)
         except Refused as refusal:
             frontier.append(_describe_refusal(changed, refusal))
@@ -86,31 +93,31 @@ def count_gains_and_losses(counts: Counts, before: DerivedPredictor, after: Deri
             old, new = expect_counts([curve, curve], [old_rule, new_rule], counts.sign)
             change["gain"] = float((levels.people * rise.clip(min=0)).sum())
             change["lose"] = float((levels.people * (-rise).clip(min=0)).sum())
-            change["before"] = {rate: old.rate(rate) for rate in RATES}
-            change["after"] = {rate: new.rate(rate) for rate in RATES}
+            change["before"] = {rate: old.compute_rate(rate) for rate in RATES}
+            change["after"] = {rate: new.compute_rate(rate) for rate in RATES}
         changes.append(change)
     return changes
 
 
 def _solve(fit: Derivation, most_profit: float) -> tuple[RulePerformance, list[ComparedGroup]]:
     """Return what the best rule does to everyone, and to each group."""
-    rules = fit.checked_rules()
+    rules = fit.solve_and_check()
     everyone = fit.expect_counts_of_everyone(rules)
     by_group, total = everyone[: len(rules)], ExpectedCounts.total(everyone)
     performance: RulePerformance = {
         **fit.settings.dump_as(RuleSettings),
-        "expected_loss": loss_of(everyone, fit.settings),
-        "share_of_max_profit": share(total.profit(fit.settings), most_profit),
-        "selection_rate": total.rate("selection_rate"),
+        "expected_loss": compute_loss(everyone, fit.settings),
+        "share_of_max_profit": compute_share(total.compute_profit(fit.settings), most_profit),
+        "selection_rate": total.compute_rate("selection_rate"),
         "randomized_share": total.randomized / total.people,
-        "gaps": gaps_of(by_group),
+        "gaps": compute_gaps(by_group),
     }
     groups: list[ComparedGroup] = [
         {
             "group": group,
-            "tpr": expected.rate("tpr"),
-            "fpr": expected.rate("fpr"),
-            "selection_rate": expected.rate("selection_rate"),
+            "tpr": expected.compute_rate("tpr"),
+            "fpr": expected.compute_rate("fpr"),
+            "selection_rate": expected.compute_rate("selection_rate"),
             **rule.dump_as(RuleInfo),
         }
         for group, expected, rule in zip(fit.counts.grouping.groups, by_group, rules, strict=True)
@@ -130,4 +137,4 @@ def _describe_refusal(settings: FitSettings, refusal: Refused) -> RefusedRule:
 
 def _find_rule(predictor: DerivedPredictor, group: Group) -> Rule | None:
     index = predictor.grouping.find(group)
-    return predictor.rule_for(index) if index is not None or predictor.group_blind else None
+    return predictor.get_rule(index) if index is not None or predictor.group_blind else None

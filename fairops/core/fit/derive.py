@@ -9,8 +9,8 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.expected import ExpectedCounts, expect_counts, gaps_of
-from fairops.core.groups import name_of
+from fairops.core.expected import ExpectedCounts, compute_gaps, expect_counts
+from fairops.core.groups import format_group
 from fairops.core.predictor import DerivedPredictor, GroupRule, Rule, Step
 from fairops.core.roc import Curve
 from fairops.core.solver.column_generation import find_best_threshold
@@ -44,7 +44,7 @@ class Derivation:
             all_curves.append(Curve.of(self.counts.ungrouped))
         self.solver = Solver(all_curves, settings, self.counts.yes_no, compared=len(self.curves))
 
-    def rules(self, break_ties: bool = True) -> list[Rule]:
+    def solve(self, break_ties: bool = True) -> list[Rule]:
         """Return the best rule for each group, unchecked. With `break_ties`, prefer an optimum with fewer coins."""
         solution = self.solver.solve(break_ties)
         rules = [
@@ -55,14 +55,14 @@ class Derivation:
             return [rules[0] for _ in self.curves]
         return rules
 
-    def checked_rules(self) -> list[Rule]:
+    def solve_and_check(self) -> list[Rule]:
         """Return the best rule for each group, after checking that the rules meet every constraint.
 
         It raises Refused if a group lacks the outcomes for a rate that is needed. A small group's thresholds are moved
         off its people's scores.
         """
         self._refuse_undefined_rates()
-        rules = self.rules()
+        rules = self.solve()
         if not self.settings.group_blind:
             for group in self.counts.small_groups:
                 rules[group] = _move_thresholds_between_scores(
@@ -78,7 +78,7 @@ class Derivation:
             rules = [*rules, rules[0]]
         return expect_counts(curves, rules, self.counts.sign)
 
-    def under(self, settings: FitSettings) -> "Derivation":
+    def with_settings(self, settings: FitSettings) -> "Derivation":
         """Return a derivation of the same counts under other settings, reusing the curves and their hulls if it can."""
         if self.accepted_only:
             # Which scores are used then depends on the settings, so the curves may differ.
@@ -88,7 +88,7 @@ class Derivation:
     @cached_property
     def predictor(self) -> DerivedPredictor:
         """The checked rules, together with the best single threshold for everyone."""
-        rules = self.checked_rules()
+        rules = self.solve_and_check()
         shared = self.solver.shared
         return DerivedPredictor(
             higher_is_better=self.counts.higher_is_better,
@@ -149,7 +149,7 @@ class Derivation:
             problems["no unfavorable outcome, so no FPR"] = [unfavorable == 0 for _, unfavorable in totals]
         for what, by_group in problems.items():
             groups = zip(self.counts.grouping.groups, by_group, strict=True)
-            names = [name_of(group) for group, has_problem in groups if has_problem]
+            names = [format_group(group) for group, has_problem in groups if has_problem]
             if names:
                 raise Refused(
                     "undefined_rate",
@@ -162,11 +162,11 @@ class Derivation:
         """Raise an error unless the steps themselves meet every constraint. The solver is not taken at its word."""
         groups = everyone[: len(self.curves)]
         settings = self.settings
-        gaps = gaps_of(groups)
+        gaps = compute_gaps(groups)
         total = ExpectedCounts.total(everyone)
         selection_rates = [group.selection_rate for group in groups]
         misses = [(gaps[kind] or 0.0) - settings.tolerance for kind in CRITERIA[settings.criterion].equalizes]
-        misses += [(settings.min_tpr or 0.0) - (group.rate("tpr") or 0.0) for group in groups]
+        misses += [(settings.min_tpr or 0.0) - (group.compute_rate("tpr") or 0.0) for group in groups]
         misses.append((settings.min_impact_ratio or 0.0) * max(selection_rates) - min(selection_rates))
         misses.append((settings.min_selection_rate or 0.0) - total.selection_rate)
         if settings.max_selection_rate is not None:

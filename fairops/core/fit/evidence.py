@@ -2,19 +2,27 @@
 
 import numpy as np
 
-from fairops.core.bounds import CONFIDENCE, around, compute_rate_margin, gap_interval
+from fairops.core.bounds import CONFIDENCE, add_margin, bound_gap, compute_rate_margin
 from fairops.core.counts import Floats
-from fairops.core.expected import ExpectedCounts, compute_probabilities, expect_counts, gaps_of, loss_of, share
+from fairops.core.expected import (
+    ExpectedCounts,
+    compute_gaps,
+    compute_loss,
+    compute_probabilities,
+    compute_share,
+    expect_counts,
+)
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.holdout import measure_held_out
-from fairops.core.fit.version_evidence import Evidence, GroupEvidence, Limit, Trivial
+from fairops.core.fit.version_evidence import Evidence, GroupEvidence, Limit
 from fairops.core.roc import auc
 from fairops.criteria import CRITERIA, RATES, Rate
+from fairops.results.versions import Trivial
 
 _HANDFUL = 0.002  # of the people
 
 
-def evidence_for(fit: Derivation) -> Evidence:
+def build_evidence(fit: Derivation) -> Evidence:
     """Return the predictor's rates, gaps and loss with their bounds, compared with the best single threshold."""
     predictor = fit.predictor
     settings = fit.settings
@@ -27,12 +35,12 @@ def evidence_for(fit: Derivation) -> Evidence:
     selection_rates = [expected.selection_rate for expected in fair]
     limited_by = _find_limit(fit)
     return Evidence(
-        expected_loss=loss_of(everyone, settings),
-        single_threshold_loss=loss_of(everyone_single, settings),
+        expected_loss=compute_loss(everyone, settings),
+        single_threshold_loss=compute_loss(everyone_single, settings),
         selection_rate=total.selection_rate,
-        impact_ratio=share(min(selection_rates), max(selection_rates)),
+        impact_ratio=compute_share(min(selection_rates), max(selection_rates)),
         randomized_share=total.randomized / total.people,
-        gaps=gaps_of(fair),
+        gaps=compute_gaps(fair),
         gap_bounds={kind: _compute_gap_bound(groups, kind) for kind in RATES},
         confidence=CONFIDENCE,
         held_out=measure_held_out(fit),
@@ -47,7 +55,7 @@ def _build_group_evidence(fit: Derivation, index: int, fair: ExpectedCounts, sin
     levels = fit.counts.levels[index]
     curve = fit.curves[index]
     people = float(levels.people.sum())
-    all_rates = {kind: fair.rate(kind) for kind in RATES}
+    all_rates = {kind: fair.compute_rate(kind) for kind in RATES}
     rates = {kind: rate for kind, rate in all_rates.items() if rate is not None}
     probabilities = compute_probabilities(fit.predictor.rules[index], levels.worst, fit.counts.sign)
     return GroupEvidence(
@@ -60,9 +68,9 @@ def _build_group_evidence(fit: Derivation, index: int, fair: ExpectedCounts, sin
         fpr=rates.get("fpr"),
         selection_rate=rates["selection_rate"],
         intervals={
-            kind: around(rate, compute_rate_margin(fit.counts, index, curve, kind)) for kind, rate in rates.items()
+            kind: add_margin(rate, compute_rate_margin(fit.counts, index, curve, kind)) for kind, rate in rates.items()
         },
-        change_from_single_threshold={kind: rate - (single.rate(kind) or 0.0) for kind, rate in rates.items()},
+        change_from_single_threshold={kind: rate - (single.compute_rate(kind) or 0.0) for kind, rate in rates.items()},
         randomized_share=fair.randomized / fair.people,
         selection_rate_of_all=float((levels.people * probabilities).sum()) / people,
     )
@@ -80,7 +88,7 @@ def _find_limit(fit: Derivation) -> Limit | None:
 def _compute_gap_bound(groups: list[GroupEvidence], kind: Rate) -> float | None:
     """Return the widest gap in this rate that the groups' intervals allow, or None if no group has the rate."""
     intervals = [group.intervals[kind] for group in groups if kind in group.intervals]
-    return gap_interval(intervals)[1] if intervals else None
+    return bound_gap(intervals)[1] if intervals else None
 
 
 def _classify_trivial_rule(fit: Derivation, single: ExpectedCounts) -> Trivial | None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.expected import gaps_of, loss_of
+from fairops.core.expected import compute_gaps, compute_loss
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.version_evidence import HeldOut
 from fairops.criteria import RATES
@@ -26,15 +26,15 @@ def measure_held_out(whole: Derivation) -> HeldOut | None:
     first, second = halves
     try:
         folds = [
-            second.expect_counts_of_everyone(first.rules(break_ties=False)),
-            first.expect_counts_of_everyone(second.rules(break_ties=False)),
+            second.expect_counts_of_everyone(first.solve(break_ties=False)),
+            first.expect_counts_of_everyone(second.solve(break_ties=False)),
         ]
     except FairopsError:
         return None
     # People in no group come last, and count towards the loss but not the gaps.
-    gaps = [gaps_of(fold[: len(whole.curves)]) for fold in folds]
+    gaps = [compute_gaps(fold[: len(whole.curves)]) for fold in folds]
     return HeldOut(
-        expected_loss=sum(loss_of(fold, whole.settings) for fold in folds) / 2,
+        expected_loss=sum(compute_loss(fold, whole.settings) for fold in folds) / 2,
         gaps={kind: _average_defined([fold_gaps[kind] for fold_gaps in gaps]) for kind in RATES},
     )
 

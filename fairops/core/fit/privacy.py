@@ -9,12 +9,12 @@ import numpy as np
 from fairops.config.settings import ColumnValue, Merges
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Grouping, tidy
-from fairops.core.plausibility import coverage_spread, selective_labels
+from fairops.core.plausibility import build_selective_labels_error, measure_coverage_spread
 from fairops.errors import Refused, missing_extra
 from fairops.limits import MAX_GROUPS
 
 
-def declared_grouping(
+def build_declared_grouping(
     declared: Mapping[str, Sequence[ColumnValue]],
     columns: Sequence[str],
     missing: str | None,
@@ -74,6 +74,6 @@ def with_plausible_labels(noisy: Counts) -> Counts:
             "The labelled people cannot be told from the noise of this private fit.",
             "Run `fairops check`, compare groups.declared with the data, or use fewer bins or a larger epsilon.",
         )
-    if spread := coverage_spread(people, labelled, noisy.noise):
-        raise selective_labels(spread)
+    if spread := measure_coverage_spread(people, labelled, noisy.noise):
+        raise build_selective_labels_error(spread)
     return noisy.with_levels([replace(each, unlabelled=0 * each.unlabelled) for each in noisy.levels])

@@ -14,7 +14,7 @@ _MOST_STRATA = 20  # before the cuts at thresholds
 _SMALLEST_STRATUM = 50  # people
 
 
-def reweighted(levels: Levels, thresholds: Sequence[float]) -> Levels:
+def reweight(levels: Levels, thresholds: Sequence[float]) -> Levels:
     """Return the levels with labelled people weighted by one over the average propensity in their stratum of score.
 
     Strata end at every threshold that decided these people, so under one version the average is that

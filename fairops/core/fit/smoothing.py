@@ -17,7 +17,7 @@ def smooth(counts: Counts) -> Counts:
     All groups share the bands. Where a group has too few people of one label in a band, it is joined with its
     neighbours, and their sum is shared out again in proportion to everyone's people there.
     """
-    everyone = Levels.combined(counts.all_levels)
+    everyone = Levels.combine(counts.all_levels)
     least = [LEAST_CELL * counts.design_effect(group) for group in range(len(counts.levels))]
     # Every group weighs the same, so that a small one gets as many bands as monitoring gives it.
     importance = sum(

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Collection
-from typing import Literal
 
 from fairops.core.groups import Group
 from fairops.criteria import Rate
 from fairops.limits import LEAST_CELL
+from fairops.results.versions import Trivial
 from fairops.values import Value
 
-Trivial = Literal["accepts_everyone", "accepts_all_seen", "accepts_no_one", "ignores_score"]
 TRIVIAL_WORDS: dict[Trivial, str] = {
     "accepts_everyone": "accepts everyone or nearly so",
     "accepts_all_seen": "accepts everyone whose outcome could be seen, so its equal TPR and FPR mean nothing",

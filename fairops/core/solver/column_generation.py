@@ -84,7 +84,7 @@ def combine_curves(curves: Sequence[Curve]) -> Curve:
         )
         for curve in curves
     ]
-    return Curve.of(Levels.combined(parts))
+    return Curve.of(Levels.combine(parts))
 
 
 def _find_shared_levels(shared: Curve, group: Curve) -> Indexes:

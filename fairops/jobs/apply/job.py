@@ -75,7 +75,7 @@ def apply(
         return {"batches": batches, "late_rows": [], "notes": []}
     context.progress("Looking for late rows")
     notes = log_late_rows(context, days)
-    return {"batches": batches, "late_rows": describe_late_rows(context.store.log.state()), "notes": notes}
+    return {"batches": batches, "late_rows": describe_late_rows(context.store.state), "notes": notes}
 
 
 def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> BatchInfo:
@@ -97,7 +97,7 @@ def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> BatchI
 
 
 def _night(context: Context, day: dt.date, options: ApplyOptions) -> Night:
-    state = context.store.log.state()
+    state = context.store.state
     if day < state.purged_before:
         message = f"Rows before {state.purged_before} were purged, so {day} cannot be decided or compared."
         raise Refused("purged", message, "Choose a later date.")
@@ -132,7 +132,7 @@ def _refuse_lost_dates(context: Context, batch: Batch) -> None:
     config, (source, *_) = context.config, batch.rows.read
     if not (config.batch_date and is_undated(context, batch.rows)):
         return
-    earlier = (entry.read[0] for entry in context.store.log.state().live.values() if entry.read)
+    earlier = (entry.read[0] for entry in context.store.state.live.values() if entry.read)
     if any(each.dated and each.source == source.source for each in earlier):
         raise Refused(
             "missing_column",
@@ -146,7 +146,7 @@ def _refuse_unlikely_date(context: Context, batch: Batch, night: Night, confirme
     """A night published ahead of its time holds up promotions, and hides the alerts of the nights before it."""
     if night.published or confirmed or not is_undated(context, batch.rows):
         return
-    schedule, today, state = context.config.batches.schedule, context.config.today(), context.store.log.state()
+    schedule, today, state = context.config.batches.schedule, context.config.today(), context.store.state
     is_ahead = night.day > today and any(_scheduled_between(schedule, today, night.day))
     last = max(state.live, default=None)
     is_recent = night.day > today - dt.timedelta(_MOST_NIGHTS_SKIPPED)

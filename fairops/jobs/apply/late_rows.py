@@ -9,7 +9,7 @@ from fairops.sqltext import literal, query
 from fairops.store.entries import LateRowsFound, Published
 from fairops.store.state import State
 from fairops.warehouse.opening import open_columns
-from fairops.warehouse.rows import NO_DAY, in_window
+from fairops.warehouse.rows import NO_DAY, is_in_window
 from fairops.warehouse.sources.request import NoRows, Window
 from fairops.wording import list_briefly
 
@@ -53,22 +53,22 @@ def _may_have_changed(context: Context, entry: Published) -> bool:
     """A source of files says so by its listing, without any of them being read."""
     if entry.read and not (entry.read[0].dated or context.config.batches_have_own_place):
         return False
-    request = context.population.batch_request(Window(entry.date, entry.date), night=entry.date)
+    request = context.population.build_batch_request(Window(entry.date, entry.date), night=entry.date)
     try:
-        digest = context.engine.listing_digest(request)
+        digest = context.engine.digest_listing(request)
     except FairopsError as error:
         return not isinstance(error, NoRows)
     known = entry.read[0].listing_digest if entry.read else None
-    return digest is None or digest != known or entry.date in context.store.log.state().late_rows
+    return digest is None or digest != known or entry.date in context.store.state.late_rows
 
 
 def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.date, int]:
     config, engine, dates = context.config, context.engine, Window(entries[0].date, entries[-1].date)
-    request = context.population.batch_request(dates, night=dates.last)
+    request = context.population.build_batch_request(dates, night=dates.last)
     columns = open_columns(engine, request)
     own_place = literal(dates.last) if config.batches_have_own_place else NO_DAY
-    day = columns.day(config.batch_date) or own_place
-    dated = f"(SELECT {day} AS day, '' AS model FROM {columns.sql} AS r WHERE {in_window(day, dates)})"
+    day = columns.read_day(config.batch_date) or own_place
+    dated = f"(SELECT {day} AS day, '' AS model FROM {columns.sql} AS r WHERE {is_in_window(day, dates)})"
     sizes = {each: rows for each, _, rows in engine.query(query("count/days", rows=dated)).rows()}
     late = dict.fromkeys((entry.date for entry in entries), 0)
     for entry in entries:
@@ -78,7 +78,7 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
             config.batches_have_own_place or entry.rows <= _MOST_ROWS_ALWAYS_COMPARED,
         )
         if size and (size != entry.rows or is_quick):
-            rows = context.population.night(entry.date, needs_groups=False)
+            rows = context.population.read_night(entry.date, needs_groups=False)
             ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
             record = engine.parquet([str(context.store.path(entry.record))])
             late[entry.date] = engine.query(query("decide/late_rows", rows=ids.sql, record=record)).item()

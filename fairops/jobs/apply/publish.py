@@ -54,7 +54,7 @@ class Night:
 
 def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, BatchStatus]:
     store = context.store
-    salt = Salt.of(store.files, store.log.state().salt)
+    salt = Salt.of(store.files, store.state.salt)
     with store.files.staging() as folder:
         recorder = Recorder(context, folder, night.next_revision, with_feed=not night.shadow)
         draft = recorder.decide(batch, night.version, salt.text)
@@ -74,8 +74,8 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
             if status == "unchanged":
                 return night.published, status
             if status == "extended":
-                draft = recorder.rewrite(changes.extended_record(taken))
-        withdrawn = not night.shadow and night.day in store.log.state().withdrawals
+                draft = recorder.rewrite(changes.build_extended_record_query(taken))
+        withdrawn = not night.shadow and night.day in store.state.withdrawals
         if withdrawn and not night.revision:
             _refuse_what_was_withdrawn(store, night, draft)
         refuse_too_many_held(context, batch, draft.rows, draft.held)
@@ -90,7 +90,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
             tally=store.keep_bytes(night.key("tally", "json"), tally.model_dump_json().encode()),
             held=draft.held,
             changes=changes.counts if changes else {},
-            changed_ids=store.keep(night.key("changes"), recorder.write_changes(changes.listing()))
+            changed_ids=store.keep(night.key("changes"), recorder.write_changes(changes.build_listing_query()))
             if changes
             else None,
             record=store.keep(night.key("record"), draft.record),
@@ -127,7 +127,7 @@ def _what_changes(night: Night, published: Published, changes: Changes, taken: l
 
 def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None:
     """A range or a scheduler's retry would otherwise undo a withdrawal, and nobody would know."""
-    state = store.log.state()
+    state = store.state
     withdrawal, earlier = state.withdrawals[night.day], state.revisions(night.day)[-1]
     if draft.rows == earlier.rows and holds(store.path(earlier.record), scan(draft.record)):
         raise Refused(

@@ -10,7 +10,7 @@ from fairops.rule.placement import Placement, place
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
 from fairops.warehouse.engines.engine import Decider, RecordFiles
-from fairops.warehouse.sources.request import source_changed
+from fairops.warehouse.sources.request import build_source_changed_error
 
 _HELD_ROWS_ALWAYS_ALLOWED = 20
 
@@ -40,9 +40,9 @@ class Recorder:
         """Decide every row of the batch, and write the record and the feed."""
         placements = placements_of(self._context, version, batch)
         decider = Decider(version.predictor, version.version, placements, batch.extras, salt)
-        draft = self._write("decided", batch.select(), decider)
+        draft = self._write("decided", batch.build_query(), decider)
         if draft.rows != batch.size:
-            raise source_changed(batch.rows.name)
+            raise build_source_changed_error(batch.rows.name)
         return draft
 
     def rewrite(self, select: str) -> Draft:

@@ -10,7 +10,7 @@ from fairops.store.entries import Published
 
 def compare_with_live(context: Context, shadow: Published) -> AgainstLive | None:
     """Return who would gain and lose under the shadow, by group. None if its date has no live decisions."""
-    live = context.store.log.state().live.get(shadow.date)
+    live = context.store.state.live.get(shadow.date)
     if live is None:
         return None
     mine, theirs = (context.recorded([entry], shadow.columns) for entry in (shadow, live))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from fairops.errors import TryLater
 from fairops.jobs.context import Context
 from fairops.store.entries import Published
-from fairops.warehouse.arrival import arrived_rows
+from fairops.warehouse.arrival import read_arrived_rows
 from fairops.warehouse.engines.engine import row_count
 from fairops.warehouse.records import holds_same_rows
 from fairops.warehouse.rows import Rows
@@ -16,7 +16,7 @@ _STALE_CANDIDATES = 3
 
 def require_batch(context: Context, day: dt.date) -> None:
     """Raises TryLater until it is. Whether its rows can be decided is for apply to say."""
-    wait_if_stale(context, arrived_rows(context.population, day, needs_groups=False), day)
+    wait_if_stale(context, read_arrived_rows(context.population, day, needs_groups=False), day)
 
 
 def is_undated(context: Context, rows: Rows) -> bool:
@@ -26,7 +26,7 @@ def is_undated(context: Context, rows: Rows) -> bool:
 
 def wait_if_stale(context: Context, rows: Rows, day: dt.date, shadow: int | None = None) -> None:
     """Rows that carry no date can only be told from another night's by what they are."""
-    others = [entry for entry in context.store.log.state().kept(shadow) if entry.date != day]
+    others = [entry for entry in context.store.state.kept(shadow) if entry.date != day]
     if not (is_undated(context, rows) and others):
         return
     _wait_if_held_by(context, rows, others, day)

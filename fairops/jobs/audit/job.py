@@ -11,7 +11,7 @@ from fairops.core.audit.sample import HELD, UNKNOWN, headcount
 from fairops.core.audit.tables import Ratios, build_table
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
-from fairops.core.groups import Group, fold, name_of
+from fairops.core.groups import Group, fold, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
 from fairops.jobs.audit.folder import Edition, write_folders
@@ -76,7 +76,7 @@ def _edition(
         "least_cell": LEAST_CELL,
         "tables": tables,
         "promises": promises(subject, measured) if subject.versions else None,
-        "promotions": list_promotions(context.store.log.state()) if subject.versions else [],
+        "promotions": list_promotions(context.store.state) if subject.versions else [],
         "comparison": compare_on_audited_people(counts[-1], context.config.fit)
         if counts and labels == "usable"
         else None,
@@ -133,7 +133,7 @@ def _notes(
                 f"The table by {list_briefly(table['by'])} has no named reference of {LEAST_CELL} people or more, "
                 "so it uses the highest rate."
             )
-        if small := [name_of(row["group"]) for row in table["rows"] if row["excluded"]]:
+        if small := [format_group(row["group"]) for row in table["rows"] if row["excluded"]]:
             yield f"Under 2% of the people, so listed but left out of the impact ratios: {list_briefly(small)}."
     if any(sample.design_effect != 1 for sample in measured.samples):
         independent = sum(sample.people / sample.design_effect for sample in measured.samples)

@@ -21,7 +21,7 @@ _LOCATION_KEYS = {"source", "table", "query", "options"}
 
 def build_manifest(context: Context, subject: Subject, transcript: Transcript) -> dict[str, JsonValue]:
     """Return the part of manifest.json that both editions share."""
-    state, config = context.store.log.state(), context.config
+    state, config = context.store.state, context.config
     sections = config.model_dump(mode="json", include={"scores", "groups", "outcomes", "fit"}, exclude_none=True)
     tables = {(table.read.section, table.read.source): table for table in transcript.tables}
     return {

@@ -19,10 +19,10 @@ from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
 from fairops.results.audit import FigureKind, PromiseMonth, PromisePeriod, Promises
 from fairops.store.version import Version
-from fairops.warehouse.counts.cells import MakeGrouping, summed
-from fairops.warehouse.counts.for_audits import AuditCounts, Banding, count_cells, median_of
-from fairops.warehouse.counts.for_fits import count
-from fairops.warehouse.counts.independence import BY_LABEL_AND_DECISION, cluster_sums
+from fairops.warehouse.counts.cells import MakeGrouping, sum_into_array
+from fairops.warehouse.counts.clusters import BY_LABEL_AND_DECISION, sum_clusters
+from fairops.warehouse.counts.for_audits import AuditCounts, Banding, count_audit_cells, find_median
+from fairops.warehouse.counts.for_fits import count_scores
 from fairops.warehouse.engines.transcript import Transcript
 
 
@@ -53,20 +53,20 @@ def measure(
     )
     with transcript.hiding_scores(but=threshold):
         scores, banding, binned = _scores(context, subject, grouping_of) if subject.scored else (None, None, False)
-    cells = count_cells(
+    cells = count_audit_cells(
         context.engine, subject.rows, subject.final, banding, (lambda _: under) if under else grouping_of
     )
     if cells.frame.is_empty():
         raise Refused("no_rows", f"{subject.rows.name} has no rows to audit.", "Check the source, --from and --to.")
-    (sums,) = cluster_sums(context.engine, subject.rows, cells.grouping, BY_LABEL_AND_DECISION, subject.repeats > 0)
-    samples, stated = cells.samples(scores, sums), cells.grouping.groups
+    (sums,) = sum_clusters(context.engine, subject.rows, cells.grouping, BY_LABEL_AND_DECISION, subject.repeats > 0)
+    samples, stated = cells.build_samples(scores, sums), cells.grouping.groups
     tables = [[column] for column in columns]
     if len(columns) > 1:
         tables.append(columns)
     stated_breakdowns = [Breakdown.of(by, stated, samples) for by in tables]
     not_stated = _names_for_missing(context, stated)
     named = [{c: not_stated.get(c, value) if value == UNKNOWN else value for c, value in g.items()} for g in stated]
-    everyone = summed(cells.frame.drop_nulls("band"), "people", band=cells.bands, label_code=4)
+    everyone = sum_into_array(cells.frame.drop_nulls("band"), "people", band=cells.bands, label_code=4)
     return Measured(
         cells,
         samples,
@@ -119,19 +119,19 @@ def _names_for_missing(context: Context, groups: Sequence[Group]) -> Group:
 def _scores(
     context: Context, subject: Subject, grouping_of: MakeGrouping
 ) -> tuple[Counts | None, Banding | None, bool]:
-    counted = count(context.engine, subject.rows, grouping_of)
+    counted = count_scores(context.engine, subject.rows, grouping_of)
     if not counted.rows:
         return None, None, False
-    counts = counted.counts.oriented(context.config.scores.higher_is_better)
-    everyone = Levels.combined(counts.levels)
+    counts = counted.counts.with_direction(context.config.scores.higher_is_better)
+    everyone = Levels.combine(counts.levels)
     ends = counts.sign * everyone.best[0], counts.sign * everyone.worst[-1]
     probabilities = not context.config.scores.prediction and all(0 <= end <= 1 for end in ends)
-    median = median_of(context.engine, subject.rows, everyone, counts.sign)
+    median = find_median(context.engine, subject.rows, everyone, counts.sign)
     return counts, Banding(counts.sign, round_edges(everyone), median, probabilities), counted.binned
 
 
 def _find_label_status(context: Context, subject: Subject, cells: AuditCounts, effect: float) -> LabelStatus:
-    people, labelled = cells.by_stratum()
+    people, labelled = cells.sum_by_stratum()
     labels = state_of_labels(people / effect, labelled / effect, context.config.accepted_only)
     # A cut-off or a shadow accepts some people who were declined in fact, and whose outcome nobody saw.
     return LabelStatus(labels, accepted_are_seen=labels == "accepted_only" and subject.kind in ("published", "column"))
@@ -155,9 +155,9 @@ def _period(frame: pl.DataFrame, version: Version, label_status: LabelStatus) ->
     groups, placed = version.predictor.grouping.groups, frame.drop_nulls("group")
     effects = dict(placed.group_by("group").agg(pl.col("design_effect").max()).rows())
     period = Period(
-        summed(placed, "people", group=len(groups), label_code=4, decision_code=3),
-        summed(placed, "expected", group=len(groups)),
-        summed(placed, "by_chance", group=len(groups)),
+        sum_into_array(placed, "people", group=len(groups), label_code=4, decision_code=3),
+        sum_into_array(placed, "expected", group=len(groups)),
+        sum_into_array(placed, "by_chance", group=len(groups)),
         np.array([effects.get(group, 1.0) for group in range(len(groups))]),
     )
     return {

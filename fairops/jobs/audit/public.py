@@ -18,7 +18,7 @@ from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.limits import LEAST_CELL
 from fairops.sqltext import literals
-from fairops.warehouse.counts.cells import summed
+from fairops.warehouse.counts.cells import sum_into_array
 
 _LONGEST_MONTH = 31
 
@@ -85,7 +85,7 @@ def _fit_to_split(measured: Measured, subject: Subject, cells: list[int], keys: 
         # Where people recur, a part's rows may all be one person's, night after night.
         nights = part.select((pl.col("last_day").max() - pl.col("first_day").min()).dt.total_days()).item() + 1
         effect = max(measured.samples[cell].design_effect, min(nights, subject.repeats + 1, _LONGEST_MONTH))
-        people = summed(part, "people", label_code=4, decision_code=3) / effect
+        people = sum_into_array(part, "people", label_code=4, decision_code=3) / effect
         if not (is_large(sizes_behind_decisions(people)) and is_large(sizes_behind_outcomes(people))):
             too_small.add(cell)
     return [cell for cell in cells if cell not in too_small]

@@ -59,7 +59,7 @@ def _kind(context: Context, asked: AuditRequest) -> SubjectKind:
         return "threshold"
     if asked.shadow is not None:
         return "shadow"
-    if asked.decisions == "published" or (asked.decisions is None and context.store.log.state().live):
+    if asked.decisions == "published" or (asked.decisions is None and context.store.state.live):
         return "published"
     if scores.decision or scores.prediction:
         return "column" if scores.decision else "prediction"
@@ -75,7 +75,7 @@ def _historical(context: Context, asked: AuditRequest, kind: SubjectKind) -> Sub
     config, scores, notes = context.config, context.config.scores, []
 
     def history(labelled: bool) -> Rows:
-        return context.population.history(asked.window, labelled, asked.as_of, decided=kind == "column")
+        return context.population.read_history(asked.window, labelled, asked.as_of, decided=kind == "column")
 
     try:
         rows = history(labelled=config.outcomes is not None)
@@ -147,7 +147,7 @@ def _recorded(context: Context, asked: AuditRequest, kind: SubjectKind) -> Subje
 
 
 def _batches(context: Context, asked: AuditRequest) -> tuple[list[Published], list[str]]:
-    state = context.store.log.state()
+    state = context.store.state
     if asked.shadow is not None:
         state.fitted(asked.shadow)
     days = [day for day in state.batches[asked.shadow] if day in asked.window and day <= (asked.as_of or day)]

@@ -5,7 +5,7 @@ from fairops.core.audit.bands import SMALLEST_BAND, blurred
 from fairops.core.audit.sample import of_groups
 from fairops.core.counts import Counts
 from fairops.core.fit.comparison import compare_criteria
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
 from fairops.errors import Refused
 from fairops.report.parts import foremost
 from fairops.results.audit import WhatIf
@@ -23,7 +23,7 @@ def compare_on_audited_people(counts: Counts, settings: FitSettings) -> WhatIf |
     kept, groups = [index for index, has in enumerate(has_curve) if has], counts.grouping.groups
     if len(kept) < 2:
         return None
-    lacking = [name_of(group) for group, has in zip(groups, has_curve, strict=True) if not has]
+    lacking = [format_group(group) for group, has in zip(groups, has_curve, strict=True) if not has]
     notes = [f"Left out, with too few outcomes: {list_briefly(lacking)}."] if lacking else []
     if len(kept) > _MOST_GROUPS_SOLVED:
         kept = foremost(kept, _MOST_GROUPS_SOLVED, lambda index: (counts.levels[index].labelled.sum(),))

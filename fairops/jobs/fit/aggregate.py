@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
-from fairops.core.drift.cohorts import Cohorts, bands_of
+from fairops.core.drift.cohorts import Cohorts, build_empty_baseline
 from fairops.core.drift.history import LEAST_NIGHTS, MOST_NIGHTS
-from fairops.core.fit.privacy import declared_grouping, with_noise, with_plausible_labels
-from fairops.core.fit.reweighting import reweighted
+from fairops.core.fit.privacy import build_declared_grouping, with_noise, with_plausible_labels
+from fairops.core.fit.reweighting import reweight
 from fairops.core.independence import design_effect
-from fairops.core.plausibility import coverage_spread, refuse_backward_score, selective_labels
+from fairops.core.plausibility import build_selective_labels_error, measure_coverage_spread, refuse_backward_score
 from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.sqltext import LARGEST_FLOAT, literal
@@ -18,12 +18,12 @@ from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.version import FitData
-from fairops.warehouse.counts.for_fits import Counted, count, count_in_bins, grouping_under
+from fairops.warehouse.counts.clusters import BY_LABEL, sum_clusters
+from fairops.warehouse.counts.for_fits import Counted, build_grouping_maker, count_in_bins, count_scores
 from fairops.warehouse.counts.for_monitoring import count_cohorts
-from fairops.warehouse.counts.independence import BY_LABEL, cluster_sums
-from fairops.warehouse.counts.survey import Calendar, calendar, label_coverage
+from fairops.warehouse.counts.survey import Calendar, count_label_coverage, survey_calendar
 from fairops.warehouse.engines.engine import row_count
-from fairops.warehouse.records import with_chances
+from fairops.warehouse.records import with_propensities
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
 from fairops.wording import list_briefly
@@ -58,7 +58,7 @@ def aggregate(
     if not (config.scores.score or config.scores.prediction):
         raise Refused("bad_config", "A fit needs a score.", "Set scores.score or scores.prediction.")
     context.progress("Reading the scores")
-    rows = context.population.history(window, labelled=True, as_of=as_of)
+    rows = context.population.read_history(window, labelled=True, as_of=as_of)
     matured_by = config.last_mature_date(as_of) if rows.dated and (config.outcomes_take_time or as_of) else None
     final = rows.where(f"day <= {literal(matured_by)}") if matured_by else rows
     data = FitData(
@@ -74,9 +74,9 @@ def aggregate(
     if settings.epsilon:
         counts = _private_counts(context, final, settings, settings.epsilon)
         data = data.but(epsilon=settings.epsilon, first_date=window.first, last_date=window.last)
-        data = data.but(model=_one_model(calendar(context.engine, final, None))) if config.scores.model else data
+        data = data.but(model=_one_model(survey_calendar(context.engine, final, None))) if config.scores.model else data
     else:
-        dates = calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
+        dates = survey_calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
         counts, data = _exact_counts(context, final, data.but(read=rows.read), dates, settings)
         nights = _count_nights(context, final, counts, data, dates) if by_night else None
     context.confirm_sources_unchanged()
@@ -107,53 +107,61 @@ def _exact_counts(
     if accepted_only:
         everyone, (rows, thresholds) = rows, _first_decisions(context, rows)
         left_out["later_decision"] = row_count(context.engine, everyone.sql) - row_count(context.engine, rows.sql)
-    counted = count(
-        context.engine, rows, grouping_under(config), chance=accepted_only, ungrouped_too=settings.group_blind
+    counted = count_scores(
+        context.engine,
+        rows,
+        build_grouping_maker(config),
+        with_propensity=accepted_only,
+        ungrouped_too=settings.group_blind,
     )
     left_out = {reason: n for reason, n in (left_out | counted.left_out).items() if n}
     _refuse_nothing_to_fit(rows, counted, left_out)
     _refuse_limits_that_leave_people_out(context, settings, left_out.get("missing_group", 0))
-    counts = replace(counted.counts.oriented(config.scores.higher_is_better), yes_no=bool(config.scores.prediction))
-    counts = counts.pooled_under(config.groups.pool_under)
+    counts = replace(
+        counted.counts.with_direction(config.scores.higher_is_better), yes_no=bool(config.scores.prediction)
+    )
+    counts = counts.pool_small_groups(config.groups.pool_under)
     (clustered,) = design_effect(
-        cluster_sums(context.engine, rows, counts.grouping, BY_LABEL, _people_recur(context, rows))
+        sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, _people_recur(context, rows))
     )
     counts = replace(counts, design_effects=tuple(clustered.tolist()) if any(clustered != 1) else None)
     if accepted_only:
         signed_scores = [counts.sign * threshold for threshold in thresholds]
-        counts = counts.with_levels([reweighted(levels, signed_scores) for levels in counts.levels])
-        counts = replace(counts, ungrouped=counts.ungrouped and reweighted(counts.ungrouped, signed_scores))
+        counts = counts.with_levels([reweight(levels, signed_scores) for levels in counts.levels])
+        counts = replace(counts, ungrouped=counts.ungrouped and reweight(counts.ungrouped, signed_scores))
     elif any(levels.unlabelled.any() for levels in counts.levels) and (
-        spread := coverage_spread(*(each / clustered.max() for each in label_coverage(context.engine, rows, counts)))
+        spread := measure_coverage_spread(
+            *(each / clustered.max() for each in count_label_coverage(context.engine, rows, counts))
+        )
     ):
-        raise selective_labels(spread)
+        raise build_selective_labels_error(spread)
     return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=clustered.tolist())
 
 
 def _count_nights(
     context: Context, rows: Rows, counts: Counts, data: FitData, dates: Calendar | None
 ) -> CountedNights | None:
-    bands, sizes = bands_of(counts), dates.rows_by_day if dates else {}
+    bands, sizes = build_empty_baseline(counts), dates.rows_by_day if dates else {}
     days = [day for day in reversed(sizes) if data.last_date and day <= data.last_date]
     days = days[: min(MOST_NIGHTS, bands.most_nights)]
     if len(days) >= LEAST_NIGHTS:
-        rows = rows.where(f"day >= {literal(days[-1])}").setting(decision=0)
+        rows = rows.where(f"day >= {literal(days[-1])}").with_constants(decision=0)
     elif data.left_out.get("unusable_score"):
         # All that there is to learn is whose scores are unusable.
-        days, rows = [_ANY_DAY], rows.setting(day=_ANY_DAY, decision=0)
+        days, rows = [_ANY_DAY], rows.with_constants(day=_ANY_DAY, decision=0)
     else:
         return None
     cohorts = count_cohorts(context.engine, rows, days, bands, counts.grouping, labelled=True)
-    weights_alone = design_effect(cluster_sums(context.engine, rows, counts.grouping, BY_LABEL, recurring=False))
+    weights_alone = design_effect(sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, recurring=False))
     return CountedNights(replace(cohorts, effects=cohorts.effects * weights_alone), sizes)
 
 
 def _first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:
     """Rows with their chance of an outcome, and the thresholds at which that chance changed."""
-    batches = context.store.log.state().kept() if context.config.scores.id else []
+    batches = context.store.state.kept() if context.config.scores.id else []
     versions = [context.store.version(number) for number in {batch.version for batch in batches}]
     thresholds = {step.threshold for v in versions for rule in v.predictor.rules for step in rule.steps}
-    return with_chances(context.engine, rows, context.recorded(batches) if batches else None), sorted(thresholds)
+    return with_propensities(context.engine, rows, context.recorded(batches) if batches else None), sorted(thresholds)
 
 
 def _people_recur(context: Context, rows: Rows) -> bool:
@@ -222,7 +230,7 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
             f"{rows.name} has several rows of one person, and epsilon only covers one.",
             "Narrow the dates, or keep one row of each person with where or a query.",
         )
-    grouping = declared_grouping(
+    grouping = build_declared_grouping(
         config.groups.declared, scores.groups, config.groups.missing, config.groups.merge, config.no_group_answers
     )
     sign = 1.0 if scores.higher_is_better else -1.0
@@ -230,4 +238,4 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
     counts = count_in_bins(context.engine, rows, grouping, sign, signed_scores, floor=-LARGEST_FLOAT)
     counts = replace(counts, higher_is_better=scores.higher_is_better, yes_no=bool(scores.prediction))
     bins = signed_scores[::-1] if scores.prediction else [*signed_scores[::-1], -LARGEST_FLOAT]
-    return with_plausible_labels(with_noise(counts, bins, epsilon)).pooled_under(config.groups.pool_under)
+    return with_plausible_labels(with_noise(counts, bins, epsilon)).pool_small_groups(config.groups.pool_under)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from fairops.core.drift.cohorts import Baseline, acceptance_by_band, version_baseline
-from fairops.core.drift.history import History, held_shares
+from fairops.core.drift.cohorts import Baseline, build_version_baseline, compute_acceptance_by_band
+from fairops.core.drift.history import History, compute_held_shares
 from fairops.core.drift.shares import Reference
-from fairops.core.drift.volume import HISTORY
+from fairops.core.drift.volume import VOLUME_HISTORY_NIGHTS
 from fairops.jobs.fit.aggregate import Aggregate, CountedNights
 from fairops.store.version import Version
 
@@ -19,7 +19,7 @@ def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[flo
         everyone = sum(group.people for group in version.evidence.groups)
         sizes = [rows * group.people / everyone for group in version.evidence.groups]
         held_by_group = [unusable / max(unusable + size, 1e-300) for size in sizes]
-    return version_baseline(
+    return build_version_baseline(
         version.version,
         fitted.counts,
         version.predictor,
@@ -33,7 +33,7 @@ def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[flo
 
 def history_of(version: Version, fitted: Aggregate, nights: CountedNights) -> History:
     """Return the fit's nights as they would have been had the version decided them."""
-    reference = Reference(baseline_of(version, fitted, held_shares(nights.cohorts).tolist()))
-    acceptance = acceptance_by_band(fitted.counts, version.predictor, reference.baseline.edges)
-    sizes = dict(list(nights.rows_by_day.items())[-HISTORY:])
-    return History.of(nights.cohorts, reference.shares_under_rule(nights.cohorts, acceptance), sizes)
+    reference = Reference(baseline_of(version, fitted, compute_held_shares(nights.cohorts).tolist()))
+    acceptance = compute_acceptance_by_band(fitted.counts, version.predictor, reference.baseline.edges)
+    sizes = dict(list(nights.rows_by_day.items())[-VOLUME_HISTORY_NIGHTS:])
+    return History.of(nights.cohorts, reference.compute_shares_under_rule(nights.cohorts, acceptance), sizes)

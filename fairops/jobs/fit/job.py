@@ -5,7 +5,7 @@ import datetime as dt
 from fairops import __version__
 from fairops.config.settings import FitSettings
 from fairops.core.fit.derive import Derivation
-from fairops.core.fit.evidence import evidence_for
+from fairops.core.fit.evidence import build_evidence
 from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import Aggregate, aggregate, stash
@@ -40,7 +40,7 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
             table = history_table(history_of(draft, counted, counted.nights))
             history = store.keep_bytes(f"{RESTRICTED}/history/{unique()}.parquet", table)
         # The source may still hold people whom the store has purged.
-        first, purged_before = counted.data.first_date, store.log.state().history_purged_before
+        first, purged_before = counted.data.first_date, store.state.history_purged_before
         if smoothed := bool(first and first < purged_before and not counted.data.epsilon):
             counts = stash(context, Aggregate(smooth(counted.counts), counted.data))
             draft = draft.without_figures_of(counted.counts.small_groups)
@@ -64,7 +64,7 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stas
             store.files.delete(lost.key)
         if entry:
             return {**show(context, entry.version), "new": True}
-    number = _with_identity(store.log.state(), identity)
+    number = _with_identity(store.state, identity)
     return {**show(context, number or 0), "new": False}
 
 
@@ -72,7 +72,7 @@ def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Vers
     """A version that has no number yet."""
     context.progress("Solving")
     derivation = Derivation(counted.counts, settings, counted.accepted_only)
-    evidence = evidence_for(derivation)
+    evidence = build_evidence(derivation)
     return Version(
         version=0,
         name=context.config.name,

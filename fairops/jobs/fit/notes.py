@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
 from fairops.criteria import CRITERIA
 from fairops.store.version import FitData
 from fairops.wording import RATE_NAMES, format_percent, list_briefly
@@ -26,24 +26,26 @@ def notes_on(fit: Derivation, evidence: Evidence, data: FitData) -> list[str]:
 def _on_the_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
     limit = evidence.limited_by
     if evidence.trivial:
-        cause = f"{name_of(limit.group)} forces it" if limit else "the costs and constraints make that best"
+        cause = f"{format_group(limit.group)} forces it" if limit else "the costs and constraints make that best"
         yield f"This rule {TRIVIAL_WORDS[evidence.trivial]}: {cause}. Promoting it needs --allow-trivial."
     elif limit and limit.cost > 0:
         yield (
-            f"{name_of(limit.group)} limits the result: parity with it costs the other groups "
+            f"{format_group(limit.group)} limits the result: parity with it costs the other groups "
             f"a loss of {limit.cost:.2g} per person."
         )
     if evidence.trivial and fit.settings.group_blind and CRITERIA[fit.settings.criterion].equalizes:
         yield "One shared rule seldom meets a criterion. For the best single threshold, add --criterion max_profit."
     flipped = [
-        name_of(rule.group) for rule in fit.predictor.rules if rule.steps and rule.steps[0].probability < rule.otherwise
+        format_group(rule.group)
+        for rule in fit.predictor.rules
+        if rule.steps and rule.steps[0].probability < rule.otherwise
     ]
     if flipped:
         yield f"The worse prediction gets the higher probability for: {list_briefly(flipped)}."
     for kind in CRITERIA[fit.settings.criterion].equalizes:
         bound = evidence.gap_bounds[kind] or 0.0
         if bound > fit.settings.tolerance + _LOOSE_BOUND:
-            spans = {name_of(g.group): g.intervals[kind][1] - g.intervals[kind][0] for g in evidence.groups}
+            spans = {format_group(g.group): g.intervals[kind][1] - g.intervals[kind][0] for g in evidence.groups}
             yield (
                 f"On new people the {RATE_NAMES[kind]} gap may be as large as {bound:.2f}. "
                 f"The group with the least evidence is {max(spans, key=lambda name: spans[name])}."
@@ -57,7 +59,7 @@ def _on_the_groups(fit: Derivation) -> Iterator[str]:
             yield f"In {column}, {list_briefly(values)} are merged as {name}. Parity holds for them together only."
     if grouping.pooled:
         yield (
-            f"{len(grouping.pooled)} small groups are pooled: {list_briefly(map(name_of, grouping.pooled))}. "
+            f"{len(grouping.pooled)} small groups are pooled: {list_briefly(map(format_group, grouping.pooled))}. "
             "Parity holds for them together only."
         )
 

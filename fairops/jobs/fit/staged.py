@@ -57,7 +57,7 @@ def fit_staged(context: Context, reference: StagedCounts, settings: FitSettings)
     if nights:
         context.store.files.delete(nights)
     # Exact counts describe people, so a copy that no version needs must not stay.
-    if context.store.log.state().fitted(result["version"]).counts != stored:
+    if context.store.state.fitted(result["version"]).counts != stored:
         context.store.files.delete(stored.key)
     return result
 

@@ -15,7 +15,7 @@ from fairops.sqltext import finite, literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
-from fairops.warehouse.counts.for_fits import count
+from fairops.warehouse.counts.for_fits import count_scores
 from fairops.warehouse.rows import Rows, as_groups
 from fairops.wording import list_briefly
 
@@ -46,7 +46,7 @@ def is_good(text: str) -> bool | None:
     return None if negated or good == bad else good
 
 
-def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answers:
+def infer_answers(columns: Columns, name: str, given: Answers, flag: str) -> Answers:
     """Return which of a column's values mean yes, no and neither.
 
     If the user listed the good values, `given` stands. Otherwise they are inferred from the column's name, if it holds
@@ -77,7 +77,7 @@ def sort_values(columns: Columns, name: str, given: Answers, flag: str) -> Answe
     )
 
 
-def higher_is_better(columns: Columns, name: str, score: str, good: str | None, groups: Sequence[str]) -> bool:
+def infer_higher_is_better(columns: Columns, name: str, score: str, good: str | None, groups: Sequence[str]) -> bool:
     """Return whether a high score is good for the person, going by the column's name and by the data.
 
     `score` is SQL for the score, and `good` for a result that is 1 where it is good. The name and the data must not
@@ -109,13 +109,13 @@ def describe_values(name: str, values: Sequence[ColumnValue]) -> str:
 
 def _rises_with(columns: Columns, score: str, good: str, groups: Sequence[str]) -> bool | None:
     """Return whether good results go with higher scores within groups, or None if the evidence is not clear."""
-    group_values = as_groups([columns.text(name) for name in groups])
+    group_values = as_groups([columns.read_text(name) for name in groups])
     select = (
         f"SELECT {group_values}, {finite(f'CAST({score} AS DOUBLE)')} AS score, "
         f"{literal(1.0)} AS weight, {good} AS label FROM {columns.sql} AS source"
     )
     rows = Rows(select, columns.source, len(groups))
-    counts = count(columns.engine, rows, lambda people: Grouping.of(people, groups, "missing")).counts
+    counts = count_scores(columns.engine, rows, lambda people: Grouping.of(people, groups, "missing")).counts
     ranking = rank_within_groups(counts)
     if ranking and abs(ranking.standard_errors) > _CLEAR_EVIDENCE:
         return ranking.standard_errors > 0

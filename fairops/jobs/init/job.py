@@ -13,13 +13,13 @@ from fairops.config.settings import ColumnValue, Config, Scores, Source
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.check import check
 from fairops.jobs.context import Progress, opened
-from fairops.jobs.init.directions import describe_values, higher_is_better, sort_values
+from fairops.jobs.init.directions import describe_values, infer_answers, infer_higher_is_better
 from fairops.jobs.init.flags import Flags
 from fairops.jobs.init.roles import Roles, find_roles
 from fairops.results.setup import InitResult, Section
 from fairops.warehouse.columns.answers import DECISIONS, OUTCOMES, Answers
 from fairops.warehouse.columns.meaning import Columns
-from fairops.warehouse.opening import open_columns, request_for
+from fairops.warehouse.opening import build_request, open_columns
 
 # Until there is a configuration, a remedy must name the flag that stands for a setting.
 _SETTING = re.compile(r"\b(?:scores|outcomes)\.([a-z_]+)\b(?:\[\d+\])?")
@@ -50,7 +50,7 @@ def init(path: Path, flags: Flags, progress: Progress | None = None) -> InitResu
             }
             named |= {"outcomes.label": flags.label} | {f"scores.groups[{i}]": n for i, n in enumerate(flags.groups)}
             wanted = {setting: name for setting, name in named.items() if name}
-            request = replace(request_for(draft, "scores"), wanted=wanted, every_column=True)
+            request = replace(build_request(draft, "scores"), wanted=wanted, every_column=True)
             columns = open_columns(context.engine, request, may_lack=wanted.values())
             roles = find_roles(columns, flags)
             scores, outcomes = _settings(columns, roles, flags)
@@ -90,15 +90,15 @@ def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Section, Se
     given = replace(DECISIONS, yes=flags.accepted, no=flags.declined, neither=flags.undecided)
     in_words = roles.prediction and (flags.accepted or not _is_yes_or_no(columns, roles.prediction, given))
     if answered := roles.decision or (roles.prediction if in_words else None):
-        answers = sort_values(columns, answered, given, "--accepted")
-        good = columns.answer(answered, answers)
+        answers = infer_answers(columns, answered, given, "--accepted")
+        good = columns.read_answer(answered, answers)
         scores |= _lists(accepted=answers.yes, declined=answers.no, undecided=answers.neither)
     elif not given.are_default:
         raise Refused("bad_arguments", "--accepted lists values of a decision column.", "Name it with --decision.")
     if roles.label:
         given = replace(OUTCOMES, yes=flags.favorable, no=flags.unfavorable, neither=flags.pending)
-        answers = sort_values(columns, roles.label, given, "--favorable")
-        good = columns.answer(roles.label, answers)
+        answers = infer_answers(columns, roles.label, given, "--favorable")
+        good = columns.read_answer(roles.label, answers)
         outcomes = {"label": roles.label} | _lists(favorable=answers.yes, unfavorable=answers.no)
         outcomes |= {"unknown": list(map(_cell, answers.neither))} if answers.neither else {}
         outcomes["observed_for"] = flags.observed_for or _observed_for(columns, roles.label, good)
@@ -111,8 +111,8 @@ def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Section, Se
         if flags.higher_is_better is None and ranked == answered:
             scores["higher_is_better"] = True  # the accepted values count as 1
         elif flags.higher_is_better is None:
-            value = columns.number(ranked, strict=False) if roles.score else columns.answer(ranked, DECISIONS)
-            scores["higher_is_better"] = higher_is_better(columns, ranked, value, good, roles.groups)
+            value = columns.read_number(ranked, strict=False) if roles.score else columns.read_answer(ranked, DECISIONS)
+            scores["higher_is_better"] = infer_higher_is_better(columns, ranked, value, good, roles.groups)
     elif flags.higher_is_better is not None:
         raise Refused("bad_arguments", "That flag describes a score, and no column of one was found.", "Pass --score.")
     return scores, outcomes
@@ -120,7 +120,7 @@ def _settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Section, Se
 
 def _is_yes_or_no(columns: Columns, name: str, answers: Answers) -> bool:
     try:
-        columns.answer(name, answers)
+        columns.read_answer(name, answers)
     except Refused:
         return False
     return True

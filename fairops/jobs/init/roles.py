@@ -94,7 +94,7 @@ def find_roles(columns: Columns, flags: Flags) -> Roles:
 
 def _starts_with_a_row(columns: Columns) -> bool:
     """Return whether the header seems to be a row of data: it holds a number or a date, or recurs as a value."""
-    recurs = " OR ".join(f"{columns.text(name)} = {literal(name)}" for name in columns.table.columns)
+    recurs = " OR ".join(f"{columns.read_text(name)} = {literal(name)}" for name in columns.table.columns)
     return looks_like_a_row(columns.table.names) or columns.count_where(recurs or "FALSE") > 0
 
 
@@ -117,7 +117,7 @@ def _is_graded(columns: Columns, name: str) -> bool:
         return False
     if kind != "text":
         return True
-    is_number = starts_like_a_number(columns.text(name))
+    is_number = starts_like_a_number(columns.read_text(name))
     return not columns.engine.query(
         f"SELECT 1 AS one FROM {_select_sample(columns)} AS r WHERE {is_number} LIMIT 1"
     ).is_empty()

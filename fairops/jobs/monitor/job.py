@@ -4,14 +4,14 @@ import datetime as dt
 from collections.abc import Sequence
 from hashlib import sha256
 
-from fairops.alerts.message import News, compose
+from fairops.alerts.compose import News, compose_message
 from fairops.core.counts import UNLABELLED
 from fairops.core.drift.checks import Check
-from fairops.core.drift.disclosure import publishable_checks
 from fairops.core.drift.incidents import Incident, advance
 from fairops.core.drift.judge import CheckSettings
-from fairops.core.drift.night import Observed, checks_of, fresh_nights, open_checks
-from fairops.core.drift.volume import HISTORY
+from fairops.core.drift.night import Observed, count_days_alerting, count_fresh_nights, run_checks
+from fairops.core.drift.redaction import redact_checks
+from fairops.core.drift.volume import VOLUME_HISTORY_NIGHTS
 from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.jobs.dates import one_or_range
@@ -43,14 +43,14 @@ def monitor(
     """`alert` says whether one is open as of the last date. With `quiet`, nothing new is announced."""
     first, last = one_or_range(day, first, last)
     migrate(context.store)
-    state = context.store.log.state()
+    state = context.store.state
     if shadow is not None:
         state.fitted(shadow)
     own = context.config.scores.decision and shadow is None and not state.live
     observer = OwnDecisions(context, last) if own else PublishedNights(context, shadow, last)
     days = [each for each in observer.rows_by_day if first <= each <= last]
     if not days:
-        raise observer.absent(last)
+        raise observer.explain_absence(last)
     # A range is a backfill: it announces only what is still open at the newest batch.
     announce_on = None if quiet else day or max(observer.rows_by_day)
     _reuse_earlier_run(context, observer, days[0], shadow)
@@ -58,7 +58,7 @@ def monitor(
     for each in days:
         context.progress(f"Checking {each}")
         nights.append(_monitor_date(context, observer, each, shadow, announce=each == announce_on))
-    incidents = list(context.store.log.state().incidents.values())
+    incidents = list(context.store.state.incidents.values())
     if shadow is None:
         context.store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(incidents))
     result = _build_result(context, nights, days[-1], shadow)
@@ -86,7 +86,7 @@ def replay(
 ) -> MonitorResult:
     """The verdicts again from the counts that each date's latest run stored. Reads no source, writes nothing."""
     first, last = one_or_range(day, first, last)
-    runs = [run for each, run in sorted(context.store.log.state().runs[shadow].items()) if first <= each <= last]
+    runs = [run for each, run in sorted(context.store.state.runs[shadow].items()) if first <= each <= last]
     if not runs:
         raise Refused("not_monitored", "Those dates have no stored run.", "Run `fairops monitor` without --replay.")
     nights = [_night(context, run, _checks_again(context, run)) for run in runs]
@@ -95,16 +95,16 @@ def replay(
 
 def _checks_again(context: Context, run: Monitored) -> list[Check]:
     """Where a purge or an erasure has taken the counts, the checks that were stored are all that is left."""
-    if run.counts.key in context.store.log.state().removed:
+    if run.counts.key in context.store.state.removed:
         return monitoring.read_checks(context.store.path(run.checks))
     stored = monitoring.read_run(context.store.path(run.counts))
     if stored.observed:
-        return checks_of(stored.observed)
+        return run_checks(stored.observed)
     return stored.full_checks or monitoring.read_checks(context.store.path(run.checks))
 
 
 def _reuse_earlier_run(context: Context, observer: Observer, day: dt.date, shadow: int | None) -> None:
-    state = context.store.log.state()
+    state = context.store.state
     run = max((run for run in state.runs[shadow].values() if run.date <= day), key=lambda run: run.date, default=None)
     # It is only a shortcut, so a file that is gone is no reason to stop.
     path = context.store.files.fetch(run.counts.key) if run and run.counts.key not in state.removed else None
@@ -118,13 +118,13 @@ def _monitor_date(
     store = context.store
     observed = _observed(context, observer, day, shadow)
     context.confirm_sources_unchanged()
-    checks, unread = checks_of(observed), bool(observer.outcomes_fault and not observed.matured)
-    public = publishable_checks(checks, observed.recent.cohorts, observed.matured.cohorts if observed.matured else None)
+    checks, unread = run_checks(observed), bool(observer.outcomes_fault and not observed.matured)
+    public = redact_checks(checks, observed.recent.cohorts, observed.matured.cohorts if observed.matured else None)
     counts, table = monitoring.observed_table(observed), monitoring.checks_table(public)
     told = [_as_told(check, shown) for check, shown in zip(checks, public, strict=True)]
     identity = sha256(counts + table).hexdigest()
-    earlier = store.log.state().runs[shadow].get(day)
-    if earlier and earlier.identity == identity and earlier.counts.key not in store.log.state().removed:
+    earlier = store.state.runs[shadow].get(day)
+    if earlier and earlier.identity == identity and earlier.counts.key not in store.state.removed:
         files = earlier.counts, earlier.checks
     else:
         name = f"date={day}/{unique()}.parquet"
@@ -169,20 +169,20 @@ def _as_told(check: Check, shown: Check) -> Check:
 
 
 def _observed(context: Context, observer: Observer, day: dt.date, shadow: int | None) -> Observed:
-    config, state = context.config, context.store.log.state()
+    config, state = context.config, context.store.state
     days = [each for each in observer.days if each <= day]
     incidents = list(state.incidents.values()) if shadow is None else []
     rules = CheckSettings(
         min_change=config.monitor.min_change,
         accepted_only=config.accepted_only,
         labels_were_arriving=any(run.saw_labels for each, run in state.runs[shadow].items() if each < day),
-        open=open_checks(day, incidents),
-        fresh=fresh_nights(day, days, incidents),
+        open=count_days_alerting(day, incidents),
+        fresh=count_fresh_nights(day, days, incidents),
         country=config.holiday_country,
     )
-    recent, matured = observer.recent(day), observer.matured(day)
-    rows = {each: observer.rows_by_day[each] for each in days[-HISTORY:]}
-    return Observed(recent, matured, rows, observer.watched(day, day, labelled=False).history.rows_by_day, rules)
+    recent, matured = observer.gather_recent(day), observer.gather_matured(day)
+    rows = {each: observer.rows_by_day[each] for each in days[-VOLUME_HISTORY_NIGHTS:]}
+    return Observed(recent, matured, rows, observer.load_reference(day, day, labelled=False).history.rows_by_day, rules)
 
 
 def _with_incidents(
@@ -209,7 +209,9 @@ def _with_incidents(
         findings=list(findings.values()),
         late_rows=dict(late.values()),
     )
-    message = compose(f"{run.date}-{unique()}", context.config.name, run.date, news) if can_tell and news else None
+    message = (
+        compose_message(f"{run.date}-{unique()}", context.config.name, run.date, news) if can_tell and news else None
+    )
     incidents = [each.as_told() if each in (*news.opened, *news.worse) else each for each in incidents]
     return run.but(incidents=incidents, findings=[*findings, *late], message=message)
 
@@ -224,13 +226,13 @@ def _night(context: Context, run: Monitored, checks: Sequence[Check]) -> Checked
 
 def _build_result(context: Context, nights: list[CheckedNight], day: dt.date, shadow: int | None) -> MonitorResult:
     """Return the result for these nights, with the incidents that were open on `day`, the last of them."""
-    known: list[Incident] = list(context.store.log.state().incidents.values()) if shadow is None else []
+    known: list[Incident] = list(context.store.state.incidents.values()) if shadow is None else []
     open_then = [each for each in known if each.is_open_on(day)]
     return {
         "alert": bool(open_then) or any(check["verdict"] == "alert" for check in nights[-1]["checks"]),
         "nights": nights,
         "incidents": [describe_incident(each) for each in open_then],
         "notes": [],
-        "late_rows": describe_late_rows(context.store.log.state()) if shadow is None else [],
+        "late_rows": describe_late_rows(context.store.state) if shadow is None else [],
         "delivery": None,
     }

@@ -19,7 +19,7 @@ from fairops.core.groups import Grouping
 from fairops.errors import FairopsError
 from fairops.jobs.context import Context
 from fairops.values import digest_of
-from fairops.warehouse.counts.for_monitoring import count_cohorts, effects_by_night, recurrence
+from fairops.warehouse.counts.for_monitoring import count_cohorts, measure_design_effects, measure_recurrence
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
 
@@ -89,11 +89,11 @@ class Observer(ABC):
                 self._stored[source] = stream.cohorts.select_night(index)
                 self._recurrence[source.partition(" ")[0]] = stream.cohorts.recurrence[index]
 
-    def recent(self, day: dt.date) -> Stream:
+    def gather_recent(self, day: dt.date) -> Stream:
         """Return the batches up to this date, without their outcomes."""
         return self._build_stream(day, day, labelled=False)
 
-    def matured(self, day: dt.date) -> Stream | None:
+    def gather_matured(self, day: dt.date) -> Stream | None:
         """Return the newest batches whose outcomes are final by this date, or None if there are none.
 
         Faulty outcomes stop no other check: the answer is then None too, and the error is kept in `outcomes_fault`.
@@ -110,16 +110,16 @@ class Observer(ABC):
             if self._last not in (None, day):
                 # The fault may lie in a later date's outcomes, which were being counted ahead.
                 self._last = None
-                return self.matured(day)
+                return self.gather_matured(day)
             self.outcomes_fault = fault
             return None
 
     @abstractmethod
-    def absent(self, day: dt.date) -> Exception:
+    def explain_absence(self, day: dt.date) -> Exception:
         """Return the error that says why a date that is not in `rows_by_day` cannot be monitored."""
 
     @abstractmethod
-    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
+    def load_reference(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
         """Return what that date's batch is judged against."""
 
     @abstractmethod
@@ -145,7 +145,7 @@ class Observer(ABC):
 
     def _build_stream(self, newest: dt.date, as_of: dt.date, labelled: bool) -> Stream:
         """Return the window of batches that ends on `newest`, with its reference and variation."""
-        reference_data = self.watched(newest, as_of, labelled)
+        reference_data = self.load_reference(newest, as_of, labelled)
         days = self._list_window(newest)
         nights = self._gather_nights(reference_data, days, as_of, labelled)
         variation, learned = self._learn_variation(reference_data, newest, as_of, labelled)
@@ -173,7 +173,7 @@ class Observer(ABC):
         version = self.get_version(newest)
         live_days = [day for day in self.days[: bisect_right(self.days, newest)] if self.get_version(day) == version]
         size = max(self.rows_by_day[day] for day in live_days[:7])
-        count = reference_data.history.live_nights_to_learn_from(len(live_days) - 1, size)
+        count = reference_data.history.count_live_nights_to_learn_from(len(live_days) - 1, size)
         if not labelled:
             self.is_learning = is_still_learning(count)
         days = live_days[: min(count or 0, reference_data.baseline.most_nights)][::-1]
@@ -182,7 +182,7 @@ class Observer(ABC):
         if learned not in self._variations:
             nights = [each.cohorts for each in self._gather_nights(reference_data, days, as_of, labelled)]
             live = Cohorts.of_nights(nights) if nights else None
-            self._variations[learned] = reference_data.history.variation(reference_data.reference, live, size)
+            self._variations[learned] = reference_data.history.estimate_variation(reference_data.reference, live, size)
         return self._variations[learned], learned
 
     def _digest_source(self, reference_data: ReferenceData, day: dt.date, labelled: bool) -> str:
@@ -261,7 +261,7 @@ class Observer(ABC):
                     has_labels = True
             cohorts = replace(
                 count_cohorts(engine, rows, part, reference_data.baseline, reference_data.grouping, has_labels),
-                effects=effects_by_night(engine, rows, part, reference_data.grouping, has_labels, recurring),
+                effects=measure_design_effects(engine, rows, part, reference_data.grouping, has_labels, recurring),
             )
             if recurring:
                 by_night = [self._measure_recurrence(reference_data, day) for day in part]
@@ -285,5 +285,5 @@ class Observer(ABC):
             window = self._list_window(day)
             days = window[: self._count_nights_that_fit(window, least=2)]
             rows = self.select_rows(days[::-1])
-            self._recurrence[source] = recurrence(self.context.engine, rows, days, reference_data.grouping)
+            self._recurrence[source] = measure_recurrence(self.context.engine, rows, days, reference_data.grouping)
         return self._recurrence[source]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from fairops.core.drift.cohorts import bands_of, build_window_baseline
+from fairops.core.drift.cohorts import build_empty_baseline, build_window_baseline
 from fairops.core.drift.history import MOST_NIGHTS, History
 from fairops.core.drift.shares import Reference
 from fairops.core.groups import fold
@@ -18,8 +18,13 @@ from fairops.sqltext import literal, literals
 from fairops.store.monitoring import read_history
 from fairops.values import digest_of
 from fairops.warehouse.columns.answers import Answers
-from fairops.warehouse.counts.for_fits import count, grouping_under
-from fairops.warehouse.counts.for_monitoring import count_cohorts, effects_by_night, last_known_by_day, rows_by_day
+from fairops.warehouse.counts.for_fits import build_grouping_maker, count_scores
+from fairops.warehouse.counts.for_monitoring import (
+    count_cohorts,
+    count_rows_by_day,
+    find_last_report_dates,
+    measure_design_effects,
+)
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
 
@@ -29,13 +34,13 @@ class PublishedNights(Observer):
 
     def __init__(self, context: Context, shadow: int | None, last: dt.date) -> None:
         self._shadow = shadow
-        self._batches = {entry.date: entry for entry in context.store.log.state().kept(shadow)}
+        self._batches = {entry.date: entry for entry in context.store.state.kept(shadow)}
         self._references: dict[int, ReferenceData] = {}
         super().__init__(context, {day: entry.rows for day, entry in self._batches.items()}, last)
 
-    def absent(self, day: dt.date) -> Exception:
+    def explain_absence(self, day: dt.date) -> Exception:
         """Return the error for a date that has been purged, or has not been published."""
-        if day < self.context.store.log.state().purged_before:
+        if day < self.context.store.state.purged_before:
             return Refused("purged", f"The rows of {day} were purged.", "Its stored checks remain: use --replay.")
         shadow = f" --shadow {self._shadow}" if self._shadow else ""
         return TryLater(
@@ -48,14 +53,14 @@ class PublishedNights(Observer):
         """Return the version that decided this date's batch."""
         return self._batches[day].version
 
-    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
+    def load_reference(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
         """Return the baseline and history of the version that decided this date. Each version is loaded once."""
         number = self.get_version(day)
         store = self.context.store
         if labelled:
             self._refuse_changed_outcome(number)
         if number not in self._references:
-            entry = store.log.state().fitted(number)
+            entry = store.state.fitted(number)
             version = store.version(number)
             history = read_history(store.path(entry.history)) if entry.history else History(None, {}, [])
             baseline = baseline_of(version, unstash(self.context, entry.counts), history.held_by_group)
@@ -94,7 +99,7 @@ class PublishedNights(Observer):
             rows = self.context.population.with_outcomes(rows, window, as_of, carried, read_once)
         except NoRows:
             return None, {}
-        return rows, last_known_by_day(self.context.engine, rows) if dated else {}
+        return rows, find_last_report_dates(self.context.engine, rows) if dated else {}
 
     def _are_groups_joined_later(self, day: dt.date) -> bool:
         """Return whether this date's groups must be joined from their own source.
@@ -138,12 +143,14 @@ class OwnDecisions(Observer):
         self._reference = Window(settings.reference_from, settings.reference_to)
         self._start = settings.reference_to + dt.timedelta(days=1)
         if last < self._start:
-            raise self.absent(last)
+            raise self.explain_absence(last)
         self._references: dict[dt.date | None, ReferenceData] = {}  # by the date of its labels; None without them
         self._settings = digest_of(context.config.model_dump(mode="json", include={"scores", "groups"}))
-        super().__init__(context, rows_by_day(context.engine, self._select_window(Window(self._start, last))), last)
+        super().__init__(
+            context, count_rows_by_day(context.engine, self._select_window(Window(self._start, last))), last
+        )
 
-    def absent(self, day: dt.date) -> Exception:
+    def explain_absence(self, day: dt.date) -> Exception:
         """Return the error for a date that is not after the reference window, or has no rows yet."""
         if day < self._start:
             return Refused("bad_dates", f"{day} is not after the reference window.", f"Start at {self._start}.")
@@ -153,14 +160,15 @@ class OwnDecisions(Observer):
         """Return None, because no version made these decisions."""
         return
 
-    def watched(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
+    def load_reference(self, day: dt.date, as_of: dt.date, labelled: bool) -> ReferenceData:
         """Return the counts of the reference window, with its outcomes if they can be read."""
         outcomes = self.context.config.outcomes
         if labelled:
             return self._load_reference_as_of(as_of if outcomes and outcomes.known_on else dt.date.max)
         # The reference's outcomes serve a projection, which is worth having but must not stop a check.
-        with suppress(FairopsError):
-            return self.watched(day, as_of, labelled=True) if outcomes else self._load_reference_as_of(None)
+        if outcomes:
+            with suppress(FairopsError):
+                return self.load_reference(day, as_of, labelled=True)
         return self._load_reference_as_of(None)
 
     def identify_batch(self, day: dt.date) -> BatchIdentity:
@@ -180,7 +188,7 @@ class OwnDecisions(Observer):
 
     def _select_window(self, window: Window, as_of: dt.date | None = None) -> Rows:
         """Return the decided rows of a window, with labels as they were known on `as_of` if that is given."""
-        return self.context.population.history(
+        return self.context.population.read_history(
             window, labelled=as_of is not None, as_of=as_of, decided=True, still_arriving=True
         )
 
@@ -200,31 +208,35 @@ class OwnDecisions(Observer):
         engine = self.context.engine
         rows = self._select_window(self._reference, as_of)
         scored = bool(config.scores.score or config.scores.prediction)
-        counts = count(engine, rows if scored else rows.setting(score=0.0), grouping_under(config)).counts
+        counts = count_scores(
+            engine, rows if scored else rows.with_constants(score=0.0), build_grouping_maker(config)
+        ).counts
         if not counts.levels:
             raise Refused(
                 "no_rows",
                 "The reference window has no usable rows.",
                 "Check monitor.reference_from and reference_to.",
             )
-        counts = counts.oriented(config.scores.higher_is_better).pooled_under(config.groups.pool_under, labelled=False)
-        bands = bands_of(counts, scored)
+        counts = counts.with_direction(config.scores.higher_is_better).pool_small_groups(
+            config.groups.pool_under, labelled=False
+        )
+        bands = build_empty_baseline(counts, scored)
         grouping = counts.grouping
         recurring = engine.repeats(rows.sql, "person") > 0
 
-        as_one_night = rows.setting(day=self._start)
+        as_one_night = rows.with_constants(day=self._start)
         whole = replace(
             count_cohorts(engine, as_one_night, [self._start], bands, grouping, labelled=True),
-            effects=effects_by_night(engine, as_one_night, [self._start], grouping, True, recurring),
+            effects=measure_design_effects(engine, as_one_night, [self._start], grouping, True, recurring),
         )
         reference = Reference(build_window_baseline(whole, config.accepted_only))
 
-        sizes = rows_by_day(engine, rows)
+        sizes = count_rows_by_day(engine, rows)
         days = list(sizes)[::-1][: min(MOST_NIGHTS, bands.most_nights)]
         rows = rows.where(f"day >= {literal(days[-1])}")
         nights = replace(
             count_cohorts(engine, rows, days, bands, grouping, labelled=True),
-            effects=effects_by_night(engine, rows, days, grouping, True, recurring=False),
+            effects=measure_design_effects(engine, rows, days, grouping, True, recurring=False),
         )
         history = History.of(nights, reference.compute_shares(nights), sizes)
         return ReferenceData(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fairops.core.counts import Counts
-from fairops.core.groups import Key, key_of
+from fairops.core.groups import Key, make_group_key
 from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
 from fairops.report.chart import STYLES, Axis, Chart
@@ -87,11 +87,15 @@ def _summary(solved: list[ComparedRule]) -> Table:
 def _thresholds(solved: list[ComparedRule], groups: GroupCharts, most: int) -> Table:
     """Figure 9."""
     counts, axis = groups.counts, groups.score_axis
-    sizes = {key_of(g): float(each.people.sum()) for g, each in zip(counts.grouping.groups, counts.levels, strict=True)}
+    sizes = {
+        make_group_key(g): float(each.people.sum())
+        for g, each in zip(counts.grouping.groups, counts.levels, strict=True)
+    }
     everyone = [row["group"] for row in solved[0]["groups"]]
-    shown, rules = foremost(everyone, most, lambda group: (sizes[key_of(group)],)), [*map(_rules_of, solved)]
+    shown, rules = foremost(everyone, most, lambda group: (sizes[make_group_key(group)],)), [*map(_rules_of, solved)]
     rows: list[list[Cell | str]] = [
-        [words.name(group), *(rule_cell(each[key_of(group)], axis, counts.sign) for each in rules)] for group in shown
+        [words.name(group), *(rule_cell(each[make_group_key(group)], axis, counts.sign) for each in rules)]
+        for group in shown
     ]
     caption = f"Thresholds by criterion, for scores from {axis.low:g} to {axis.high:g}. {STRIP_CAPTION}"
     return Table(caption, ["Group", *map(_title, solved)], rows, len(everyone) - len(shown))
@@ -118,7 +122,7 @@ def _frontier(frontier: list[FrontierPoint | RefusedRule]) -> list[Figures]:
 
 
 def _rules_of(criterion: ComparedRule) -> dict[Key, RuleInfo]:
-    return {key_of(row["group"]): row for row in criterion["groups"]}
+    return {make_group_key(row["group"]): row for row in criterion["groups"]}
 
 
 def _title(rule: ComparedRule | RefusedRule) -> str:

@@ -10,7 +10,7 @@ from fairops.core.counts import FAVORABLE, UNFAVORABLE
 from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.incidents import Incident
-from fairops.core.groups import Key, key_of
+from fairops.core.groups import Key, make_group_key
 from fairops.core.roc import cumulative_share
 from fairops.criteria import RATES, Rate
 from fairops.report import words
@@ -111,7 +111,7 @@ def _drift(history: MonitoredNights, most: int) -> list[Block]:
     for day, checks in history.nights.items():
         for check in checks:
             if check.group and check.kind in _DRIFTS:
-                by_group[key_of(check.group)].append((day, check))
+                by_group[make_group_key(check.group)].append((day, check))
     measured = [series for series in by_group.values() if any(check.value is not None for _, check in series)]
     shown = foremost(measured, min(most, _MOST_GROUPS_OVER_TIME), _urgency)
     if not shown:

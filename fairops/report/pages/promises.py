@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fairops.core.groups import key_of
+from fairops.core.groups import make_group_key
 from fairops.core.predictor import DerivedPredictor
 from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
@@ -96,9 +96,9 @@ def _realized(row: PromiseRow, rate: Rate) -> Cell:
 def _draw_probabilities(groups: GroupCharts, predictors: Mapping[int, DerivedPredictor]) -> Figures:
     charts = []
     for number, predictor in predictors.items():
-        places = {key_of(group): predictor.grouping.find(group) for group in groups.counts.grouping.groups}
+        places = {make_group_key(group): predictor.grouping.find(group) for group in groups.counts.grouping.groups}
         rules = {
-            key: predictor.rule_for(at).dump_as(RuleInfo)
+            key: predictor.get_rule(at).dump_as(RuleInfo)
             for key, at in places.items()
             if at is not None or predictor.group_blind
         }

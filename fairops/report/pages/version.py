@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fairops.core.counts import Counts
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS
-from fairops.core.groups import key_of
+from fairops.core.groups import make_group_key
 from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
@@ -25,7 +25,9 @@ def version_page(
     dates = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
     subtitle = f"Fitted on {people} people from {data['source']}{dates}."
     charts = [
-        groups.probabilities("Probability against score", {key_of(each["group"]): each for each in version["groups"]}),
+        groups.probabilities(
+            "Probability against score", {make_group_key(each["group"]): each for each in version["groups"]}
+        ),
         groups.roc("ROC curves and operating points", version["groups"]),
         *groups.by_score(outcomes=True),
     ]

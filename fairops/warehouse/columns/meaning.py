@@ -54,7 +54,7 @@ class Columns:
         """Return whether this column was asked for, and the source has it."""
         return name in self.table.columns
 
-    def text(self, name: str | None) -> str:
+    def read_text(self, name: str | None) -> str:
         """Return SQL for a protected value or a model's name. A missing value or column is the empty text."""
         if not (name and self.has(name)):
             return "''"
@@ -65,7 +65,7 @@ class Columns:
             raise Refused("bad_column_type", message, "Store it in one way, so that each group has one name.")
         return _coalesce([*map(_as_text, stored), "''"])
 
-    def key(self, name: str | None, refuse_rounded: bool = True) -> tuple[str, bool]:
+    def read_key(self, name: str | None, refuse_rounded: bool = True) -> tuple[str, bool]:
         """Return SQL for an id, and whether it is a whole number. As text, it is what the coin is drawn from.
 
         Looking for rounded ids reads them all, which a caller can leave out if it uses none, or looks itself.
@@ -80,7 +80,7 @@ class Columns:
             return _coalesce([f"CAST({each.sql} AS BIGINT)" for each in stored]), True
         return _coalesce([self._read_key_as_text(name, each, refuse_rounded) for each in stored]), False
 
-    def number(self, name: str, strict: bool) -> str:
+    def read_number(self, name: str, strict: bool) -> str:
         """Return SQL for a column as a double.
 
         Text that is neither a number nor a mark for "missing" is refused if `strict`, else NULL.
@@ -88,12 +88,12 @@ class Columns:
         stored = self._get_stored(name, *NUMBER_KINDS)
         return _coalesce([self._read_stored_number(name, each, strict) for each in stored])
 
-    def weight(self, name: str) -> str:
+    def read_weight(self, name: str) -> str:
         """Return SQL for a row's weight, and refuse weights that are missing or out of range.
 
         A file without the column has one person in each row.
         """
-        weight = self.number(name, strict=True)
+        weight = self.read_number(name, strict=True)
         if lacking := self.table.files_lacking.get(name):
             weight = f"CASE WHEN {FILE} IN ({literals(lacking)}) THEN {literal(1.0)} ELSE {weight} END"
         if found := self.find_faulty(f"{weight} IS NULL OR NOT {weight} BETWEEN 0 AND {literal(MAX_WEIGHT)}"):
@@ -105,7 +105,7 @@ class Columns:
             )
         return weight
 
-    def day(self, name: str | None) -> str | None:
+    def read_day(self, name: str | None) -> str | None:
         """Return SQL for a row's business date: from its column if its file has one, else from its path, else None."""
         path_day = PATH_DAY if self.table.has_path_day else None
         if not (name and self.has(name)):
@@ -117,7 +117,7 @@ class Columns:
             return f"CASE WHEN {FILE} IN ({literals(lacking)}) THEN {path_day} ELSE {self._days[name]} END"
         return self._days[name]
 
-    def answer(self, name: str, answers: Answers) -> str:
+    def read_answer(self, name: str, answers: Answers) -> str:
         """Return SQL that is 1 for yes, 0 for no, and NULL for neither. A value of unknown meaning is refused."""
         stored = self._get_stored(name, *NUMBER_KINDS, "boolean")
         if answers.are_default and all(each.kind == "boolean" for each in stored):
@@ -152,7 +152,7 @@ class Columns:
         """Return SQL for a column in `where`. Text takes the type of what it is compared with, which `use` says."""
         stored = self.table.columns[name]
         if use == "date":
-            return str(self.day(name))
+            return str(self.read_day(name))
         if use == "truth":
             return f"{self._read_truth(name)} = 1"
         if use == "flag":
@@ -207,7 +207,7 @@ class Columns:
     def _read_truth(self, name: str) -> str:
         """Return SQL that is 1 for true and 0 for false. Any other value that is not missing is refused."""
         try:
-            return self.answer(name, DECISIONS)
+            return self.read_answer(name, DECISIONS)
         except Refused as refusal:
             if refusal.code != "bad_label":
                 raise

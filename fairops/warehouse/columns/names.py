@@ -25,7 +25,7 @@ def find_positions(name: str, columns: Sequence[str]) -> list[int]:
     return exact or [index for index, column in enumerate(columns) if normalize_name(column) == normalize_name(name)]
 
 
-def position_of(name: str, columns: Sequence[str], source: str) -> int | None:
+def find_position(name: str, columns: Sequence[str], source: str) -> int | None:
     """Return the position of the column with this name, or None. Several that could be it are refused."""
     positions = find_positions(name, columns)
     if len(positions) > 1:

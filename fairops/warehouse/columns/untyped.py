@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Collection
 from functools import cache
 
-from fairops.core.groups import Grouping, fold, key_of, tidy
+from fairops.core.groups import Grouping, fold, make_group_key, tidy
 from fairops.sqltext import identifier, literal, literals
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.spellings import format_number, list_spellings
@@ -18,20 +18,20 @@ _FRACTIONAL = "float|double|real|numeric|decimal"
 _LETTERS_END = 0x1F000  # no later character has another case or a decomposition that matters
 
 
-def key(name: str) -> str:
+def read_key(name: str) -> str:
     """Return SQL for an id as text: a whole number in decimal digits, whatever its type, and text as it is."""
     text = _as_plain_text(name)
     whole = f"CAST(CAST(CAST({text} AS DECIMAL(38, 9)) AS DECIMAL(38, 0)) AS VARCHAR)"
     return f"CASE WHEN {_has_type(name, _FRACTIONAL)} THEN {whole} ELSE nullif({_as_text(name)}, '') END"
 
 
-def number(name: str) -> str:
+def read_number(name: str) -> str:
     """Return SQL for a column as a double. A 32-bit float is widened, and anything else is read from its digits."""
     is_float = _has_type(name, "float|double|real")
     return f"CASE WHEN {is_float} THEN CAST({identifier(name)} AS DOUBLE) ELSE TRY_CAST({_as_text(name)} AS DOUBLE) END"
 
 
-def answer(name: str, answers: Answers) -> str:
+def read_answer(name: str, answers: Answers) -> str:
     """Return SQL that is 1.0 where a column means yes, 0.0 where it means no, and otherwise NULL."""
     word = _strip_zero_fraction(f"lower(trim({_as_text(name)}))")
 
@@ -43,12 +43,12 @@ def answer(name: str, answers: Answers) -> str:
     return f"CASE WHEN {is_among(answers.yes_words)} THEN {literal(1.0)} WHEN {is_no} THEN {literal(0.0)} END"
 
 
-def is_text(name: str, expected: str) -> str:
+def equals_text(name: str, expected: str) -> str:
     """Return SQL for whether a column, as trimmed text, equals `expected`."""
     return f"trim({_as_plain_text(name)}) = {literal(expected)}"
 
 
-def folded(name: str, grouping: Grouping, column: int) -> str:
+def fold_protected_value(name: str, grouping: Grouping, column: int) -> str:
     """Return SQL for a protected column in the form in which it is compared with the fit's groups.
 
     It equals `to_comparable(value)` wherever `fold` would equal fold(value), for each value that the fit knows.
@@ -57,10 +57,10 @@ def folded(name: str, grouping: Grouping, column: int) -> str:
     characters that could turn into part of a known value.
     """
     merges = grouping.merge.get(grouping.columns[column], {})
-    known = {to_comparable(key_of(group)[column]) for group in grouping.groups + grouping.pooled}
+    known = {to_comparable(make_group_key(group)[column]) for group in grouping.groups + grouping.pooled}
     known |= {to_comparable(value) for values in merges.values() for value in values}
     # With no group for missing values, an answer that names no group matches no rule as it is.
-    no_group = sorted(map(to_comparable, grouping.no_group_answers(column))) if grouping.missing else []
+    no_group = sorted(map(to_comparable, grouping.find_no_group_answers(column))) if grouping.missing else []
     known |= {to_comparable(grouping.missing), *no_group}
     text = _as_plain_text(name)
     changes = _pick_foldings(known)
@@ -75,17 +75,17 @@ def folded(name: str, grouping: Grouping, column: int) -> str:
     return f"CASE WHEN {text} IN ({literals(no_group)}) THEN {literal(to_comparable(grouping.missing))} ELSE {text} END"
 
 
-def rule_number(grouping: Grouping, otherwise: int | None) -> str:
+def find_rule_number(grouping: Grouping, otherwise: int | None) -> str:
     """Return SQL for the index of the group of the folded values g0, g1, ..., or `otherwise` if they are in none.
 
-    It says in SQL what `Grouping.index_of` says in Python.
+    It says in SQL what `Grouping.find_index` says in Python.
     """
     # Groups that were pooled all take the last group's rule.
     pool = len(grouping.groups) - 1
     members = [*enumerate(grouping.groups), *((pool, group) for group in grouping.pooled)]
     cases = []
     for index, group in members:
-        tests = [_match_value(grouping, column, value) for column, value in enumerate(key_of(group))]
+        tests = [_match_value(grouping, column, value) for column, value in enumerate(make_group_key(group))]
         cases.append(f"WHEN {' AND '.join(tests)} THEN {index}")
     return f"CASE {' '.join(cases)} ELSE {literal(otherwise)} END"
 

@@ -119,7 +119,7 @@ def split_by_group(cells: pl.DataFrame, grouping: Grouping, ungrouped_too: bool 
     usable = cells.drop_nulls("lowest")
     by_spelling = usable.partition_by(_list_group_columns(cells), as_dict=True, include_key=False)
     for spelling in sorted(by_spelling):
-        index = grouping.index_of(spelling)
+        index = grouping.find_index(spelling)
         if index is not None:
             parts[index][spelling] = by_spelling[spelling]
         elif ungrouped_too:
@@ -130,12 +130,12 @@ def split_by_group(cells: pl.DataFrame, grouping: Grouping, ungrouped_too: bool 
         names = ("highest", "lowest", "favorable", "unfavorable", "unlabelled", "propensity_sum")
         columns = [frame[name].to_numpy() + 0.0 for name in names]  # adding zero turns -0.0 into 0.0
         inverse_propensity = np.ones(len(frame))
-        levels = Levels(*[*columns, inverse_propensity]).sorted()
+        levels = Levels(*[*columns, inverse_propensity]).sort_and_join()
         groups[index] = GroupCells(levels, list(frames), int(frame["row_count"].sum()))
     return groups
 
 
-def summed(frame: pl.DataFrame, column: str, /, **sizes: int) -> Floats:
+def sum_into_array(frame: pl.DataFrame, column: str, /, **sizes: int) -> Floats:
     """Add up a column into an array. Each keyword names a column of indexes that is an axis, and gives its length."""
     shape = list(sizes.values())
     places = np.ravel_multi_index([frame[axis].cast(pl.Int64).to_numpy() for axis in sizes], shape)

@@ -10,8 +10,8 @@ from fairops.core.audit.sample import Sample
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.sqltext import band_of, literal, query
-from fairops.warehouse.counts.cells import MakeGrouping, build_grouping, refuse_too_many, summed
-from fairops.warehouse.counts.for_fits import count
+from fairops.warehouse.counts.cells import MakeGrouping, build_grouping, refuse_too_many, sum_into_array
+from fairops.warehouse.counts.for_fits import count_scores
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
@@ -48,14 +48,16 @@ class AuditCounts:
     grouping: Grouping
     bands: int
 
-    def samples(self, scores: Counts | None, cluster_sums: Floats) -> list[Sample]:
+    def build_samples(self, scores: Counts | None, cluster_sums: Floats) -> list[Sample]:
         """Return each group's counts as a Sample, with its levels from `scores` and its row of `cluster_sums`."""
         groups = len(self.grouping.groups)
         scored = self.frame.drop_nulls("band")
-        decisions = summed(self.frame, "people", group=groups, label_code=4, decision_code=3)
-        bands = summed(scored, "people", group=groups, band=self.bands, label_code=4)
-        predicted = summed(scored.filter(pl.col("label_code") < UNLABELLED), "predicted", group=groups, band=self.bands)
-        above = summed(scored, "above_median", group=groups)
+        decisions = sum_into_array(self.frame, "people", group=groups, label_code=4, decision_code=3)
+        bands = sum_into_array(scored, "people", group=groups, band=self.bands, label_code=4)
+        predicted = sum_into_array(
+            scored.filter(pl.col("label_code") < UNLABELLED), "predicted", group=groups, band=self.bands
+        )
+        above = sum_into_array(scored, "above_median", group=groups)
         samples = []
         for index, group in enumerate(self.grouping.groups):
             position = scores.grouping.find(group) if scores else None
@@ -67,17 +69,17 @@ class AuditCounts:
             )
         return samples
 
-    def by_stratum(self) -> tuple[Floats, Floats]:
+    def sum_by_stratum(self) -> tuple[Floats, Floats]:
         """Return the people of each group and month in two arrays: by decision and label, and by band and label."""
         frame = self.frame.with_columns(stratum=pl.struct("group", "period").rank("dense") - 1)
         strata = frame["stratum"].n_unique()
         return (
-            summed(frame, "people", stratum=strata, decision_code=3, label_code=4),
-            summed(frame.drop_nulls("band"), "people", stratum=strata, band=self.bands, label_code=4),
+            sum_into_array(frame, "people", stratum=strata, decision_code=3, label_code=4),
+            sum_into_array(frame.drop_nulls("band"), "people", stratum=strata, band=self.bands, label_code=4),
         )
 
 
-def count_cells(
+def count_audit_cells(
     engine: Engine, rows: Rows, final: str, banding: Banding | None, make_grouping: MakeGrouping
 ) -> AuditCounts:
     """Count people by group, version, month, label, decision and band of score.
@@ -104,14 +106,14 @@ def count_cells(
     refuse_too_many(len(frame), _MOST_CELLS, "combinations of group, month and score band")
     spellings = frame.group_by(rows.group_columns).agg(pl.col("people").sum())
     grouping = build_grouping(spellings, make_grouping)
-    indexes = pl.Series("group", [grouping.index_of(row[:-1]) for row in spellings.iter_rows()], pl.Int64)
+    indexes = pl.Series("group", [grouping.find_index(row[:-1]) for row in spellings.iter_rows()], pl.Int64)
     frame = frame.join(spellings.drop("people").with_columns(indexes), on=rows.group_columns)
     # Sorted, so that fractional weights add up alike on every run.
     frame = frame.sort(*_KEYS, *rows.group_columns).cast(dict.fromkeys(("above_median", "predicted"), pl.Float64))
     return AuditCounts(frame, grouping, len(banding.edges) + 1 if banding else 1)
 
 
-def median_of(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Median:
+def find_median(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Median:
     """Return the exact median score. Where the middle falls inside a bin, that bin's people are counted again."""
     levels = everyone
     half = everyone.people.sum() / 2
@@ -124,9 +126,11 @@ def median_of(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Medi
             break
         inside = f"score * {sign} BETWEEN {literal(worst)} AND {literal(best)}"
         select = f"SELECT 'all' AS g0, score, weight, label FROM {rows.sql} AS r WHERE {inside}"
-        finer = count(engine, rows.but(select=select, group_count=1), lambda people: Grouping.of(people, ["all"]))
+        finer = count_scores(
+            engine, rows.but(select=select, group_count=1), lambda people: Grouping.of(people, ["all"])
+        )
         others = levels.take(np.arange(len(levels)) != middle)
-        levels = Levels.combined([others, *finer.counts.oriented(sign > 0).levels])
+        levels = Levels.combine([others, *finer.counts.with_direction(sign > 0).levels])
     if middle == 0:
         return Median(sign * worst, None)
     better = float(levels.worst[middle - 1])

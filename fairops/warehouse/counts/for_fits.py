@@ -13,11 +13,11 @@ from fairops.core.fit.binning import (
     EXACT_SCORES,
     Grid,
     Resolution,
-    guessed_grid,
-    into_bins,
-    refined,
-    resolution_for,
-    too_wide,
+    choose_resolution,
+    guess_grid,
+    join_into_bins,
+    mark_wide_cells,
+    refine_grid,
 )
 from fairops.core.groups import Grouping
 from fairops.sqltext import by_range, literal
@@ -47,7 +47,7 @@ class Counted:
     binned: bool
 
 
-def grouping_under(config: Config) -> MakeGrouping:
+def build_grouping_maker(config: Config) -> MakeGrouping:
     """Return a function that groups spellings as the configuration says."""
     groups = config.groups
     return lambda people: Grouping.of(
@@ -55,8 +55,8 @@ def grouping_under(config: Config) -> MakeGrouping:
     )
 
 
-def count(
-    engine: Engine, rows: Rows, make_grouping: MakeGrouping, chance: bool = False, ungrouped_too: bool = False
+def count_scores(
+    engine: Engine, rows: Rows, make_grouping: MakeGrouping, with_propensity: bool = False, ungrouped_too: bool = False
 ) -> Counted:
     """Count people by group, score and label: exactly, or in bins where the scores are too many.
 
@@ -65,20 +65,22 @@ def count(
     """
     total = row_count(engine, rows.sql)
     grid = _choose_first_grid(engine, rows, make_grouping, total) if total > EXACT_ROWS else Grid.even(EXACT)
-    cells = count_score_cells(engine, rows, build_cell_sql(grid), chance)
+    cells = count_score_cells(engine, rows, build_cell_sql(grid), with_propensity)
     grouping = build_grouping_from_cells(cells, make_grouping)
     groups = split_by_group(cells, grouping, ungrouped_too)
     if not len(grid.edges) and _count_distinct_scores(cells) <= EXACT_SCORES:
         return _assemble_counts(groups, grouping, cells, binned=False)
 
-    resolution = resolution_for(total, len(groups))
+    resolution = choose_resolution(total, len(groups))
     exact_group = resolution.exact_group
 
     def recount(indexes: Sequence[int], finer: Grid) -> dict[int, GroupCells]:
         if not indexes:
             return {}
         theirs = rows.with_spellings([spelling for index in indexes for spelling in groups[index].spellings])
-        return split_by_group(count_score_cells(engine, theirs, build_cell_sql(finer), chance), grouping, ungrouped_too)
+        return split_by_group(
+            count_score_cells(engine, theirs, build_cell_sql(finer), with_propensity), grouping, ungrouped_too
+        )
 
     # Groups that have cells which are too wide are counted again: small groups exactly, and large ones on a finer grid.
     while unsettled := _find_unsettled_groups(groups, resolution):
@@ -91,11 +93,11 @@ def count(
         ]
         large = [index for index in by_size if index not in small]
         if large:
-            grid = refined(grid, [unsettled[index] for index in large], EXACT_ROWS)
+            grid = refine_grid(grid, [unsettled[index] for index in large], EXACT_ROWS)
         groups |= recount(small, Grid.even(EXACT)) | recount(large, grid)
     large = [index for index, group in groups.items() if group.rows > exact_group]
     for index in large:
-        groups[index] = replace(groups[index], levels=into_bins(groups[index].levels, resolution.bins))
+        groups[index] = replace(groups[index], levels=join_into_bins(groups[index].levels, resolution.bins))
     return _assemble_counts(groups, grouping, cells, binned=bool(large))
 
 
@@ -132,11 +134,11 @@ def _choose_first_grid(engine: Engine, rows: Rows, make_grouping: MakeGrouping, 
     # This also refuses an id given as a group, before the whole table is scanned.
     groups = split_by_group(sample, build_grouping_from_cells(sample, make_grouping))
     sizes = [group.rows * total / _SAMPLE for group in groups.values()]
-    resolution = resolution_for(total, len(groups))
+    resolution = choose_resolution(total, len(groups))
     mostly_exact = sum(size for size in sizes if size <= resolution.exact_group) > total / 2
     if mostly_exact or not (groups and _has_many_scores(engine, rows, sample)):
         return Grid.even(EXACT)
-    return guessed_grid([group.levels for group in groups.values()], resolution.bins)
+    return guess_grid([group.levels for group in groups.values()], resolution.bins)
 
 
 def _take_first(rows: Rows, most: int) -> Rows:
@@ -170,7 +172,7 @@ def _find_unsettled_groups(
     for index, group in groups.items():
         levels = group.levels
         is_binned = group.rows > resolution.exact_group
-        wide = levels.take(too_wide(levels, resolution.bins) if is_binned else levels.best > levels.worst)
+        wide = levels.take(mark_wide_cells(levels, resolution.bins) if is_binned else levels.best > levels.worst)
         if len(wide):
             unsettled[index] = wide, wide.people / levels.people.sum() * group.rows + 2
     return unsettled

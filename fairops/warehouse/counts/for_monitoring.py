@@ -11,8 +11,8 @@ from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS, Baseline, Cohort
 from fairops.core.groups import Grouping
 from fairops.core.independence import design_effect
 from fairops.sqltext import band_of, literal, query
-from fairops.warehouse.counts.cells import summed
-from fairops.warehouse.counts.independence import BY_LABEL, ONE_CELL, cluster_sums
+from fairops.warehouse.counts.cells import sum_into_array
+from fairops.warehouse.counts.clusters import BY_LABEL, ONE_CELL, sum_clusters
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
@@ -36,9 +36,9 @@ def count_cohorts(
         )
     )
     spellings = cells.select(rows.group_columns).unique()
-    indexes = pl.Series("group", [grouping.index_of(spelling) for spelling in spellings.rows()], pl.Int64)
+    indexes = pl.Series("group", [grouping.find_index(spelling) for spelling in spellings.rows()], pl.Int64)
     # People who stated all their protected values, and yet are in no known group, are the strangers.
-    stated = pl.Series("stated", [None not in grouping.own_values(each) for each in spellings.rows()], pl.Boolean)
+    stated = pl.Series("stated", [None not in grouping.spell_unmerged(each) for each in spellings.rows()], pl.Boolean)
     cells = cells.join(spellings.with_columns(indexes, stated), on=rows.group_columns).with_columns(
         pl.col("label").fill_null(UNLABELLED),
         night=pl.col("day").replace_strict(days, range(len(days)), return_dtype=pl.Int64),
@@ -56,49 +56,49 @@ def count_cohorts(
     return Cohorts(
         baseline,
         list(days),
-        scores=summed(placed, "people", night=nights, group=groups, band=bands, label=3),
-        accepted=summed(placed.filter(decision=1), "people", night=nights, group=groups, band=bands),
-        decisions=summed(placed, "people", night=nights, group=groups, label=3, decision=2),
-        held=summed(cells.filter(is_held), "people", night=nights),
-        held_in_group=summed(cells.filter(is_held & has_group), "people", night=nights, group=groups),
-        held_strangers=summed(cells.filter(is_held & ~has_group & pl.col("stated")), "people", night=nights),
-        strangers=summed(others.filter("stated"), "people", night=nights),
-        ungrouped=summed(others.filter(~pl.col("stated")), "people", night=nights),
+        scores=sum_into_array(placed, "people", night=nights, group=groups, band=bands, label=3),
+        accepted=sum_into_array(placed.filter(decision=1), "people", night=nights, group=groups, band=bands),
+        decisions=sum_into_array(placed, "people", night=nights, group=groups, label=3, decision=2),
+        held=sum_into_array(cells.filter(is_held), "people", night=nights),
+        held_in_group=sum_into_array(cells.filter(is_held & has_group), "people", night=nights, group=groups),
+        held_strangers=sum_into_array(cells.filter(is_held & ~has_group & pl.col("stated")), "people", night=nights),
+        strangers=sum_into_array(others.filter("stated"), "people", night=nights),
+        ungrouped=sum_into_array(others.filter(~pl.col("stated")), "people", night=nights),
         effects=np.ones((nights, groups)),
         recurrence=np.ones((nights, len(WINDOWS), groups)),
     )
 
 
-def effects_by_night(
+def measure_design_effects(
     engine: Engine, rows: Rows, days: Sequence[dt.date], grouping: Grouping, labelled: bool, recurring: bool
 ) -> Floats:
     """Return the design effect of each night and group, with no regard to other nights."""
     nights = [f"day = {literal(day)}" for day in days]
     parts = (nights[start : start + LONGEST_WINDOW] for start in range(0, len(nights), LONGEST_WINDOW))
     cells = BY_LABEL if labelled else ONE_CELL
-    sums = [cluster_sums(engine, rows.where(" OR ".join(part)), grouping, cells, recurring, part) for part in parts]
+    sums = [sum_clusters(engine, rows.where(" OR ".join(part)), grouping, cells, recurring, part) for part in parts]
     return design_effect(np.concatenate(sums))
 
 
-def recurrence(engine: Engine, rows: Rows, days: Sequence[dt.date], grouping: Grouping) -> Floats:
+def measure_recurrence(engine: Engine, rows: Rows, days: Sequence[dt.date], grouping: Grouping) -> Floats:
     """Return, for each of WINDOWS and each group, on how many of its nights a person is counted.
 
     `days` run newest first. In a window that is longer than they are, people are taken to recur at the same pace.
     """
     lengths = np.minimum(WINDOWS, len(days))
     windows = [f"day >= {literal(days[nights - 1])}" for nights in lengths]
-    effects = design_effect(cluster_sums(engine, rows, grouping, ONE_CELL, True, windows))
+    effects = design_effect(sum_clusters(engine, rows, grouping, ONE_CELL, True, windows))
     extra_nights = (effects / effects[0] - 1).clip(0)
     extended: Floats = 1 + extra_nights * ((np.array(WINDOWS) - 1) / np.maximum(lengths - 1, 1))[:, None]
     return extended
 
 
-def rows_by_day(engine: Engine, rows: Rows) -> dict[dt.date, int]:
+def count_rows_by_day(engine: Engine, rows: Rows) -> dict[dt.date, int]:
     """Return the number of rows of each date, in order of date. Rows with no date are left out."""
     days = engine.query(query("count/days", rows=rows.sql)).drop_nulls("day")
     return dict(days.group_by("day").agg(pl.col("row_count").sum()).sort("day").rows())
 
 
-def last_known_by_day(engine: Engine, rows: Rows) -> dict[dt.date, dt.date]:
+def find_last_report_dates(engine: Engine, rows: Rows) -> dict[dt.date, dt.date]:
     """Return the date on which the last of each night's labels was reported."""
     return dict(engine.query(query("count/last_known", rows=rows.sql)).drop_nulls().rows())

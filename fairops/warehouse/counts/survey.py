@@ -27,7 +27,7 @@ class Calendar:
     rows_by_day: dict[dt.date, int]  # of all dates, final or not
 
 
-def calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar:
+def survey_calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar:
     """Return the calendar of the rows. Outcomes are final up to `matured_by`, or all of them if that is None."""
     days = engine.query(query("count/days", rows=rows.sql))
     final = days.filter(pl.col("day") <= matured_by) if matured_by else days
@@ -43,12 +43,12 @@ def calendar(engine: Engine, rows: Rows, matured_by: dt.date | None) -> Calendar
     )
 
 
-def label_coverage(engine: Engine, rows: Rows, counts: Counts) -> tuple[Floats, Floats]:
+def count_label_coverage(engine: Engine, rows: Rows, counts: Counts) -> tuple[Floats, Floats]:
     """Return two tables, of people and of labelled people, by stratum and band of score.
 
     Each has a row for each group and date. The bands are about the deciles of everyone's scores.
     """
-    everyone = Levels.combined(counts.levels)
+    everyone = Levels.combine(counts.levels)
     above = np.cumsum(everyone.people) / everyone.people.sum()
     cuts = np.searchsorted(above, np.arange(1, _BANDS) / _BANDS)
     edges = np.unique(np.r_[counts.sign * everyone.worst[cuts], counts.sign * everyone.best[0]])

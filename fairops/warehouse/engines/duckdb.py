@@ -20,8 +20,8 @@ from fairops.sql_log import log_statement
 from fairops.sqltext import COIN_BITS, identifier, literal, literals, query
 from fairops.warehouse.engines.engine import Decider, RecordFiles, repeats_by_counting, row_count
 from fairops.warehouse.engines.failures import explained
-from fairops.warehouse.sources.duckdb_file import is_duckdb_file, local_database
-from fairops.warehouse.sources.parquet import read_schemas
+from fairops.warehouse.sources.duckdb_file import fetch_database, is_duckdb_file
+from fairops.warehouse.sources.parquet_footers import read_schemas
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.snapshots import Snapshots
 from fairops.warehouse.sources.table import Column, Part, Place, SourceTable, join_parts
@@ -86,8 +86,8 @@ class DuckDB:
                 return join_parts(request, [part], read)
             return self._open_database(request) if is_duckdb_file(request) else self.snapshots.open(request)
 
-    def listing_digest(self, request: Request) -> str | None:
-        return None if is_duckdb_file(request) else self.snapshots.resolve(request).listing_digest(request)
+    def digest_listing(self, request: Request) -> str | None:
+        return None if is_duckdb_file(request) else self.snapshots.resolve(request).digest_listing(request)
 
     def register(self, source: str, frame: pl.DataFrame) -> None:
         """Let `source` stand for a table in memory."""
@@ -115,7 +115,7 @@ class DuckDB:
             return pl.scan_arrow_c_stream(self.connection.sql(sql))
 
     def keep(self, sql: str) -> str:
-        path = str(self.scratch(".parquet"))
+        path = str(self.make_scratch_path(".parquet"))
         with self._plain_errors():
             self._run(f"COPY ({sql}) TO {literal(path)} ({_KEPT})")
         return self.parquet([path])
@@ -134,11 +134,11 @@ class DuckDB:
             sink(self.stream(sql), path).collect()
 
     def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
-        from fairops.rule.expression import record_of  # not at the top: only `apply` needs the coins' library
+        from fairops.rule.expression import build_record  # not at the top: only `apply` needs the coins' library
 
         rows = self.stream(sql)
         if decider:
-            rows = record_of(rows, decider.predictor, decider.placements, decider.salt)
+            rows = build_record(rows, decider.predictor, decider.placements, decider.salt)
             rows = rows.with_columns(version=pl.lit(decider.version, pl.Int32))
         # One pass feeds all three outputs. Without the cache, each would start the stream again.
         rows = rows.cache()
@@ -152,16 +152,16 @@ class DuckDB:
     def is_surely_same(self, first: Path, second: Path) -> bool:
         return holds(first, scan(second))
 
-    def scratch(self, suffix: str) -> Path:
+    def make_scratch_path(self, suffix: str) -> Path:
         return self._scratch / f"{self._new_name()}{suffix}"
 
-    def own_storage(self, url: str) -> None:
+    def find_own_storage(self, url: str) -> None:
         """DuckDB's extensions for buckets are downloaded on first use, which a closed network does not allow."""
 
-    def parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
+    def read_parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
         return read_schemas(self.connection, paths)
 
-    def parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
+    def build_parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
         # By position, so that neither SEX beside sex, nor a column called file_index, is taken for another.
         cells = ", ".join(f"c{index}" for index in range(len(columns)))
         file = "CAST(file_index AS INTEGER)" if len(paths) > 1 else "0"
@@ -171,12 +171,12 @@ class DuckDB:
         """While it is attached, DuckDB's lock keeps every writer out."""
         key = request.location.replace("{date}", str(request.night))
         if key not in self._databases:
-            path, file = local_database(*self.snapshots.locate(request), request, self.scratch)
+            path, file = fetch_database(*self.snapshots.locate(request), request, self.make_scratch_path)
             attached = self._run(f"SELECT database_name FROM duckdb_databases() WHERE path = {literal(path)}")
             name = attached[0][0] if attached else self._new_name()
             self._run(f"ATTACH IF NOT EXISTS {literal(path)} AS {name} (READ_ONLY, TYPE duckdb)")
             self._databases[key] = name, file
-        (database, file), rows = self._databases[key], request.database_rows()
+        (database, file), rows = self._databases[key], request.build_database_rows()
         if request.settings.table:
             part = self._part(f"{database}.{rows}")
         else:

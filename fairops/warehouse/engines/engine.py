@@ -6,7 +6,7 @@ Every engine's session is in the project's time zone, so casting an instant to a
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import polars as pl
 
@@ -46,7 +46,7 @@ class Engine(Protocol):
     def open(self, request: Request) -> SourceTable:
         """A user's source. Raises NoRows if it is missing."""
 
-    def listing_digest(self, request: Request) -> str | None:
+    def digest_listing(self, request: Request) -> str | None:
         """The digest that `open` would record, without reading any rows. None for a source that has no files."""
 
     def parquet(self, paths: Sequence[str]) -> str:
@@ -77,10 +77,6 @@ class Engine(Protocol):
         """Return True if two records have the same rows, and this engine can tell so faster than by a join."""
 
     def close(self) -> None: ...
-
-
-def first_row(engine: Engine, sql: str) -> dict[str, Any]:
-    return engine.query(sql).row(0, named=True)
 
 
 def row_count(engine: Engine, rows: str) -> int:

@@ -34,7 +34,7 @@ class Hadoop:
         with self._plain_errors():
             return iter(list(self._walk(folder, (), enter)) if self.is_folder(folder) else [])
 
-    def readable(self, entry: ListedPath, scratch: Scratch) -> str:
+    def make_readable(self, entry: ListedPath, scratch: Scratch) -> str:
         return entry.path
 
     def uri(self, url: str) -> str:

@@ -14,7 +14,7 @@ from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, literal, query
 from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
 from fairops.warehouse.engines.failures import explained
-from fairops.warehouse.sources.request import Request, source_changed
+from fairops.warehouse.sources.request import Request, build_source_changed_error
 from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
 _ATTEMPTS = 3
@@ -77,11 +77,11 @@ class Postgres:
                 resource.close()
 
     def open(self, request: Request) -> SourceTable:
-        rows = request.database_rows()
+        rows = request.build_database_rows()
         if rows not in self._parts:
             self._lock(rows)
             if self._sees_a_rewritten_table():
-                raise source_changed(request.name)
+                raise build_source_changed_error(request.name)
             token = f"server_{uuid.uuid4().hex}"
             self._parts[rows], self.tables[token] = Part(f"{token} AS r", self._columns(rows)), rows
         read = SourceRead(section=request.section, source=request.name, format="postgresql", snapshot=self._snapshot)
@@ -123,7 +123,7 @@ class Postgres:
             if not self._sees_a_rewritten_table():
                 return str(self._fetch("SELECT CAST(txid_current_snapshot() AS TEXT)").item())
             self._run("ROLLBACK")
-        raise source_changed(self.name)
+        raise build_source_changed_error(self.name)
 
     def _lock(self, rows: str) -> None:
         self._fetch(f"SELECT 1 FROM {rows} AS r LIMIT 0")

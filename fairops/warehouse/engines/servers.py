@@ -46,12 +46,12 @@ class WithServers(DuckDB):
             for each in (request, *self._configured):
                 with suppress(Refused):  # such as a variable that only another command needs
                     if each.location == url:
-                        sources.append(replace(each, night=request.night).database_rows())
+                        sources.append(replace(each, night=request.night).build_database_rows())
             self._servers[url] = Postgres(url, shown(request.settings.source or ""), request.timezone, sources)
         return self._servers[url].open(request)
 
-    def listing_digest(self, request: Request) -> str | None:
-        return None if _is_postgres(request) else super().listing_digest(request)
+    def digest_listing(self, request: Request) -> str | None:
+        return None if _is_postgres(request) else super().digest_listing(request)
 
     def query(self, sql: str) -> pl.DataFrame:
         remote = self._on_one_server(sql)
@@ -103,7 +103,7 @@ class WithServers(DuckDB):
 
     def _stream_out(self, server: "Postgres", select: "exp.Expr") -> str:
         if (key := select.sql()) not in self._streamed:
-            path = self.scratch(".parquet")
+            path = self.make_scratch_path(".parquet")
             try:
                 server.stream(select).sink_parquet(path, compression="snappy")
             except pl.exceptions.PolarsError as error:

@@ -16,14 +16,14 @@ from fairops.config.secrets import expanded
 from fairops.config.settings import SparkSettings
 from fairops.errors import Refused, missing_extra
 from fairops.provenance import SourceRead
-from fairops.rule.sql import record_sql
+from fairops.rule.sql import build_record_sql
 from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, query
 from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
 from fairops.warehouse.engines.engine import Decider, RecordFiles, repeats_by_counting
 from fairops.warehouse.engines.failures import Symptoms, explained
 from fairops.warehouse.engines.hadoop import Hadoop, escape_glob
-from fairops.warehouse.sources.pushdown import date_range, wanted_columns
+from fairops.warehouse.sources.pushdown import find_date_range, select_columns
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.snapshots import Snapshots
 from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
@@ -108,8 +108,8 @@ class Spark:
         with self._plain_errors():
             return self._open_catalog(request) if request.location == CATALOG else self.snapshots.open(request)
 
-    def listing_digest(self, request: Request) -> str | None:
-        return None if request.location == CATALOG else self.snapshots.resolve(request).listing_digest(request)
+    def digest_listing(self, request: Request) -> str | None:
+        return None if request.location == CATALOG else self.snapshots.resolve(request).digest_listing(request)
 
     def parquet(self, paths: Sequence[str]) -> str:
         with self._plain_errors():
@@ -145,7 +145,9 @@ class Spark:
 
     def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
         if decider:
-            decided = record_sql(sql, decider.optional_columns, decider.predictor, decider.placements, decider.version)
+            decided = build_record_sql(
+                sql, decider.optional_columns, decider.predictor, decider.placements, decider.version
+            )
             self.write(decided, files.record, {"salt": decider.salt})
         else:
             self.write(sql, files.record)
@@ -158,22 +160,22 @@ class Spark:
         """The driver reads no rows, so records are always compared by a join on the executors."""
         return False
 
-    def scratch(self, suffix: str) -> Path:
+    def make_scratch_path(self, suffix: str) -> Path:
         with self._scratch_lock:
             self._scratch = self._scratch or self._cleanup.enter_context(self._shared_folder())
             return self._scratch / f"{next(self._names)}{suffix}"
 
-    def own_storage(self, url: str) -> Hadoop | None:
+    def find_own_storage(self, url: str) -> Hadoop | None:
         return self._hadoop if self._hadoop.has_connector(url) else None
 
-    def parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
+    def read_parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
         footers = [self._hadoop.parquet_schema(_url(path)) for path in paths]
         columns = {}
         for footer, path in dict(zip(footers, paths, strict=True)).items():
             columns[footer] = _columns(self._read([path]))
         return [columns[footer] for footer in footers]
 
-    def parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
+    def build_parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
         from pyspark.sql.functions import broadcast
 
         frame = self._read(paths).selectExpr(
@@ -199,7 +201,7 @@ class Spark:
 
     def _open_catalog(self, request: Request) -> SourceTable:
         """A table or query may give other rows each time that it runs, so the executors keep what they need of it."""
-        select = f"SELECT * FROM {request.database_rows()} AS r"
+        select = f"SELECT * FROM {request.build_database_rows()} AS r"
         key = (select, request.dates, request.date_column, request.every_column)
         if key not in self._catalog_rows:
             # A table's name is written for DuckDB. The user's own query is Spark's, and may count on its usual setting.
@@ -214,13 +216,13 @@ class Spark:
 
     def _fixed(self, frame: Any, request: Request) -> Part:
         columns = _columns(frame)
-        if dates := date_range(request, {each.name: each.kind for each in columns}, lambda column: [(None, None)]):
+        if dates := find_date_range(request, {each.name: each.kind for each in columns}, lambda column: [(None, None)]):
             day = frame[_quoted(dates.column)]
             # As text, which Spark reads in the column's own type, and not in the zone of this machine.
             frame = frame.where(day.isNull() | (day >= str(dates.low))) if dates.low else frame
             frame = frame.where(day.isNull() | (day < str(dates.high))) if dates.high else frame
         asked = [*request.column_names, *request.wanted_later]
-        kept = wanted_columns(frame.columns, asked, request.every_column)
+        kept = select_columns(frame.columns, asked, request.every_column)
         self._kept.append(frame.select(*map(_quoted, kept)).localCheckpoint())
         others = [Column(each.name, "NULL", "other", "other") for each in columns if each.name not in kept]
         return Part(self._view(self._kept[-1]), [each for each in columns if each.name in kept] + others)

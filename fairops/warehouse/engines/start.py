@@ -16,6 +16,6 @@ def start_engine(config: Config, shared_folder: Callable[[], AbstractContextMana
 
         return Spark(config.spark, config.timezone, shared_folder)
     from fairops.warehouse.engines.servers import WithServers
-    from fairops.warehouse.opening import configured_requests
+    from fairops.warehouse.opening import list_configured_requests
 
-    return WithServers(config.timezone, config.memory_gb, configured_requests(config))
+    return WithServers(config.timezone, config.memory_gb, list_configured_requests(config))

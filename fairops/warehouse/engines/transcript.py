@@ -55,8 +55,8 @@ class Transcript:
             self._legend.append(f"{name}: {json.dumps(request.name)}")
         return table
 
-    def listing_digest(self, request: Request) -> str | None:
-        return self.unrecorded.listing_digest(request)
+    def digest_listing(self, request: Request) -> str | None:
+        return self.unrecorded.digest_listing(request)
 
     def parquet(self, paths: Sequence[str]) -> str:
         rows = self.unrecorded.parquet(paths)

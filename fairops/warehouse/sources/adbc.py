@@ -12,9 +12,10 @@ from adbc_driver_manager import AdbcStatusCode, Error, dbapi
 from fairops.config.secrets import expanded
 from fairops.errors import Refused, TryLater
 from fairops.provenance import SourceRead
+from fairops.sql_log import log_statement
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.arrow import stream_plain_rows
-from fairops.warehouse.sources.pushdown import wanted_columns
+from fairops.warehouse.sources.pushdown import select_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
 from fairops.warehouse.sources.table import SourceTable
@@ -31,24 +32,24 @@ class QuerySnapshot:
         name = Path(str(request.settings.driver)).name.partition(".")[0]
         self._driver = name.replace("-", "_").rpartition("adbc_driver_")[2]
         # A table's name, like a query and a condition, is in the warehouse's own dialect.
-        rows = expanded(request.settings.table) if request.settings.table else request.database_rows()
+        rows = expanded(request.settings.table) if request.settings.table else request.build_database_rows()
         condition = f"({request.settings.where}\n)" if request.settings.where else "1 = 1"
         with self._translate_errors(request), self._connect(request) as connection, connection.cursor() as cursor:
-            cursor.execute(f"SELECT * FROM {rows} r WHERE 1 = 0")
+            self._execute(cursor, f"SELECT * FROM {rows} r WHERE 1 = 0")
             self._names: list[str] = cursor.fetch_record_batch().schema.names
             asked = [*request.column_names, *request.wanted_later]
-            columns = [self._quote_name(name) for name in wanted_columns(self._names, asked, request.every_column)]
+            columns = [self._quote_name(name) for name in select_columns(self._names, asked, request.every_column)]
             if self._driver == "sqlite":
                 columns = [_cast_sqlite_to_text(column) for column in columns]
             with self._blame_errors_on_where(request):
-                cursor.execute(f"SELECT {', '.join(columns)} FROM {rows} r WHERE {condition}")
+                self._execute(cursor, f"SELECT {', '.join(columns)} FROM {rows} r WHERE {condition}")
             batches = cursor.fetch_record_batch()
             stream = stream_plain_rows(batches.schema, batches)
             if self._driver == "sqlite":
                 stream = stream.select(pl.all().cast(pl.String).replace("", None))
             self._path = stage_rows(reader, stream)
 
-    def listing_digest(self, request: Request) -> None:
+    def digest_listing(self, request: Request) -> None:
         """Return None, because a query has no files."""
 
     def has_changed(self) -> bool:
@@ -63,6 +64,10 @@ class QuerySnapshot:
     def _quote_name(self, name: str) -> str:
         quote = "`" if self._driver in _QUOTES_WITH_BACKTICKS else '"'
         return quote + name.replace(quote, quote * 2) + quote
+
+    def _execute(self, cursor: dbapi.Cursor, sql: str) -> None:
+        log_statement(f"The {self._driver} driver", sql)
+        cursor.execute(sql)
 
     def _connect(self, request: Request) -> dbapi.Connection:
         """Connect to the request's database. An SQLite file given by its path is opened read-only."""

@@ -15,6 +15,7 @@ import polars as pl
 from stringzilla import contains
 
 from fairops.errors import Refused
+from fairops.sql_log import log_statement
 from fairops.sqltext import literal, literals, query
 from fairops.warehouse.columns.names import build_ambiguous_column_error, find_positions, normalize_name
 from fairops.warehouse.engines.failures import explained
@@ -257,6 +258,7 @@ def _copy_rows(
         ),
     )
     # polars writes text faster than DuckDB. A stream that fails keeps its connection, so each has its own.
+    log_statement("DuckDB", rows)
     stream = pl.scan_arrow_c_stream(connection.cursor().sql(rows))
     if unescape and escape == '"':
         stream = stream.select(pl.all().str.replace_many(layout.escapes))

@@ -15,7 +15,7 @@ from fairops.provenance import SourceRead
 from fairops.sqltext import identifier, literal
 from fairops.values import digest_of
 from fairops.warehouse.engines.failures import explained
-from fairops.warehouse.sources.pushdown import Bound, date_range, wanted_columns
+from fairops.warehouse.sources.pushdown import Bound, find_date_range, select_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
 from fairops.warehouse.sources.table import ColumnKind, SourceTable
@@ -49,7 +49,7 @@ class DeltaSnapshot:
                 field.name: _KINDS.get(field.type.type, "other") for field in self._table.schema().fields
             }
 
-    def listing_digest(self, request: Request) -> str:
+    def digest_listing(self, request: Request) -> str:
         """Return a digest of the data files that may hold the requested dates."""
         return _digest_files(self._list_files(self._build_predicate(request)))
 
@@ -59,7 +59,7 @@ class DeltaSnapshot:
 
     def open(self, request: Request) -> SourceTable:
         """Copy the requested columns and dates to Parquet, unless that is done already, and return them as a table."""
-        columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
+        columns = select_columns(list(self._kinds), request.column_names, request.every_column)
         predicate = self._build_predicate(request)
         key = (*columns, predicate)
         if key not in self._staged:
@@ -83,7 +83,7 @@ class DeltaSnapshot:
 
     def _build_predicate(self, request: Request) -> str | None:
         """Return a condition that keeps the requested dates and rows with no date, or None to keep every row."""
-        if not (dates := date_range(request, self._kinds, self._find_extremes)):
+        if not (dates := find_date_range(request, self._kinds, self._find_extremes)):
             return None
         column = identifier(dates.column)
         ends = []

@@ -46,7 +46,7 @@ class FileSnapshot:
         self._staged_text: dict[tuple[str, ...] | None, list[_Staged]] = {}
         self._schemas: dict[str, Sequence[Column]] = {}
 
-    def listing_digest(self, request: Request) -> str:
+    def digest_listing(self, request: Request) -> str:
         """Return a digest of each file's path below the root, its size, and the time when it was modified."""
         below = [
             (*self._pattern.fixed, *file.entry.parts, file.entry.size, int(file.entry.modified)) for file in self.files
@@ -71,7 +71,7 @@ class FileSnapshot:
         else:
             staged = self._stage_text(request, kind)
         if unread := [each.path for each in staged if each.path not in self._schemas]:
-            self._schemas |= zip(unread, self._reader.parquet_schemas(unread), strict=True)
+            self._schemas |= zip(unread, self._reader.read_parquet_schemas(unread), strict=True)
         # Files are only read together if their columns agree in everything.
         alike: dict[tuple[object, ...], list[_Staged]] = defaultdict(list)
         for each in staged:
@@ -94,7 +94,7 @@ class FileSnapshot:
                 FileRead(name=PurePosixPath(file.name).name, bytes=file.entry.size, modified=file.entry.modified_at)
                 for file in first
             ),
-            listing_digest=self.listing_digest(request),
+            listing_digest=self.digest_listing(request),
         )
 
     @cached_property
@@ -102,9 +102,9 @@ class FileSnapshot:
         """Each file, or each member of an archive, fetched and decompressed, with the listed file it came from."""
 
         def fetch(file: File) -> list[tuple[File, Unpacked]]:
-            path = self._storage.readable(file.entry, self._reader.scratch)
+            path = self._storage.make_readable(file.entry, self._reader.make_scratch_path)
             found = []
-            for unpacked in unpack(path, file.name, self._request, self._reader.scratch):
+            for unpacked in unpack(path, file.name, self._request, self._reader.make_scratch_path):
                 # Folders inside an archive give partition values too.
                 partitions = dict(file.partitions) | parse_partitions(unpacked.member)
                 found.append((replace(file, partitions=tuple(partitions.items())), unpacked))
@@ -163,12 +163,12 @@ class FileSnapshot:
         if unpacked.format == "workbook":
             from fairops.warehouse.sources.workbook import write_as_csv
 
-            text = self._reader.scratch(".csv")
+            text = self._reader.make_scratch_path(".csv")
             write_as_csv(path, unpacked.name, request, text)
             path = str(text)
             encoding = None
             unit = "row"
-        target = self._reader.scratch(".parquet")
+        target = self._reader.make_scratch_path(".parquet")
         layout: Layout | None = stage_csv(connection, path, unpacked.name, encoding, request, target)
         if layout is None:
             return None
@@ -185,7 +185,7 @@ class FileSnapshot:
         if len(date_keys) == 1:
             # If no file has the dates, one is kept so that the part still has its columns.
             files = [each for each in files if _may_hold_dates(each.file, keys[date_keys[0]], request)] or files[:1]
-        part = self._reader.parquet_part([each.path for each in files], stored)
+        part = self._reader.build_parquet_part([each.path for each in files], stored)
         for key in keys:
             values = [dict(each.file.partitions)[key] for each in files]
             columns.append(Column(key, pick_by_file(part.file, values, "VARCHAR"), "varchar", "text", typed=False))

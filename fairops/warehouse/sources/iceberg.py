@@ -28,7 +28,7 @@ from fairops.values import digest_of
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.arrow import stream_plain_rows
 from fairops.warehouse.sources.markers import ICEBERG_METADATA
-from fairops.warehouse.sources.pushdown import DateRange, date_range, wanted_columns
+from fairops.warehouse.sources.pushdown import DateRange, find_date_range, select_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
 from fairops.warehouse.sources.storage import Storage
@@ -94,9 +94,9 @@ class IcebergSnapshot:
             table = load_catalog(name, **properties).load_table(table_name)
         return cls(reader, table, request)
 
-    def listing_digest(self, request: Request) -> str:
+    def digest_listing(self, request: Request) -> str:
         """Return a digest of the data files that may hold the requested dates."""
-        return _digest_files(self._plan(date_range(request, self._kinds, self._find_extremes)))
+        return _digest_files(self._plan(find_date_range(request, self._kinds, self._find_extremes)))
 
     def has_changed(self) -> bool:
         """Return False, because a snapshot never changes. Later commits belong to later snapshots."""
@@ -104,8 +104,8 @@ class IcebergSnapshot:
 
     def open(self, request: Request) -> SourceTable:
         """Copy the requested columns and dates to Parquet, unless that is done already, and return them as a table."""
-        columns = wanted_columns(list(self._kinds), request.column_names, request.every_column)
-        dates = date_range(request, self._kinds, self._find_extremes)
+        columns = select_columns(list(self._kinds), request.column_names, request.every_column)
+        dates = find_date_range(request, self._kinds, self._find_extremes)
         tasks = self._plan(dates)
         key = (*columns, dates)
         if key not in self._staged:

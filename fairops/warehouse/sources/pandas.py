@@ -6,7 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from fairops.warehouse.columns.names import position_of
+from fairops.warehouse.columns.names import find_position
 
 
 def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.DataFrame:
@@ -14,7 +14,7 @@ def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.D
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     names = [str(name) for name in (*frame.columns, *levels)]
     columns = {name: pl.repeat(None, len(frame), eager=True) for name in names}
-    for position in {position_of(name, names, source) for name in wanted} - {None}:
+    for position in {find_position(name, names, source) for name in wanted} - {None}:
         assert position is not None
         if position < frame.shape[1]:
             values = frame.iloc[:, position]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from fairops.warehouse.columns.names import find_positions, position_of
+from fairops.warehouse.columns.names import find_position, find_positions
 from fairops.warehouse.columns.spellings import YEAR_FIRST_FORMATS
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import ColumnKind
@@ -24,7 +24,7 @@ class DateRange:
     high: Bound | None
 
 
-def wanted_columns(names: Sequence[str], asked: Iterable[str], every_column: bool) -> list[str]:
+def select_columns(names: Sequence[str], asked: Iterable[str], every_column: bool) -> list[str]:
     """Return the names that were asked for, in the table's order, or the first name if none of them is there."""
     if every_column:
         return list(names)
@@ -32,7 +32,7 @@ def wanted_columns(names: Sequence[str], asked: Iterable[str], every_column: boo
     return [names[position] for position in sorted(positions) or [0]]
 
 
-def date_range(
+def find_date_range(
     request: Request, kinds: dict[str, ColumnKind], extremes: Callable[[str], Iterable[tuple[object, object]]]
 ) -> DateRange | None:
     """Return a range that holds every row of the requested dates, or None if none can be known.
@@ -42,7 +42,7 @@ def date_range(
     """
     if not (request.date_column and request.dates):
         return None
-    if (position := position_of(request.date_column, list(kinds), request.name)) is None:
+    if (position := find_position(request.date_column, list(kinds), request.name)) is None:
         return None
     column, kind = list(kinds.items())[position]
     first, last = request.dates.first, request.dates.last

@@ -74,7 +74,7 @@ class Request:
         """Return the full name of one of this source's settings, such as scores.where, for a message."""
         return f"{self.section}.{key}"
 
-    def database_rows(self) -> str:
+    def build_database_rows(self) -> str:
         """Return the `table` or `query` of a database source, fit to follow FROM."""
         if self.settings.table:
             return ".".join(map(identifier, expanded(self.settings.table).split(".")))
@@ -93,7 +93,7 @@ class Request:
         return text.replace("{date}", str(self.night)) if self.night else text
 
 
-def source_changed(name: str) -> TryLater:
+def build_source_changed_error(name: str) -> TryLater:
     """Return the error for a source that changed while a job was reading it."""
     return TryLater(
         "source_changed",

@@ -27,7 +27,7 @@ from fairops.warehouse.sources.markers import (
 )
 from fairops.warehouse.sources.pattern import Pattern
 from fairops.warehouse.sources.reader import Reader
-from fairops.warehouse.sources.request import Request, source_changed
+from fairops.warehouse.sources.request import Request, build_source_changed_error
 from fairops.warehouse.sources.storage import BucketStorage, Disk, Storage
 from fairops.warehouse.sources.table import SourceTable
 
@@ -45,7 +45,7 @@ class Snapshot(Protocol):
     def open(self, request: Request) -> SourceTable:
         """Return the source as a table with the requested columns."""
 
-    def listing_digest(self, request: Request) -> str | None:
+    def digest_listing(self, request: Request) -> str | None:
         """Return a digest of the files that may hold the requested dates, without reading any rows."""
 
     def has_changed(self) -> bool:
@@ -71,7 +71,7 @@ class Snapshots:
         unconfirmed, self._unconfirmed = self._unconfirmed, {}
         for snapshot, name in unconfirmed.items():
             if snapshot.has_changed():
-                raise source_changed(name)
+                raise build_source_changed_error(name)
 
     def resolve(self, request: Request) -> Snapshot:
         """Return the snapshot of a request's source. Requests that read the same source in the same way share one."""
@@ -91,7 +91,7 @@ class Snapshots:
     def locate(self, request: Request) -> tuple[Storage, Pattern]:
         """Return the storage that holds a request's files, and its path as a pattern."""
         location = request.location
-        storage = self._reader.own_storage(location) if "://" in location else Disk()
+        storage = self._reader.find_own_storage(location) if "://" in location else Disk()
         if storage is None and location.startswith("file://"):
             storage, location = Disk(), location.removeprefix("file://")
         if storage is None and buckets.is_bucket(location):

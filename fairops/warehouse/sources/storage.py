@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fairops import buckets
-from fairops.warehouse.sources.request import source_changed
+from fairops.warehouse.sources.request import build_source_changed_error
 
 Parts = tuple[str, ...]  # a path, as the names of its folders and its file
 Enter = Callable[[Parts], bool]  # says whether a walk should go into a folder
@@ -44,7 +44,7 @@ class Storage(Protocol):
     def walk(self, folder: str, enter: Enter) -> Iterator[ListedPath]:
         """Yield what lies below a folder, if it exists. Folders that `enter` turns down may be left out."""
 
-    def readable(self, entry: ListedPath, scratch: Scratch) -> str:
+    def make_readable(self, entry: ListedPath, scratch: Scratch) -> str:
         """Return a path from which the engine can read the file."""
 
 
@@ -63,7 +63,7 @@ class Disk:
         """Yield the files and folders below a folder, going only into those that `enter` accepts."""
         return _walk(os.path.realpath(folder), (), enter, ())
 
-    def readable(self, entry: ListedPath, scratch: Scratch) -> str:
+    def make_readable(self, entry: ListedPath, scratch: Scratch) -> str:
         """Return the file's own path, since it needs no copy."""
         return entry.path
 
@@ -131,7 +131,7 @@ class BucketStorage:
                         stamp = found["size"], found["last_modified"].timestamp(), found["e_tag"]
                         yield ListedPath(tuple(below.split("/")), f"{folder.rstrip('/')}/{below}", False, *stamp)
 
-    def readable(self, entry: ListedPath, scratch: Scratch) -> str:
+    def make_readable(self, entry: ListedPath, scratch: Scratch) -> str:
         """Download an object to a scratch file, and return that file's path."""
         return str(self.copy(entry, scratch(f"-{entry.path.rpartition('/')[2][-100:]}")))
 
@@ -141,10 +141,10 @@ class BucketStorage:
             try:
                 tag = buckets.download(self._bucket, _parse_key(entry.path), target)
             except FileNotFoundError:
-                raise source_changed(self._name) from None
+                raise build_source_changed_error(self._name) from None
         # Azure quotes a tag in its headers, and not in its listings.
         if (tag or "").strip('"') != (entry.tag or "").strip('"'):
-            raise source_changed(self._name)
+            raise build_source_changed_error(self._name)
         return target
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from fairops.provenance import SourceRead
 from fairops.sqltext import identifier, literal
-from fairops.warehouse.columns.names import position_of, refuse_missing_columns
+from fairops.warehouse.columns.names import find_position, refuse_missing_columns
 from fairops.warehouse.sources.request import Request
 
 ColumnKind = Literal["text", "whole", "float", "decimal", "boolean", "date", "time", "zoned_time", "other"]
@@ -175,7 +175,7 @@ def _find_columns(names: Sequence[str], part: Part, request: Request) -> dict[st
     own_names = [column.name for column in part.columns]
     found = {}
     for name in names:
-        position = position_of(name, own_names, source)
+        position = find_position(name, own_names, source)
         if position is not None:
             found[name] = part.columns[position]
     return found

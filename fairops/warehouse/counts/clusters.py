@@ -28,7 +28,7 @@ BY_LABEL = Partition("coalesce(label, 2)", 3)
 BY_LABEL_AND_DECISION = Partition("coalesce(label, 2) * 3 + coalesce(decision, 2)", 9)
 
 
-def cluster_sums(
+def sum_clusters(
     engine: Engine,
     rows: Rows,
     grouping: Grouping,
@@ -71,7 +71,7 @@ def cluster_sums(
     )
     for row in result.iter_rows():
         cell, *values = row[rows.group_count :]
-        group = grouping.index_of(row[: rows.group_count])
+        group = grouping.find_index(row[: rows.group_count])
         if group is not None:
             found[:, group, cell] += np.reshape(np.array(values, dtype=float), (-1, 2))
     return found

@@ -4,10 +4,11 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fairops.core.drift.checks import SEVERITIES, Check, CheckKind
+from fairops.core.drift.checks import SEVERITIES, Check
 from fairops.core.drift.incidents import Incident
 from fairops.core.drift.messages import Message, MessageLevel, Notice
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
+from fairops.results.monitoring import CheckKind
 from fairops.values import digest_of
 
 _MOST_NOTICES = 8  # in the body of one message
@@ -38,7 +39,7 @@ class News:
         return any((self.opened, self.worse, self.resolved, self.findings, self.late_rows))
 
 
-def compose(message_id: str, project: str, day: dt.date, news: News) -> Message:
+def compose_message(message_id: str, project: str, day: dt.date, news: News) -> Message:
     """Return one message for all that a run has to say, with the worst first."""
     alerts = sorted([*news.opened, *news.worse], key=lambda each: (-SEVERITIES.index(each.severity), -each.impact))
     key_prefix = f"fairops-{digest_of(project)[:8]}"
@@ -98,7 +99,7 @@ def _build_resolution_notice(key_prefix: str, title_prefix: str, incident: Incid
     """Return the notice that an incident is over. It has the key of the alert, so that a pager closes that."""
     topic = _TOPICS[incident.kinds[0]]
     if incident.group:
-        topic += f" for {name_of(incident.group)}"
+        topic += f" for {format_group(incident.group)}"
     step = (
         "If a fault caused it, the decisions of those nights still need revising."
         if incident.worst_impact

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats
 from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import Cohorts
-from fairops.core.groups import name_of
+from fairops.core.groups import format_group
 from fairops.limits import LEAST_CELL
 
 _KINDS_OF_SIZES_ONLY = ("volume", "group_mix")
@@ -23,7 +23,7 @@ _WHAT_WAS_CHECKED = {
 _INTERVAL_ENDS = ("low", "high")  # the ends of a gap's interval, which every group's rate goes into
 
 
-def publishable_checks(checks: Sequence[Check], recent: Cohorts, matured: Cohorts | None) -> list[Check]:
+def redact_checks(checks: Sequence[Check], recent: Cohorts, matured: Cohorts | None) -> list[Check]:
     """Return the checks with their verdicts and sizes, but with no figure that rests on a night of very few people.
 
     Each night counts, and not the whole window, because one date's window less the date before's leaves one night.
@@ -87,7 +87,7 @@ def _find_small_groups(cohorts: Cohorts, by_label: bool) -> NDArray[np.bool_]:
 
 def _withhold_figures(check: Check) -> Check:
     """Return the check with its verdict, dates and sizes, no other figure, and a summary that says why."""
-    about = name_of(check.group) if check.group else "All groups"
+    about = format_group(check.group) if check.group else "All groups"
     found = "stands out from ordinary nights" if check.verdict == "alert" or check.finding else "was checked"
     when = f" since {check.first_date}" if check.first_date else ""
     summary = (
