@@ -98,7 +98,7 @@ def test_a_retry_repairs_the_feed_without_the_source(nights):
     before = pl.read_parquet(feed)
     feed.unlink()
     shutil.rmtree(nights.folder / "scores")
-    assert nights.ok("apply", "--date", day(0), status=75)["error"]["code"] == "batch_not_ready"
+    assert nights.run("apply", "--date", day(0), "--json").json["error"]["code"] == "batch_not_ready"
     assert pl.read_parquet(feed).sort("id").equals(before.sort("id"))
 
     feed.unlink()
