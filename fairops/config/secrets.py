@@ -1,4 +1,4 @@
-"""`${NAME}` in settings, and keeping passwords out of everything that is shown or stored."""
+"""Expands `${NAME}` in settings, and keeps passwords out of everything that is shown or stored."""
 
 import os
 import re
@@ -6,6 +6,7 @@ import re
 from fairops.errors import Refused
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
+# A password in a URL (group 1 is the text before it) or in a key=value pair (group 2), unless it is a ${NAME}.
 _PASSWORD = re.compile(
     r"((?:://|^(?=[^/]*@|[\w.%+-]+:[^/]\S*@))[^:/@]*:)(?!//|\$\{\w+\}@).*(?=@)|((?i:password|passwd|pwd|secret|token|private_?key|account_?key|\bsig)\s*=\s*)(?!\$\{)(?:'[^']*'|[^&\s]*)"
 )
@@ -21,15 +22,16 @@ def is_written_secret(option: str, value: str) -> bool:
 
 
 def expanded(setting: str) -> str:
-    return _VARIABLE.sub(_variable, setting)
+    """Return a setting with each ${NAME} replaced by that environment variable. Refuse one that is unset or empty."""
+    return _VARIABLE.sub(_read_variable, setting)
 
 
 def shown(setting: str) -> str:
-    """A setting as it may be printed: variables unexpanded, and any written password masked."""
+    """Return a setting as it may be printed, with any written password masked. Variables stay unexpanded."""
     return _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", setting)
 
 
-def _variable(match: re.Match[str]) -> str:
+def _read_variable(match: re.Match[str]) -> str:
     if value := os.environ.get(match[1]):
         return value
     raise Refused(

@@ -32,7 +32,8 @@ DEFAULT_UNKNOWN = (
 _NULL_MARKERS = (r"\N", r"\\N")  # of MySQL, Hive and Snowflake, which survive a conversion to Parquet
 
 
-def _cron(schedule: str) -> str:
+def _check_cron(schedule: str) -> str:
+    """Return the schedule if it is a cron expression of five fields, and raise ValueError otherwise."""
     from croniter import croniter
 
     # Schedulers disagree on whether a sixth field comes first or last.
@@ -41,8 +42,11 @@ def _cron(schedule: str) -> str:
     return schedule
 
 
-def _cells(given: object) -> object:
-    """Checked here, because pydantic would report on every type of the union."""
+def _check_column_values(given: object) -> object:
+    """Return the setting if it is a value or a list of values, and raise ValueError otherwise.
+
+    It is checked here, because pydantic would report on every type of the union.
+    """
     values = given if isinstance(given, list | tuple) else [given]
     if given is not None and (not values or not all(isinstance(value, ColumnValue) for value in values)):
         raise ValueError('must be a value or a list of values, such as "paid" or ["paid", "prepaid"]')
@@ -50,24 +54,30 @@ def _cells(given: object) -> object:
 
 
 @cache
-def _countries_by_zone() -> dict[str, str]:
+def _read_countries_by_zone() -> dict[str, str]:
+    """Return the ISO code of each time zone's country."""
     lines = files("tzdata").joinpath("zoneinfo/zone.tab").read_text(encoding="utf-8").splitlines()
     rows = (line.split("\t") for line in lines if not line.startswith("#"))
     return {row[2]: row[0] for row in rows}
 
 
-def as_list(cells: ColumnValue | list[ColumnValue] | None) -> list[ColumnValue]:
-    return [] if cells is None else cells if isinstance(cells, list) else [cells]
+def as_list(values: ColumnValue | list[ColumnValue] | None) -> list[ColumnValue]:
+    """Return a setting that may be absent, one value or a list of values, as a list."""
+    if values is None:
+        return []
+    return values if isinstance(values, list) else [values]
 
 
-Cron = Annotated[str, AfterValidator(_cron)]
-ColumnValues = Annotated[ColumnValue | list[ColumnValue], BeforeValidator(_cells)]
+Cron = Annotated[str, AfterValidator(_check_cron)]
+ColumnValues = Annotated[ColumnValue | list[ColumnValue], BeforeValidator(_check_column_values)]
 
 
-_OF_ITS_OWN_SOURCE = ("where", "format", "sheet", "columns", "driver", "catalog", "options", "missing_values")
+_KEYS_THAT_NEED_A_SOURCE = ("where", "format", "sheet", "columns", "driver", "catalog", "options", "missing_values")
 
 
 class Source(Value):
+    """Where a section's data is, and how to read it."""
+
     source: str | None = None
     table: str | None = None
     query: str | None = None
@@ -90,16 +100,19 @@ class Source(Value):
         return bool(self.source or self.table or self.query)
 
     @model_validator(mode="after")
-    def _table_or_query(self) -> Self:
+    def _check_source_keys(self) -> Self:
+        """Check that table and query are not both set, and that a key on how to read a source has a source."""
         if self.table and self.query:
             raise ValueError("set table or query, not both")
-        given = [key for key in _OF_ITS_OWN_SOURCE if getattr(self, key)]
+        given = [key for key in _KEYS_THAT_NEED_A_SOURCE if getattr(self, key)]
         if given and not self.lives_apart:
             raise ValueError(f"{given[0]} needs a source, table or query in the same section; or put it under [scores]")
         return self
 
 
 class Scores(Source):
+    """Where the scores are, and which columns hold the score, the person and the protected groups."""
+
     source: str
     id: str | None = None
     person: str | None = None
@@ -117,12 +130,14 @@ class Scores(Source):
     undecided: ColumnValues | None = None
 
     @model_validator(mode="after")
-    def _usable(self) -> Self:
+    def _check_columns(self) -> Self:
+        """Check that the columns that are named fit together, and that the group columns can be recorded."""
         if self.score and self.prediction:
             raise ValueError("set score or prediction, not both")
         if not (self.score or self.prediction or self.decision):
             raise ValueError("set score to the score's column, prediction for a yes/no predictor, or decision")
-        if not (self.decision or self.prediction) and (self.accepted, self.declined, self.undecided) != (None,) * 3:
+        lists_values = any(values is not None for values in (self.accepted, self.declined, self.undecided))
+        if lists_values and not (self.decision or self.prediction):
             raise ValueError("accepted, declined and undecided list the values of decision, so set that column too")
         names = [name.casefold() for name in self.groups]
         if len(set(names)) < len(names):
@@ -133,18 +148,22 @@ class Scores(Source):
 
 
 class Batches(Source):
+    """Where each night's rows to decide are, if not with the scores, and when they arrive."""
+
     date: str | bool | None = None
     ready: str | None = None
     schedule: Cron = "0 2 * * *"
 
     @model_validator(mode="after")
-    def _own_date(self) -> Self:
+    def _check_date(self) -> Self:
         if self.date is True or (self.date is not None and not self.lives_apart):
             raise ValueError("date is a column's name or false, and needs a source, table or query in the same section")
         return self
 
 
 class Groups(Source):
+    """How protected values become groups, and where those values are, if not with the scores."""
+
     id: str | None = None
     missing: str | None = Field(default=None, min_length=1)
     unknown: list[ColumnValue] | None = None  # None: the default list
@@ -154,6 +173,8 @@ class Groups(Source):
 
 
 class Outcomes(Source):
+    """Where the true outcomes are, which of them are favorable, and when they are final."""
+
     id: str | None = None
     date: str | None = None
     known_on: str | None = None
@@ -165,7 +186,7 @@ class Outcomes(Source):
     matures_after_days: int = Field(default=0, ge=0, le=36_500)
 
     @model_validator(mode="after")
-    def _states_maturity(self) -> Self:
+    def _check_maturity_is_set(self) -> Self:
         if self.lives_apart and "matures_after_days" not in self.model_fields_set:
             raise ValueError(
                 "outcomes with a source of their own need matures_after_days: "
@@ -175,6 +196,8 @@ class Outcomes(Source):
 
 
 class FitSettings(Value):
+    """The fairness criterion, costs and limits under which a rule is fitted."""
+
     criterion: CriterionName = "equalized_odds"
     tolerance: UnitInterval = 0.0
     false_positive_cost: float = Field(default=1.0, gt=0)
@@ -189,18 +212,22 @@ class FitSettings(Value):
     score_bins: list[float] | None = Field(default=None, min_length=1, max_length=MAX_SCORE_BINS)
 
     @model_validator(mode="after")
-    def _bins_rise(self) -> Self:
+    def _check_bins_rise(self) -> Self:
         if any(low >= high for low, high in pairwise(self.score_bins or [])):
             raise ValueError("score_bins must rise from each value to the next")
         return self
 
 
 class ApplySettings(Value):
+    """What to do with a batch's rows that the rule cannot decide."""
+
     unknown_group: Literal["hold", "fail", "group_blind"] = "hold"
     max_held_share: UnitInterval = 0.05
 
 
 class MonitorSettings(Value):
+    """What nightly monitoring compares with, how small a change it ignores, and where it sends alerts."""
+
     min_change: UnitInterval = 0.02
     notify: list[str] = Field(default_factory=list)
     reference_from: dt.date | None = None
@@ -209,26 +236,30 @@ class MonitorSettings(Value):
 
     @field_validator("holidays")
     @classmethod
-    def _is_country(cls, name: str | Literal[False] | None) -> str | Literal[False] | None:
-        if name:
-            from holidays import country_holidays
+    def _check_country(cls, name: str | Literal[False] | None) -> str | Literal[False] | None:
+        """Check that a country's or region's holidays are known, and return its code in upper case."""
+        if not name:
+            return name
+        from holidays import country_holidays
 
-            code, _, subdivision = name.upper().partition("-")
-            try:
-                country_holidays(code, subdiv=subdivision or None)
-            except NotImplementedError:
-                raise ValueError(
-                    'must be an ISO code of a country, such as "US", or of a part, such as "DE-BY"'
-                ) from None
-        return name and name.upper()
+        code, _, subdivision = name.upper().partition("-")
+        try:
+            country_holidays(code, subdiv=subdivision or None)
+        except NotImplementedError:
+            raise ValueError('must be an ISO code of a country, such as "US", or of a part, such as "DE-BY"') from None
+        return name.upper()
 
 
 class SparkSettings(Value):
+    """The Spark cluster that runs the SQL in place of DuckDB."""
+
     master: str
     settings: dict[str, str] = Field(default_factory=dict)
 
 
 class Config(Value):
+    """The settings of one fairops project."""
+
     name: str = Field(min_length=1)
     store: str = Field(default="store", min_length=1)
     timezone: str = "UTC"
@@ -245,7 +276,7 @@ class Config(Value):
 
     @field_validator("timezone")
     @classmethod
-    def _is_zone(cls, name: str) -> str:
+    def _check_timezone(cls, name: str) -> str:
         try:
             ZoneInfo(name)
         except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -253,7 +284,8 @@ class Config(Value):
         return name
 
     @model_validator(mode="after")
-    def _names_group_columns(self) -> Self:
+    def _check_across_sections(self) -> Self:
+        """Check that [groups] names only protected columns, and that with [spark] the store is a folder."""
         for key in ("merge", "declared"):
             if unknown := set(getattr(self.groups, key)) - set(self.scores.groups):
                 raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
@@ -263,18 +295,20 @@ class Config(Value):
 
     @property
     def folder(self) -> Path:
-        """Where relative paths start."""
+        """The folder from which relative paths start."""
         return self._folder
 
     @property
     def batch_source(self) -> Source:
+        """The section that says where the nightly batches are."""
         return self.batches if self.batches.lives_apart else self.scores
 
     @property
     def batch_date(self) -> str | None:
         """The column that says which night a batch's row belongs to."""
-        own = self.batches.date
-        return self.scores.date if own is None else own if isinstance(own, str) else None
+        if self.batches.date is None:
+            return self.scores.date
+        return self.batches.date if isinstance(self.batches.date, str) else None  # false: the batches have no dates
 
     @property
     def no_group_answers(self) -> list[str]:
@@ -300,11 +334,13 @@ class Config(Value):
 
     @property
     def holiday_country(self) -> str | None:
+        """The country or region whose public holidays monitoring allows for, if there is one."""
         if self.monitor.holidays is not None:
             return self.monitor.holidays or None
-        return _countries_by_zone().get(self.timezone)
+        return _read_countries_by_zone().get(self.timezone)
 
     def today(self) -> dt.date:
+        """Return the current date in the project's time zone."""
         return dt.datetime.now(ZoneInfo(self.timezone)).date()
 
     def last_mature_date(self, as_of: dt.date | None = None) -> dt.date:
@@ -315,6 +351,7 @@ class Config(Value):
         return (as_of or self.today()) - dt.timedelta(self.outcomes.matures_after_days if self.outcomes else 0)
 
     def needs_outcomes(self) -> Outcomes:
+        """Return the [outcomes] section, and refuse a configuration that has none."""
         if self.outcomes is None:
             raise Refused(
                 "bad_config",
