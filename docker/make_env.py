@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 
-def settings(projects: Path) -> dict[str, object]:
+def generate_variables(projects: Path) -> dict[str, object]:
+    """Return the variables of the .env file, with new random secrets."""
     return {
         "PROJECTS": projects,
         # The owner of the projects, so that the containers may write their stores. Never root.
@@ -20,13 +21,14 @@ def settings(projects: Path) -> dict[str, object]:
 
 
 def main() -> None:
+    """Write the .env file so that only its owner can read it, and never replace one that exists."""
     parser = argparse.ArgumentParser(description="Write docker/.env with random secrets.")
     parser.add_argument("projects", type=Path, help="A project's folder, or a folder of them.")
     parser.add_argument("--output", type=Path, default=Path(__file__).with_name(".env"))
     arguments = parser.parse_args()
     if not arguments.projects.is_dir() or "'" in str(arguments.projects.resolve()):
         parser.error(f"{arguments.projects} must be a folder, with no ' in its path")
-    values = settings(arguments.projects.resolve()) | {"ENV_FILE": arguments.output.resolve()}
+    values = generate_variables(arguments.projects.resolve()) | {"ENV_FILE": arguments.output.resolve()}
     lines = [f"{name}='{value}'\n" for name, value in values.items()]
     os.umask(0o077)
     try:

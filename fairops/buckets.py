@@ -1,4 +1,4 @@
-"""S3, Google and Azure buckets, through obstore. Credentials and endpoints come from each cloud's own variables."""
+"""Reaches S3, Google and Azure buckets through obstore. Credentials and endpoints come from each cloud's variables."""
 
 import datetime as dt
 import os
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 class _Cloud(NamedTuple):
-    extra: str
+    """The names that differ from one cloud to the next."""
+
+    extra: str  # of this package, which installs what the cloud needs
     variables: str  # what the names of its environment variables start with
 
 
@@ -25,7 +27,7 @@ _CLOUDS = {"s3": _S3, "s3a": _S3, "gs": _GOOGLE, "az": _AZURE, "abfs": _AZURE, "
 _NO_BUCKET = "NoSuchBucket|ContainerNotFound"
 _DENIED = f"{_NO_BUCKET}|AccessDenied|InvalidAccessKeyId|SignatureDoesNotMatch|AuthenticationFailed|BadScheme"
 # Answers that waiting will not change, and what to do about each.
-_SET_UP_WRONG = {
+_REMEDIES_BY_ANSWER = {
     "incorrectly configured region|AuthorizationHeaderMalformed": "Set AWS_REGION to the bucket's region.",
     "ExpiredToken|InvalidToken|InvalidAuthenticationInfo|invalid_grant": "Renew the credentials.",
     r"KMS\.(Disabled|NotFound|KMSInvalidState)\w*": "Check the bucket's KMS key.",
@@ -35,6 +37,7 @@ _SET_UP_WRONG = {
 
 
 def is_bucket(location: str) -> bool:
+    """Return whether a location is a URL on one of the supported clouds."""
     scheme, separator, _ = location.partition("://")
     return bool(separator) and scheme in _CLOUDS
 
@@ -87,12 +90,13 @@ def download(bucket: "ObjectStore", key: str, path: Path) -> str | None:
 
 
 def bucket_is_missing(error: FileNotFoundError) -> bool:
-    """A missing bucket is a 404 too, and must not pass for an object that is not there yet."""
+    """Return whether a 404 is about the bucket itself, which must not pass for an object that is not there yet."""
     return bool(re.search(_NO_BUCKET, str(error)))
 
 
 @contextmanager
 def plain_errors(where: str) -> Iterator[None]:
+    """Turn obstore's errors inside this block into errors with a remedy. `where` names the location in them."""
     from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 
     try:
@@ -104,7 +108,7 @@ def plain_errors(where: str) -> Iterator[None]:
                 f"{where} does not exist, or is closed to these credentials.",
                 "Check the bucket, the access policy, and the AWS_*, GOOGLE_* or AZURE_* variables.",
             ) from None
-        for answer, remedy in _SET_UP_WRONG.items():
+        for answer, remedy in _REMEDIES_BY_ANSWER.items():
             if found := re.search(answer, str(error)):
                 raise Refused("no_access", f"The server behind {where} refuses: {found[0]}.", remedy) from None
         if re.search("InvalidPath|EmptySegment|empty path segment|BadSegment", str(error)):

@@ -16,6 +16,8 @@ CriterionName = Literal[
 
 @dataclass(frozen=True)
 class Criterion:
+    """A fairness criterion."""
+
     name: CriterionName  # as fairops.toml and --criterion write it
     title: str  # as pages write it
     equalizes: tuple[Rate, ...]  # the rates whose gap between groups must stay within the tolerance

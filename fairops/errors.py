@@ -19,6 +19,7 @@ class FairopsError(Exception):
         return make_printable(f"{self.message}\n{self.remedy} [{self.code}]")
 
     def as_dict(self) -> Problem:
+        """Return the error as JSON results show it."""
         return {"code": self.code, "message": self.message, "remedy": self.remedy}
 
 
@@ -35,6 +36,7 @@ class TryLater(FairopsError):
 
 
 def missing_extra(extra: str, purpose: str) -> Refused:
+    """Return the error for an optional dependency that is not installed. `purpose` starts its sentence."""
     return Refused(
         "missing_extra",
         f"{purpose} needs the {extra} extra, which is not installed.",

@@ -8,12 +8,16 @@ MOST_FILES_LISTED = 10
 
 
 class FileRead(Value):
+    """The name, size and time of one file that a job read."""
+
     name: str
     bytes: int
     modified: dt.datetime
 
 
 class SourceRead(Value):
+    """One source that a job read, and what identifies its contents at that time."""
+
     section: str
     source: str  # as it is shown everywhere, with no secret in it
     format: str

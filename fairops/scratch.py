@@ -18,20 +18,21 @@ _ABANDONED_AFTER = 24 * 3600  # seconds
 
 
 @contextmanager
-def temporary_folder() -> Iterator[Path]:
+def make_temporary_folder() -> Iterator[Path]:
     """Yield a new folder in TMPDIR that only this user can open."""
     for leftover in Path(gettempdir()).glob("fairops-*"):
         _remove_if_unlocked(leftover)
-    with _locked(Path(mkdtemp(prefix="fairops-"))) as folder:
+    with _lock_then_remove(Path(mkdtemp(prefix="fairops-"))) as folder:
         yield folder
 
 
 @contextmanager
-def shared_folder(parent: Path, name: str) -> Iterator[Path]:
-    """Yield a new folder beside those of other machines' jobs."""
+def make_shared_folder(parent: Path, name: str) -> Iterator[Path]:
+    """Yield a new folder in `parent`, which jobs on other machines use too. Its name starts with the time."""
     remove_abandoned(parent)
-    (folder := parent / f"{int(time.time())}-{name}").mkdir()
-    with _locked(folder):
+    folder = parent / f"{int(time.time())}-{name}"
+    folder.mkdir()
+    with _lock_then_remove(folder):
         yield folder
 
 
@@ -45,10 +46,12 @@ def remove_abandoned(parent: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[Path]:
+def _lock_then_remove(folder: Path) -> Iterator[Path]:
+    """Hold a lock that marks a folder as in use, and remove the folder at the end of the block."""
     try:
         with (folder / ".locking").open("w") as lock:
-            # It gets its name once it is held. Without locks, the folder is only removed by its age.
+            # The file gets its real name only once it is locked, so that no other job finds it unlocked.
+            # On a filesystem without locks, an abandoned folder is only removed by its age.
             with suppress(OSError):
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 (folder / ".locking").rename(folder / _LOCK)
@@ -58,6 +61,7 @@ def _locked(folder: Path) -> Iterator[Path]:
 
 
 def _remove_if_unlocked(folder: Path) -> None:
+    """Remove a folder of this user and this machine if nothing holds its lock, which means that its job is dead."""
     with suppress(OSError):
         if folder.lstat().st_uid == os.getuid():
             with (folder / _LOCK).open("r+") as lock:

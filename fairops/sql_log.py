@@ -1,4 +1,4 @@
-"""Showing users the statements that a job runs, as each engine receives them."""
+"""Shows users the statements that a job runs, as each engine receives them."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -14,6 +14,8 @@ _SECRETS: set[str] = set()
 
 
 class _Handler(logging.Handler):
+    """A logging handler that passes each message to a function."""
+
     def __init__(self, show: ShowSql) -> None:
         super().__init__()
         self._show = show

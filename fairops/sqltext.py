@@ -1,4 +1,4 @@
-"""Building SQL: the queries in sql/, and values written so that they stay values.
+"""Builds SQL text: it fills in the queries in sql/, and quotes values and names so that they cannot act as SQL.
 
 Everything is in DuckDB's dialect; other engines translate the finished statement.
 """
@@ -21,16 +21,18 @@ def query(name: str, /, **parts: object) -> str:
 
     Parts are SQL, so users' text goes through `literal`.
     """
-    return _template(name).format(**parts)
+    return _read_template(name).format(**parts)
 
 
 @cache
-def _template(name: str) -> str:
+def _read_template(name: str) -> str:
+    """Return the text of a query of sql/, without its comment lines."""
     lines = (_QUERIES / f"{name}.sql").read_text(encoding="utf-8").splitlines()
     return "\n".join(line for line in lines if not line.lstrip().startswith("--")).strip()
 
 
 def literal(value: str | bool | int | float | dt.date | None) -> str:
+    """Return SQL for a value. A NUL character in a text is written as chr(0)."""
     if value is None:
         return "NULL"
     if isinstance(value, bool | int):
@@ -45,20 +47,25 @@ def literal(value: str | bool | int | float | dt.date | None) -> str:
 
 
 def literals(values: Iterable[str | bool | int | float | dt.date | None]) -> str:
+    """Return SQL for some values, with commas between them."""
     return ", ".join(map(literal, values))
 
 
 def identifier(name: str) -> str:
+    """Return a name in double quotes, as SQL writes it."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def finite(number: str) -> str:
-    """NULL for NaN and infinities. Every engine sorts NaN above all numbers, so it must not be compared."""
+    """Return SQL that gives the number, or NULL for NaN and infinities.
+
+    Every engine sorts NaN above all numbers, so it must not reach a comparison.
+    """
     return f"CASE WHEN {number} BETWEEN {literal(-LARGEST_FLOAT)} AND {literal(LARGEST_FLOAT)} THEN {number} END"
 
 
 def by_range(value: str, edges: Sequence[float], results: Sequence[str]) -> str:
-    """results[i] where i of the rising edges are at or below the value, by binary search."""
+    """Return SQL that gives results[i], where i of the rising edges are at or below the value, by binary search."""
     if not len(edges):
         return results[0]
     middle = len(edges) // 2
@@ -68,6 +75,6 @@ def by_range(value: str, edges: Sequence[float], results: Sequence[str]) -> str:
 
 
 def band_of(value: str, edges: Sequence[float]) -> str:
-    """How many of the rising edges are at or below the value; NULL for NULL."""
+    """Return SQL for how many of the rising edges are at or below the value. It gives NULL for NULL."""
     band = by_range(value, edges, [str(index) for index in range(len(edges) + 1)])
     return f"CASE WHEN {value} IS NOT NULL THEN {band} END"

@@ -1,4 +1,4 @@
-"""Asking a person, on Airflow's Required Actions page, whether a version should be promoted."""
+"""Asks a person, on Airflow's Required Actions page, whether a version should be promoted."""
 
 from textwrap import indent
 from typing import TYPE_CHECKING, TypedDict
@@ -50,11 +50,11 @@ def ask_approval(project: Deployment, proposal: Question) -> Answer:
         version = show(context, number)
     answer = request_input(
         subject=f"Promote version {number} of {project.config.name}?",
-        body=_evidence(version, proposal),
+        body=_format_evidence(version, proposal),
         options=[APPROVE, REJECT],
         defaults=REJECT,
-        params=_form(version),
-        assigned_users=[{"id": id, "name": name} for id, name in project.options.approvers.items()] or None,
+        params=_build_form(version),
+        assigned_users=[{"id": user_id, "name": name} for user_id, name in project.options.approvers.items()] or None,
         timeout=project.options.approval_deadline,
         # If the fit is run again meanwhile, Airflow fails this try for its unread answer, and the next asks anew.
         key=f"version {number} after {proposal['promotions_seen']} promotions",
@@ -70,15 +70,18 @@ def ask_approval(project: Deployment, proposal: Question) -> Answer:
     }
 
 
-def _form(version: VersionInfo) -> dict[str, Param]:
+def _build_form(version: VersionInfo) -> dict[str, Param]:
+    """Return the fields that the approver can fill in: a reason, and consent if the rule ignores the score."""
     form = {
         "reason": Param(None, type=["null", "string"], description="Kept in the store's log, whichever you answer.")
     }
-    override = Param(False, type="boolean", description="Promote it although it ignores the score.")
-    return form | ({"allow_trivial": override} if version["trivial"] else {})
+    if version["trivial"]:
+        form["allow_trivial"] = Param(False, type="boolean", description="Promote it although it ignores the score.")
+    return form
 
 
-def _evidence(version: VersionInfo, proposal: Question) -> str:
+def _format_evidence(version: VersionInfo, proposal: Question) -> str:
+    """Return the version's main figures and notes as Markdown, for the approver to read."""
     lines = [
         f"In force now: {proposal['in_force'] or 'none'}",
         f"Criterion: {version['settings']['criterion']}, tolerance {version['settings']['tolerance']:g}",

@@ -1,4 +1,4 @@
-"""The business date of a run.
+"""Works out which business date a DAG run is for.
 
 Only `run_after` is there on every run: manual and asset-triggered ones may have no logical date and no `ds`.
 """
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 
 
 def business_date(run: "Run", timezone: str, lag_days: int = 0) -> dt.date:
-    """The date that was asked for, else the day on which the run was due, less the lag."""
-    if (asked := asked_date(run, "date")) is None:
+    """Return the date that the run asks for, or else the day on which it was due, less the lag."""
+    if (asked := read_requested_date(run, "date")) is None:
         due = run.logical_date or run.run_after
         return due.astimezone(ZoneInfo(timezone)).date() - dt.timedelta(lag_days)
     if is_backfill(run):
@@ -26,7 +26,8 @@ def business_date(run: "Run", timezone: str, lag_days: int = 0) -> dt.date:
     return asked
 
 
-def asked_date(run: "Run", name: str) -> dt.date | None:
+def read_requested_date(run: "Run", name: str) -> dt.date | None:
+    """Return the date under this name in the run's configuration, or None if there is none."""
     text = (run.conf or {}).get(name)
     try:
         return dt.date.fromisoformat(str(text)) if text else None
@@ -35,7 +36,7 @@ def asked_date(run: "Run", name: str) -> dt.date | None:
 
 
 def announced_dates(run: "Run") -> dict[dt.date, bool]:
-    """The dates of the asset events behind a run, oldest first, and whether only backfills published each."""
+    """Return the dates of the asset events behind a run, oldest first, and whether only backfills published each."""
     dates: dict[dt.date, bool] = {}
     for event in run.consumed_asset_events:
         try:
@@ -48,10 +49,11 @@ def announced_dates(run: "Run") -> dict[dt.date, bool]:
 
 
 def is_backfill(run: "Run") -> bool:
+    """Return whether a backfill started the run."""
     return run.run_type == "backfill"
 
 
 def every_day(schedule: str) -> str:
-    """A cron expression with the same time of day, and no day left out."""
+    """Return a cron expression that fires every day, at the schedule's first time of day."""
     firing = croniter(schedule, dt.datetime(2000, 1, 1) - dt.timedelta(seconds=1)).get_next(dt.datetime)
     return f"{firing.minute} {firing.hour} * * *"

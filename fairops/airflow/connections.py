@@ -1,4 +1,4 @@
-"""Airflow connections as the environment variables that fairops.toml reads with ${NAME}."""
+"""Turns Airflow connections into the environment variables that fairops.toml reads with ${NAME}."""
 
 import os
 import re
@@ -14,13 +14,14 @@ from fairops.airflow.options import ConnectionPart
 from fairops.errors import Refused
 
 _FIELDS = ("host", "port", "schema", "login", "password")
+# Keys of a connection's extra that are meant for Airflow's own PostgreSQL hook, and not for libpq.
 _FOR_THE_HOOK = re.compile(r"cursor|iam|redshift.*|cluster-identifier|workgroup-name|\w+_conn_id|sqlalchemy_\w+")
 
 
 @contextmanager
-def variables_from(connections: Mapping[str, ConnectionPart]) -> Iterator[None]:
-    """Set for one task only, and masked in its log."""
-    values = {name: _value(part) for name, part in connections.items()}
+def set_variables_from(connections: Mapping[str, ConnectionPart]) -> Iterator[None]:
+    """Set environment variables from connections inside this block, and mask their secrets in the task's log."""
+    values = {name: _read_value(part) for name, part in connections.items()}
     before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     if salt := os.environ.get("FAIROPS_SALT"):
@@ -33,13 +34,14 @@ def variables_from(connections: Mapping[str, ConnectionPart]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _value(part: ConnectionPart) -> str:
+def _read_value(part: ConnectionPart) -> str:
+    """Return a connection's URL, or the one field or key of its extra that is named."""
     if isinstance(part, str):
-        url = _url(_connection(part))
+        url = _build_url(_fetch_connection(part))
         mask_secret(url.partition("://")[2])
         return url
     name, field = part
-    connection = _connection(name)
+    connection = _fetch_connection(name)
     value = getattr(connection, field) if field in _FIELDS else connection.extra_dejson.get(field)
     if not value:
         remedy = f"Fill it in, or name one of {', '.join(_FIELDS)}, or a key of its extra."
@@ -47,17 +49,22 @@ def _value(part: ConnectionPart) -> str:
     return str(value)
 
 
-def _url(connection: Connection) -> str:
+def _build_url(connection: Connection) -> str:
+    """Return a connection as a URL. A PostgreSQL one is written as libpq reads it."""
     scheme, _, rest = str(connection.get_uri()).partition("://")
     if scheme not in ("postgres", "postgresql"):
         return f"{scheme}://{rest}"
     # Airflow writes the extra in ways that libpq refuses or misreads: as one __extra__, or with + for a space.
-    extra = {key: v for key, v in connection.extra_dejson.items() if v is not None and not _FOR_THE_HOOK.fullmatch(key)}
-    options = urlencode({key: int(v) if isinstance(v, bool) else v for key, v in extra.items()}, quote_via=quote)
-    return f"postgresql://{rest.partition('?')[0]}" + f"?{options}" * bool(options)
+    options = {}
+    for key, value in connection.extra_dejson.items():
+        if value is not None and not _FOR_THE_HOOK.fullmatch(key):
+            options[key] = int(value) if isinstance(value, bool) else value
+    url = f"postgresql://{rest.partition('?')[0]}"
+    return f"{url}?{urlencode(options, quote_via=quote)}" if options else url
 
 
-def _connection(name: str) -> Connection:
+def _fetch_connection(name: str) -> Connection:
+    """Return a connection from Airflow, and have its password masked in the log."""
     try:
         connection: Connection = Connection.get(name)
     except AirflowNotFoundException:

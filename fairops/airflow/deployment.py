@@ -13,7 +13,7 @@ from airflow.sdk import DAG, Asset, CronTriggerTimetable, Param, get_current_con
 from airflow.sdk.exceptions import AirflowFailException
 from airflow.sdk.types import DagRunProtocol
 
-from fairops.airflow.connections import variables_from
+from fairops.airflow.connections import set_variables_from
 from fairops.airflow.options import DagOptions
 from fairops.config.settings import Config
 from fairops.errors import Refused
@@ -28,29 +28,38 @@ log = logging.getLogger("airflow.task.fairops")
 
 @dataclass(frozen=True)
 class Deployment:
+    """A project's configuration together with its Airflow options."""
+
     path: Path
     config: Config  # as it was when the DAG file was parsed
     options: DagOptions
 
     @property
     def name(self) -> str:
-        return identifier(self.config.name)
+        """The text with which the ids of the project's DAGs start."""
+        return build_dag_prefix(self.config.name)
 
     @property
     def decides(self) -> bool:
-        """False where decisions are made elsewhere, and fairops only watches them."""
+        """Whether fairops makes the decisions. If not, they are made elsewhere, and it only watches them."""
+        if self.options.decide is not None:
+            return self.options.decide
         scores = self.config.scores
-        return bool(scores.id and not scores.decision) if self.options.decide is None else self.options.decide
+        return bool(scores.id and not scores.decision)
 
     @property
     def decisions(self) -> Asset:
+        """The asset that the nightly DAG updates, and that triggers the monitor DAG."""
         return Asset(f"{self.name}_decisions")
 
-    def cron(self, schedule: str | None) -> CronTriggerTimetable | None:
-        """Spelled out, because what a bare cron string means depends on Airflow's configuration."""
+    def build_timetable(self, schedule: str | None) -> CronTriggerTimetable | None:
+        """Return a timetable for a cron expression in the project's time zone, or None if there is no schedule.
+
+        It is spelled out, because what a bare cron string means depends on Airflow's configuration.
+        """
         return CronTriggerTimetable(schedule, timezone=self.config.timezone) if schedule else None
 
-    def dag(
+    def build_dag(
         self,
         verb: str,
         description: str,
@@ -74,30 +83,36 @@ class Deployment:
 
     @contextmanager
     def job(self) -> Iterator["Context"]:
-        """A refusal fails the task for good. After any other error Airflow retries, which every job allows."""
+        """Yield the context in which a task runs a job, with the connections' variables set.
+
+        A refusal fails the task for good. After any other error Airflow retries, which every job allows.
+        """
         from fairops.jobs.context import opened  # not at the top: parsing should load no engine
 
         try:
-            with variables_from(self.options.connections), opened(self.path, log.info) as context:
+            with set_variables_from(self.options.connections), opened(self.path, log.info) as context:
                 yield context
         except Refused as refusal:
             raise AirflowFailException(str(refusal)) from None
 
 
-def identifier(name: str) -> str:
-    """A project's name as the start of DAG ids."""
+def build_dag_prefix(name: str) -> str:
+    """Return a project's name in a form that can start a DAG's id."""
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:60]
-    # Names that lose letters here must not lose their difference.
+    # A digest keeps apart the names that differ only in letters that were just dropped.
     return f"fairops_{plain}" if name.isascii() and plain else f"fairops_{plain}{digest_of(name)[:6]}"
 
 
-def this_run() -> DagRunProtocol:
+def get_current_run() -> DagRunProtocol:
+    """Return the DAG run of the task that is running."""
     return get_current_context()["dag_run"]
 
 
-def date_param(description: str) -> Param:
+def build_date_param(description: str) -> Param:
+    """Return an optional date field for a DAG's trigger form."""
     return Param(None, type=["null", "string"], format="date", description=description)
 
 
-def days_before(day: dt.date, days: int | None) -> dt.date | None:
+def subtract_days(day: dt.date, days: int | None) -> dt.date | None:
+    """Return the date this many days earlier, or None if no number of days is set."""
     return day - dt.timedelta(days) if days else None

@@ -6,7 +6,7 @@ from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from fairops.airflow.business_date import announced_dates, business_date
-from fairops.airflow.deployment import Deployment, date_param, log, this_run
+from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log
 from fairops.errors import FairopsError, TryLater
 from fairops.wording import make_printable
 
@@ -20,9 +20,12 @@ class CheckedDates(TypedDict):
     incidents: list[str]
 
 
-def monitor_dag(project: Deployment) -> DAG:
-    params = {"date": date_param("The published date to check. Default: the day of the run, less lag_days.")}
-    with project.dag("monitor", "Check new decisions for drift.", schedule=[project.decisions], params=params) as dag:
+def build_monitor_dag(project: Deployment) -> DAG:
+    """Return the project's monitor DAG, which runs whenever the nightly DAG announces decisions."""
+    params = {"date": build_date_param("The published date to check. Default: the day of the run, less lag_days.")}
+    with project.build_dag(
+        "monitor", "Check new decisions for drift.", schedule=[project.decisions], params=params
+    ) as dag:
 
         @task
         def monitor() -> CheckedDates:
@@ -41,10 +44,12 @@ def monitor_dag(project: Deployment) -> DAG:
 
 
 def _monitor(project: Deployment) -> CheckedDates:
+    """Check each date that was announced, or else the run's own date, and return what is open after the newest."""
     from fairops.jobs.monitor.job import monitor
 
-    run = this_run()
-    results, faults = {}, []
+    run = get_current_run()
+    results = {}
+    faults = []
     with project.job() as context:
         dates = announced_dates(run) or {business_date(run, context.config.timezone, project.options.lag_days): False}
         for day, backfilled in dates.items():
@@ -55,6 +60,7 @@ def _monitor(project: Deployment) -> CheckedDates:
                 log.error("%s: %s", day, fault)
                 faults.append(fault)
         if faults:
+            # A TryLater comes first, because Airflow would not retry the task after a refusal.
             raise next((fault for fault in faults if isinstance(fault, TryLater)), faults[0])
     newest = results[max(results)]
     for incident in newest["incidents"]:

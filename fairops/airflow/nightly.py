@@ -8,20 +8,27 @@ from airflow.sdk import DAG, PokeReturnValue, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from fairops.airflow.business_date import business_date, every_day, is_backfill
-from fairops.airflow.deployment import Deployment, date_param, log, this_run
+from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log
 from fairops.errors import TryLater
 from fairops.jobs.dates import scheduled
 
 
-def nightly_dag(project: Deployment) -> DAG:
+def build_nightly_dag(project: Deployment) -> DAG:
+    """Return the project's nightly DAG. If decisions are made elsewhere, it only waits for them and announces them."""
     options = project.options
-    params = {"date": date_param("The batch's date. Default: the day of the run, less lag_days.")}
+    params = {"date": build_date_param("The batch's date. Default: the day of the run, less lag_days.")}
     cron = project.config.batches.schedule
     # Cron cannot say "the day after each of these", so a lagging DAG runs daily and skips days without a batch.
-    schedule = project.cron(every_day(cron) if options.lag_days else cron)
-    with project.dag("nightly", "Wait for a batch and decide it.", schedule, params, _find_first_run(project)) as dag:
+    schedule = project.build_timetable(every_day(cron) if options.lag_days else cron)
+    with project.build_dag(
+        "nightly", "Wait for a batch and decide it.", schedule, params, _find_first_run(project)
+    ) as dag:
 
-        @task.sensor(mode="reschedule", timeout=options.batch_deadline.total_seconds(), poke_interval=_pause(project))
+        @task.sensor(
+            mode="reschedule",
+            timeout=options.batch_deadline.total_seconds(),
+            poke_interval=_choose_poke_interval(project),
+        )
         def wait_for_batch() -> PokeReturnValue:
             return _poke(project)
 
@@ -33,11 +40,16 @@ def nightly_dag(project: Deployment) -> DAG:
         def announce(date: Any) -> None:
             _announce(project, {"date": date})
 
-        (apply if project.decides else announce)(wait_for_batch())
+        batch_date = wait_for_batch()
+        if project.decides:
+            apply(batch_date)
+        else:
+            announce(batch_date)
     return dag
 
 
-def _pause(project: Deployment) -> float:
+def _choose_poke_interval(project: Deployment) -> float:
+    """Return the seconds between two looks for the batch, which are never more than the deadline."""
     return min(project.options.poke_interval, project.options.batch_deadline).total_seconds()
 
 
@@ -50,9 +62,10 @@ def _find_first_run(project: Deployment) -> dt.datetime | None:
 
 
 def _poke(project: Deployment) -> PokeReturnValue:
+    """Look once for the run's batch, and hand on its date if it has arrived. Skip a day that has no batch scheduled."""
     from fairops.jobs.apply.waiting import require_batch
 
-    run = this_run()
+    run = get_current_run()
     try:
         with project.job() as context:
             day = business_date(run, context.config.timezone, project.options.lag_days)
@@ -66,6 +79,7 @@ def _poke(project: Deployment) -> PokeReturnValue:
 
 
 def _apply(project: Deployment, date: str) -> dict[str, str | int | None]:
+    """Decide a date's batch, announce it, and return its date, version, revision and location."""
     from fairops.jobs.apply.job import ApplyOptions, apply
 
     with project.job() as context:
@@ -89,6 +103,6 @@ def _apply(project: Deployment, date: str) -> dict[str, str | int | None]:
 
 
 def _announce(project: Deployment, reference: dict[str, str | int | None]) -> None:
-    """The event carries the date, because the run that it triggers has none of its own."""
+    """Put the reference on the task's asset event, because the run that the event triggers has no date of its own."""
     event = get_current_context()["outlet_events"][project.decisions]
-    event.extra = {**reference, "backfill": is_backfill(this_run())}
+    event.extra = {**reference, "backfill": is_backfill(get_current_run())}

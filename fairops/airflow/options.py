@@ -14,6 +14,8 @@ ConnectionPart = str | tuple[str, str]
 
 
 class DagOptions(Value):
+    """The checked options of a project's DAGs, with their defaults."""
+
     connections: dict[str, ConnectionPart] = Field(default_factory=dict)  # by environment variable
     decide: bool | None = None
 

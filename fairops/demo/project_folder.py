@@ -1,4 +1,4 @@
-"""The demo's folder. A second demo replaces what the first one made, and nothing else."""
+"""Sets up and locks the demo's folder. A second demo replaces what the first one made, and nothing else."""
 
 import datetime as dt
 import fcntl
@@ -26,15 +26,17 @@ globals().update(project_dags(Path(__file__).parents[1] / "fairops.toml"))
 
 @contextmanager
 def fresh(folder: Path, first_night: dt.date) -> Iterator[Lender]:
+    """Set the folder up for a new demo, and yield its lender while the folder is locked."""
     try:
         _refuse_others_work(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / _MARKER).touch()
     except OSError as error:
         raise Refused("no_access", f"{folder}: {error.strerror}.", _ELSEWHERE) from None
-    with _locked(folder):
-        for made in (folder / name for name in _MADE_FOLDERS if (folder / name).exists()):
-            shutil.rmtree(made)
+    with _lock_folder(folder):
+        for name in _MADE_FOLDERS:
+            if (folder / name).exists():
+                shutil.rmtree(folder / name)
         (folder / _MARKER).write_text(str(first_night))
         (folder / "fairops.toml").write_text(CONFIG)
         (folder / "dags").mkdir()
@@ -44,15 +46,17 @@ def fresh(folder: Path, first_night: dt.date) -> Iterator[Lender]:
 
 @contextmanager
 def existing(folder: Path) -> Iterator[Lender]:
+    """Yield the lender of an earlier demo while its folder is locked."""
     try:
         first_night = dt.date.fromisoformat((folder / _MARKER).read_text())
     except (OSError, ValueError):
         raise Refused("no_demo", f"{folder} holds no demo.", f"Make one with: fairops demo {folder}") from None
-    with _locked(folder):
+    with _lock_folder(folder):
         yield Lender(folder, first_night)
 
 
 def _refuse_others_work(folder: Path) -> None:
+    """Refuse a folder with files that the demo did not make, or with a configuration that has been edited."""
     config = folder / "fairops.toml"
     if not (folder / _MARKER).exists():
         if folder.exists() and any(folder.iterdir()):
@@ -64,7 +68,8 @@ def _refuse_others_work(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _lock_folder(folder: Path) -> Iterator[None]:
+    """Lock the folder for the length of the block, and refuse if another demo holds it."""
     with (folder / _MARKER).open() as marker:
         try:
             fcntl.flock(marker, fcntl.LOCK_EX | fcntl.LOCK_NB)

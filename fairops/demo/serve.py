@@ -13,19 +13,20 @@ from fairops.demo.airflow.home import USER, airflow_is_installed, free_port
 from fairops.demo.airflow.processes import ALL_SERVERS, running
 from fairops.demo.lender import Lender
 from fairops.demo.project_folder import existing
-from fairops.demo.runners import home_of
+from fairops.demo.runners import build_home
 from fairops.demo.story import run_demo
 from fairops.errors import FairopsError, missing_extra
 
 
 def serve(folder: Path, port: int) -> None:
+    """Run Airflow on the demo project until it is interrupted. If the folder has no project, run the demo first."""
     if not airflow_is_installed():
         raise missing_extra("airflow", "A live Airflow")
     if not (folder / "fairops.toml").exists():
         run_demo(folder, airflow=False, say=say)
     with existing(folder) as lender:
         _write_days_up_to_today(lender)
-        home = home_of(folder, free_port(port))
+        home = build_home(folder, free_port(port))
         print("\nStarting Airflow.", flush=True)
         home.prepare()
         with running(home, *ALL_SERVERS) as servers:
@@ -39,13 +40,15 @@ def serve(folder: Path, port: int) -> None:
 
 
 def _write_days_up_to_today(lender: Lender) -> None:
-    """So that the nightly DAG has a batch to find."""
-    day = lender.nights[-1]
-    while (day := day + dt.timedelta(days=1)) <= dt.datetime.now(dt.UTC).date():
+    """Write the applications of each day since the demo's last night, so that the nightly DAG has a batch to find."""
+    day = lender.nights[-1] + dt.timedelta(days=1)
+    while day <= dt.datetime.now(dt.UTC).date():
         lender.write_day(day)
+        day += dt.timedelta(days=1)
 
 
 def main() -> None:
+    """Read the command line, and serve until Ctrl-C."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="A demo's folder. If there is none yet, the demo runs first.")
     parser.add_argument("--port", type=int, default=8080, help="If it is taken, a free one is used.")

@@ -1,1 +1,1 @@
-"""Keeping our data: one numbered log, and the files that its entries commit."""
+"""The store keeps fairops' own data: one numbered log, and the files that its entries commit."""

@@ -1,4 +1,4 @@
-"""The store in a bucket. A PUT is atomic, and a condition on it makes it create-if-absent."""
+"""Keeps the store's files in a cloud bucket. A PUT is atomic, and a condition on it makes it create-if-absent."""
 
 import mmap
 from contextlib import AbstractContextManager, ExitStack, suppress
@@ -6,19 +6,21 @@ from pathlib import Path
 
 from fairops import buckets
 from fairops.errors import TryLater
-from fairops.scratch import temporary_folder
+from fairops.scratch import make_temporary_folder
 from fairops.store.files import FEED, unique
 
 _LARGEST_SINGLE_UPLOAD = 4 << 30  # S3 and Azure take about 5 GB
 
 
 class Bucket:
+    """The `Files` of a store under an S3, Google or Azure URL. Fetched files are kept in a temporary folder."""
+
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
         self._bucket, prefix = buckets.bucket_of(self._url)
         self._prefix = f"{prefix}/" if prefix else ""
         self._cleanup = ExitStack()
-        self._downloads = self._cleanup.enter_context(temporary_folder())
+        self._downloads = self._cleanup.enter_context(make_temporary_folder())
 
     def close(self) -> None:
         self._cleanup.close()
@@ -28,7 +30,7 @@ class Bucket:
             try:
                 return bytes(self._bucket.get(self._prefix + key).bytes())
             except FileNotFoundError as error:
-                _unless_missing_bucket(error)
+                _raise_if_bucket_is_missing(error)
                 return None
 
     def create(self, key: str, data: bytes) -> bool:
@@ -49,10 +51,10 @@ class Bucket:
             self._bucket.put(self._prefix + key, data, use_multipart=False)
 
     def staging(self) -> AbstractContextManager[Path]:
-        return temporary_folder()
+        return make_temporary_folder()
 
     def remove_abandoned(self) -> None:
-        """That happened when this bucket's own temporary folder was made."""
+        """Do nothing, because abandoned folders were removed when this object made its own temporary folder."""
 
     def put(self, key: str, staged: Path) -> None:
         size = staged.stat().st_size
@@ -68,11 +70,12 @@ class Bucket:
         # The feed is replaced in place. Every other file that is fetched never changes.
         path = self._downloads / (unique() if key.startswith(FEED) else key)
         if not path.exists():
+            partial = self._downloads / unique()
             with buckets.plain_errors(self._url):
                 try:
-                    buckets.download(self._bucket, self._prefix + key, partial := self._downloads / unique())
+                    buckets.download(self._bucket, self._prefix + key, partial)
                 except FileNotFoundError as error:
-                    _unless_missing_bucket(error)
+                    _raise_if_bucket_is_missing(error)
                     return None
             path.parent.mkdir(parents=True, exist_ok=True)
             partial.replace(path)
@@ -84,13 +87,14 @@ class Bucket:
         return sorted(each["path"].removeprefix(self._prefix) for each in found)
 
     def delete(self, key: str) -> None:
-        with buckets.plain_errors(self._url), suppress(FileNotFoundError):  # which only S3 does not raise
+        with buckets.plain_errors(self._url), suppress(FileNotFoundError):  # every cloud but S3 raises it
             self._bucket.delete(self._prefix + key)
 
     def location(self, key: str) -> str:
         return f"{self._url}/{key}"
 
 
-def _unless_missing_bucket(error: FileNotFoundError) -> None:
+def _raise_if_bucket_is_missing(error: FileNotFoundError) -> None:
+    """Raise the error again if it is the bucket that is missing, and not just one object."""
     if buckets.bucket_is_missing(error):
         raise error

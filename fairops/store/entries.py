@@ -1,4 +1,4 @@
-"""What the log can say. docs/formats.md describes each entry."""
+"""The kinds of entry in the store's log. docs/formats.md describes each of them."""
 
 import datetime as dt
 from typing import Literal
@@ -19,10 +19,14 @@ class Stored(Value):
 
 
 class Entry(Value):
+    """The base of every log entry. `at` is when the entry was made, in UTC."""
+
     at: dt.datetime = Field(default_factory=lambda: dt.datetime.now(dt.UTC).replace(microsecond=0))
 
 
 class Fitted(Entry):
+    """A version was fitted, and stored with the counts that it was fitted on."""
+
     kind: Literal["fit"] = "fit"
     version: int
     identity: str
@@ -33,6 +37,8 @@ class Fitted(Entry):
 
 
 class Promoted(Entry):
+    """A version was put in force."""
+
     kind: Literal["promote"] = "promote"
     version: int
     effective: dt.date | None  # None: every date
@@ -42,7 +48,7 @@ class Promoted(Entry):
 
 
 class RolledBack(Entry):
-    """Ends the latest promotion still standing. `version` is the one that it uncovers."""
+    """The latest promotion that still stood was ended. `version` is the one that is in force again."""
 
     kind: Literal["rollback"] = "rollback"
     version: int
@@ -52,6 +58,8 @@ class RolledBack(Entry):
 
 
 class Published(Entry):
+    """A revision of one date's decisions was published, either live or as a version's shadow."""
+
     kind: Literal["batch"] = "batch"
     date: dt.date
     revision: int
@@ -60,7 +68,8 @@ class Published(Entry):
     rows: int
     held: dict[str, int]  # by reason
     record: Stored
-    tally: Stored | None = None  # under restricted/: less the tally of another revision, it is one person's decision
+    # Under restricted/, because the difference between two revisions' tallies can give away one person's decision.
+    tally: Stored | None = None
     accepted: int | None = None  # format 1 kept the tally here
     randomized: int | None = None
     columns: list[str]  # the protected ones
@@ -74,13 +83,15 @@ class Published(Entry):
 
 
 class LateRowsFound(Entry):
-    """Published dates whose source has gained rows, and how many. Zero takes back an earlier finding."""
+    """The source has gained this many rows for dates that are published. Zero takes back an earlier finding."""
 
     kind: Literal["late"] = "late"
     rows: dict[dt.date, int]
 
 
 class Monitored(Entry):
+    """A monitoring run checked one date, of the live decisions or of a version's shadow."""
+
     kind: Literal["monitor"] = "monitor"
     date: dt.date
     shadow: int | None
@@ -94,7 +105,7 @@ class Monitored(Entry):
 
 
 class Sending(Entry):
-    """A job's claim to the queued messages, so that no other job sends them too."""
+    """A job claimed the queued messages, so that no other job sends them too."""
 
     kind: Literal["send"] = "send"
     machine: str  # a digest of its name
@@ -102,6 +113,8 @@ class Sending(Entry):
 
 
 class Delivered(Entry):
+    """A queued message reached some of its targets."""
+
     kind: Literal["deliver"] = "deliver"
     message: str
     targets: list[str]  # digests of the settings, never the URLs
@@ -109,6 +122,8 @@ class Delivered(Entry):
 
 
 class Rejected(Entry):
+    """Someone decided that a version is not to be used."""
+
     kind: Literal["reject"] = "reject"
     version: int
     by: str
@@ -116,6 +131,8 @@ class Rejected(Entry):
 
 
 class Withdrawn(Entry):
+    """A date's live decisions were taken back."""
+
     kind: Literal["withdraw"] = "withdraw"
     date: dt.date
     revision: int
@@ -124,19 +141,23 @@ class Withdrawn(Entry):
 
 
 class Renamed(Entry):
+    """The project that owns the store has a new name, and was called `former` before."""
+
     kind: Literal["rename"] = "rename"
     former: str
     by: str
 
 
 class Rewritten(Entry):
-    """An entry that takes the place of files that earlier entries committed."""
+    """The base of the entries that replace or remove files that earlier entries committed."""
 
     replaced: dict[str, Stored] = Field(default_factory=dict)  # by the key of the file that is gone
     removed: list[str] = Field(default_factory=list)
 
 
 class Purged(Rewritten):
+    """The data of the dates before a cutoff was removed."""
+
     kind: Literal["purge"] = "purge"
     before: dt.date  # the first date that can still be decided
     asked: dt.date | None = None  # --before, which may be later
@@ -145,11 +166,15 @@ class Purged(Rewritten):
 
 
 class Totals(Value):
+    """The number of rows in a record, and how many of them were held for each reason."""
+
     rows: int
     held: dict[str, int]
 
 
 class Erased(Rewritten):
+    """One person's rows were taken out of the store."""
+
     kind: Literal["erase"] = "erase"
     token: int  # a keyed hash of the person, by which a rerun leaves them out
     through: dt.date  # later rows are new ones
@@ -159,6 +184,8 @@ class Erased(Rewritten):
 
 
 class Migrated(Rewritten):
+    """The files of format 1 were brought up to date."""
+
     kind: Literal["migrate"] = "migrate"
 
 

@@ -1,4 +1,4 @@
-"""Knowing an erased person again, without keeping anything that names them."""
+"""Recognizes erased people in later runs by a keyed hash, so that nothing that names them has to be kept."""
 
 import datetime as dt
 import hmac
@@ -12,17 +12,25 @@ from fairops.store.store import Store
 
 @dataclass(frozen=True)
 class ErasedPeople:
+    """The tokens of the people who were erased, and the key with which tokens are computed."""
+
     key: str = field(repr=False)
     through: dict[int, dt.date]  # for each person's token, the last date whose rows stay out
 
 
 def erased_people(store: Store) -> ErasedPeople | None:
+    """Return the people whom the log records as erased, or None if there are none."""
     erasures = store.state.erasures
-    return ErasedPeople(erasure_key(store), {each.token: each.through for each in erasures}) if erasures else None
+    if not erasures:
+        return None
+    return ErasedPeople(erasure_key(store), {erasure.token: erasure.through for erasure in erasures})
 
 
 def erasure_key(store: Store) -> str:
-    """Derived, because engines see it, and the key behind it also guards the salt's fingerprint."""
+    """Return the key with which tokens are computed, and have it masked in any SQL that is shown.
+
+    It is derived from the fingerprint key, because engines see it, and that key also guards the salt's fingerprint.
+    """
     state = store.state
     key = fingerprint_key(store.files, may_create=not (state.salt or state.erasures))
     derived = hmac.digest(key.encode(), b"erasure", "sha256").hex()
@@ -31,5 +39,5 @@ def erasure_key(store: Store) -> str:
 
 
 def token_of(key: str, person: str) -> int:
-    """Return 52 bits of a keyed hash, made as a coin is, so that every engine can make it too."""
+    """Return a person's token: 52 bits of a keyed hash, computed as a coin is, so that every engine can do it too."""
     return int(sha256(f"{key}:{person}".encode()).hexdigest()[:13], 16)

@@ -1,4 +1,7 @@
-"""The feed: a copy of each date's current decisions, with nothing that describes the person."""
+"""Keeps the feed's files in step with the log.
+
+The feed is a copy of each date's current decisions, with nothing that describes the person.
+"""
 
 import datetime as dt
 
@@ -12,12 +15,15 @@ from fairops.store.store import Store
 
 
 def feed_key(day: dt.date) -> str:
-    # One file a date, so that replacing it is one atomic step.
+    """Return the key of a date's feed. Each date has one file, so that replacing it is one atomic step."""
     return f"{FEED}/date={day}/decisions.parquet"
 
 
 def feed_is_current(store: Store, entry: Published) -> bool:
-    """An erasure takes rows out of a revision, so their number counts too."""
+    """Return whether the feed of the entry's date is readable, and has the entry's revision and number of rows.
+
+    The number of rows matters because an erasure takes rows out of a revision.
+    """
     if (path := store.files.fetch(feed_key(entry.date))) is None:
         return False
     try:
@@ -28,15 +34,20 @@ def feed_is_current(store: Store, entry: Published) -> bool:
 
 
 def repair_feed(store: Store, day: dt.date) -> None:
-    """Bring a date's feed up to the log, also where a slower writer has put an older one back."""
+    """Write or delete a date's feed until it agrees with the log.
+
+    It looks again after each change, because a slower writer may have put an older feed back.
+    """
     while True:
-        state, path = store.log.refresh(), store.files.fetch(feed_key(day))
+        state = store.log.refresh()
+        path = store.files.fetch(feed_key(day))
         entry = state.live.get(day) if day >= state.purged_before else None
         if entry is None and path is None:
             return
         if entry is None:
             store.files.delete(feed_key(day))
             continue
+        # A feed of format 1 has a date column, and is written again without it.
         if path and feed_is_current(store, entry) and "date" not in scan(path).collect_schema():
             return
         with store.files.staging() as folder:

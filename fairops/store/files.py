@@ -1,4 +1,7 @@
-"""Where the store's bytes live. Keys are paths with forward slashes, relative to the store."""
+"""The interface to the store's files, and its implementation for a folder on disk.
+
+A key is a path with forward slashes, relative to the store.
+"""
 
 import datetime as dt
 import os
@@ -17,58 +20,66 @@ _STAGING = f"{RESTRICTED}/staging"
 
 
 class Files(Protocol):
-    """Every write is atomic: a reader sees a whole file or none."""
+    """A place that holds the store's files. Every write is atomic: a reader sees a whole file or none."""
 
-    def read(self, key: str) -> bytes | None: ...
+    def read(self, key: str) -> bytes | None:
+        """Return a file's contents, or None if there is no such file."""
 
     def create(self, key: str, data: bytes) -> bool:
-        """Write unless the key exists. Of racing writers, exactly one gets True."""
+        """Write a file unless it exists, and return whether it was written. Of racing writers, exactly one wins."""
 
-    def write(self, key: str, data: bytes) -> None: ...
+    def write(self, key: str, data: bytes) -> None:
+        """Write a file, replacing what was there."""
 
     def staging(self) -> AbstractContextManager[Path]:
-        """A private local folder in which to build files for `put`."""
+        """Return a context that gives a private local folder, in which to build files for `put`."""
 
     def remove_abandoned(self) -> None:
-        """Remove what killed jobs have left in staging."""
+        """Remove the staging folders that killed jobs have left."""
 
     def put(self, key: str, staged: Path) -> None:
-        """Move a staged file in, replacing what was there."""
+        """Move a staged file into the store, replacing what was there."""
 
     def fetch(self, key: str) -> Path | None:
-        """A local path from which to read the key."""
+        """Return a local path from which to read a file, or None if there is no such file."""
 
-    def keys(self, prefix: str) -> list[str]: ...
+    def keys(self, prefix: str) -> list[str]:
+        """Return the sorted keys of the files in a folder of the store, at any depth."""
 
-    def delete(self, key: str) -> None: ...
+    def delete(self, key: str) -> None:
+        """Delete a file, if it exists."""
 
     def location(self, key: str) -> str:
-        """The key as users would open it."""
+        """Return the path or URL at which users would open a file."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Remove any local copies that `fetch` has made."""
 
 
 def sha256_of(path: Path) -> str:
+    """Return the SHA-256 of a file's contents, in hexadecimal."""
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
 
 
 def unique() -> str:
-    """Part of a file's name, so that racing writers never share one."""
+    """Return random text for a file's name, so that racing writers never choose the same name."""
     return uuid.uuid4().hex[:12]
 
 
 def new_name() -> str:
-    """Sorts by time, and is never used twice."""
+    """Return a name that sorts by the time at which it was made, and is never used twice."""
     return f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{unique()}"
 
 
 class Folder:
+    """The `Files` of a store in a folder, on a local or a shared filesystem."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
 
     def close(self) -> None:
-        """Nothing is held open."""
+        """Do nothing, because a folder holds nothing open."""
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -77,30 +88,30 @@ class Folder:
             return None
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._staged(data) as staged:
-            target = self._prepared(key, staged)
+        with self._stage_bytes(data) as staged:
+            target = self._prepare_target(key, staged)
             try:
                 # Unlike an exclusive open, a link makes the file appear with its contents.
                 os.link(staged, target)
             except FileExistsError:
-                # On NFS a link that succeeded is sent again if its answer is lost, and then meets itself.
+                # On NFS a link that succeeded is sent again if its answer is lost, and then finds its own file.
                 if not staged.samefile(target):
                     return False
         _sync(target.parent)
         return True
 
     def write(self, key: str, data: bytes) -> None:
-        with self._staged(data) as staged:
+        with self._stage_bytes(data) as staged:
             self.put(key, staged)
 
     def staging(self) -> AbstractContextManager[Path]:
-        return scratch.shared_folder(self._folder(_STAGING), unique())
+        return scratch.make_shared_folder(self._make_folder(_STAGING), unique())
 
     def remove_abandoned(self) -> None:
         scratch.remove_abandoned(self.root / _STAGING)
 
     def put(self, key: str, staged: Path) -> None:
-        target = self._prepared(key, staged)
+        target = self._prepare_target(key, staged)
         staged.replace(target)
         _sync(target.parent)
 
@@ -113,6 +124,7 @@ class Folder:
         return sorted(path.relative_to(self.root).as_posix() for path in found)
 
     def delete(self, key: str) -> None:
+        """Delete a file, and also its date's or audit's folders if that leaves them empty."""
         path = self.root / key
         path.unlink(missing_ok=True)
         for folder in list(path.parents)[: key.count("/")]:
@@ -125,19 +137,26 @@ class Folder:
         return str(self.root / key)
 
     @contextmanager
-    def _staged(self, data: bytes) -> Iterator[Path]:
+    def _stage_bytes(self, data: bytes) -> Iterator[Path]:
+        """Yield the path of a file with these contents in a new staging folder."""
         with self.staging() as folder:
             (folder / "file").write_bytes(data)
             yield folder / "file"
 
-    def _prepared(self, key: str, staged: Path) -> Path:
+    def _prepare_target(self, key: str, staged: Path) -> Path:
+        """Make a staged file ready to be moved in, and return its target path, whose folder then exists."""
         if key.startswith(RESTRICTED):
             # As open as the owner has made the restricted folder, and no more.
             staged.chmod((self.root / RESTRICTED).stat().st_mode & 0o666)
         _sync(staged)
-        return self._folder(key.rpartition("/")[0]) / key.rpartition("/")[2]
+        folder_key, _, name = key.rpartition("/")
+        return self._make_folder(folder_key) / name
 
-    def _folder(self, key: str) -> Path:
+    def _make_folder(self, key: str) -> Path:
+        """Return the path of a folder of the store, and create it if it is missing.
+
+        The restricted folder is created first, so that only its owner can open it.
+        """
         folder = self.root / key
         if not folder.is_dir():
             (self.root / RESTRICTED).mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -147,7 +166,7 @@ class Folder:
 
 
 def _sync(path: Path) -> None:
-    """Reach the disk before anything refers to this, so that a power cut cannot reorder the two."""
+    """Flush a file or folder to disk before anything refers to it, so that a power cut cannot reorder the two."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

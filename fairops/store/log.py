@@ -1,4 +1,7 @@
-"""The numbered log. Data is written first; creating the next entry is what commits it."""
+"""Reads and appends to the store's numbered log.
+
+A job writes its data files first. Creating the next entry is what commits them.
+"""
 
 import json
 import shlex
@@ -17,10 +20,12 @@ FORMAT = 2
 _INDEX = "log/index.jsonl"  # the entries so far in one file, to spare a request for each
 _INDEX_EVERY = 32
 
-New = TypeVar("New", bound=Entry)
+NewEntry = TypeVar("NewEntry", bound=Entry)
 
 
 class Log:
+    """The log of one store. Each entry is a file, and holds the digest of the entry before it."""
+
     def __init__(self, files: Files, project: str) -> None:
         self._files = files
         self._project = project
@@ -39,22 +44,31 @@ class Log:
         """Read the entries that other jobs have committed since the last reading, and return the state."""
         if not self._lines:
             for indexed in (self._files.read(_INDEX) or b"").splitlines(keepends=True):
-                self._take(indexed)
-        while line := self._next_line():
-            self._take(line)
+                self._add_line(indexed)
+        while line := self._read_next_line():
+            self._add_line(line)
         self._was_read = True
         return self._state
 
-    def append(self, entry_for: Callable[[State], New | None]) -> New | None:
-        """Commit what `entry_for` makes of the newest state, asking again whenever another writer wins."""
-        while (entry := entry_for(self.refresh())) is not None:
+    def append(self, build_entry: Callable[[State], NewEntry | None]) -> NewEntry | None:
+        """Commit and return the entry that `build_entry` makes from the newest state.
+
+        If another writer takes the entry's number first, the state is refreshed and `build_entry` is called again. If
+        it returns None, nothing is committed.
+        """
+        while (entry := build_entry(self.refresh())) is not None:
             if self._state.project not in (None, self._project) and not isinstance(entry, Renamed):
-                raise other_project(self._state.project, self._project)
+                raise build_other_project_error(self._state.project, self._project)
             number = len(self._lines) + 1
-            envelope = {"format": FORMAT, "number": number, "previous": self._head(), "project": self._project}
+            envelope = {
+                "format": FORMAT,
+                "number": number,
+                "previous": self._hash_last_entry(),
+                "project": self._project,
+            }
             line = json.dumps(envelope | entry.as_dict(), ensure_ascii=False).encode() + b"\n"
-            if self._files.create(entry_key(number), line):
-                self._take(line)
+            if self._files.create(build_entry_key(number), line):
+                self._add_line(line)
                 if number % _INDEX_EVERY == 0:
                     with suppress(OSError, FairopsError):  # the entry is committed; the index is only a shortcut
                         self._files.write(_INDEX, b"".join(self._lines))
@@ -62,56 +76,64 @@ class Log:
         return entry
 
     def add(self, entry: Entry) -> None:
-        """Commit an entry that is right whatever else has happened."""
+        """Commit an entry that does not depend on what other jobs have committed."""
         self.append(lambda state: entry)
 
     def altered_entries(self) -> list[str]:
-        """Keys of the entries whose own file is not what the chain of digests says."""
-        self.state()
-        keys = map(entry_key, range(1, len(self._lines) + 1))
+        """Return the keys of the entries whose own file differs from what the chain of digests says."""
+        self.state()  # reads the log, if that has not happened yet
+        keys = map(build_entry_key, range(1, len(self._lines) + 1))
         return [key for key, line in zip(keys, self._lines, strict=True) if self._files.read(key) != line]
 
-    def _next_line(self) -> bytes | None:
-        key = entry_key(len(self._lines) + 1)
+    def _read_next_line(self) -> bytes | None:
+        """Return the first entry that has not been read yet, or None at the end of the log. Refuse a gap."""
+        key = build_entry_key(len(self._lines) + 1)
         line = self._files.read(key)
-        if line is None and self._files.read(entry_key(len(self._lines) + 2)) is not None:
+        if line is None and self._files.read(build_entry_key(len(self._lines) + 2)) is not None:
             # Either two entries landed just now, or one is gone.
             line = self._files.read(key)
             if line is None:
-                raise damaged(key, "is missing")
+                raise build_damaged_error(key, "is missing")
         return line
 
-    def _head(self) -> str | None:
+    def _hash_last_entry(self) -> str | None:
+        """Return the digest of the last entry, which the next one must name. Return None if the log is empty."""
         return sha256(self._lines[-1]).hexdigest() if self._lines else None
 
-    def _take(self, line: bytes) -> None:
-        key = entry_key(len(self._lines) + 1)
+    def _add_line(self, line: bytes) -> None:
+        """Parse an entry, check that it follows from the one before it, and add it to the state."""
+        key = build_entry_key(len(self._lines) + 1)
         try:
             fields = json.loads(line)
-            refuse_newer_format(key, written_in := fields.pop("format"))
+            entry_format = fields.pop("format")
+            refuse_newer_format(key, entry_format)
             project = fields.pop("project", None)
-            follows = (fields.pop("number"), fields.pop("previous")) == (len(self._lines) + 1, self._head())
-            entry = _kinds()[fields["kind"]].model_validate(fields)
+            follows = (fields.pop("number"), fields.pop("previous")) == (len(self._lines) + 1, self._hash_last_entry())
+            entry = _get_entry_classes()[fields["kind"]].model_validate(fields)
         except (ValueError, KeyError):
-            raise damaged(key, "cannot be read") from None
+            raise build_damaged_error(key, "cannot be read") from None
         if not follows:
-            raise damaged(key, "does not follow from the entry before it")
+            raise build_damaged_error(key, "does not follow from the entry before it")
         self._lines.append(line)
         self._state.project = project or self._state.project
-        self._state.needs_migration |= written_in == 1 and isinstance(entry, Published | Monitored)
+        if entry_format == 1 and isinstance(entry, Published | Monitored):
+            self._state.needs_migration = True
         self._state.add(entry)
 
 
 @cache
-def _kinds() -> dict[str, type[AnyEntry]]:
+def _get_entry_classes() -> dict[str, type[AnyEntry]]:
+    """Return the class of each kind of entry, by the name in its `kind` field."""
     return {kind.model_fields["kind"].default: kind for kind in get_args(AnyEntry)}
 
 
-def entry_key(number: int) -> str:
+def build_entry_key(number: int) -> str:
+    """Return the key of an entry's file. Entries are numbered from 1."""
     return f"log/{number:08}.json"
 
 
-def other_project(owner: str | None, name: str) -> Refused:
+def build_other_project_error(owner: str | None, name: str) -> Refused:
+    """Return the error for a configuration that points at another project's store."""
     return Refused(
         "other_project",
         f"This store belongs to the project {owner!r}, and the configuration is named {name!r}.",
@@ -120,11 +142,13 @@ def other_project(owner: str | None, name: str) -> Refused:
     )
 
 
-def damaged(key: str, how: str) -> Refused:
+def build_damaged_error(key: str, how: str) -> Refused:
+    """Return the error for a damaged file of the store. `how` ends the sentence, as in "is missing"."""
     return Refused("store_damaged", f"The store's {key} {how}.", "Restore it from a backup, then run `fairops verify`.")
 
 
 def refuse_newer_format(key: str, found: int) -> None:
+    """Refuse a file whose format is newer than this release can read."""
     if found > FORMAT:
         raise Refused(
             "newer_format",

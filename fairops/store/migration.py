@@ -1,4 +1,4 @@
-"""Bringing a store of format 1 up to date. It runs before the first command that writes nights or checks."""
+"""Brings a store of format 1 up to date. This runs before the first command that writes nights or checks."""
 
 from fairops.core.drift.redaction import redact_checks
 from fairops.store import monitoring
@@ -24,7 +24,7 @@ def migrate(store: Store) -> None:
             checks = monitoring.read_checks(store.path(run.checks))
             counted = monitoring.read_run(store.path(run.counts))
             table = monitoring.checks_table(redact_checks(checks, counted.recent, counted.matured))
-            full = monitoring.with_full_checks(store.path(run.counts), checks)
+            full = monitoring.encode_with_full_checks(store.path(run.counts), checks)
             replaced[run.counts.key] = store.keep_bytes(
                 f"{RESTRICTED}/monitor/date={run.date}/{unique()}.parquet", full
             )
@@ -34,5 +34,7 @@ def migrate(store: Store) -> None:
             table = store.path(replaced[run.checks.key]).read_bytes()
             store.files.write(monitoring.checks_key(run.date, run.shadow), table)
     committed = store.log.append(lambda state: Migrated(replaced=replaced) if state.needs_migration else None)
-    for key in replaced if committed else [unused.key for unused in replaced.values()]:
+    # If another job finished the migration first, the files to delete are the ones that were written here.
+    unused_keys = list(replaced) if committed else [stored.key for stored in replaced.values()]
+    for key in unused_keys:
         store.files.delete(key)

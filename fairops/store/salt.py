@@ -1,4 +1,4 @@
-"""The secret behind every coin."""
+"""The salt: the secret that is hashed with a person's id to draw their coin, where chance decides."""
 
 import hmac
 import os
@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fairops.errors import Refused
 from fairops.store.files import RESTRICTED, Files
 
-VARIABLE = "FAIROPS_SALT"
+SALT_VARIABLE = "FAIROPS_SALT"
 _SALT = f"{RESTRICTED}/salt"
 # The fingerprint stands in the open log. Without this key, a weak salt cannot be guessed from it.
 _FINGERPRINT_KEY = f"{RESTRICTED}/fingerprint-key"
@@ -16,31 +16,40 @@ _FINGERPRINT_KEY = f"{RESTRICTED}/fingerprint-key"
 
 @dataclass(frozen=True)
 class Salt:
+    """A project's salt, with a keyed fingerprint by which the log can tell whether it has changed."""
+
     text: str = field(repr=False)
     fingerprint: str
 
     @classmethod
-    def of(cls, files: Files, fixed: str | None) -> "Salt":
-        """`fixed` is the fingerprint of the first published batch, if there is one."""
-        text = os.environ.get(VARIABLE) or _secret(files, _SALT, may_create=fixed is None)
-        key = _secret(files, _FINGERPRINT_KEY, may_create=fixed is None)
-        refuse_unless_text(text, VARIABLE)
+    def of(cls, files: Files, published_fingerprint: str | None) -> "Salt":
+        """Return the salt from the environment, or else from the store, and refuse one that has changed.
+
+        `published_fingerprint` is that of the first published batch. While there is none, missing secrets are created.
+        """
+        text = os.environ.get(SALT_VARIABLE) or _load_secret(files, _SALT, may_create=published_fingerprint is None)
+        key = _load_secret(files, _FINGERPRINT_KEY, may_create=published_fingerprint is None)
+        refuse_unless_text(text, SALT_VARIABLE)
         salt = cls(text, hmac.digest(key.encode(), text.encode(), "sha256").hex()[:32])
-        salt.refuse_unless(fixed)
+        salt.refuse_unless(published_fingerprint)
         return salt
 
-    def refuse_unless(self, fixed: str | None) -> None:
-        if fixed not in (None, self.fingerprint):
+    def refuse_unless(self, published_fingerprint: str | None) -> None:
+        """Refuse this salt if batches were published with another one."""
+        if published_fingerprint not in (None, self.fingerprint):
             raise Refused(
                 "salt_changed",
                 "The salt is not the one that decided the published batches. It would redraw everyone's coin.",
-                f"Set {VARIABLE} as it was then, or unset it if the store made the salt. "
+                f"Set {SALT_VARIABLE} as it was then, or unset it if the store made the salt. "
                 f"Keep {_SALT} and {_FINGERPRINT_KEY} with the store.",
             )
 
 
 def refuse_unless_text(salt: str, name: str) -> None:
-    """Python keeps bytes of the environment that are not UTF-8 as lone surrogates, which cannot be hashed."""
+    """Refuse a salt that is not UTF-8 text.
+
+    Python keeps bytes of the environment that are not UTF-8 as lone surrogates, which cannot be hashed.
+    """
     if any("\ud800" <= character <= "\udfff" for character in salt):
         raise Refused(
             "bad_salt", f"{name} is not UTF-8 text.", "Use text, such as the output of `openssl rand -hex 16`."
@@ -48,12 +57,14 @@ def refuse_unless_text(salt: str, name: str) -> None:
 
 
 def fingerprint_key(files: Files, may_create: bool) -> str:
-    if not (key := _secret(files, _FINGERPRINT_KEY, may_create)):
+    """Return the key of the salt's fingerprint. If it is missing, create it where that is allowed, or else refuse."""
+    if not (key := _load_secret(files, _FINGERPRINT_KEY, may_create)):
         raise Refused("store_damaged", f"The store's {_FINGERPRINT_KEY} is missing.", "Restore it from a backup.")
     return key
 
 
-def _secret(files: Files, key: str, may_create: bool) -> str:
+def _load_secret(files: Files, key: str, may_create: bool) -> str:
+    """Return a stored secret. If it is missing, create a random one where that is allowed, or else return ""."""
     if may_create and files.read(key) is None:
         files.create(key, secrets.token_hex(16).encode())
     secret = (files.read(key) or b"").decode(errors="surrogateescape").strip()

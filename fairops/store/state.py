@@ -1,4 +1,4 @@
-"""What the log's entries add up to."""
+"""The state of a store, which is built by applying the log's entries in order."""
 
 import datetime as dt
 from collections import defaultdict
@@ -30,15 +30,21 @@ from fairops.store.entries import (
 
 @dataclass
 class Promotion:
+    """A promotion, and the rollback that ended it, if there was one."""
+
     entry: Promoted
     rollback: RolledBack | None = None
 
     def covers(self, day: dt.date) -> bool:
-        ended = self.rollback is not None and (self.rollback.effective or day) <= day
-        return (self.entry.effective or day) <= day and not ended
+        """Return whether the promotion has started by this date, and has not been rolled back by then."""
+        started = self.entry.effective is None or self.entry.effective <= day
+        ended = self.rollback is not None and (self.rollback.effective is None or self.rollback.effective <= day)
+        return started and not ended
 
 
 class State:
+    """What the log's entries add up to: versions, promotions, published dates, monitoring runs and incidents."""
+
     def __init__(self) -> None:
         self.entries: list[AnyEntry] = []  # with the files and totals that they have now
         self.project: str | None = None  # None until an entry of format 2 says
@@ -62,19 +68,21 @@ class State:
         self.erasures: list[Erased] = []
         self.removed: set[str] = set()  # keys of files that must be gone
         self.smoothed: set[int] = set()  # versions whose exact counts are gone
-        self.salt: str | None = None
-        self._places: dict[str, list[int]] = defaultdict(list)  # for each file, the entries that name it
+        self.salt: str | None = None  # the salt's fingerprint, as the first live batch recorded it
+        self._positions: dict[str, list[int]] = defaultdict(list)  # in `entries`, of those that name each key
 
     def add(self, entry: AnyEntry) -> None:
+        """Apply the log's next entry."""
         self.entries.append(entry)
         for stored in files_of(entry):
-            self._places[stored.key].append(len(self.entries) - 1)
+            self._positions[stored.key].append(len(self.entries) - 1)
         if isinstance(entry, Rewritten):
             self._rewrite(entry)
         match entry:
             case Fitted():
                 self.versions[entry.version] = entry
-                self.smoothed |= {entry.version} if entry.smoothed else set()
+                if entry.smoothed:
+                    self.smoothed.add(entry.version)
             case Promoted():
                 self.promotions.append(Promotion(entry))
                 self.rejections.pop(entry.version, None)
@@ -92,7 +100,8 @@ class State:
                 self.runs[entry.shadow][entry.date] = entry
                 self.incidents |= {incident.id: incident for incident in entry.incidents}
                 self.findings.update(entry.findings)
-                self.queued |= {entry.message.id: entry.message} if entry.message else {}
+                if entry.message:
+                    self.queued[entry.message.id] = entry.message
             case Sending():
                 self.sending = entry if entry.process else None
             case Delivered():
@@ -112,10 +121,12 @@ class State:
 
     @property
     def live(self) -> dict[dt.date, Published]:
+        """The current revision of each date's live decisions."""
         return self.batches[None]
 
     @property
     def standing(self) -> list[Promotion]:
+        """The promotions that have not been rolled back, oldest first."""
         return [promotion for promotion in self.promotions if promotion.rollback is None]
 
     @property
@@ -125,24 +136,32 @@ class State:
 
     @property
     def open_incidents(self) -> list[Incident]:
+        """The incidents that have not been resolved."""
         return [incident for incident in self.incidents.values() if incident.resolved is None]
 
     def in_force(self, day: dt.date) -> Promoted | None:
-        """The latest promotion that covers the date."""
+        """Return the latest promotion that covers the date, or None if none does."""
         return next((each.entry for each in reversed(self.promotions) if each.covers(day)), None)
 
     def kept(self, shadow: int | None = None) -> list[Published]:
-        """Current revisions whose records have not been purged, in order of date."""
+        """Return the current revision of each date whose record has not been purged, in order of date.
+
+        These are the live batches, or those of one version's shadow.
+        """
         return [entry for day, entry in sorted(self.batches[shadow].items()) if day >= self.purged_before]
 
     def kept_revisions(self) -> list[Published]:
-        """Every batch whose record has not been purged: also earlier revisions, shadows and withdrawn nights."""
+        """Return every batch that has not been purged, including earlier revisions, shadows and withdrawn nights."""
         return [entry for entry in self.entries if isinstance(entry, Published) and entry.date >= self.purged_before]
 
     def revisions(self, day: dt.date) -> list[Published]:
-        return [e for e in self.entries if isinstance(e, Published) and e.date == day and not e.shadow]
+        """Return every live revision of a date, oldest first."""
+        return [
+            entry for entry in self.entries if isinstance(entry, Published) and entry.date == day and not entry.shadow
+        ]
 
     def fitted(self, version: int) -> Fitted:
+        """Return the entry that committed a version, and refuse a number that the store does not have."""
         if version not in self.versions:
             known = f"The store has versions 1 to {len(self.versions)}" if self.versions else "The store has none"
             raise Refused(
@@ -153,6 +172,7 @@ class State:
         return self.versions[version]
 
     def refuse_rejected(self, version: int) -> None:
+        """Refuse a version that was rejected and has not been promoted since."""
         if rejection := self.rejections.get(version):
             raise Refused(
                 "rejected",
@@ -161,6 +181,7 @@ class State:
             )
 
     def _publish(self, entry: Published) -> None:
+        """Make a batch the current revision of its date."""
         self.batches[entry.version if entry.shadow else None][entry.date] = entry
         if not entry.shadow:
             self.salt = self.salt or entry.salt
@@ -168,7 +189,10 @@ class State:
             self.withdrawals.pop(entry.date, None)
 
     def _withdraw(self, entry: Withdrawn) -> None:
-        """Monitoring goes on as if the date had never been checked, apart from what it has announced."""
+        """Take a date out of the live decisions.
+
+        Monitoring goes on as if the date had never been checked, apart from what it has announced.
+        """
         day = entry.date
         self.withdrawals[day] = entry
         del self.live[day]
@@ -180,26 +204,35 @@ class State:
             self.incidents = {each.id: each if each.announced else each.as_before(day) for each in kept}
 
     def _rewrite(self, entry: Rewritten) -> None:
+        """Note which files are gone, and point the earlier entries that named a replaced file at its replacement."""
         self.removed.update(entry.removed, entry.replaced)
         for key, replacement in entry.replaced.items():
-            self._places[replacement.key] = self._places.pop(key, [])
-            for place in self._places[replacement.key]:
-                old = self.entries[place]
+            self._positions[replacement.key] = self._positions.pop(key, [])
+            for position in self._positions[replacement.key]:
+                old = self.entries[position]
                 changes = {name: replacement for name, value in old if isinstance(value, Stored) and value.key == key}
                 totals = entry.totals.get(key) if isinstance(entry, Erased) else None
-                self.entries[place] = new = old.but(**changes, **dict(totals or {}))
-                self._put_in_place_of(old, new)
+                new = old.but(**changes)
+                if totals:
+                    new = new.but(rows=totals.rows, held=totals.held)
+                self.entries[position] = new
+                self._replace_entry(old, new)
 
-    def _put_in_place_of(self, old: AnyEntry, new: AnyEntry) -> None:
+    def _replace_entry(self, old: AnyEntry, new: AnyEntry) -> None:
+        """Put a rewritten entry in place of the old one among the versions, current batches or current runs."""
         match new:
             case Fitted():
-                self.smoothed |= {new.version} if new.counts != self.versions[new.version].counts else set()
+                if new.counts != self.versions[new.version].counts:
+                    self.smoothed.add(new.version)
                 self.versions[new.version] = new
-            case Published() if (stream := self.batches[new.version if new.shadow else None]).get(new.date) is old:
-                stream[new.date] = new
+            case Published():
+                current = self.batches[new.version if new.shadow else None]
+                if current.get(new.date) is old:
+                    current[new.date] = new
             case Monitored() if self.runs[new.shadow].get(new.date) is old:
                 self.runs[new.shadow][new.date] = new
 
 
 def files_of(entry: AnyEntry) -> list[Stored]:
-    return [value for value in vars(entry).values() if isinstance(value, Stored)]
+    """Return the files that an entry's own fields name."""
+    return [value for _, value in entry if isinstance(value, Stored)]

@@ -1,4 +1,4 @@
-"""The store of one project: its files, its log, and reading what the log has committed."""
+"""Opens a project's store, and reads and writes the files that its log commits."""
 
 import json
 import re
@@ -13,15 +13,23 @@ from fairops.errors import Refused
 from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
 from fairops.store.files import FEED, RESTRICTED, Files, Folder, sha256_of, unique
-from fairops.store.log import Log, damaged, other_project, refuse_newer_format
+from fairops.store.log import Log, build_damaged_error, build_other_project_error, refuse_newer_format
 from fairops.store.state import State
 from fairops.store.version import Version
 
-_PERSONAL = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
-_OF_COUNTS = (f"{RESTRICTED}/counts", f"{RESTRICTED}/monitor", f"{RESTRICTED}/versions", "monitor/runs", "versions")
+_FOLDERS_WITH_PEOPLE = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
+_FOLDERS_WITH_COUNTS = (
+    f"{RESTRICTED}/counts",
+    f"{RESTRICTED}/monitor",
+    f"{RESTRICTED}/versions",
+    "monitor/runs",
+    "versions",
+)
 
 
 class Store:
+    """The store of one project: its files and its log."""
+
     def __init__(self, files: Files, project: str) -> None:
         self.files = files
         self.log = Log(files, project)
@@ -30,6 +38,7 @@ class Store:
 
     @classmethod
     def of(cls, config: Config, whoever_owns_it: bool = False) -> "Store":
+        """Open the store that a configuration names. Refuse another project's, unless `whoever_owns_it` is set."""
         location = expanded(config.store)
         if "://" in location and not is_bucket(location):
             remedy = "Use a folder, or a bucket on s3://, gs:// or az://."
@@ -37,7 +46,7 @@ class Store:
         files = Bucket(location) if is_bucket(location) else Folder(config.folder / Path(location).expanduser())
         store = cls(files, config.name)
         if not whoever_owns_it and (owner := store.owner()) not in (None, config.name):
-            raise other_project(owner, config.name)
+            raise build_other_project_error(owner, config.name)
         return store
 
     @property
@@ -71,39 +80,44 @@ class Store:
 
         def is_purged(key: str) -> bool:
             found = re.search(r"/date=([\d-]{10})/", key)
-            return key.startswith(_PERSONAL) and found is not None and found[1] < str(state.purged_before)
+            return key.startswith(_FOLDERS_WITH_PEOPLE) and found is not None and found[1] < str(state.purged_before)
 
-        areas = (*_PERSONAL, *_OF_COUNTS)
-        return [key for area in areas for key in self.files.keys(area) if key in state.removed or is_purged(key)]
+        folders = (*_FOLDERS_WITH_PEOPLE, *_FOLDERS_WITH_COUNTS)
+        return [key for folder in folders for key in self.files.keys(folder) if key in state.removed or is_purged(key)]
 
     def version(self, number: int) -> Version:
-        """Checked against its digest, since an edited version would decide about people."""
+        """Return a version, checked against its digest, since an edited version would decide about people."""
         if number not in self._versions:
             stored = self.log.state().fitted(number).file
             data = self.files.read(stored.key)
             if data is None or sha256(data).hexdigest() != stored.sha256:
-                raise damaged(stored.key, "is missing" if data is None else "was changed after it was stored")
+                raise build_damaged_error(
+                    stored.key, "is missing" if data is None else "was changed after it was stored"
+                )
             fields = json.loads(data)
             refuse_newer_format(stored.key, fields["format"])
             self._versions[number] = Version.model_validate(fields)
         return self._versions[number]
 
     def keep(self, key: str, staged: Path) -> Stored:
-        """Move a file in, ready for an entry to commit it."""
+        """Move a staged file into the store, and return its key and digest for an entry to commit."""
         stored = Stored(key=key, sha256=sha256_of(staged))
         self.files.put(key, staged)
         return stored
 
     def keep_bytes(self, key: str, data: bytes) -> Stored:
+        """Write a file into the store, and return its key and digest for an entry to commit."""
         self.files.write(key, data)
         return Stored(key=key, sha256=sha256(data).hexdigest())
 
     def keep_version(self, version: Version, restricted: bool) -> Stored:
+        """Write a version as JSON under a new key, and return its key and digest for an entry to commit."""
         folder = f"{RESTRICTED}/versions" if restricted else "versions"
         text = json.dumps(version.as_dict(), indent=1, ensure_ascii=False)
         return self.keep_bytes(f"{folder}/{version.version:04}-{unique()}.json", text.encode())
 
     def path(self, stored: Stored) -> Path:
+        """Return a local path from which to read a committed file, and refuse if the file is missing."""
         if (path := self.files.fetch(stored.key)) is None:
-            raise damaged(stored.key, "is missing")
+            raise build_damaged_error(stored.key, "is missing")
         return path

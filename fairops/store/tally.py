@@ -1,4 +1,4 @@
-"""How many of a night's people were accepted, and how many a coin decided."""
+"""Reads a night's tally, which is kept apart from the log because it can give away one person's decision."""
 
 import polars as pl
 
@@ -9,12 +9,18 @@ from fairops.values import Value
 
 
 class Tally(Value):
+    """How many of a night's people were accepted, and how many a coin decided. None where that is no longer known."""
+
     accepted: int | None
     randomized: int | None
 
 
 def tally_of(store: Store, entry: Published) -> Tally:
-    """A purge leaves none. After an erasure, and in format 1, it is counted from the record."""
+    """Return a batch's tally.
+
+    After an erasure, and in format 1, it is counted from the record. After a purge there is only what an entry of
+    format 1 holds itself.
+    """
     state = store.state
     if entry.date < state.purged_before:
         return Tally(accepted=entry.accepted, randomized=entry.randomized)

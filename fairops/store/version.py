@@ -1,4 +1,4 @@
-"""A version: an immutable predictor with its settings, data and evidence."""
+"""A version as it is stored, and the checks that it suits the data that it is asked to decide."""
 
 import datetime as dt
 from collections.abc import Collection
@@ -34,14 +34,16 @@ class Meaning(Value):
 
     @classmethod
     def of(cls, config: Config) -> "Meaning":
+        """Return these settings as a configuration has them."""
         keys = {"score", "prediction", "higher_is_better", "groups"}
-        keys |= set() if config.scores.decision else {"accepted", "declined", "undecided"}
+        if not config.scores.decision:  # otherwise these list the values of that column, and not of the prediction
+            keys |= {"accepted", "declined", "undecided"}
         groups = config.groups.model_dump(include={"missing", "merge", "unknown"})
         return cls(**config.scores.model_dump(include=keys), **groups)
 
 
 class FitData(Value):
-    """Where counts came from. A private fit leaves out all that was read from the data."""
+    """A description of the data that a fit counted. A private fit leaves out all that was read from the data."""
 
     source: str
     label: str
@@ -53,7 +55,7 @@ class FitData(Value):
     last_date: dt.date | None = None
     rows: int | None = None
     left_out: dict[str, int]
-    clustering: list[float] | None = None  # by group: counted people for each independent one
+    clustering: list[float] | None = None  # each group's design effect: people counted per independent one
     weighted: bool = False
     binned: bool = False
     epsilon: float | None = None
@@ -62,6 +64,8 @@ class FitData(Value):
 
 
 class Version(Value):
+    """An immutable predictor, with its settings, a description of its data, and its evidence."""
+
     format: int = FORMAT
     version: int
     name: str
@@ -77,11 +81,11 @@ class Version(Value):
 
     @property
     def scale(self) -> tuple[object, ...]:
-        """Equal for versions that read the same score."""
+        """A value that is equal for versions that read the same score."""
         return self.meaning.score, self.meaning.prediction, self.meaning.higher_is_better, self.data.model
 
     def without_figures_of(self, groups: Collection[int]) -> "Version":
-        """Return it with its rule as it is, and no figure of these groups, whose people are to be forgotten."""
+        """Return a copy with the same rule, and no figures on these groups, whose people are to be forgotten."""
         if not groups:
             return self
         evidence = self.evidence.without_figures_of(groups, CRITERIA[self.settings.criterion].equalizes)
@@ -89,7 +93,10 @@ class Version(Value):
         return self.but(evidence=evidence, notes=[*self.notes, note])
 
     def refuse_other_model(self, models: Collection[str], source: str, setting: str) -> None:
-        """`models` are those that the scores come from, with the empty text where that is not said."""
+        """Refuse scores from any upstream model but the one that this version was fitted on.
+
+        `models` are those that the scores come from, with the empty text where that is not said.
+        """
         expected = self.data.model or ""
         if set(models) <= {expected}:
             return
@@ -106,6 +113,7 @@ class Version(Value):
         )
 
     def refuse_trivial(self, allowed: bool, override: str) -> None:
+        """Refuse a rule that ignores the score, unless that is allowed. `override` names the flag that allows it."""
         if (trivial := self.evidence.trivial) and not allowed:
             raise Refused(
                 "trivial_rule",
@@ -114,13 +122,14 @@ class Version(Value):
             )
 
     def refuse_other_meaning(self, config: Config) -> None:
-        now = Meaning.of(config).as_dict()
-        for key, frozen in self.meaning.as_dict().items():
-            if fold(frozen) != fold(now[key]) and frozen != now[key]:
+        """Refuse a configuration in which a score or a group means something else than it did in the fit."""
+        configured = Meaning.of(config).as_dict()
+        for key, fitted in self.meaning.as_dict().items():
+            if fold(fitted) != fold(configured[key]) and fitted != configured[key]:
                 section = "groups" if key in ("missing", "merge", "unknown") else "scores"
                 raise Refused(
                     "meaning_changed",
-                    f"Version {self.version} was fitted with {section}.{key} = {frozen!r}, "
-                    f"but the configuration says {now[key]!r}.",
+                    f"Version {self.version} was fitted with {section}.{key} = {fitted!r}, "
+                    f"but the configuration says {configured[key]!r}.",
                     "Restore the setting, or fit and promote a version under the new one.",
                 )

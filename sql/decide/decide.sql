@@ -1,5 +1,6 @@
--- A predictor in SQL. `rule_number` is a row's rule, and NULL where the row is held.
--- The coin is drawn only where chance decides.
+-- Adds to each row its probability of acceptance, its coin and its decision.
+-- `rule_number` is a row's rule, and NULL where the row is held. The coin is a number in [0, 1): 52 bits of a hash
+-- of the salt and the person, divided by 2^52. It is drawn only where the probability is neither 0 nor 1.
 SELECT
     drawn.*,
     CASE WHEN coin IS NULL THEN probability > 0 ELSE coin < probability END AS decision

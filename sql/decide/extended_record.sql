@@ -1,4 +1,5 @@
--- Issued decisions stay as they were recorded. Rows with one of the changes to take come from the new run.
+-- A published record, extended from a new run of the same night. Rows whose kind of change is among those taken
+-- come from the new run. All other decisions stay as they were recorded.
 SELECT * FROM {published} AS published
 WHERE NOT EXISTS (SELECT 1 FROM {changes} AS c WHERE c.id = published.id AND c.change IN ({taken}))
 UNION ALL

@@ -1,4 +1,4 @@
--- Decided rows as a night's record.
+-- Turns decided rows into a night's record. `held` is the reason why a row has no decision.
 SELECT
     CAST(id AS VARCHAR) AS id,
     score,

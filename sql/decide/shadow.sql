@@ -1,4 +1,4 @@
--- By group, the people whom a shadow version would treat differently from the live one.
+-- Counts by group the people whom a shadow version would treat the same as the live one does, better, or worse.
 SELECT
     {groups},
     count(*) AS compared,

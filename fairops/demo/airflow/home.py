@@ -15,7 +15,7 @@ from fairops.errors import FairopsError
 
 HOST = "127.0.0.1"
 USER = "admin"
-PATIENCE = 600  # seconds that any one step may take
+STEP_TIMEOUT = 600  # seconds that any one step may take
 
 _SETTINGS = {
     "CORE__LOAD_EXAMPLES": "False",
@@ -33,6 +33,7 @@ _SETTINGS = {
 
 
 def airflow_is_installed() -> bool:
+    """Return whether Airflow is installed."""
     # Asked of the package's metadata, since any folder called airflow in the working directory would import.
     try:
         return bool(version("apache-airflow-core"))
@@ -41,6 +42,7 @@ def airflow_is_installed() -> bool:
 
 
 def free_port(preferred: int = 0) -> int:
+    """Return the preferred port if it is free on 127.0.0.1, and otherwise any free one."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the server does, so a restart keeps its port
         try:
@@ -52,6 +54,8 @@ def free_port(preferred: int = 0) -> int:
 
 @dataclass(frozen=True)
 class Home:
+    """The folder, port and environment of a private Airflow."""
+
     folder: Path
     dags: Path
     port: int = field(default_factory=free_port)
@@ -59,14 +63,17 @@ class Home:
 
     @property
     def url(self) -> str:
+        """The address of the API server and its pages."""
         return f"http://{HOST}:{self.port}"
 
     @property
     def password_file(self) -> Path:
+        """The JSON file from which Airflow reads its user's password."""
         return self.folder / "passwords.json"
 
     @property
     def password(self) -> str:
+        """The password of the admin user."""
         return str(json.loads(self.password_file.read_text())[USER])
 
     def prepare(self) -> None:
@@ -78,14 +85,17 @@ class Home:
         migration = self.start("db", "migrate")
         try:
             if migration.wait():
-                raise self.failure("db", "Airflow could not make its database.")
+                raise self.build_error("db", "Airflow could not make its database.")
         finally:  # on Ctrl-C
             migration.kill()
             migration.wait()
 
     def start(self, command: str, *arguments: str) -> "subprocess.Popen[bytes]":
-        """In a session of its own, so that Ctrl-C reaches only us, and we stop things in order."""
-        with self.log_of(command).open("ab") as log:
+        """Start an `airflow` command with its output in a log file, and return its process.
+
+        It runs in a session of its own, so that Ctrl-C reaches only us, and we stop things in order.
+        """
+        with self.get_log_path(command).open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-m", "airflow", command, *arguments],
                 env=self.environment(),
@@ -96,13 +106,16 @@ class Home:
                 start_new_session=True,
             )
 
-    def log_of(self, command: str) -> Path:
+    def get_log_path(self, command: str) -> Path:
+        """Return the path of a command's log file."""
         return self.folder / f"{command}.log"
 
-    def failure(self, command: str, message: str) -> FairopsError:
-        return FairopsError("airflow_failed", message, f"See {self.log_of(command)}.")
+    def build_error(self, command: str, message: str) -> FairopsError:
+        """Return the error for a command that failed, which points at its log."""
+        return FairopsError("airflow_failed", message, f"See {self.get_log_path(command)}.")
 
     def environment(self) -> dict[str, str]:
+        """Return the environment for Airflow's processes, without the user's own Airflow and telemetry settings."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "OTEL_"))}
         settings = _SETTINGS | {
             "CORE__DAGS_FOLDER": str(self.dags),

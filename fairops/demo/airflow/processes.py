@@ -1,4 +1,4 @@
-"""Starting Airflow's processes, and leaving none of them behind."""
+"""Starts Airflow's processes, and stops them so that none is left behind."""
 
 import signal
 import subprocess
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TypeVar
 
-from fairops.demo.airflow.home import PATIENCE, Home
+from fairops.demo.airflow.home import STEP_TIMEOUT, Home
 
 # No triggerer: the sensor reschedules and the approval awaits input, so nothing defers.
 API_SERVER = ("api-server",)
@@ -19,29 +19,34 @@ Found = TypeVar("Found")
 
 
 class Servers:
+    """The running processes of a private Airflow, by the names of their commands."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
 
     def check(self) -> None:
+        """Raise an error if any of the processes has stopped."""
         for name, process in self.processes.items():
             if process.poll() is not None:
-                raise self.home.failure(name, f"Airflow's {name} stopped with status {process.returncode}.")
+                raise self.home.build_error(name, f"Airflow's {name} stopped with status {process.returncode}.")
 
     def wait_for(self, what: str, look: Callable[[], Found | None]) -> Found:
-        deadline = time.monotonic() + PATIENCE
+        """Call `look` until it returns something true, and return that. Fail if a server stops or time runs out."""
+        deadline = time.monotonic() + STEP_TIMEOUT
         while not (found := look()):
             self.check()
             if time.monotonic() > deadline:
-                raise self.home.failure(list(self.processes)[-1], f"Waited {PATIENCE} seconds for {what}.")
+                raise self.home.build_error(list(self.processes)[-1], f"Waited {STEP_TIMEOUT} seconds for {what}.")
             time.sleep(0.5)
         return found
 
 
 @contextmanager
 def running(home: Home, *commands: tuple[str, ...]) -> Iterator[Servers]:
+    """Run these Airflow commands for the length of the block."""
     servers = Servers(home)
-    with _signals_as_interrupts():
+    with _treat_signals_as_interrupts():
         try:
             for command in commands:
                 servers.processes[command[0]] = home.start(*command)
@@ -51,7 +56,10 @@ def running(home: Home, *commands: tuple[str, ...]) -> Iterator[Servers]:
 
 
 def stop(*processes: "subprocess.Popen[bytes]") -> None:
-    """With their descendants, since workers and tasks leave their parent's process group."""
+    """Stop the processes and all their descendants, first with SIGTERM and then with SIGKILL.
+
+    Descendants are found one by one, since workers and tasks leave their parent's process group.
+    """
     import psutil  # type: ignore[import-untyped]  # it comes with Airflow
 
     family = []
@@ -73,8 +81,8 @@ def stop(*processes: "subprocess.Popen[bytes]") -> None:
 
 
 @contextmanager
-def _signals_as_interrupts() -> Iterator[None]:
-    """So that `kill` and a closed terminal stop the servers as Ctrl-C does."""
+def _treat_signals_as_interrupts() -> Iterator[None]:
+    """Make `kill` and a closed terminal raise KeyboardInterrupt in this block, so that they stop the servers too."""
     may_handle = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if may_handle else ()
     before = {number: signal.signal(number, signal.default_int_handler) for number in numbers}

@@ -1,4 +1,4 @@
-"""Translating a finished statement from DuckDB's dialect. Each other engine describes its own dialect in its module."""
+"""Translates a finished statement from DuckDB's dialect. Each other engine describes its dialect in its own module."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""DuckDB in this process, with its memory limit and a private scratch folder."""
+"""Runs statements on DuckDB in this process, with a memory limit and a private scratch folder."""
 
 import glob
 from collections.abc import Iterator, Sequence
@@ -15,10 +15,10 @@ from fairops.errors import TryLater
 from fairops.parquet_files import holds, scan, sink
 from fairops.provenance import FileRead, SourceRead
 from fairops.rule.feed import feed_of
-from fairops.scratch import temporary_folder
+from fairops.scratch import make_temporary_folder
 from fairops.sql_log import log_statement
 from fairops.sqltext import COIN_BITS, identifier, literal, literals, query
-from fairops.warehouse.engines.engine import Decider, RecordFiles, repeats_by_counting, row_count
+from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql, row_count
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.duckdb_file import fetch_database, is_duckdb_file
 from fairops.warehouse.sources.parquet_footers import read_schemas
@@ -28,7 +28,9 @@ from fairops.warehouse.sources.table import Column, Part, Place, SourceTable, jo
 
 _SHARE_OF_MEMORY = 0.25 / 0.8  # a quarter of the machine's or container's, of which DuckDB would take 80%
 # For a file that lives for one job, trying to make it small costs more than it saves.
-_KEPT = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 4096, WRITE_BLOOM_FILTER false"
+_SCRATCH_PARQUET_OPTIONS = (
+    "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 4096, WRITE_BLOOM_FILTER false"
+)
 _LEAST_MEMORY = 10**9
 _MEMORY_PER_THREAD = 250 * 10**6  # with less, a join runs out instead of spilling
 _HASHES_AT_ONCE = 110_000_000
@@ -36,7 +38,7 @@ _BITS_AT_ONCE = 1_000_000_000
 
 
 class _ArrowStream:
-    """A frame as Arrow's C stream alone, which DuckDB reads without pyarrow."""
+    """A wrapper that shows a frame only as Arrow's C stream, which DuckDB reads without pyarrow."""
 
     def __init__(self, frame: pl.DataFrame) -> None:
         self._frame = frame
@@ -46,11 +48,13 @@ class _ArrowStream:
 
 
 class DuckDB:
+    """The `Engine` that runs in this process. It is also the `Reader` through which sources reach their files."""
+
     reads_spellings = True
 
     def __init__(self, timezone: str, memory_gb: float | None = None) -> None:
         self._cleanup = ExitStack()
-        self._scratch = self._cleanup.enter_context(temporary_folder())
+        self._scratch = self._cleanup.enter_context(make_temporary_folder())
         self._numbers = count()
         self._source_names: list[str] = []  # to name in errors
         self._frames: dict[str | None, Part] = {}
@@ -72,7 +76,7 @@ class DuckDB:
         self._memory = self._limit_memory(memory_gb)
 
     def close(self) -> None:
-        # A write that failed can leave its stream in mid-read. That error is the one to tell.
+        # A write that failed can leave its stream in mid-read. That write's error is the one to report.
         self.connection.interrupt()
         with suppress(duckdb.ResourceInUseException):
             self.connection.close()
@@ -80,7 +84,7 @@ class DuckDB:
 
     def open(self, request: Request) -> SourceTable:
         self._source_names.append(request.name)
-        with self._plain_errors():
+        with self._translate_errors():
             if part := self._frames.get(request.settings.source):
                 read = SourceRead(section=request.section, source=request.name, format="frame")
                 return join_parts(request, [part], read)
@@ -94,9 +98,10 @@ class DuckDB:
         # By position, because DuckDB would take two names that differ in case for one.
         cells = [f"c{index}" for index in range(frame.width)]
         numbered = frame.rename(dict(zip(frame.columns, cells, strict=True))).with_row_index("position")
-        self.connection.register(name := self._new_name(), _ArrowStream(numbered))
-        found = self._part(f"(SELECT * EXCLUDE (position) FROM {name})").columns
-        columns = [Column.of(own, each.sql, each.type) for own, each in zip(frame.columns, found, strict=True)]
+        name = self._make_name()
+        self.connection.register(name, _ArrowStream(numbered))
+        found = self._build_part(f"(SELECT * EXCLUDE (position) FROM {name})").columns
+        columns = [Column.of(title, each.sql, each.type) for title, each in zip(frame.columns, found, strict=True)]
         self._frames[source] = Part(name, columns, [Place("")], row="position")
         # DuckDB takes a stream for one row, and would build a join's hash table of it.
         self._run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
@@ -105,32 +110,36 @@ class DuckDB:
         return _read_parquet(paths)
 
     def query(self, sql: str) -> pl.DataFrame:
-        with self._plain_errors():
+        with self._translate_errors():
             log_statement("DuckDB", sql)
             return pl.DataFrame(self.connection.sql(sql))
 
     def stream(self, sql: str) -> pl.LazyFrame:
-        with self._plain_errors():
+        with self._translate_errors():
             log_statement("DuckDB", sql)
             return pl.scan_arrow_c_stream(self.connection.sql(sql))
 
     def keep(self, sql: str) -> str:
         path = str(self.make_scratch_path(".parquet"))
-        with self._plain_errors():
-            self._run(f"COPY ({sql}) TO {literal(path)} ({_KEPT})")
+        with self._translate_errors():
+            self._run(f"COPY ({sql}) TO {literal(path)} ({_SCRATCH_PARQUET_OPTIONS})")
         return self.parquet([path])
 
     def repeats(self, rows: str, column: str) -> int:
+        """Return how many rows repeat an earlier row's value in this column. Nulls do not count.
+
+        Whole numbers in a narrow range are counted with a bit for each possible value, and all else by hashes.
+        """
         size = row_count(self, rows)
-        if self._part(f"(SELECT {column} FROM {rows} AS r)").columns[0].kind == "whole":
+        if self._build_part(f"(SELECT {column} FROM {rows} AS r)").columns[0].kind == "whole":
             ends = f"SELECT CAST(min({column}) AS TEXT), CAST(max({column}) AS TEXT) FROM {rows} AS r"
             low, high = self.query(ends).row(0)
             if low and int(high) - int(low) < min(64 * size, _BITS_AT_ONCE, self._memory // 2):
                 return int(self.query(query("read/dense_repeats", rows=rows, column=column, low=low, high=high)).item())
-        return self._repeats_by_hash(rows, column, size)
+        return self._count_repeats_by_hash(rows, column, size)
 
     def write(self, sql: str, path: Path) -> None:
-        with self._plain_errors():
+        with self._translate_errors():
             sink(self.stream(sql), path).collect()
 
     def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
@@ -146,17 +155,20 @@ class DuckDB:
         outputs = [totals, sink(rows, files.record)]
         if files.feed:
             outputs.append(sink(feed_of(rows, files.revision), files.feed))
-        with self._plain_errors():
+        with self._translate_errors():
             return pl.collect_all(outputs, engine="streaming")[0]
 
     def is_surely_same(self, first: Path, second: Path) -> bool:
         return holds(first, scan(second))
 
     def make_scratch_path(self, suffix: str) -> Path:
-        return self._scratch / f"{self._new_name()}{suffix}"
+        return self._scratch / f"{self._make_name()}{suffix}"
 
     def find_own_storage(self, url: str) -> None:
-        """DuckDB's extensions for buckets are downloaded on first use, which a closed network does not allow."""
+        """Return None, because DuckDB is not used to reach buckets.
+
+        Its extensions for them are downloaded on first use, which a closed network does not allow.
+        """
 
     def read_parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
         return read_schemas(self.connection, paths)
@@ -168,63 +180,73 @@ class DuckDB:
         return Part(f"{_read_parquet(paths)} AS files ({cells})", columns, file=file, row="file_row_number")
 
     def _open_database(self, request: Request) -> SourceTable:
-        """While it is attached, DuckDB's lock keeps every writer out."""
+        """Attach a DuckDB file read-only, and return the requested table or query in it.
+
+        While the file is attached, DuckDB's lock keeps every writer out.
+        """
         key = request.location.replace("{date}", str(request.night))
         if key not in self._databases:
             path, file = fetch_database(*self.snapshots.locate(request), request, self.make_scratch_path)
             attached = self._run(f"SELECT database_name FROM duckdb_databases() WHERE path = {literal(path)}")
-            name = attached[0][0] if attached else self._new_name()
+            name = attached[0][0] if attached else self._make_name()
             self._run(f"ATTACH IF NOT EXISTS {literal(path)} AS {name} (READ_ONLY, TYPE duckdb)")
             self._databases[key] = name, file
-        (database, file), rows = self._databases[key], request.build_database_rows()
+        database, file = self._databases[key]
+        rows = request.build_database_rows()
         if request.settings.table:
-            part = self._part(f"{database}.{rows}")
+            part = self._build_part(f"{database}.{rows}")
         else:
             part = self._query_results.get((database, rows)) or self._run_inside(database, rows)
         read = SourceRead(section=request.section, source=request.name, format="duckdb", file_count=1, files=(file,))
         return join_parts(request, [part], read)
 
     def _run_inside(self, database: str, rows: str) -> Part:
-        """The query's own names only make sense inside its database, so it runs there, once."""
+        """Run a user's query inside an attached database, whose names it uses, and keep the result for reuse."""
         self._run(f"USE {database}")
         try:
+            # Not a subclass's `keep`, which could send the statement to a server.
             kept = DuckDB.keep(self, f"SELECT * FROM {rows} AS r")
         finally:
             self._run("USE memory")
-        self._query_results[database, rows] = self._part(kept)
+        self._query_results[database, rows] = self._build_part(kept)
         return self._query_results[database, rows]
 
-    def _part(self, rows: str) -> Part:
-        with self._plain_errors():
+    def _build_part(self, rows: str) -> Part:
+        """Return a table expression as a Part, with the names and types that DuckDB finds for its columns."""
+        with self._translate_errors():
             relation = self.connection.sql(f"SELECT * FROM {rows} AS r")
         found = zip(relation.columns, relation.types, strict=True)
         return Part(rows, [Column.of(name, identifier(name), str(sql_type)) for name, sql_type in found])
 
-    def _repeats_by_hash(self, rows: str, column: str, size: int) -> int:
-        """Sorting 64-bit hashes is several times as fast as grouping, and clears nearly every column."""
+    def _count_repeats_by_hash(self, rows: str, column: str, size: int) -> int:
+        """Count a column's repeats, after first looking for two equal hashes, without which there are none.
+
+        Sorting 64-bit hashes is several times as fast as grouping, and settles it for nearly every column.
+        """
         passes = size // _HASHES_AT_ONCE + 1
-        for part in range(passes):
-            share = f"AND hash({column}) % {passes} = {part}" if passes > 1 else ""
-            found = self.stream(f"SELECT hash({column}) FROM {rows} AS r WHERE {column} IS NOT NULL {share}")
+        for remainder in range(passes):
+            in_this_pass = f"AND hash({column}) % {passes} = {remainder}" if passes > 1 else ""
+            found = self.stream(f"SELECT hash({column}) FROM {rows} AS r WHERE {column} IS NOT NULL {in_this_pass}")
             gathered = bytearray()  # grows in place, where joining batches would hold them all twice
-            with self._plain_errors():
+            with self._translate_errors():
                 for batch in found.collect_batches():
                     gathered += batch.to_series().to_numpy().data
             hashes = np.frombuffer(gathered, np.uint64)
             hashes.sort()
             if np.any(hashes[1:] == hashes[:-1]):
-                return repeats_by_counting(self, rows, column)
+                return count_repeats_in_sql(self, rows, column)
         return 0
 
-    def _new_name(self) -> str:
+    def _make_name(self) -> str:
         return f"fairops_{next(self._numbers)}"
 
-    def _run(self, sql: str) -> list[Any]:
+    def _run(self, sql: str) -> list[tuple[Any, ...]]:
         log_statement("DuckDB", sql)
         return self.connection.execute(sql).fetchall()
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
+        """Turn DuckDB's and polars' errors inside this block into errors with a remedy."""
         try:
             yield
         except (duckdb.Error, pl.exceptions.PolarsError) as error:
@@ -235,7 +257,7 @@ class DuckDB:
             raise explained(error, sources) from None
 
     def _limit_memory(self, gigabytes: float | None) -> int:
-        """Returns the limit in bytes. Beyond it, joins and sorts spill to the scratch folder."""
+        """Limit DuckDB's memory and threads, and return the limit in bytes. Beyond it, joins and sorts use the disk."""
         defaults = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
         [(memory, threads)] = self._run(defaults)
         limit = int(gigabytes * 1e9 if gigabytes else max(memory * _SHARE_OF_MEMORY, _LEAST_MEMORY))
@@ -245,5 +267,6 @@ class DuckDB:
 
 
 def _read_parquet(paths: Sequence[str]) -> str:
+    """Return a table expression that reads exactly these Parquet files."""
     # Parquet's statistics leave NaN out. Unless told, DuckDB trusts them and drops our checks for it.
     return f"read_parquet([{literals(map(glob.escape, paths))}], can_have_nan = true, hive_partitioning = false)"

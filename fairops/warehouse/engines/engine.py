@@ -1,6 +1,7 @@
-"""What fairops asks of an SQL engine. Statements arrive in DuckDB's dialect.
+"""The interface of an SQL engine, and helpers that work on any engine. Statements arrive in DuckDB's dialect.
 
-Every engine's session is in the project's time zone, so casting an instant to a date gives its business date.
+Every engine's session is in the project's time zone, so casting an instant to a date gives its business date. A "table
+expression" is SQL that can follow FROM, and every parameter called `rows` is one.
 """
 
 from collections.abc import Sequence
@@ -41,28 +42,30 @@ class RecordFiles:
 
 
 class Engine(Protocol):
+    """Something that opens users' sources and runs SQL on them."""
+
     snapshots: "Snapshots"
 
     def open(self, request: Request) -> SourceTable:
-        """A user's source. Raises NoRows if it is missing."""
+        """Return a user's source as a table, or raise NoRows if it is missing."""
 
     def digest_listing(self, request: Request) -> str | None:
-        """The digest that `open` would record, without reading any rows. None for a source that has no files."""
+        """Return the digest of the files that `open` would record, without reading rows. None if there are no files."""
 
     def parquet(self, paths: Sequence[str]) -> str:
-        """Some of the store's own files, fit to follow FROM."""
+        """Return a table expression that reads some of the store's own Parquet files."""
 
     def query(self, sql: str) -> pl.DataFrame:
-        """A small result, such as counts."""
+        """Run a statement with a small result, such as counts, and return that result."""
 
     def stream(self, sql: str) -> pl.LazyFrame:
-        """Rows in batches, to be collected or sunk once."""
+        """Return a statement's rows as a stream of batches, which can be collected or written only once."""
 
     def keep(self, sql: str) -> str:
-        """Run a costly statement once. Returns its result, fit to follow FROM."""
+        """Run a costly statement once, and return a table expression for its result."""
 
     def repeats(self, rows: str, column: str) -> int:
-        """How many rows repeat an earlier row's value in this column. Nulls do not count."""
+        """Return how many rows repeat an earlier row's value in this column. Nulls do not count."""
 
     def write(self, sql: str, path: Path) -> None:
         """Write a statement's rows as one Parquet file."""
@@ -76,15 +79,20 @@ class Engine(Protocol):
     def is_surely_same(self, first: Path, second: Path) -> bool:
         """Return True if two records have the same rows, and this engine can tell so faster than by a join."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release the engine's connections and scratch files."""
 
 
 def row_count(engine: Engine, rows: str) -> int:
+    """Return the number of rows in a table expression."""
     return int(engine.query(f"SELECT count(*) AS n FROM {rows} AS r").item())
 
 
 def offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tuple[int, str] | None:
-    """How many rows there are, and where the first is, for an error message. None if there are none."""
+    """Return the number of some faulty rows, and words for an error message on where the first is.
+
+    Return None if there are no such rows.
+    """
     if not (count := row_count(engine, rows)):
         return None
     file, line = engine.query(query("read/first_row", rows=rows)).select("file", "line").row(0)
@@ -92,5 +100,6 @@ def offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tupl
     return count, f" (first: {place.describe(line)})" if place else ""
 
 
-def repeats_by_counting(engine: Engine, rows: str, column: str) -> int:
+def count_repeats_in_sql(engine: Engine, rows: str, column: str) -> int:
+    """Return how many rows repeat an earlier row's value in a column, by plain SQL that every engine can run."""
     return int(engine.query(query("read/repeats", rows=rows, column=column)).item())

@@ -1,9 +1,9 @@
-"""PostgreSQL through ADBC. Statements run in the server, in one read-only snapshot."""
+"""Runs statements inside a PostgreSQL server, through ADBC, in one read-only snapshot."""
 
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING
 
 import polars as pl
 from sqlglot import exp
@@ -17,18 +17,24 @@ from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.request import Request, build_source_changed_error
 from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
+if TYPE_CHECKING:
+    from adbc_driver_manager.dbapi import Cursor
+
 _ATTEMPTS = 3
 _NUMBER = "^ *[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][+-]?[0-9]{1,3})?|[Ii]nf(inity)?) *$"
 _WHOLE_NUMBER = "^-?[0-9]{1,18}$"
 
 
 def _rewrite(tree: exp.Expr) -> None:
-    """Keep % away from psycopg, which may run an export, and stand in for TRY_CAST, which PostgreSQL lacks."""
+    """Rewrite a statement to hide % from psycopg, which may run an export, and to do without TRY_CAST.
+
+    PostgreSQL has no TRY_CAST, so a text is cast only if it looks like a number.
+    """
     escape_in_texts(tree, "%")
     for cast in list(tree.find_all(exp.TryCast)):
         if cast.is_type("double", "bigint"):  # one blank score must not stop a batch
-            shape = _NUMBER if cast.is_type("double") else _WHOLE_NUMBER
-            is_number = exp.RegexpLike(this=cast.this.copy(), expression=exp.Literal.string(shape))
+            pattern = _NUMBER if cast.is_type("double") else _WHOLE_NUMBER
+            is_number = exp.RegexpLike(this=cast.this.copy(), expression=exp.Literal.string(pattern))
             cast.replace(exp.case().when(is_number, exp.Cast(this=cast.this.copy(), to=cast.to)))
     for name in list(tree.find_all(exp.Identifier)):
         if "%" in name.name:
@@ -47,8 +53,10 @@ POSTGRES = Dialect(
 
 
 class Postgres:
+    """A connection to one server, whose statements all run in one transaction."""
+
     def __init__(self, url: str, name: str, timezone: str, sources: Sequence[str]) -> None:
-        """`sources` are all the tables and queries that the job may read here, each fit to follow FROM."""
+        """Connect and start the transaction. `sources` has a table expression for all that the job may read here."""
         try:
             from adbc_driver_postgresql import dbapi
         except ImportError:
@@ -57,7 +65,7 @@ class Postgres:
         # A source stands in statements under a random name, so the user's own SQL is never translated.
         self.tables: dict[str, str] = {}
         self._parts: dict[str, Part] = {}
-        self._streams: list[Any] = []
+        self._streams: list[Cursor] = []
         try:
             self._connection = dbapi.connect(url, autocommit=True)
         except dbapi.Error as error:
@@ -72,32 +80,38 @@ class Postgres:
             raise
 
     def close(self) -> None:
+        """Close the streams and the connection, which ends the transaction."""
         for resource in (*self._streams, self._connection):
             with suppress(Exception):  # the server may be gone, and that has been reported already
                 resource.close()
 
     def open(self, request: Request) -> SourceTable:
+        """Lock a table or query of this server, and return it as a table. Fail if the snapshot cannot see it."""
         rows = request.build_database_rows()
         if rows not in self._parts:
             self._lock(rows)
             if self._sees_a_rewritten_table():
                 raise build_source_changed_error(request.name)
             token = f"server_{uuid.uuid4().hex}"
-            self._parts[rows], self.tables[token] = Part(f"{token} AS r", self._columns(rows)), rows
+            self._parts[rows] = Part(f"{token} AS r", self._columns(rows))
+            self.tables[token] = rows
         read = SourceRead(section=request.section, source=request.name, format="postgresql", snapshot=self._snapshot)
         return join_parts(request, [self._parts[rows]], read, reads_spellings=False)
 
     def query(self, statement: exp.Expr) -> pl.DataFrame:
-        return self._fetch(self._native(statement))
+        """Run a parsed statement in the server, and return its whole result."""
+        return self._fetch(self._translate(statement))
 
     def stream(self, statement: exp.Expr) -> pl.LazyFrame:
-        with self._plain_errors():
-            self._streams.append(cursor := self._connection.cursor())
-            _execute(cursor, self._native(statement))
+        """Run a parsed statement in the server, and return its rows as a stream of batches."""
+        with self._translate_errors():
+            cursor = self._connection.cursor()
+            self._streams.append(cursor)
+            _execute(cursor, self._translate(statement))
             return pl.scan_arrow_c_stream(cursor.fetch_arrow())
 
     def _begin(self, timezone: str, sources: Sequence[str]) -> str:
-        """Start a transaction in which no source can be truncated, and none has been since its snapshot.
+        """Start a transaction in which no source can be truncated, or has been since its snapshot. Return the snapshot.
 
         LOCK TABLE would come before the snapshot, but it cannot take a query, a materialized view or a table with
         rights on some columns only. So each source is locked by reading it, and a snapshot that is stale by then is
@@ -126,47 +140,52 @@ class Postgres:
         raise build_source_changed_error(self.name)
 
     def _lock(self, rows: str) -> None:
+        """Lock a source against truncation until the transaction ends, by selecting no rows from it."""
         self._fetch(f"SELECT 1 FROM {rows} AS r LIMIT 0")
         self._run("SAVEPOINT unspoilt")  # rolling back to an earlier one would give up the lock
 
     def _sees_a_rewritten_table(self) -> bool:
+        """Return whether a locked table was truncated, rewritten or made after the snapshot, and so looks empty."""
         return bool(self._fetch(query("read/postgres_rewritten")).item())
 
     def _columns(self, rows: str) -> list[Column]:
+        """Return the columns of a table expression, leaving out any whose name occurs twice."""
         # One row of nulls tells the names and types, without the driver having to carry every type.
-        shape = (
+        null_row = (
             f"(SELECT r.* FROM (SELECT 1) AS one LEFT JOIN (SELECT * FROM {rows} AS r LIMIT 0) AS r ON TRUE) AS shape"
         )
-        listed = self._fetch(f"SELECT json_object_keys(row_to_json(shape.*)) FROM {shape}").to_series().to_list()
+        listed = self._fetch(f"SELECT json_object_keys(row_to_json(shape.*)) FROM {null_row}").to_series().to_list()
         names = [name for name in listed if listed.count(name) == 1]
         types = ", ".join(f"pg_typeof(shape.{identifier(name)})" for name in names)
-        found = self._fetch(query("read/postgres_columns", types=types, shape=shape)).to_series()
+        found = self._fetch(query("read/postgres_columns", types=types, shape=null_row)).to_series()
         # Any other type, such as an enum, can be read as text.
         return [Column.of(name, identifier(name), each, "text") for name, each in zip(names, found, strict=True)]
 
-    def _native(self, statement: exp.Expr) -> str:
+    def _translate(self, statement: exp.Expr) -> str:
+        """Return a statement in PostgreSQL's dialect, with each source in place of its random name."""
         sql = POSTGRES.translate(statement)
         for token, rows in self.tables.items():
             sql = sql.replace(token, rows)
         return sql
 
     def _run(self, *statements: str) -> None:
-        with self._cursor() as cursor:
+        with self._open_cursor() as cursor:
             for statement in statements:
                 _execute(cursor, statement)
 
     def _fetch(self, sql: str) -> pl.DataFrame:
-        with self._cursor() as cursor:
+        with self._open_cursor() as cursor:
             _execute(cursor, sql)
             return pl.DataFrame(cursor.fetch_arrow())
 
     @contextmanager
-    def _cursor(self) -> Iterator[Any]:
-        with self._plain_errors(), self._connection.cursor() as cursor:
+    def _open_cursor(self) -> Iterator["Cursor"]:
+        with self._translate_errors(), self._connection.cursor() as cursor:
             yield cursor
 
     @contextmanager
-    def _plain_errors(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
+        """Turn the driver's errors inside this block into errors with a remedy, and keep the transaction usable."""
         from adbc_driver_manager import Error
 
         try:
@@ -178,6 +197,6 @@ class Postgres:
             raise explained(error, self.name) from None
 
 
-def _execute(cursor: Any, sql: str) -> None:
+def _execute(cursor: "Cursor", sql: str) -> None:
     log_statement("PostgreSQL", sql)
     cursor.execute(sql)

@@ -1,4 +1,4 @@
-"""DuckDB beside database servers: each statement runs where its tables are."""
+"""Joins DuckDB and PostgreSQL servers into one engine, in which each statement runs where its tables are."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +10,7 @@ import polars as pl
 from fairops.config.secrets import shown
 from fairops.errors import Refused
 from fairops.warehouse.engines.duckdb import DuckDB
-from fairops.warehouse.engines.engine import repeats_by_counting
+from fairops.warehouse.engines.engine import count_repeats_in_sql
 from fairops.warehouse.engines.failures import explained
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import SourceTable
@@ -22,10 +22,13 @@ if TYPE_CHECKING:
 
 
 class WithServers(DuckDB):
-    """A statement on one server's tables runs there. One that mixes places first streams the server's part out."""
+    """DuckDB, with any statement that reads only one server's tables sent to that server.
+
+    For a statement that mixes places, each server's part is first copied to a local file.
+    """
 
     def __init__(self, timezone: str, memory_gb: float | None, configured: Sequence[Request]) -> None:
-        """`configured` has every source of the project, so that a server can lock them all before it reads any."""
+        """Start DuckDB. `configured` has all the project's sources, so that a server can lock them before any read."""
         super().__init__(timezone, memory_gb)
         self._configured = configured
         self._servers: dict[str, Postgres] = {}
@@ -54,54 +57,62 @@ class WithServers(DuckDB):
         return None if _is_postgres(request) else super().digest_listing(request)
 
     def query(self, sql: str) -> pl.DataFrame:
-        remote = self._on_one_server(sql)
-        return remote[0].query(remote[1]) if remote else super().query(self._local(sql))
+        if remote := self._route_to_server(sql):
+            server, statement = remote
+            return server.query(statement)
+        return super().query(self._localize(sql))
 
     def stream(self, sql: str) -> pl.LazyFrame:
-        remote = self._on_one_server(sql)
-        return remote[0].stream(remote[1]) if remote else super().stream(self._local(sql))
+        if remote := self._route_to_server(sql):
+            server, statement = remote
+            return server.stream(statement)
+        return super().stream(self._localize(sql))
 
     def keep(self, sql: str) -> str:
         # Repeating the work costs less than needing the right to create tables, which a replica never gives.
-        return f"({sql})" if self._on_one_server(sql) else super().keep(self._local(sql))
+        return f"({sql})" if self._route_to_server(sql) else super().keep(self._localize(sql))
 
     def repeats(self, rows: str, column: str) -> int:
-        return repeats_by_counting(self, rows, column) if self._mentioned(rows) else super().repeats(rows, column)
+        return count_repeats_in_sql(self, rows, column) if self._reads_a_server(rows) else super().repeats(rows, column)
 
-    def _mentioned(self, sql: str) -> bool:
+    def _reads_a_server(self, sql: str) -> bool:
+        """Return whether some SQL reads a table of any server."""
         return any(token in sql for server in self._servers.values() for token in server.tables)
 
-    def _on_one_server(self, sql: str) -> "tuple[Postgres, exp.Expr] | None":
-        if not self._mentioned(sql):
+    def _route_to_server(self, sql: str) -> "tuple[Postgres, exp.Expr] | None":
+        """Return the server that can run a whole statement, and the parsed statement. Return None if none can."""
+        if not self._reads_a_server(sql):
             return None
         from fairops.warehouse.engines.dialect import parse
 
         statement = parse(sql)
-        server = self._home(statement)
+        server = self._find_server(statement)
         return (server, statement) if server else None
 
-    def _home(self, select: "exp.Expr") -> "Postgres | None":
+    def _find_server(self, select: "exp.Expr") -> "Postgres | None":
+        """Return the server that has every table that a SELECT reads, or None if there is no such server."""
         from sqlglot import exp
 
-        own = {cte.alias for cte in select.find_all(exp.CTE)}
-        tables = {table.name for table in select.find_all(exp.Table)} - own
+        cte_names = {cte.alias for cte in select.find_all(exp.CTE)}
+        tables = {table.name for table in select.find_all(exp.Table)} - cte_names
         return next((server for server in self._servers.values() if tables and tables <= set(server.tables)), None)
 
-    def _local(self, sql: str) -> str:
-        """The statement with each largest part that one server can answer replaced by that answer."""
-        if not self._mentioned(sql):
+    def _localize(self, sql: str) -> str:
+        """Return the statement with each largest part that one server can answer replaced by a copy of that answer."""
+        if not self._reads_a_server(sql):
             return sql
         from sqlglot import exp
 
         from fairops.warehouse.engines.dialect import parse
 
-        def streamed(node: exp.Expr) -> exp.Expr:
-            server = self._home(node) if isinstance(node, exp.Select) else None
-            return parse(f"SELECT * FROM {self._stream_out(server, node)} AS r") if server else node
+        def replace_with_copy(node: exp.Expr) -> exp.Expr:
+            server = self._find_server(node) if isinstance(node, exp.Select) else None
+            return parse(f"SELECT * FROM {self._copy_from_server(server, node)} AS r") if server else node
 
-        return parse(sql).transform(streamed).sql("duckdb")
+        return parse(sql).transform(replace_with_copy).sql("duckdb")
 
-    def _stream_out(self, server: "Postgres", select: "exp.Expr") -> str:
+    def _copy_from_server(self, server: "Postgres", select: "exp.Expr") -> str:
+        """Copy the result of a SELECT from a server to a scratch file, once, and return a table expression for it."""
         if (key := select.sql()) not in self._streamed:
             path = self.make_scratch_path(".parquet")
             try:
@@ -113,5 +124,6 @@ class WithServers(DuckDB):
 
 
 def _is_postgres(request: Request) -> bool:
+    """Return whether a source is a PostgreSQL URL for which no driver or format is set."""
     settings = request.settings
     return request.location.startswith(("postgresql://", "postgres://")) and not (settings.driver or settings.format)

@@ -1,4 +1,4 @@
-"""Spark: the same statements on executors, with only counts coming back to the driver."""
+"""Runs statements on Spark's executors, with only counts coming back to the driver."""
 
 import os
 import shutil
@@ -20,7 +20,7 @@ from fairops.rule.sql import build_record_sql
 from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, query
 from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
-from fairops.warehouse.engines.engine import Decider, RecordFiles, repeats_by_counting
+from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql
 from fairops.warehouse.engines.failures import Symptoms, explained
 from fairops.warehouse.engines.hadoop import Hadoop, escape_glob
 from fairops.warehouse.sources.pushdown import find_date_range, select_columns
@@ -61,12 +61,14 @@ SPARK = Dialect(
 
 
 class Spark:
+    """The `Engine` that runs on a Spark cluster. It is also the `Reader` through which sources reach their files."""
+
     reads_spellings = False
 
     def __init__(
         self, settings: SparkSettings, timezone: str, shared_folder: Callable[[], AbstractContextManager[Path]]
     ) -> None:
-        """`shared_folder` gives a private folder that the executors see too, for what the driver must copy."""
+        """Start a session. `shared_folder` makes a private folder that executors see too, for the driver's copies."""
         try:
             from pyspark.sql import SparkSession
         except ImportError:
@@ -84,13 +86,13 @@ class Spark:
         self._cleanup = ExitStack()
         self.snapshots = Snapshots(self)
         options = _DEFAULTS | {key: expanded(value) for key, value in settings.settings.items()}
-        with self._plain_errors():
+        with self._translate_errors():
             builder = SparkSession.builder.master(expanded(settings.master)).appName("fairops")
             # A session of our own, on a context that later commands of this process use again.
             self._session: Any = builder.config(map=dict(options)).getOrCreate().newSession()
             for key, value in (_REQUIRED | {"spark.sql.session.timeZone": timezone}).items():
                 self._session.conf.set(key, value)
-            self._hadoop = Hadoop(self._session, self._plain_errors)
+            self._hadoop = Hadoop(self._session, self._translate_errors)
 
     def close(self) -> None:
         for frame in self._kept:
@@ -105,36 +107,37 @@ class Spark:
                 f"Spark cannot run its statements inside {request.name}.",
                 f'Remove [spark], or set {request.setting("driver")} to "postgresql" to stream the rows out.',
             )
-        with self._plain_errors():
+        with self._translate_errors():
             return self._open_catalog(request) if request.location == CATALOG else self.snapshots.open(request)
 
     def digest_listing(self, request: Request) -> str | None:
         return None if request.location == CATALOG else self.snapshots.resolve(request).digest_listing(request)
 
     def parquet(self, paths: Sequence[str]) -> str:
-        with self._plain_errors():
-            return self._view(self._session.read.parquet(*(escape_glob(_url(path)) for path in paths)))
+        with self._translate_errors():
+            return self._register_view(self._session.read.parquet(*(escape_glob(_to_url(path)) for path in paths)))
 
     def query(self, sql: str) -> pl.DataFrame:
-        with self._plain_errors():
-            return pl.DataFrame(self._frame(sql).toArrow())
+        with self._translate_errors():
+            return pl.DataFrame(self._build_frame(sql).toArrow())
 
     def stream(self, sql: str) -> pl.LazyFrame:
+        """Return a statement's rows, which on Spark are all collected on the driver first."""
         return self.query(sql).lazy()
 
     def keep(self, sql: str) -> str:
-        with self._plain_errors():
-            self._kept.append(self._frame(sql).persist())
-            return self._view(self._kept[-1])
+        with self._translate_errors():
+            self._kept.append(self._build_frame(sql).persist())
+            return self._register_view(self._kept[-1])
 
     def repeats(self, rows: str, column: str) -> int:
-        return repeats_by_counting(self, rows, column)
+        return count_repeats_in_sql(self, rows, column)
 
     def write(self, sql: str, path: Path, parameters: Mapping[str, str] | None = None) -> None:
-        """As one Parquet file, written by an executor that sees the same folder."""
+        """Write a statement's rows as one Parquet file, from an executor that sees the same folder as the driver."""
         parts = path.with_name(f"{path.name}-parts")
-        with self._plain_errors(secrets=[*(parameters or {}).values()]):
-            self._frame(sql, parameters).repartition(1).write.parquet(f"file://{parts.resolve()}")
+        with self._translate_errors(secrets=[*(parameters or {}).values()]):
+            self._build_frame(sql, parameters).repartition(1).write.parquet(f"file://{parts.resolve()}")
         if len(written := list(parts.glob("part-*.parquet"))) != 1:
             raise Refused(
                 "store_not_shared",
@@ -157,7 +160,7 @@ class Spark:
         return self.query(query("count/totals", record=record))
 
     def is_surely_same(self, first: Path, second: Path) -> bool:
-        """The driver reads no rows, so records are always compared by a join on the executors."""
+        """Return False, because the driver reads no rows. Records are always compared by a join on the executors."""
         return False
 
     def make_scratch_path(self, suffix: str) -> Path:
@@ -169,10 +172,11 @@ class Spark:
         return self._hadoop if self._hadoop.has_connector(url) else None
 
     def read_parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
-        footers = [self._hadoop.parquet_schema(_url(path)) for path in paths]
+        footers = [self._hadoop.read_parquet_schema(_to_url(path)) for path in paths]
         columns = {}
+        # Spark is asked about one file for each distinct schema.
         for footer, path in dict(zip(footers, paths, strict=True)).items():
-            columns[footer] = _columns(self._read([path]))
+            columns[footer] = _list_columns(self._read([path]))
         return [columns[footer] for footer in footers]
 
     def build_parquet_part(self, paths: Sequence[str], columns: Sequence[Column]) -> Part:
@@ -182,25 +186,29 @@ class Spark:
             "*", "_metadata.file_path AS _fairops_path", "_metadata.row_index AS _fairops_index"
         )
         if len(paths) == 1:
-            return Part(self._view(frame), columns, row="_fairops_index")
+            return Part(self._register_view(frame), columns, row="_fairops_index")
         numbers = self._session.sql(
             "SELECT posexplode(:paths) AS (_fairops_number, _fairops_path)",
-            args={"paths": [self._hadoop.uri(_url(p)) for p in paths]},
+            args={"paths": [self._hadoop.build_uri(_to_url(path)) for path in paths]},
         )
         return Part(
-            self._view(frame.join(broadcast(numbers), "_fairops_path", "left")),
+            self._register_view(frame.join(broadcast(numbers), "_fairops_path", "left")),
             columns,
             file="_fairops_number",
             row="_fairops_index",
         )
 
     def _read(self, paths: Sequence[str]) -> Any:
+        """Return a Spark DataFrame of exactly these Parquet files."""
         # Without this option Spark would take partition values from folders by rules of its own.
         reader = self._session.read.option("recursiveFileLookup", "true")
-        return reader.parquet(*(escape_glob(_url(path)) for path in paths))
+        return reader.parquet(*(escape_glob(_to_url(path)) for path in paths))
 
     def _open_catalog(self, request: Request) -> SourceTable:
-        """A table or query may give other rows each time that it runs, so the executors keep what they need of it."""
+        """Return a table or query of Spark's own catalog as a source.
+
+        It may give other rows each time that it runs, so the executors keep what they need of it.
+        """
         select = f"SELECT * FROM {request.build_database_rows()} AS r"
         key = (select, request.dates, request.date_column, request.every_column)
         if key not in self._catalog_rows:
@@ -208,38 +216,50 @@ class Spark:
             self._session.conf.set("spark.sql.caseSensitive", "false")
             try:
                 frame = self._run(SPARK.translate(select) if request.settings.table else select)
-                self._catalog_rows[key] = self._fixed(frame, request)
+                self._catalog_rows[key] = self._checkpoint(frame, request)
             finally:
                 self._session.conf.set("spark.sql.caseSensitive", "true")
         read = SourceRead(section=request.section, source=request.name, format="spark")
         return join_parts(request, [self._catalog_rows[key]], read, reads_spellings=False)
 
-    def _fixed(self, frame: Any, request: Request) -> Part:
-        columns = _columns(frame)
-        if dates := find_date_range(request, {each.name: each.kind for each in columns}, lambda column: [(None, None)]):
-            day = frame[_quoted(dates.column)]
+    def _checkpoint(self, frame: Any, request: Request) -> Part:
+        """Checkpoint the dates and columns that a request needs on the executors, and return them as a Part.
+
+        The other columns are listed too, by name only.
+        """
+        columns = _list_columns(frame)
+        kinds = {column.name: column.kind for column in columns}
+        if dates := find_date_range(request, kinds, lambda column: [(None, None)]):
+            day = frame[_quote_name(dates.column)]
             # As text, which Spark reads in the column's own type, and not in the zone of this machine.
-            frame = frame.where(day.isNull() | (day >= str(dates.low))) if dates.low else frame
-            frame = frame.where(day.isNull() | (day < str(dates.high))) if dates.high else frame
+            if dates.low:
+                frame = frame.where(day.isNull() | (day >= str(dates.low)))
+            if dates.high:
+                frame = frame.where(day.isNull() | (day < str(dates.high)))
         asked = [*request.column_names, *request.wanted_later]
         kept = select_columns(frame.columns, asked, request.every_column)
-        self._kept.append(frame.select(*map(_quoted, kept)).localCheckpoint())
+        self._kept.append(frame.select(*map(_quote_name, kept)).localCheckpoint())
         others = [Column(each.name, "NULL", "other", "other") for each in columns if each.name not in kept]
-        return Part(self._view(self._kept[-1]), [each for each in columns if each.name in kept] + others)
+        return Part(self._register_view(self._kept[-1]), [each for each in columns if each.name in kept] + others)
 
-    def _frame(self, sql: str, parameters: Mapping[str, str] | None = None) -> Any:
+    def _build_frame(self, sql: str, parameters: Mapping[str, str] | None = None) -> Any:
+        """Return a Spark DataFrame for a statement in DuckDB's dialect."""
         return self._run(SPARK.translate(sql), parameters)
 
     def _run(self, native_sql: str, parameters: Mapping[str, str] | None = None) -> Any:
+        """Return a Spark DataFrame for a statement in Spark's own dialect."""
         log_statement("Spark", native_sql)
         return self._session.sql(native_sql, args=dict(parameters) if parameters else None)
 
-    def _view(self, frame: Any) -> str:
-        frame.createOrReplaceTempView(name := next(self._names))
+    def _register_view(self, frame: Any) -> str:
+        """Register a Spark DataFrame as a temporary view, and return the view's name."""
+        name = next(self._names)
+        frame.createOrReplaceTempView(name)
         return name
 
     @contextmanager
-    def _plain_errors(self, secrets: Sequence[str] = ()) -> Iterator[None]:
+    def _translate_errors(self, secrets: Sequence[str] = ()) -> Iterator[None]:
+        """Turn Spark's errors inside this block into errors with a remedy, in which the secrets are masked."""
         from py4j.protocol import Py4JError
         from pyspark.errors import PySparkException
 
@@ -252,14 +272,15 @@ class Spark:
             raise explained(RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark", _SYMPTOMS) from None
 
 
-def _columns(frame: Any) -> list[Column]:
+def _list_columns(frame: Any) -> list[Column]:
+    """Return the columns of a Spark DataFrame, with its timestamp types under their standard names."""
     standard = {"timestamp": "timestamp with time zone", "timestamp_ntz": "timestamp"}
     return [Column.of(name, identifier(name), standard.get(found, found)) for name, found in frame.dtypes]
 
 
-def _quoted(name: str) -> str:
+def _quote_name(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
 
 
-def _url(path: str) -> str:
+def _to_url(path: str) -> str:
     return path if "://" in path else f"file://{Path(path).resolve()}"

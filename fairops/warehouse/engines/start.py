@@ -1,4 +1,4 @@
-"""Starting the engine that a project's configuration asks for."""
+"""Starts the engine that a project's configuration asks for."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager

@@ -1,4 +1,4 @@
-"""An engine that writes down what it is asked, in a form that may leave the building."""
+"""Records the SQL of an audit, in a form that is safe to hand to outsiders."""
 
 import json
 import re
@@ -22,7 +22,10 @@ _HEADING = """\
 
 
 class Transcript:
-    """Paths and queries can hold secrets, so each source is written as a plain name."""
+    """An `Engine` that passes each call to another one, and writes down the statements.
+
+    Paths and queries can hold secrets, so each source is written as a plain name.
+    """
 
     def __init__(self, engine: Engine, timezone: str) -> None:
         self.unrecorded = engine
@@ -30,28 +33,34 @@ class Transcript:
         self._names = {FILE: "0", ROW: "0", PATH_DAY: "date_in_path"}
         self._legend: list[str] = []
         self._statements = [f"SET TimeZone = {literal(timezone)}"]
-        self._shown: set[float] | None = None  # while scores are hidden, the constants that are not
+        self._visible_numbers: set[float] | None = None  # while scores are hidden, the constants that are not
         self.tables: list[SourceTable] = []
 
     def text(self) -> str:
+        """Return the statements so far as an SQL script, under a heading that lists the sources."""
         statements = "".join(f"\n{statement};\n" for statement in self._statements)
         return _HEADING + "".join(f"--   {line}\n" for line in self._legend) + statements
 
     @contextmanager
     def hiding_scores(self, but: float | None) -> Iterator[None]:
-        self._shown = {1.0, LARGEST_FLOAT, 1.0 if but is None else abs(but)}
+        """Write the floats in this block's statements as $score, since they may be people's scores.
+
+        The number `but` stays visible, and so do the constants 1 and the largest float, each with either sign.
+        """
+        self._visible_numbers = {1.0, LARGEST_FLOAT, 1.0 if but is None else abs(but)}
         try:
             yield
         finally:
-            self._shown = None
+            self._visible_numbers = None
 
     def write_as(self, sql: str, stand_in: str) -> None:
+        """Have a piece of SQL written as `stand_in` in the statements that follow."""
         self._names[sql] = stand_in
 
     def open(self, request: Request) -> SourceTable:
         table = self.unrecorded.open(request)
         self.tables.append(table)
-        if name := self._name(table.sql, f"{request.section}_source"):
+        if name := self._assign_name(table.sql, f"{request.section}_source"):
             self._legend.append(f"{name}: {json.dumps(request.name)}")
         return table
 
@@ -60,57 +69,62 @@ class Transcript:
 
     def parquet(self, paths: Sequence[str]) -> str:
         rows = self.unrecorded.parquet(paths)
-        if name := self._name(rows, "record"):
+        if name := self._assign_name(rows, "record"):
             keys = ["restricted/" + path.rpartition("/restricted/")[2] for path in paths]
             self._statements.append(f"CREATE TEMPORARY VIEW {name} AS SELECT * FROM read_parquet([{literals(keys)}])")
         return rows
 
     def query(self, sql: str) -> pl.DataFrame:
-        self._write(sql)
+        self._record(sql)
         return self.unrecorded.query(sql)
 
     def stream(self, sql: str) -> pl.LazyFrame:
-        self._write(sql)
+        self._record(sql)
         return self.unrecorded.stream(sql)
 
     def keep(self, sql: str) -> str:
         name = f"joined_{len(self._statements) + 1}"
-        self._write(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
+        self._record(f"CREATE TEMPORARY TABLE {name} AS\n{sql}")
         kept = self.unrecorded.keep(sql)
         self._names[kept] = name
         return kept
 
     def repeats(self, rows: str, column: str) -> int:
-        self._write(query("read/repeats", rows=rows, column=column))
+        self._record(query("read/repeats", rows=rows, column=column))
         return self.unrecorded.repeats(rows, column)
 
     def write(self, sql: str, path: Path) -> None:
-        self._write(sql)
+        self._record(sql)
         self.unrecorded.write(sql, path)
 
     def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
-        self._write(sql)
+        self._record(sql)
         return self.unrecorded.write_record(sql, decider, files)
 
     def is_surely_same(self, first: Path, second: Path) -> bool:
         return self.unrecorded.is_surely_same(first, second)
 
     def close(self) -> None:
-        """The engine belongs to whoever lent it."""
+        """Do nothing, because the wrapped engine is closed by its owner."""
 
-    def _name(self, rows: str, kind: str) -> str | None:
-        """None if they have one already."""
+    def _assign_name(self, rows: str, kind: str) -> str | None:
+        """Give a table expression a plain name such as record_2, and return it. Return None if it has one already."""
         if rows in self._names:
             return None
         taken = sum(name.startswith(kind) for name in self._names.values())
         self._names[rows] = f"{kind}_{taken + 1}" if taken or kind == "record" else kind
         return self._names[rows]
 
-    def _write(self, sql: str) -> None:
+    def _record(self, sql: str) -> None:
+        """Add a statement to the transcript, with plain names for its sources, and with any scores hidden."""
         mentioned = sorted((each for each in self._names if each in sql), key=len, reverse=True)
         known = "|".join(map(re.escape, mentioned))
-        sql = re.sub(rf"(?<!\w)(?:{known})(?!\w)", lambda found: self._names[found[0]], sql) if known else sql
-        self._statements.append(_FLOAT.sub(self._hidden, sql))
+        if known:
+            sql = re.sub(rf"(?<!\w)(?:{known})(?!\w)", lambda found: self._names[found[0]], sql)
+        self._statements.append(_FLOAT.sub(self._mask_score, sql))
 
-    def _hidden(self, number: re.Match[str]) -> str:
-        return number[0] if self._shown is None or abs(float(number[1])) in self._shown else "$score"
+    def _mask_score(self, number: re.Match[str]) -> str:
+        """Return a matched float as it is, or $score if it must be hidden."""
+        return (
+            number[0] if self._visible_numbers is None or abs(float(number[1])) in self._visible_numbers else "$score"
+        )
