@@ -1,1 +1,1 @@
-"""A file or a package for each verb. The CLI, the Python API and Airflow all call these."""
+"""The work behind each command, in a file or a package of its own. The CLI, the Python API and Airflow call these."""

@@ -1,6 +1,6 @@
-"""Check: every problem of the configuration and the data, at once. It stores nothing."""
+"""The `check` job: finds every problem of the configuration and the data in one run. It stores nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,29 +24,37 @@ from fairops.warehouse.opening import build_request, open_columns
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
 
-Probe = Callable[[], object]
+Probe = Callable[[], object]  # one check, which raises a FairopsError if it finds a problem
+ColumnReader = Callable[[Columns, str], object]  # reads the named column, and raises if its values do not fit
 
 
 def check(path: str | Path, notify: bool = False, progress: Progress | None = None) -> CheckResult:
+    """Return every problem found in the configuration, the sources, the store and the alert targets.
+
+    With `notify`, a test alert is sent to each target.
+    """
     try:
         config = load(path)
     except Refused as refusal:
-        return _result(refusal.each() if isinstance(refusal, BadSettings) else [refusal])
+        return _build_result(refusal.each() if isinstance(refusal, BadSettings) else [refusal])
     with opened(config, progress) as context:
-        problems = _run(_column_probes(context))
+        problems = _run_probes(_make_column_probes(context))
         # The later checks read through those columns, and would only repeat their faults.
-        problems = problems or _run(_data_probes(context))
-        problems += _run(iter([partial(_check_store, context)]))
-        problems += _notify_problems(context, notify)
-    return _result(problems)
+        if not problems:
+            problems = _run_probes(_make_data_probes(context))
+        problems += _run_probes([partial(_check_store, context)])
+        problems += _check_alert_targets(context, notify)
+    return _build_result(problems)
 
 
-def _result(problems: list[FairopsError] | list[Refused]) -> CheckResult:
+def _build_result(problems: list[FairopsError] | list[Refused]) -> CheckResult:
+    """Return the job's result, with each distinct message once."""
     distinct = {problem.message: problem.as_dict() for problem in problems}
     return {"ok": not problems, "problems": list(distinct.values())}
 
 
-def _run(probes: Iterator[Probe]) -> list[FairopsError]:
+def _run_probes(probes: Iterable[Probe]) -> list[FairopsError]:
+    """Run the probes in order, and return the errors that they raise."""
     problems = []
     for probe in probes:
         try:
@@ -56,42 +64,45 @@ def _run(probes: Iterator[Probe]) -> list[FairopsError]:
     return problems
 
 
-def _column_probes(context: Context) -> Iterator[Probe]:
-    """One probe for each configured column, so that no fault hides another."""
+def _make_column_probes(context: Context) -> Iterator[Probe]:
+    """Yield one probe for each configured column, so that no fault hides another."""
     config = context.config
     scores, outcomes, groups = config.scores, config.outcomes, config.groups
-    number = partial(Columns.read_number, strict=True)
-    readers: dict[str, dict[str, tuple[str | None, Callable[[Columns, str], object]]]] = {
+    read_number = partial(Columns.read_number, strict=True)
+    # By the section whose source has the column, then by setting: the column's name, and how to read it.
+    readers: dict[str, dict[str, tuple[str | None, ColumnReader]]] = {
         "scores": {
             "scores.id": (scores.id, Columns.read_key),
             "scores.person": (scores.person, Columns.read_key),
             "scores.date": (scores.date, Columns.read_day),
-            "scores.score": (scores.score, number),
+            "scores.score": (scores.score, read_number),
             "scores.weight": (scores.weight, lambda columns, name: columns.read_weight(name)),
             "scores.model": (scores.model, Columns.read_text),
             "scores.prediction": (scores.prediction, partial(_read_answers, Answers.of_predictions(scores))),
             "scores.decision": (scores.decision, partial(_read_answers, Answers.of_decisions(scores))),
         }
     }
-    home = readers.setdefault("groups" if groups.lives_apart else "scores", {})
-    home |= {f"scores.groups[{index}]": (name, Columns.read_text) for index, name in enumerate(scores.groups)}
+    section_readers = readers.setdefault("groups" if groups.lives_apart else "scores", {})
+    section_readers |= {
+        f"scores.groups[{index}]": (name, Columns.read_text) for index, name in enumerate(scores.groups)
+    }
     if groups.lives_apart:
-        home["groups.id"] = (groups.id or scores.person or scores.id, Columns.read_key)
+        section_readers["groups.id"] = (groups.id or scores.person or scores.id, Columns.read_key)
     if outcomes:
-        home = readers.setdefault("outcomes" if outcomes.lives_apart else "scores", {})
-        label = partial(_read_answers, Answers.of_outcomes(outcomes))
-        home |= {
-            "outcomes.label": (outcomes.label, label),
+        section_readers = readers.setdefault("outcomes" if outcomes.lives_apart else "scores", {})
+        read_label = partial(_read_answers, Answers.of_outcomes(outcomes))
+        section_readers |= {
+            "outcomes.label": (outcomes.label, read_label),
             "outcomes.known_on": (outcomes.known_on, Columns.read_day),
         }
         if outcomes.lives_apart:
-            home |= {
+            section_readers |= {
                 "outcomes.id": (outcomes.id or scores.id, Columns.read_key),
                 "outcomes.date": (outcomes.date, Columns.read_day),
             }
     for section, settings in readers.items():
         named = {key: (name, read) for key, (name, read) in settings.items() if name}
-        yield from _probes_of(context, section, named)
+        yield from _make_source_probes(context, section, named)
 
 
 def _read_answers(answers: Answers, columns: Columns, name: str) -> None:
@@ -99,56 +110,69 @@ def _read_answers(answers: Answers, columns: Columns, name: str) -> None:
     columns.refuse_misspelt(name, answers)
 
 
-def _probes_of(
-    context: Context,
-    section: str,
-    readers: dict[str, tuple[str, Callable[[Columns, str], object]]],
+def _make_source_probes(
+    context: Context, section: str, readers: dict[str, tuple[str, ColumnReader]]
 ) -> Iterator[Probe]:
-    sources: list[Columns] = []
+    """Yield a probe that opens a section's source and then, if that worked, a probe for each of its columns.
+
+    The caller must run each probe before it asks for the next.
+    """
+    columns: Columns | None = None
     names = [name for name, _ in readers.values()]
     request = replace(build_request(context.config, section), optional=names)
-    yield lambda: sources.append(open_columns(context.engine, request))
 
-    def probe(columns: Columns, key: str, name: str, read: Callable[[Columns, str], object]) -> None:
+    def open_source() -> None:
+        nonlocal columns
+        columns = open_columns(context.engine, request)
+
+    def check_column(columns: Columns, key: str, name: str, read: ColumnReader) -> None:
         refuse_missing_columns({key: name}, columns.table.names, columns.source)
         read(columns, name)
 
-    for columns in sources:
-        yield from (partial(probe, columns, key, name, read) for key, (name, read) in readers.items())
+    yield open_source
+    if columns is not None:
+        for key, (name, read) in readers.items():
+            yield partial(check_column, columns, key, name, read)
 
 
-def _data_probes(context: Context) -> Iterator[Probe]:
+def _make_data_probes(context: Context) -> Iterator[Probe]:
+    """Yield the probes that read the rows: a trial fit or else a count of the groups, and the newest batch."""
     config = context.config
     if config.outcomes and (config.scores.score or config.scores.prediction):
         yield partial(_check_fit, context)
     else:
         yield lambda: count_scores(
-            context.engine, _history(context).with_constants(score=0.0), build_grouping_maker(config)
+            context.engine, _read_all_rows(context).with_constants(score=0.0), build_grouping_maker(config)
         )
     if config.scores.id and not config.scores.decision:
         yield partial(_check_newest_batch, context)
 
 
-def _history(context: Context) -> Rows:
+def _read_all_rows(context: Context) -> Rows:
     return context.population.read_history(Window(), labelled=False)
 
 
 def _check_fit(context: Context) -> None:
+    """Count and solve as a fit would, but with no privacy noise, and discard the result."""
     settings = context.config.fit.but(epsilon=None)
     counted = aggregate(context, settings, Window())
     Derivation(counted.counts, settings, counted.accepted_only).solve_and_check()
 
 
 def _check_newest_batch(context: Context) -> None:
+    """Read the newest batch as `apply` would: that of the scores' last date, or else today's."""
     config = context.config
     try:
-        day = None if config.batches.lives_apart else survey_calendar(context.engine, _history(context), None).last
+        day = (
+            None if config.batches.lives_apart else survey_calendar(context.engine, _read_all_rows(context), None).last
+        )
         read_batch(context.population, day or config.today(), needs_groups=not config.fit.group_blind)
     except (TryLater, NoRows):
         return  # a batch that has not arrived is no fault of the set-up
 
 
 def _check_store(context: Context) -> None:
+    """Raise if the salt is not the log's, or if the version in force read its columns under other settings."""
     state = context.store.state
     if state.salt:
         Salt.of(context.store.files, state.salt)
@@ -156,15 +180,16 @@ def _check_store(context: Context) -> None:
         context.store.version(number).refuse_other_meaning(context.config)
 
 
-def _notify_problems(context: Context, test: bool) -> list[FairopsError]:
-    targets, problems = context.config.monitor.notify, []
-    if test and not targets:
+def _check_alert_targets(context: Context, send_test: bool) -> list[FairopsError]:
+    """Return a problem for each target in monitor.notify that is invalid or, with `send_test`, cannot be reached."""
+    targets = context.config.monitor.notify
+    problems = []
+    if send_test and not targets:
         problems.append("monitor.notify is empty, so no alert would reach anyone.")
+    title = f"{context.config.name}: test alert"
+    body = "Sent by `fairops check --notify`. Nothing is wrong."
     for index, target in enumerate(targets):
-        title, body = (
-            f"{context.config.name}: test alert",
-            "Sent by `fairops check --notify`. Nothing is wrong.",
-        )
-        if problem := send(target, title, body, "warning") if test else find_target_problem(target):
+        problem = send(target, title, body, "warning") if send_test else find_target_problem(target)
+        if problem:
             problems.append(f"monitor.notify[{index}]: {problem}")
     return [Refused("bad_notify", problem, "Set it to a working Apprise URL.") for problem in problems]

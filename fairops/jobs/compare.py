@@ -1,4 +1,4 @@
-"""Compare and diff: rules side by side, before any of them decides anything."""
+"""The `compare` and `diff` jobs: they set rules side by side, before any of them decides anything."""
 
 import datetime as dt
 
@@ -41,7 +41,7 @@ def compare_counts(context: Context, counted: Aggregate, settings: FitSettings) 
 
 
 def diff(context: Context, before: int, after: int) -> DiffResult:
-    """Measured on the people that `after` was fitted on."""
+    """Return who gains and who loses between two versions, among the people that `after` was fitted on."""
     old, new = context.store.version(before), context.store.version(after)
     if old.scale != new.scale:
         raise Refused(
@@ -51,7 +51,7 @@ def diff(context: Context, before: int, after: int) -> DiffResult:
         )
     counted = unstash(context, context.store.state.fitted(after).counts)
     groups = count_gains_and_losses(counted.counts, old.predictor, new.predictor)
-    was, now = old.settings.as_dict(), new.settings.as_dict()
+    old_settings, new_settings = old.settings.as_dict(), new.settings.as_dict()
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []
     if after in context.store.state.smoothed:
         notes.append(SMOOTHED)
@@ -62,7 +62,11 @@ def diff(context: Context, before: int, after: int) -> DiffResult:
     return {
         "before": before,
         "after": after,
-        "settings": {key: [was[key], now[key]] for key in was if was[key] != now[key]},
+        "settings": {
+            key: [old_settings[key], new_settings[key]]
+            for key in old_settings
+            if old_settings[key] != new_settings[key]
+        },
         "gain": sum(group["gain"] or 0 for group in groups),
         "lose": sum(group["lose"] or 0 for group in groups),
         "groups": groups,

@@ -1,4 +1,4 @@
-"""What every job works with: the configuration, the store, and an engine started on first use."""
+"""Holds what every job works with: the configuration, the store, and an engine that is started on first use."""
 
 import datetime as dt
 import errno
@@ -56,6 +56,7 @@ class Context:
 
     @cached_property
     def population(self) -> "Population":
+        """The configured sources as rows, without the people who were erased."""
         from fairops.warehouse.population import Population
 
         return Population(self.engine, self.config, self.without_erased)
@@ -70,25 +71,30 @@ class Context:
         return self._store
 
     def without_erased(self, rows: "Rows", day: dt.date | None) -> "Rows":
+        """Return the rows without those of erased people. `day` is the date of rows that carry none."""
         from fairops.warehouse.erased import leave_out_erased
 
         erased = erased_people(self.store)
         return leave_out_erased(self.engine, rows, erased.key, erased.through, day) if erased else rows
 
     def recorded(self, batches: Sequence[Published], columns: Sequence[str] | None = None) -> "Rows":
-        """The records of published batches, by the configured protected columns unless others are given."""
+        """Return the rows of these batches' records, by the configured protected columns unless others are given."""
         from fairops.warehouse.records import Record, read_recorded_rows
 
-        records = [Record(b.date, str(self.store.path(b.record)), b.columns, b.weighted, b.rows) for b in batches]
+        records = [
+            Record(batch.date, str(self.store.path(batch.record)), batch.columns, batch.weighted, batch.rows)
+            for batch in batches
+        ]
         rows = read_recorded_rows(self.engine, records, columns or self.config.scores.groups)
         return rows.but(weights_are_counts=self.config.scores.weight_is == "count")
 
     def confirm_sources_unchanged(self) -> None:
-        """Raise TryLater if a source has changed under this job. It comes after the last read, and before any write."""
+        """Raise TryLater if a source has changed under this job. Call it after the last read, and before any write."""
         if self._engine:
             self._engine.snapshots.confirm_unchanged()
 
     def close(self) -> None:
+        """Close the engine and the store, if they were opened."""
         if self._engine:
             self._engine.close()
         if self._store:
@@ -108,23 +114,25 @@ def opened(
         if not isinstance(error, TryLater):
             context.confirm_sources_unchanged()
         if isinstance(error, OSError):
-            raise _explained(error) from None
+            raise _explain_os_error(error) from None
         if "No space left on device" not in str(error):
             raise
         # polars reports a full disk as an error of its own.
-        raise _explained(OSError(errno.ENOSPC, "No space left on device")) from None
+        raise _explain_os_error(OSError(errno.ENOSPC, "No space left on device")) from None
     finally:
         context.close()
 
 
-def who(by: str | None) -> str:
+def identify_user(by: str | None) -> str:
+    """Return the name that the log should give for an action: `by`, or else the operating system's user."""
     try:
         return by or getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return "unknown"
 
 
-def _explained(error: OSError) -> FairopsError:
+def _explain_os_error(error: OSError) -> FairopsError:
+    """Return an error of the operating system as one that has a remedy."""
     cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error}"
     if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
         return Refused("no_access", cause, "Check the path, and that this user may read and write it.")

@@ -1,14 +1,26 @@
-"""Erase: remove one person's rows everywhere, keep everyone else's verifiable, and keep them from coming back."""
+"""The `erase` job: removes one person's rows everywhere, and keeps them from coming back.
+
+Everyone else's rows stay verifiable.
+"""
 
 import datetime as dt
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
 from fairops.errors import Refused
-from fairops.jobs.context import Confirm, Context, who
-from fairops.jobs.retention import delete_removed, find_full_editions, find_traces, smooth_counts
+from fairops.jobs.context import Confirm, Context, identify_user
+from fairops.jobs.retention import (
+    MayInclude,
+    Traces,
+    delete_removed,
+    find_full_editions,
+    find_traces,
+    list_unused_keys,
+    smooth_counts,
+)
 from fairops.parquet_files import scan, sink
 from fairops.results.nights import EraseResult
 from fairops.sqltext import literal
@@ -23,6 +35,27 @@ from fairops.warehouse.sources.request import NoRows, Window
 from fairops.wording import format_count
 
 
+@dataclass(frozen=True)
+class _Match:
+    """A kept record that has the person, and the ids of their rows in it."""
+
+    entry: Published
+    ids: list[str]
+
+
+@dataclass(frozen=True)
+class _Erasure:
+    """Whom to erase and why, with what a first search of the store found."""
+
+    person: str
+    token: int  # a keyed hash of the person, which the log keeps instead of their id
+    reason: str
+    by: str | None
+    matches: list[_Match]
+    entries_seen: int  # how long the log was at that search
+    is_new: bool  # False if they were erased before, and no record has had them since
+
+
 def erase(
     context: Context,
     person: str,
@@ -32,32 +65,17 @@ def erase(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> EraseResult:
+    """Erase a person from the records and the feed, and smooth or delete the counts and reports that may describe them.
+
+    Running it again finishes an erasure that a crash cut short.
+    """
     store, state = context.store, context.store.state
-    if not (person and reason.strip()):
-        raise Refused("bad_arguments", "An erasure needs a person and a reason.", "Give both, with --reason TEXT.")
-    name = re.compile(rf"(?<!\w){re.escape(person)}(?!\w)")
-    if name.search(reason):
-        message = "The reason names the person, and the log keeps it for good."
-        raise Refused("bad_arguments", message, "Nothing was erased. Refer to the request instead, as by its ticket.")
-    token = token_of(erasure_key(store), person) if state.entries else None
-    was_erased = any(erasure.token == token for erasure in state.erasures)
-    entries_seen, theirs = len(state.entries), _their_rows(context, state, person)
-    if token is None or not (theirs or was_erased or allow_unknown or _is_in_the_source(context, person)):
-        raise Refused(
-            "unknown_id",
-            "No kept record has that person, and neither has the scores' source.",
-            "Nothing was erased. Give the person as `fairops explain` shows them: 007 and 7 differ. "
-            "If they may only be in the counts of an earlier fit, pass --allow-unknown.",
-        )
-    dates = sorted({entry.date for entry, _ in theirs})
-
-    def has_their_nights(first: dt.date | None, last: dt.date | None) -> bool:
-        return any((first or day) <= day <= (last or day) for day in dates)
-
+    _refuse_bad_arguments(person, reason)
+    erasure = _prepare_erasure(context, person, reason, by, allow_unknown)
+    dates = _list_dates(erasure.matches)
     # Counts have no ids, so nobody can tell which of them hold this person. Any made since an earlier erasure do not.
-    is_new = bool(theirs) or not was_erased
-    traces = find_traces(context, state, lambda first, last: is_new, has_their_nights)
-    rows = sum(len(ids) for _, ids in theirs)
+    traces = find_traces(context, state, lambda first, last: erasure.is_new, _make_date_test(dates))
+    rows = sum(len(match.ids) for match in erasure.matches)
     result: EraseResult = {
         "rows": rows,
         "batches": len(dates),
@@ -66,67 +84,131 @@ def erase(
         "notes": [
             f"The reason in entry {number} of the log seems to name this person, and no entry can be changed."
             for number, entry in enumerate(state.entries, 1)
-            if name.search(getattr(entry, "reason", None) or "")
+            if _is_named_in(getattr(entry, "reason", None) or "", person)
         ],
-        "plan": (
-            f"This erases for good that person's {format_count(rows, 'row')} on "
-            f"{format_count(len(dates), 'date')}, with their decisions in the feed; the exact counts of "
-            f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
-            "and the full editions of audits and pages."
-        ),
+        "plan": _describe_plan(rows, len(dates), traces),
     }
     if dry_run:
         return result
-    if confirm and is_new:
+    if confirm and erasure.is_new:
         confirm(result["plan"])
+
     migrate(store)
-    made: list[Stored] = []
-
-    def entry_for(state: State) -> Erased | None:
-        found = theirs if len(state.entries) == entries_seen else _their_rows(context, state, person)
-        if not (found or is_new):
-            return None
-        dates[:] = sorted({entry.date for entry, _ in found})
-        traces = find_traces(context, state, lambda first, last: True, has_their_nights)
-        replaced, totals = _without(context, state, found)
-        replaced |= smooth_counts(context, state, traces.versions)
-        made.extend(replaced.values())
-        latest = max((entry.date for entry in state.kept_revisions()), default=dt.date.min)
-        through = max(latest, context.config.today() - dt.timedelta(days=1))
-        return Erased(
-            token=token,
-            through=through,
-            by=who(by),
-            reason=reason,
-            replaced=replaced,
-            removed=[*traces.counts, *(entry.tally.key for entry, _ in found if entry.tally)],
-            totals=totals,
-        )
-
-    entry = store.log.append(entry_for)
-    unused = [stored.key for stored in made if not (entry and stored in entry.replaced.values())]
-    for key in (*unused, *find_full_editions(context, lambda first, last: True)):
+    entry, erased_dates, written = _commit_erasure(context, erasure)
+    for key in (*list_unused_keys(written, entry), *find_full_editions(context, lambda first, last: True)):
         store.files.delete(key)
     # After a crash the same command comes here with no dates, so it looks at them all.
     for night in store.state.kept():
-        if entry is None or night.date in dates:
+        if entry is None or night.date in erased_dates:
             repair_feed(store, night.date)
     delete_removed(context)
     return result
 
 
-def _their_rows(context: Context, state: State, person: str) -> list[tuple[Published, list[str]]]:
+def _refuse_bad_arguments(person: str, reason: str) -> None:
+    """Refuse an empty person or reason, and a reason that names the person."""
+    if not (person and reason.strip()):
+        raise Refused("bad_arguments", "An erasure needs a person and a reason.", "Give both, with --reason TEXT.")
+    if _is_named_in(reason, person):
+        message = "The reason names the person, and the log keeps it for good."
+        raise Refused("bad_arguments", message, "Nothing was erased. Refer to the request instead, as by its ticket.")
+
+
+def _is_named_in(text: str, person: str) -> bool:
+    """Return whether the text has the person's id as a whole word."""
+    return re.search(rf"(?<!\w){re.escape(person)}(?!\w)", text) is not None
+
+
+def _prepare_erasure(context: Context, person: str, reason: str, by: str | None, allow_unknown: bool) -> _Erasure:
+    """Search the store for the person. Unless `allow_unknown`, refuse one whom neither it nor the source knows."""
+    state = context.store.state
+    token = token_of(erasure_key(context.store), person) if state.entries else None
+    was_erased = any(erasure.token == token for erasure in state.erasures)
+    entries_seen = len(state.entries)
+    matches = _search_records(context, state, person)
+    if token is None or not (matches or was_erased or allow_unknown or _is_in_the_source(context, person)):
+        raise Refused(
+            "unknown_id",
+            "No kept record has that person, and neither has the scores' source.",
+            "Nothing was erased. Give the person as `fairops explain` shows them: 007 and 7 differ. "
+            "If they may only be in the counts of an earlier fit, pass --allow-unknown.",
+        )
+    return _Erasure(person, token, reason, by, matches, entries_seen, is_new=bool(matches) or not was_erased)
+
+
+def _describe_plan(rows: int, dates: int, traces: Traces) -> str:
+    """Return the sentence that tells a user what is about to be destroyed."""
+    return (
+        f"This erases for good that person's {format_count(rows, 'row')} on "
+        f"{format_count(dates, 'date')}, with their decisions in the feed; the exact counts of "
+        f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
+        "and the full editions of audits and pages."
+    )
+
+
+def _commit_erasure(context: Context, erasure: _Erasure) -> tuple[Erased | None, list[dt.date], list[Stored]]:
+    """Write the files that replace those with the person in them, and commit the entry that says so.
+
+    Return the entry, or None if nothing was left to erase; the dates that had the person; and every file written, also
+    by attempts that lost to another job.
+    """
+    dates: list[dt.date] = []
+    written: list[Stored] = []
+
+    def build_entry(state: State) -> Erased | None:
+        nonlocal dates
+        matches = erasure.matches
+        if len(state.entries) != erasure.entries_seen:
+            matches = _search_records(context, state, erasure.person)
+        if not (matches or erasure.is_new):
+            return None
+        dates = _list_dates(matches)
+        traces = find_traces(context, state, lambda first, last: True, _make_date_test(dates))
+        replaced, totals = _rewrite_records(context, state, matches)
+        replaced |= smooth_counts(context, state, traces.versions)
+        written.extend(replaced.values())
+        latest = max((entry.date for entry in state.kept_revisions()), default=dt.date.min)
+        through = max(latest, context.config.today() - dt.timedelta(days=1))
+        return Erased(
+            token=erasure.token,
+            through=through,
+            by=identify_user(erasure.by),
+            reason=erasure.reason,
+            replaced=replaced,
+            removed=[*traces.counts, *(match.entry.tally.key for match in matches if match.entry.tally)],
+            totals=totals,
+        )
+
+    entry = context.store.log.append(build_entry)
+    return entry, dates, written
+
+
+def _list_dates(matches: Sequence[_Match]) -> list[dt.date]:
+    return sorted({match.entry.date for match in matches})
+
+
+def _make_date_test(dates: Sequence[dt.date]) -> MayInclude:
+    """Return a test of whether a range of dates has any of these."""
+
+    def has_any(first: dt.date | None, last: dt.date | None) -> bool:
+        return any((first or day) <= day <= (last or day) for day in dates)
+
+    return has_any
+
+
+def _search_records(context: Context, state: State, person: str) -> list[_Match]:
     """Return each kept record that has the person, with their ids in it."""
-    found = []
+    matches = []
     for entry in state.kept_revisions():
         context.progress(f"Looking through {entry.date}")
         record = scan(context.store.path(entry.record)).select("id", pl.col("person").cast(pl.String))
         if ids := record.filter(pl.coalesce("person", "id") == person).collect()["id"].to_list():
-            found.append((entry, ids))
-    return found
+            matches.append(_Match(entry, ids))
+    return matches
 
 
 def _is_in_the_source(context: Context, person: str) -> bool:
+    """Return whether the scores' source has a row of the person, on any date."""
     try:
         rows = context.population.read_history(Window(), labelled=False)
     except NoRows:
@@ -138,28 +220,35 @@ def _is_in_the_source(context: Context, person: str) -> bool:
     return row_count(context.engine, rows.where(f"CAST(person AS VARCHAR) = {literal(person)}").sql) > 0
 
 
-def _without(
-    context: Context, state: State, theirs: Sequence[tuple[Published, list[str]]]
+def _rewrite_records(
+    context: Context, state: State, matches: Sequence[_Match]
 ) -> tuple[dict[str, Stored], dict[str, Totals]]:
-    """Store the records and lists of changes again without these ids. Both results are by the old file's key."""
-    store, replaced, totals = context.store, {}, {}
+    """Store the records and lists of changes again, without the person's rows.
+
+    Return the new files and the new records' totals, both by the old file's key.
+    """
+    store = context.store
+    replaced = {}
+    totals = {}
 
     def rewrite(stored: Stored, ids: Sequence[str]) -> Stored:
         with store.files.staging() as folder:
             sink(scan(store.path(stored)).filter(~pl.col("id").is_in(ids)), folder / "rest").collect()
             return store.keep(f"{stored.key.rpartition('-')[0]}-{unique()}.parquet", folder / "rest")
 
-    for entry, ids in theirs:
-        replaced[entry.record.key] = rewrite(entry.record, ids)
-        totals[entry.record.key] = _totals(scan(store.path(replaced[entry.record.key])))
+    for match in matches:
+        record = match.entry.record
+        replaced[record.key] = rewrite(record, match.ids)
+        totals[record.key] = _count_totals(scan(store.path(replaced[record.key])))
     for entry in state.kept_revisions():
         # A list of changes also names those whom its revision took out.
-        ids = [each for other, own in theirs if other.date == entry.date for each in own]
+        ids = [row_id for match in matches if match.entry.date == entry.date for row_id in match.ids]
         if ids and entry.changed_ids:
             replaced[entry.changed_ids.key] = rewrite(entry.changed_ids, ids)
     return replaced, totals
 
 
-def _totals(record: pl.LazyFrame) -> Totals:
+def _count_totals(record: pl.LazyFrame) -> Totals:
+    """Return how many rows a record has, and how many are held for each reason."""
     held = record.drop_nulls("held").group_by("held").len().sort("held").collect()
     return Totals(rows=record.select(pl.len()).collect().item(), held=dict(held.rows()))

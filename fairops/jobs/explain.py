@@ -1,4 +1,4 @@
-"""Explain: why one person got one decision, from the store alone."""
+"""The `explain` job: says why one person got one decision, from the store alone."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -34,8 +34,8 @@ class _RecordRow:
 def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainResult:
     """Return why the row with this id got its decision of a date, or with no date, its latest decision."""
     state = context.store.state
-    taken_back = [state.revisions(each)[-1] for each in state.withdrawals if each >= state.purged_before]
-    for current in (*reversed(state.kept()), *taken_back):
+    withdrawn_nights = [state.revisions(each)[-1] for each in state.withdrawals if each >= state.purged_before]
+    for current in (*reversed(state.kept()), *withdrawn_nights):
         if day is not None and current.date != day:
             continue
         revisions = state.revisions(current.date)
@@ -43,11 +43,12 @@ def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainRe
         withdrawn_from = [earlier for earlier, later in pairwise(revisions) if later.changes.get("withdrawn")]
         for entry in (current, *reversed(withdrawn_from)):
             if row := _find_row(context, entry, key):
-                return _explain_row(context, entry, row, withdrawn=entry != current or current in taken_back)
-    raise _not_found(state, key, day)
+                return _explain_row(context, entry, row, withdrawn=entry != current or current in withdrawn_nights)
+    raise _build_not_found_error(state, key, day)
 
 
 def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None:
+    """Return the row with this id in a night's record, or None."""
     record = scan(context.store.path(entry.record))
     # Finding the row first spares decoding every other column of the night.
     found = record.select("id").with_row_index("row").filter(pl.col("id") == key).collect()
@@ -67,15 +68,16 @@ def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None
 
 
 def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn: bool) -> ExplainResult:
+    """Return a row's decision with all that led to it: its version, rule and band, and its other revisions."""
     state, version = context.store.state, context.store.version(entry.version)
     predictor = version.predictor
     group = predictor.grouping.find_index(tuple(row.group.values()))
     rule_group = None if predictor.group_blind or group is None else predictor.grouping.groups[group]
     band = single_decision = None
     if row.score is not None:
-        single_decision = _band(predictor.single_threshold, row.score, predictor.higher_is_better).probability == 1
+        single_decision = _find_band(predictor.single_threshold, row.score, predictor.higher_is_better).probability == 1
         if not row.held:
-            band = _band(predictor.get_rule(group), row.score, predictor.higher_is_better).dump_as(BandInfo)
+            band = _find_band(predictor.get_rule(group), row.score, predictor.higher_is_better).dump_as(BandInfo)
     promotion = state.in_force(entry.date)
     return {
         "id": row.id,
@@ -113,19 +115,22 @@ def _describe_revision(entry: Published, row: _RecordRow | None) -> RevisionInfo
     return {**entry.dump_as(RevisionOrigin), "decision": row.decision if row else None, "present": row is not None}
 
 
-def _band(rule: Rule, score: float, higher_is_better: bool) -> Band:
+def _find_band(rule: Rule, score: float, higher_is_better: bool) -> Band:
+    """Return the band of a rule that a score falls in."""
     sign = 1 if higher_is_better else -1
     return next(band for band in rule.bands() if band.threshold is None or sign * score >= sign * band.threshold)
 
 
-def _not_found(state: State, key: str, day: dt.date | None) -> Refused:
+def _build_not_found_error(state: State, key: str, day: dt.date | None) -> Refused:
+    """Return the error that says why no decision was found: a purge, an unpublished date, or an unknown id."""
     if day and day < state.purged_before:
         return Refused("purged", f"Rows before {state.purged_before} were purged.", "Only their totals remain.")
     if day and day not in state.live and day not in state.withdrawals:
         return Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
+    searched = f"decision of {day}" if day else "kept decision"
     purged = f" Rows before {state.purged_before} were purged." if not day and state.purged_before > dt.date.min else ""
     return Refused(
         "unknown_id",
-        f"No {f'decision of {day}' if day else 'kept decision'} has id {key}.{purged}",
+        f"No {searched} has id {key}.{purged}",
         "Give the id as the feed writes it: 007 and 7 differ.",
     )

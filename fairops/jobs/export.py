@@ -1,4 +1,4 @@
-"""Export: a version as one SELECT for the user's own warehouse."""
+"""The `export` job: writes a version as one SELECT for the user's own warehouse."""
 
 import sqlglot
 from sqlglot import exp
@@ -11,19 +11,22 @@ from fairops.sqltext import finite, identifier, query
 from fairops.store.version import Version
 from fairops.warehouse.columns import untyped
 from fairops.warehouse.columns.answers import Answers
-from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.engines.dialect import DUCKDB, Dialect, parse
 from fairops.warehouse.engines.postgres import POSTGRES
 from fairops.warehouse.engines.spark import SPARK
 from fairops.warehouse.opening import build_request
 
 _DIALECTS = {"duckdb": DUCKDB, "postgres": POSTGRES, "postgresql": POSTGRES, "spark": SPARK}
-_TABLE = "fairops_exported_table"
+_PLACEHOLDER_TABLE = "fairops_exported_table"  # stands for the user's table until the statement has been parsed
 
 
 def export(context: Context, number: int, dialect: str, table: str, allow_trivial: bool = False) -> ExportResult:
-    """A row that `apply` would hold, or refuse for its model or its id, has a NULL decision."""
-    if (target := _DIALECTS.get(dialect.lower())) is None:
+    """Return a statement that gives each row of `table` its id, probability and decision under a version.
+
+    A row that `apply` would hold, or refuse for its model or its id, has a NULL decision.
+    """
+    target = _DIALECTS.get(dialect.lower())
+    if target is None:
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
     version, scores = context.store.own_version(number), context.config.scores
     version.refuse_other_meaning(context.config)
@@ -35,10 +38,12 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
         raise Refused("bad_config", message, "Set them to the table's columns.")
     predictor = version.predictor
     rules = [predictor.rules[0]] if predictor.group_blind else [*predictor.rules, predictor.single_threshold]
-    select = build_decision_sql(f"({_placed(context, version, scores.id)})", rules, predictor.higher_is_better)
+    select = build_decision_sql(
+        f"({_build_input_query(context, version, scores.id)})", rules, predictor.higher_is_better
+    )
     statement = parse(f"SELECT id, probability, decision FROM ({select}) AS decided")
-    source = next(each for each in statement.find_all(exp.Table) if each.name == _TABLE)
-    source.replace(_rows(context, _table(table, target), target).as_("source"))
+    source = next(each for each in statement.find_all(exp.Table) if each.name == _PLACEHOLDER_TABLE)
+    source.replace(_filter_table(context, _parse_table_name(table, target), target).as_("source"))
     return {
         "version": number,
         "dialect": target.name,
@@ -47,36 +52,39 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
     }
 
 
-def _placed(context: Context, version: Version, key: str) -> str:
+def _build_input_query(context: Context, version: Version, id_column: str) -> str:
+    """Return a query for what a decision needs of each row: its id, person and score, and the number of its rule."""
     scores, grouping = context.config.scores, version.predictor.grouping
     columns = [] if version.predictor.group_blind else grouping.columns
     folded = [
         f", {untyped.fold_protected_value(name, grouping, index)} AS g{index}" for index, name in enumerate(columns)
     ]
     fallback = len(grouping.groups) if context.config.apply.unknown_group == "group_blind" else None
-    number = (
+    written_score = (
         untyped.read_number(scores.score)
         if scores.score
         else untyped.read_answer(str(scores.prediction), Answers.of_predictions(scores))
     )
     if version.data.model:
-        number = f"CASE WHEN {untyped.equals_text(str(scores.model), version.data.model)} THEN {number} END"
+        written_score = (
+            f"CASE WHEN {untyped.equals_text(str(scores.model), version.data.model)} THEN {written_score} END"
+        )
     return query(
         "decide/export",
-        table=_TABLE,
-        id=identifier(key),
-        id_text=untyped.read_key(key),
-        is_rounded=has_exponent(f"CAST({identifier(key)} AS VARCHAR)"),
-        person=untyped.read_key(scores.person or key),
-        number=number,
+        table=_PLACEHOLDER_TABLE,
+        id=identifier(id_column),
+        id_text=untyped.read_key(id_column),
+        is_rounded=untyped.is_rounded_key(id_column),
+        person=untyped.read_key(scores.person or id_column),
+        number=written_score,
         folded="".join(folded),
         score=finite("written_score"),
         rule_number=untyped.find_rule_number(grouping, fallback) if columns else "0",
     )
 
 
-def _rows(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
-    """Rows that fail the batch's `where` do not exist for this project."""
+def _filter_table(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
+    """Return the table with the batch's `where` applied, since other rows do not exist for this project."""
     source = build_request(context.config, "batches" if context.config.batches.lives_apart else "scores").settings
     if not source.where:
         return table
@@ -91,7 +99,8 @@ def _rows(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
     return exp.select("*").from_(table).where(condition).subquery()
 
 
-def _table(name: str, dialect: Dialect) -> exp.Table:
+def _parse_table_name(name: str, dialect: Dialect) -> exp.Table:
+    """Parse a table's name in a dialect, and refuse any text that is more than a name."""
     try:
         table = sqlglot.parse_one(name, read=dialect.name, into=exp.Table)
     except sqlglot.errors.SqlglotError:

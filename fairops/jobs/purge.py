@@ -1,11 +1,18 @@
-"""Purge: erase everything that describes the people of old dates. Digests and sizes stay in the log."""
+"""The `purge` job: erases everything that describes the people of old dates. Digests and sizes stay in the log."""
 
 import datetime as dt
 from collections.abc import Sequence
 
 from fairops.errors import Refused
-from fairops.jobs.context import Confirm, Context, who
-from fairops.jobs.retention import Traces, delete_removed, find_full_editions, find_traces, smooth_counts
+from fairops.jobs.context import Confirm, Context, identify_user
+from fairops.jobs.retention import (
+    Traces,
+    delete_removed,
+    find_full_editions,
+    find_traces,
+    list_unused_keys,
+    smooth_counts,
+)
 from fairops.results.nights import PurgeResult
 from fairops.store.entries import Published, Purged, Stored
 from fairops.store.migration import migrate
@@ -22,15 +29,20 @@ def purge(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> PurgeResult:
+    """Erase the records of all dates before `before`, and smooth or delete the counts and reports that describe them.
+
+    Dates whose outcomes are not final yet need `allow_immature`.
+    """
     store, state = context.store, context.store.state
-    if before > (today := context.config.today()):
+    today = context.config.today()
+    if before > today:
         message = f"--before {before} is in the future, and would erase decisions that are still in use."
         raise Refused("bad_dates", message, f"Nothing was erased. Check the year: the latest date allowed is {today}.")
 
     def is_old(first: dt.date | None, last: dt.date | None) -> bool:
         return first is None or first < before
 
-    def old_batches(state: State) -> list[Published]:
+    def list_old_batches(state: State) -> list[Published]:
         return [entry for entry in state.kept_revisions() if entry.date < before]
 
     nights = [entry for entry in state.kept() if entry.date < before]
@@ -50,24 +62,27 @@ def purge(
     }
     if dry_run:
         return result
-    if confirm and (old_batches(state) or traces.versions or traces.counts):
+    if confirm and (list_old_batches(state) or traces.versions or traces.counts):
         confirm(result["plan"])
     migrate(store)
-    made: list[Stored] = []
+    written: list[Stored] = []
 
-    def entry_for(state: State) -> Purged | None:
-        found, days = find_traces(context, state, is_old, is_old), [entry.date for entry in old_batches(state)]
+    def build_entry(state: State) -> Purged | None:
+        found = find_traces(context, state, is_old, is_old)
+        days = [entry.date for entry in list_old_batches(state)]
         if not (days or found.versions or found.counts):
             return None
         replaced = smooth_counts(context, state, found.versions)
-        made.extend(replaced.values())
+        written.extend(replaced.values())
         # Purged dates can never be decided, so dates that were never published stay open.
         closed = max(days) + dt.timedelta(days=1) if days else state.purged_before
-        return Purged(before=closed, asked=before, by=who(by), reason=reason, replaced=replaced, removed=found.counts)
+        return Purged(
+            before=closed, asked=before, by=identify_user(by), reason=reason, replaced=replaced, removed=found.counts
+        )
 
     # Logged first: after a crash the rows are unreachable, and the same command finishes erasing them.
-    entry = store.log.append(entry_for)
-    unused = [stored.key for stored in made if not (entry and stored in entry.replaced.values())]
+    entry = store.log.append(build_entry)
+    unused = list_unused_keys(written, entry)
     editions = find_full_editions(context, is_old)
     for key in (*unused, *editions):
         store.files.delete(key)
@@ -75,6 +90,7 @@ def purge(
 
 
 def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
+    """Refuse to purge nights whose outcomes are not final yet."""
     matured_by = context.config.last_mature_date()
     if young := [entry for entry in nights if entry.date > matured_by]:
         raise Refused(
@@ -86,6 +102,7 @@ def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
 
 
 def _describe_plan(nights: Sequence[Published], traces: Traces) -> str:
+    """Return the sentence that tells a user what is about to be destroyed."""
     rows = format_count(sum(entry.rows for entry in nights), "row")
     dates = f", {nights[0].date} to {nights[-1].date}" if nights else ""
     return (

@@ -1,4 +1,4 @@
-"""Report: one HTML page on a version, on a comparison, or on monitoring over time."""
+"""The `report` job: writes one HTML page on a version, on a comparison, or on monitoring over time."""
 
 import datetime as dt
 
@@ -21,10 +21,13 @@ _MOST_NIGHTS = 366
 
 
 def report(context: Context, version: int | None, shadow: int | None = None) -> ReportResult:
-    """Reads only the store, so it works where the sources cannot be reached."""
+    """Write a page on a version or, with no version, on monitoring, and return where it is.
+
+    It reads only the store, so it works where the sources cannot be reached.
+    """
     if version is not None and shadow is not None:
         raise Refused("bad_arguments", "--shadow is for the monitoring report, which takes no V.", "Give one.")
-    return _on_monitoring(context, shadow) if version is None else _on_version(context, version)
+    return _report_on_monitoring(context, shadow) if version is None else _report_on_version(context, version)
 
 
 def compare_with_report(
@@ -41,10 +44,13 @@ def compare_with_report(
     return result
 
 
-def _on_version(context: Context, number: int) -> ReportResult:
+def _report_on_version(context: Context, number: int) -> ReportResult:
+    """Write a page on a version: its evidence, how it differs from the one in force, and the other criteria."""
     state, version = context.store.state, context.store.version(number)
     counted = unstash(context, state.fitted(number).counts)
-    in_force, change, notes = find_version_in_force(context), None, list(version.notes)
+    in_force = find_version_in_force(context)
+    notes = list(version.notes)
+    change = None
     if in_force is not None and in_force != number:
         try:
             change = diff(context, in_force, number)
@@ -61,7 +67,8 @@ def _on_version(context: Context, number: int) -> ReportResult:
     }
 
 
-def _on_monitoring(context: Context, shadow: int | None) -> ReportResult:
+def _report_on_monitoring(context: Context, shadow: int | None) -> ReportResult:
+    """Write a page on the latest monitored nights, of the live decisions or of a shadow."""
     store, state = context.store, context.store.state
     if shadow is not None:
         state.fitted(shadow)
@@ -88,7 +95,7 @@ def _on_monitoring(context: Context, shadow: int | None) -> ReportResult:
 
 
 def _write_page(context: Context, kind: str, page: str, restricted: bool = False) -> str:
-    """Keep a page in the store, and return where users can open it."""
+    """Store a page, and return where users can open it."""
     folder = f"{RESTRICTED}/reports" if restricted else "reports"
     key = f"{folder}/{kind}-{new_name()}.html"
     context.store.files.write(key, page.encode())

@@ -1,20 +1,20 @@
-"""What purge and erase share: taking people out of the counts of fits and monitoring runs, and out of reports."""
+"""The steps that `purge` and `erase` share: taking people out of stored counts, and out of reports."""
 
 import datetime as dt
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import Aggregate, stash, unstash
+from fairops.jobs.fit.aggregate import Aggregate, save_counts, unstash
 from fairops.limits import LEAST_CELL
 from fairops.report.parts import GENERATOR
 from fairops.store import monitoring
 from fairops.store.counts_file import read_counts
-from fairops.store.entries import Monitored, Stored
+from fairops.store.entries import Monitored, Rewritten, Stored
 from fairops.store.files import RESTRICTED, Files
 from fairops.store.state import State, files_of
 from fairops.store.version import FitData
@@ -32,21 +32,32 @@ class Traces:
 
 
 def find_traces(context: Context, state: State, in_history: MayInclude, in_nights: MayInclude) -> Traces:
-    def is_exact(data: FitData) -> bool:
+    """Return the stored counts that may describe the people to remove.
+
+    `in_history` is asked about dates that were read from the source, and `in_nights` about monitored nights.
+    """
+
+    def may_describe_them(data: FitData) -> bool:
         return not data.epsilon and in_history(data.first_date, data.last_date)
 
     store = context.store
-    versions = [n for n in state.versions if n not in state.smoothed and is_exact(store.version(n).data)]
-    named = {stored.key for entry in state.entries for stored in files_of(entry)}
-    unfinished = [
-        key
-        for key in store.files.keys(f"{RESTRICTED}/counts")
-        if key not in named and (path := store.files.fetch(key)) and is_exact(read_counts(path)[1])
+    versions = [
+        number
+        for number in state.versions
+        if number not in state.smoothed and may_describe_them(store.version(number).data)
     ]
-    runs = _runs_describing(context, state, versions, in_history, in_nights)
+    logged = {stored.key for entry in state.entries for stored in files_of(entry)}
+    unfinished_fits = []
+    for key in store.files.keys(f"{RESTRICTED}/counts"):
+        path = None if key in logged else store.files.fetch(key)
+        if path:
+            _, data = read_counts(path)
+            if may_describe_them(data):
+                unfinished_fits.append(key)
+    runs = _find_run_counts(context, state, versions, in_history, in_nights)
     # A run that was killed before its entry. One that is under way loses only the means to replay it.
-    strays = [key for key in store.files.keys(f"{RESTRICTED}/monitor") if key not in named]
-    return Traces(versions, [*unfinished, *runs, *strays])
+    unfinished_runs = [key for key in store.files.keys(f"{RESTRICTED}/monitor") if key not in logged]
+    return Traces(versions, [*unfinished_fits, *runs, *unfinished_runs])
 
 
 def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
@@ -54,7 +65,7 @@ def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
     files = context.store.files
     # Format 1 kept all of them outside restricted/. A page can be drawn again, so none is looked into.
     old_pages = [key for key in files.keys("reports") if GENERATOR.encode() not in (files.read(key) or b"")]
-    audits = (key for area in (f"{RESTRICTED}/audits", "audits") for key in _full_audits(files, area, may_include))
+    audits = (key for area in (f"{RESTRICTED}/audits", "audits") for key in _find_full_audits(files, area, may_include))
     return [*files.keys(f"{RESTRICTED}/reports"), *old_pages, *audits]
 
 
@@ -63,12 +74,18 @@ def smooth_counts(context: Context, state: State, versions: Collection[int]) -> 
     replaced = {}
     for number in versions:
         context.progress(f"Smoothing the counts of version {number}")
-        exact = unstash(context, stored := state.fitted(number).counts)
-        replaced[stored.key] = stash(context, Aggregate(smooth(exact.counts), exact.data))
+        stored = state.fitted(number).counts
+        exact = unstash(context, stored)
+        replaced[stored.key] = save_counts(context, Aggregate(smooth(exact.counts), exact.data))
         if exact.counts.has_small_group:
             version = context.store.version(number).without_figures_of(exact.counts.small_groups)
             replaced[state.fitted(number).file.key] = context.store.keep_version(version, restricted=True)
     return replaced
+
+
+def list_unused_keys(written: Sequence[Stored], entry: Rewritten | None) -> list[str]:
+    """Return the keys of the files that were written for attempts to commit, and that the final entry does not name."""
+    return [stored.key for stored in written if entry is None or stored not in entry.replaced.values()]
 
 
 def delete_removed(context: Context) -> int:
@@ -81,35 +98,44 @@ def delete_removed(context: Context) -> int:
     return len(leftovers)
 
 
-def _runs_describing(
+def _find_run_counts(
     context: Context, state: State, versions: Collection[int], in_history: MayInclude, in_nights: MayInclude
 ) -> Iterator[str]:
-    """A run's counts hold its window of nights, and also its reference: a fit's counts, or a window of the source."""
+    """Yield the keys of the monitoring runs' counts that may describe the people to remove.
+
+    A run's counts hold its window of nights, and also its reference: a fit's counts, or a window of the source.
+    """
     runs = {entry.counts.key: entry for entry in state.entries if isinstance(entry, Monitored)}
     for key, run in runs.items():
         if key not in state.removed:
-            for baseline, days in monitoring.read_windows(context.store.path(run.counts)):
-                reference = (
-                    baseline in versions if baseline else in_history(context.config.monitor.reference_from, None)
+            for version, days in monitoring.read_windows(context.store.path(run.counts)):
+                in_reference = (
+                    version in versions if version else in_history(context.config.monitor.reference_from, None)
                 )
-                if reference or in_nights(min(days), max(days)):
+                if in_reference or in_nights(min(days), max(days)):
                     yield key
                     break
 
 
-def _full_audits(files: Files, area: str, may_include: MayInclude) -> Iterator[str]:
+def _find_full_audits(files: Files, area: str, may_include: MayInclude) -> Iterator[str]:
+    """Yield the files of the audits under `area` that withhold nothing, and may describe the people to remove."""
     keys = files.keys(area)
     for folder in {f"{area}/{key.removeprefix(area).split('/')[1]}" for key in keys}:
         manifest = json.loads(files.read(f"{folder}/manifest.json") or "{}")
         subject = manifest.get("subject", {})
-        ends = (subject.get(end) and dt.date.fromisoformat(subject[end]) for end in ("first_date", "last_date"))
         is_full = area.startswith(RESTRICTED) or (manifest.get("format") == 1 and _has_small_cell(files, folder))
-        if is_full and may_include(*ends):
+        if is_full and may_include(_parse_date(subject.get("first_date")), _parse_date(subject.get("last_date"))):
             yield from (key for key in keys if key.startswith(f"{folder}/"))
 
 
+def _parse_date(text: str | None) -> dt.date | None:
+    return dt.date.fromisoformat(text) if text else None
+
+
 def _has_small_cell(files: Files, folder: str) -> bool:
-    if not (text := files.read(f"{folder}/counts/decisions.csv")):
+    """Return whether an audit's counts show any group, version and month with fewer than LEAST_CELL people."""
+    text = files.read(f"{folder}/counts/decisions.csv")
+    if not text:
         return False
     counts = pl.read_csv(text, infer_schema=False)
     cells = counts.group_by(pl.selectors.matches(r"^(group\..*|version|month)$")).agg(

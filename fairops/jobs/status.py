@@ -1,4 +1,4 @@
-"""Status: what the engineer on call wants to know first. It reads the store alone."""
+"""The `status` job: says what the engineer on call wants to know first. It reads the store alone."""
 
 import datetime as dt
 
@@ -16,7 +16,10 @@ from fairops.store.tally import tally_of
 
 
 def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
-    """A night is missing once its date has passed."""
+    """Return the version in force, the last night, and whatever needs attention.
+
+    A scheduled night is missing once its date has passed.
+    """
     config, state = context.config, context.store.state
     today = as_of or config.today()
     last = state.live[max(state.live)] if state.live else None
@@ -31,11 +34,7 @@ def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
         "name": config.name,
         "version": version,
         "notes": context.store.version(version).notes if version else [],
-        "scheduled_promotions": [
-            each.entry.dump_as(PromotionInfo)
-            for each in state.standing
-            if (start := each.entry.effective or upcoming) > upcoming and state.in_force(start) is each.entry
-        ],
+        "scheduled_promotions": _list_scheduled_promotions(state, upcoming),
         "last_night": _describe_last_night(context, last) if last else None,
         "missing_nights": [str(day) for day in missing],
         "withdrawn_nights": [str(day) for day in sorted(state.withdrawals)],
@@ -54,6 +53,16 @@ def describe_late_rows(state: State) -> list[LateRows]:
 def describe_incident(incident: Incident) -> IncidentInfo:
     """Return an incident and its message, without the bookkeeping by which monitoring decides what is news."""
     return {**incident.dump_as(IncidentState), "message": incident.message}
+
+
+def _list_scheduled_promotions(state: State, upcoming: dt.date) -> list[PromotionInfo]:
+    """Return the promotions that start after the upcoming night, except those that a later one overrides."""
+    promotions = []
+    for each in state.standing:
+        start = each.entry.effective
+        if start and start > upcoming and state.in_force(start) is each.entry:
+            promotions.append(each.entry.dump_as(PromotionInfo))
+    return promotions
 
 
 def _describe_last_night(context: Context, night: Published) -> LastNight:

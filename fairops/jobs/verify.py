@@ -1,4 +1,4 @@
-"""Verify: stored files against their digests, and stored decisions against their version."""
+"""The `verify` job: checks stored files against their digests, and stored decisions against their version."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from fairops.results.nights import DamagedFile, VerifyResult
 from fairops.rule.expression import build_record
 from fairops.rule.feed import feed_of
 from fairops.rule.placement import place
-from fairops.store.entries import Published
+from fairops.store.entries import Published, Stored
 from fairops.store.feed import feed_is_current, feed_key
 from fairops.store.files import sha256_of
 from fairops.store.salt import Salt
@@ -18,44 +18,66 @@ from fairops.store.state import files_of
 
 
 def verify(context: Context) -> VerifyResult:
+    """Check the log, every kept file, every kept decision and the feed, and return the problems found."""
     store = context.store
     state = store.state
-    problems = [_problem(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
-    kept = [e for e in state.entries if not (isinstance(e, Published) and e.date < state.purged_before)]
+    problems = [_describe_damage(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
+    kept = [entry for entry in state.entries if not (isinstance(entry, Published) and entry.date < state.purged_before)]
     files = [stored for entry in kept for stored in files_of(entry) if stored.key not in state.removed]
     remedy = "Run the last `fairops purge` or `fairops erase` again, or delete it."
-    problems += [_problem(key, "was purged or erased, and is still there", remedy) for key in store.leftovers()]
-    for stored in files:
-        context.progress(f"Checking {stored.key}")
-        if (path := store.files.fetch(stored.key)) is None:
-            problems.append(_problem(stored.key, "is missing"))
-        elif sha256_of(path) != stored.sha256:
-            problems.append(_problem(stored.key, "does not match its digest"))
+    problems += [_describe_damage(key, "was purged or erased, and is still there", remedy) for key in store.leftovers()]
+    problems += _check_digests(context, files)
+
     broken = {problem["file"] for problem in problems}
-    batches = [
+    intact_batches = [
         entry
         for entry in kept
         if isinstance(entry, Published) and not {entry.record.key, state.fitted(entry.version).file.key} & broken
     ]
-    salt = Salt.of(store.files, state.salt) if batches else None
-    for entry in batches:
-        context.progress(f"Recomputing {entry.date}")
-        if salt and salt.fingerprint == entry.salt and (wrong := _wrong_decisions(context, entry, salt)):
-            problems.append(
-                _problem(entry.record.key, f"has {wrong:,} rows that version {entry.version} decides otherwise")
-            )
-    problems += _feed_problems(context, [entry for entry in state.kept() if entry.record.key not in broken])
+    problems += _check_decisions(context, intact_batches)
+    problems += _check_feed(context, [entry for entry in state.kept() if entry.record.key not in broken])
     return {
         "ok": not problems,
         "entries": len(state.entries),
         "files": len(files),
-        "decisions": sum(entry.rows for entry in batches),
+        "decisions": sum(entry.rows for entry in intact_batches),
         "problems": problems,
     }
 
 
-def _wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
-    predictor, record = context.store.version(entry.version).predictor, scan(context.store.path(entry.record))
+def _check_digests(context: Context, files: list[Stored]) -> Iterator[DamagedFile]:
+    """Yield a problem for each file that is missing, or does not match the digest in the log."""
+    for stored in files:
+        context.progress(f"Checking {stored.key}")
+        path = context.store.files.fetch(stored.key)
+        if path is None:
+            yield _describe_damage(stored.key, "is missing")
+        elif sha256_of(path) != stored.sha256:
+            yield _describe_damage(stored.key, "does not match its digest")
+
+
+def _check_decisions(context: Context, batches: list[Published]) -> Iterator[DamagedFile]:
+    """Yield a problem for each record that its version would decide otherwise. Those of another salt are skipped."""
+    if not batches:
+        return
+    salt = Salt.of(context.store.files, context.store.state.salt)
+    for entry in batches:
+        context.progress(f"Recomputing {entry.date}")
+        if salt.fingerprint != entry.salt:
+            continue
+        if wrong := _count_wrong_decisions(context, entry, salt):
+            yield _describe_damage(
+                entry.record.key, f"has {wrong:,} rows that version {entry.version} decides otherwise"
+            )
+
+
+def _count_wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
+    """Decide a record's rows again, and return how many get another probability, coin or decision.
+
+    A row that is both held and decided, or neither, is wrong too.
+    """
+    predictor = context.store.version(entry.version).predictor
+    record = scan(context.store.path(entry.record))
     columns = [f"g{index}" for index in range(len(entry.columns))]
     decided = record.filter(pl.col("held").is_null()).rename(dict(zip(entry.columns, columns, strict=True)))
     spellings = decided.select(columns).unique().collect()
@@ -72,23 +94,28 @@ def _wrong_decisions(context: Context, entry: Published, salt: Salt) -> int:
     return int(wrong)
 
 
-def _feed_problems(context: Context, current: list[Published]) -> Iterator[DamagedFile]:
+def _check_feed(context: Context, current: list[Published]) -> Iterator[DamagedFile]:
+    """Yield a problem for each feed file that is missing, is not what its record says, or should not be there."""
     store = context.store
     for entry in current:
         key = feed_key(entry.date)
         if not feed_is_current(store, entry):
-            yield _problem(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
+            yield _describe_damage(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
         elif not holds(store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.revision), but="date"):
-            yield _problem(key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`.")
+            yield _describe_damage(
+                key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`."
+            )
     feed_keys = store.files.keys("feed")
     state = store.log.refresh()  # a night that was published while this job ran is no stray file
     withdrawn = {feed_key(day): day for day in state.withdrawals}
     for key in set(feed_keys) - {feed_key(day) for day in state.live}:
         if key in withdrawn:
-            yield _problem(key, "was withdrawn", f"Run `fairops withdraw --date {withdrawn[key]}` again.")
+            yield _describe_damage(key, "was withdrawn", f"Run `fairops withdraw --date {withdrawn[key]}` again.")
             continue
-        yield _problem(key, "was not published by fairops", "Remove it: downstream readers take it for decisions.")
+        yield _describe_damage(
+            key, "was not published by fairops", "Remove it: downstream readers take it for decisions."
+        )
 
 
-def _problem(key: str, how: str, remedy: str = "Restore it from a backup.") -> DamagedFile:
+def _describe_damage(key: str, how: str, remedy: str = "Restore it from a backup.") -> DamagedFile:
     return {"file": key, "code": "store_damaged", "message": f"{key} {how}.", "remedy": remedy}

@@ -1,4 +1,4 @@
-"""Versions and show: what has been fitted, and what has been in force."""
+"""The `versions` and `show` jobs: they say what has been fitted, and what has been in force."""
 
 import datetime as dt
 
@@ -69,6 +69,7 @@ def describe_version(version: Version) -> VersionInfo:
 
 
 def _summarize(version: Version) -> VersionSummary:
+    """Return a version's line in the list of versions."""
     origin = version.dump_as(VersionOrigin)
     return {
         "version": origin["version"],

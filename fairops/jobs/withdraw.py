@@ -1,9 +1,9 @@
-"""Withdraw: take a published night back. Its record stays, as evidence of what was issued."""
+"""The `withdraw` job: takes a published night back. Its record stays, as evidence of what was issued."""
 
 import datetime as dt
 
 from fairops.errors import Refused
-from fairops.jobs.context import Confirm, Context, who
+from fairops.jobs.context import Confirm, Context, identify_user
 from fairops.results.nights import WithdrawResult
 from fairops.store import monitoring
 from fairops.store.entries import Withdrawn
@@ -21,6 +21,7 @@ def withdraw(
     dry_run: bool = False,
     confirm: Confirm | None = None,
 ) -> WithdrawResult:
+    """Take a date's decisions out of the feed and out of monitoring's tables. Running it again changes nothing."""
     store, state = context.store, context.store.state
     if not reason.strip():
         raise Refused(
@@ -30,7 +31,8 @@ def withdraw(
         raise Refused("purged", f"The rows of {day} were purged.", "There is nothing left to withdraw.")
     if day not in state.live and day not in state.withdrawals:
         raise Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
-    night, changed = state.revisions(day)[-1], day in state.live
+    night = state.revisions(day)[-1]
+    changed = day in state.live
     accepted = tally_of(store, night).accepted
     plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {accepted:,} of them acceptances."
     result: WithdrawResult = {
@@ -48,22 +50,29 @@ def withdraw(
         confirm(plan)
     migrate(store)
 
-    def entry_for(state: State) -> Withdrawn | None:
+    def build_entry(state: State) -> Withdrawn | None:
         if day in state.live and state.live[day].revision != night.revision:
             message = f"{day} was revised while it was being withdrawn."
             raise Refused("state_moved", message, "Look at `fairops status`, and run it again if you still mean to.")
-        return Withdrawn(date=day, revision=night.revision, by=who(by), reason=reason) if day in state.live else None
+        return (
+            Withdrawn(date=day, revision=night.revision, by=identify_user(by), reason=reason)
+            if day in state.live
+            else None
+        )
 
-    store.log.append(entry_for)
+    store.log.append(build_entry)
     repair_feed(store, day)
     store.files.delete(monitoring.checks_key(day, None))
     if any(store.state.runs.values()) or store.files.fetch(monitoring.INCIDENTS_KEY):
         store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(list(state.incidents.values())))
-    waiting = [
-        each.entry for each in state.standing if (each.entry.effective or day) > max(day, state.next_date or day)
-    ]
-    notes = [
+    return {**result, "changed": changed, "notes": _describe_later_promotions(state, day)}
+
+
+def _describe_later_promotions(state: State, day: dt.date) -> list[str]:
+    """Return a note on each promotion that starts after both the withdrawn date and the next date to be published."""
+    upcoming = max(day, state.next_date or day)
+    later = [each.entry for each in state.standing if each.entry.effective and each.entry.effective > upcoming]
+    return [
         f"Version {each.version} was promoted from {each.effective}, which is later. To start it now, promote it again."
-        for each in waiting
+        for each in later
     ]
-    return {**result, "changed": changed, "notes": notes}

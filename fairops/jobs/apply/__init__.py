@@ -1,1 +1,1 @@
-"""Apply: a date's batch into a published record and feed."""
+"""The `apply` job: decides a date's batch, and publishes its record and feed."""

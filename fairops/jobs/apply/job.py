@@ -1,18 +1,28 @@
-"""Apply: decide each date's batch with the version in force, and publish it."""
+"""Decides each date's batch with the version in force, and publishes it. A shadow is compared with the live night."""
 
 import datetime as dt
 from dataclasses import dataclass
 
+import polars as pl
+
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.apply.late_rows import log_late_rows
-from fairops.jobs.apply.publish import Moved, Night, Revision, publish
-from fairops.jobs.apply.shadow import compare_with_live
-from fairops.jobs.apply.waiting import is_undated, wait_if_stale
+from fairops.jobs.apply.publish import Night, RevisionRequest, StateMoved, publish
+from fairops.jobs.apply.waiting import is_undated, refuse_stale_batch
 from fairops.jobs.context import Context
-from fairops.jobs.dates import one_or_range, scheduled
+from fairops.jobs.dates import resolve_date_range, scheduled
 from fairops.jobs.status import describe_late_rows
 from fairops.results.common import SourceReadInfo
-from fairops.results.nights import ApplyResult, BatchInfo, BatchRecord, BatchStatus
+from fairops.results.nights import (
+    AgainstLive,
+    ApplyResult,
+    BatchInfo,
+    BatchRecord,
+    BatchStatus,
+    ShadowCounts,
+    ShadowGroup,
+)
+from fairops.sqltext import query
 from fairops.store.entries import Published
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.migration import migrate
@@ -21,13 +31,15 @@ from fairops.store.tally import tally_of
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch, read_batch
 
-_ATTEMPTS = 8
+_ATTEMPTS = 8  # to publish a date that other jobs keep changing
 _MOST_NIGHTS_SKIPPED = 7
-_LONGEST_LOOK = 3_000  # days
+_MOST_DAYS_SEARCHED = 3_000
 
 
 @dataclass(frozen=True)
 class ApplyOptions:
+    """The flags of `fairops apply`. Those that do not go together are refused."""
+
     revise: bool = False
     version: int | None = None
     reason: str | None = None
@@ -53,8 +65,11 @@ class ApplyOptions:
 def apply(
     context: Context, day: dt.date | None, first: dt.date | None, last: dt.date | None, options: ApplyOptions
 ) -> ApplyResult:
-    """A range is atomic date by date, and stops at the first date that cannot be published."""
-    first, last = one_or_range(day, first, last)
+    """Decide and publish one date, or each scheduled date of a range, and then look for late rows of earlier ones.
+
+    A range is atomic date by date, and stops at the first date that cannot be published.
+    """
+    first, last = resolve_date_range(day, first, last)
     days = [day] if day else scheduled(context.config.batches.schedule, first, last)
     if not days:
         message = f"batches.schedule has no date from {first} to {last}."
@@ -79,24 +94,26 @@ def apply(
 
 
 def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> BatchInfo:
+    """Read, check and publish one date's batch, starting again whenever another job gets in between."""
     for _ in range(_ATTEMPTS):
-        night = _night(context, day, options)
+        night = _plan_night(context, day, options)
         if not night.shadow:
             repair_feed(context.store, day)
         batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
         _refuse_lost_dates(context, batch)
         _refuse_unlikely_date(context, batch, night, options.confirm_date)
         night.version.refuse_other_model(batch.models, batch.rows.name, "scores.model")
-        wait_if_stale(context, batch.rows, day, night.stream)
+        refuse_stale_batch(context, batch.rows, day, night.stream)
         try:
             entry, status = publish(context, night, batch)
-        except Moved:
+        except StateMoved:
             continue
         return _describe_batch(context, entry, night.version, status)
     raise TryLater("store_busy", f"Other jobs keep changing {day}.", "Run it again when they have finished.")
 
 
-def _night(context: Context, day: dt.date, options: ApplyOptions) -> Night:
+def _plan_night(context: Context, day: dt.date, options: ApplyOptions) -> Night:
+    """Return what publishing this date means as the log stands: under which version, and as which revision."""
     state = context.store.state
     if day < state.purged_before:
         message = f"Rows before {state.purged_before} were purged, so {day} cannot be decided or compared."
@@ -104,32 +121,48 @@ def _night(context: Context, day: dt.date, options: ApplyOptions) -> Night:
     published = state.batches[options.shadow].get(day)
     if options.version is not None and published is None:
         raise Refused("not_published", f"{day} has no published batch to revise.", "Run it without --version.")
-    # Late rows join a night under the version that decided it.
-    chosen = (options.shadow, options.version, published.version if published else None)
-    number = next((number for number in chosen if number is not None), None)
-    version = context.store.own_version(_in_force(state, day) if number is None else number)
+    version = context.store.own_version(_choose_version(state, day, published, options))
     version.refuse_other_meaning(context.config)
-    revision = Revision(options.by, options.reason) if options.revise else None
-    if options.version is not None and options.version != (published and published.version):
+    if published and options.version is not None and options.version != published.version:
         state.refuse_rejected(version.version)
         was_promoted = any(each.entry.version == version.version for each in state.promotions)
         version.refuse_trivial(was_promoted, f"through `fairops promote {version.version} --allow-trivial` first")
-    earlier = [published] if options.shadow is not None else state.revisions(day)
-    number = 1 + max((entry.revision for entry in earlier if entry), default=0)
+    if options.shadow is None:
+        last_revision = max((entry.revision for entry in state.revisions(day)), default=0)
+    else:
+        last_revision = published.revision if published else 0
     return Night(
-        day, version, published, options.shadow is not None, revision, number, len(state.erasures), options.keep_missing
+        day=day,
+        version=version,
+        published=published,
+        shadow=options.shadow is not None,
+        revision=RevisionRequest(options.by, options.reason) if options.revise else None,
+        next_revision=last_revision + 1,
+        erasures=len(state.erasures),
+        keep_missing=options.keep_missing,
     )
 
 
-def _in_force(state: State, day: dt.date) -> int:
+def _choose_version(state: State, day: dt.date, published: Published | None, options: ApplyOptions) -> int:
+    """Return the number of the version that is to decide a date."""
+    if options.shadow is not None:
+        return options.shadow
+    if options.version is not None:
+        return options.version
+    if published:
+        return published.version  # late rows join a night under the version that decided it
     if promotion := state.in_force(day):
         return promotion.version
     raise Refused("no_version", f"No version is in force on {day}.", "Run `fairops fit`, then `fairops promote V`.")
 
 
 def _refuse_lost_dates(context: Context, batch: Batch) -> None:
-    """A source that told its nights apart by date, and no longer does, would put them all in tonight's batch."""
-    config, (source, *_) = context.config, batch.rows.read
+    """Refuse a source that had a date column on earlier nights and now lacks it.
+
+    All its nights would otherwise be taken for tonight's batch.
+    """
+    config = context.config
+    source = batch.rows.read[0]
     if not (config.batch_date and is_undated(context, batch.rows)):
         return
     earlier = (entry.read[0] for entry in context.store.state.live.values() if entry.read)
@@ -143,15 +176,22 @@ def _refuse_lost_dates(context: Context, batch: Batch) -> None:
 
 
 def _refuse_unlikely_date(context: Context, batch: Batch, night: Night, confirmed: bool) -> None:
-    """A night published ahead of its time holds up promotions, and hides the alerts of the nights before it."""
+    """Refuse to publish undated rows under a date that is in the future, or old and long after the last night.
+
+    A night published ahead of its time holds up promotions, and hides the alerts of the nights before it.
+    """
     if night.published or confirmed or not is_undated(context, batch.rows):
         return
-    schedule, today, state = context.config.batches.schedule, context.config.today(), context.store.state
-    is_ahead = night.day > today and any(_scheduled_between(schedule, today, night.day))
+    schedule = context.config.batches.schedule
+    today = context.config.today()
+    state = context.store.state
+    is_ahead = night.day > today and any(_list_scheduled_between(schedule, today, night.day))
     last = max(state.live, default=None)
     is_recent = night.day > today - dt.timedelta(_MOST_NIGHTS_SKIPPED)
-    skips = last and not is_recent and len(_scheduled_between(schedule, last, night.day)) > _MOST_NIGHTS_SKIPPED
-    if is_ahead or skips:
+    skips_nights = (
+        last and not is_recent and len(_list_scheduled_between(schedule, last, night.day)) > _MOST_NIGHTS_SKIPPED
+    )
+    if is_ahead or skips_nights:
         cause = "is in the future" if is_ahead else f"is long after the last published night, {last}"
         raise Refused(
             "bad_dates",
@@ -160,12 +200,14 @@ def _refuse_unlikely_date(context: Context, batch: Batch, night: Night, confirme
         )
 
 
-def _scheduled_between(schedule: str, after: dt.date, before: dt.date) -> list[dt.date]:
-    days = min((before - after).days - 1, _LONGEST_LOOK)
+def _list_scheduled_between(schedule: str, after: dt.date, before: dt.date) -> list[dt.date]:
+    """Return the scheduled dates strictly between two dates, looking no further than _MOST_DAYS_SEARCHED."""
+    days = min((before - after).days - 1, _MOST_DAYS_SEARCHED)
     return scheduled(schedule, after + dt.timedelta(1), after + dt.timedelta(days)) if days > 0 else []
 
 
 def _describe_batch(context: Context, entry: Published, version: Version, status: BatchStatus) -> BatchInfo:
+    """Return a published batch's totals and files and, for a shadow, how it compares with the live night."""
     files, tally = context.store.files, tally_of(context.store, entry)
     batch: BatchRecord = {
         "date": str(entry.date),
@@ -185,5 +227,32 @@ def _describe_batch(context: Context, entry: Published, version: Version, status
         "observed_for": version.data.observed_for,
     }
     if entry.shadow:
-        batch["against_live"] = compare_with_live(context, entry)
+        batch["against_live"] = _compare_with_live(context, entry)
     return {**batch, "status": status}
+
+
+def _compare_with_live(context: Context, shadow: Published) -> AgainstLive | None:
+    """Return who would gain and lose under the shadow, by group. None if its date has no live decisions."""
+    live = context.store.state.live.get(shadow.date)
+    if live is None:
+        return None
+    shadow_rows = context.recorded([shadow], shadow.columns)
+    live_rows = context.recorded([live], shadow.columns)
+    groups = ", ".join(f"shadow.{name}" for name in shadow_rows.group_columns)
+    counts = context.engine.query(query("decide/shadow", shadow=shadow_rows.sql, live=live_rows.sql, groups=groups))
+    by_group: list[ShadowGroup] = []
+    for row in counts.sort(shadow_rows.group_columns).iter_slices(1):
+        values = row.select(shadow_rows.group_columns).row(0)
+        group = {name: value or None for name, value in zip(shadow.columns, values, strict=True)}
+        by_group.append({"group": group, **_sum_shadow_counts(row)})
+    return {"live_version": live.version, **_sum_shadow_counts(counts), "groups": by_group}
+
+
+def _sum_shadow_counts(counts: pl.DataFrame) -> ShadowCounts:
+    return {
+        "compared": int(counts["compared"].sum()),
+        "same": int(counts["same"].sum()),
+        "gain": int(counts["gain"].sum()),
+        "lose": int(counts["lose"].sum()),
+        "held_by_either": int(counts["held_by_either"].sum()),
+    }

@@ -1,4 +1,4 @@
-"""Finding rows that reached the source after their date was published."""
+"""Finds rows that reached the source after their date was published."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -24,11 +24,11 @@ def log_late_rows(context: Context, applied: Sequence[dt.date]) -> list[str]:
         return []
     faults = []
     earlier = [entry for entry in log.state().kept() if entry.date < applied[0]][-_BATCHES_LOOKED_AT:]
-    found = dict.fromkeys(applied, 0)
+    late_rows = dict.fromkeys(applied, 0)
     changed = [entry for entry in earlier if _may_have_changed(context, entry)]
-    for entries in [[entry] for entry in changed] if config.batches_have_own_place else filter(None, [changed]):
+    for entries in _group_by_source(context, changed):
         try:
-            found |= _count_late_rows(context, entries)
+            late_rows |= _count_late_rows(context, entries)
         except NoRows:
             pass  # a source need not keep old batches
         except FairopsError as error:  # tonight is published, so it must not fail for another date's rows
@@ -37,20 +37,30 @@ def log_late_rows(context: Context, applied: Sequence[dt.date]) -> list[str]:
             )
     revisions = {entry.date: entry.revision for entry in earlier}
 
-    def entry_for(state: State) -> LateRowsFound | None:
-        news = {
+    def build_entry(state: State) -> LateRowsFound | None:
+        updates = {
             day: rows
-            for day, rows in found.items()
+            for day, rows in late_rows.items()
             if state.late_rows.get(day, 0) != rows and (not rows or state.live[day].revision == revisions[day])
         }
-        return LateRowsFound(rows=news) if news else None
+        return LateRowsFound(rows=updates) if updates else None
 
-    log.append(entry_for)
+    log.append(build_entry)
     return faults
 
 
+def _group_by_source(context: Context, entries: list[Published]) -> list[list[Published]]:
+    """Return the batches in lists that can each be read at once: one by one if each has its own place, else all."""
+    if context.config.batches_have_own_place:
+        return [[entry] for entry in entries]
+    return [entries] if entries else []
+
+
 def _may_have_changed(context: Context, entry: Published) -> bool:
-    """A source of files says so by its listing, without any of them being read."""
+    """Return whether a published batch's source may have late rows, and so must be counted.
+
+    A source of files tells by its listing, without any of them being read.
+    """
     if entry.read and not (entry.read[0].dated or context.config.batches_have_own_place):
         return False
     request = context.population.build_batch_request(Window(entry.date, entry.date), night=entry.date)
@@ -63,7 +73,12 @@ def _may_have_changed(context: Context, entry: Published) -> bool:
 
 
 def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.date, int]:
-    config, engine, dates = context.config, context.engine, Window(entries[0].date, entries[-1].date)
+    """Return, for each of these batches' dates, how many rows the source has that its record lacks.
+
+    Comparing ids is costly, so a large batch in a shared source is compared only if its number of rows has changed.
+    """
+    config, engine = context.config, context.engine
+    dates = Window(entries[0].date, entries[-1].date)
     request = context.population.build_batch_request(dates, night=dates.last)
     columns = open_columns(engine, request)
     own_place = literal(dates.last) if config.batches_have_own_place else NO_DAY
@@ -73,10 +88,8 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
     late = dict.fromkeys((entry.date for entry in entries), 0)
     for entry in entries:
         # Fewer rows than were published can still be new ones, where the source keeps only what came last.
-        size, is_quick = (
-            sizes.get(entry.date, 0),
-            config.batches_have_own_place or entry.rows <= _MOST_ROWS_ALWAYS_COMPARED,
-        )
+        size = sizes.get(entry.date, 0)
+        is_quick = config.batches_have_own_place or entry.rows <= _MOST_ROWS_ALWAYS_COMPARED
         if size and (size != entry.rows or is_quick):
             rows = context.population.read_night(entry.date, needs_groups=False)
             ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows

@@ -1,4 +1,4 @@
-"""One night's record: writing it, squaring it with what is published, and committing it."""
+"""Publishes one night: decides its batch, compares the result with what is published already, and commits it."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from pathlib import Path
 from fairops.errors import Refused
 from fairops.jobs.apply.recording import Draft, Recorder, refuse_too_many_held
 from fairops.jobs.apply.waiting import is_undated
-from fairops.jobs.context import Context, who
+from fairops.jobs.context import Context, identify_user
 from fairops.parquet_files import holds, scan
 from fairops.results.nights import BatchStatus
-from fairops.store.entries import Published
+from fairops.store.entries import Published, Stored
 from fairops.store.feed import feed_key, repair_feed
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.salt import Salt
@@ -22,111 +22,150 @@ from fairops.warehouse.batch import Batch
 from fairops.warehouse.records import Changes
 
 
-class Moved(Exception):
+class StateMoved(Exception):
     """Another job changed this date, or the version in force on it, before the commit."""
 
 
 @dataclass(frozen=True)
-class Revision:
+class RevisionRequest:
+    """The user's permission to change issued decisions: who gave it, and why."""
+
     by: str | None
     reason: str | None
 
 
 @dataclass(frozen=True)
 class Night:
+    """One date to publish, with the version to use and what the log said before its batch was read."""
+
     day: dt.date
     version: Version
-    published: Published | None
+    published: Published | None  # the date's current revision, if it has one
     shadow: bool
-    revision: Revision | None  # the permission to change issued decisions
+    revision: RevisionRequest | None  # the permission to change issued decisions
     next_revision: int
     erasures: int  # how many the log had when the batch was read
     keep_missing: bool  # published rows that the source no longer has stay as they are
 
     @property
     def stream(self) -> int | None:
+        """The shadow's version, or None for live decisions: the key under which the log keeps batches apart."""
         return self.version.version if self.shadow else None
 
-    def key(self, name: str, suffix: str = "parquet") -> str:
+    def make_key(self, name: str, suffix: str = "parquet") -> str:
+        """Return a new, unique key in the store for one of this revision's files."""
         area = f"shadow/version={self.stream}" if self.shadow else "records"
         return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{unique()}.{suffix}"
 
 
 def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, BatchStatus]:
+    """Decide a batch and commit it as the night's next revision, unless it would change nothing.
+
+    Return the night's current entry, and what happened to it. Raise StateMoved if another job got in between.
+    """
     store = context.store
     salt = Salt.of(store.files, store.state.salt)
     with store.files.staging() as folder:
         recorder = Recorder(context, folder, night.next_revision, with_feed=not night.shadow)
         draft = recorder.decide(batch, night.version, salt.text)
         context.confirm_sources_unchanged()
+
         changes = None
         status: BatchStatus = "published"
         if night.published:
-            earlier = store.path(night.published.record)
-            if draft.rows == night.published.rows and context.engine.is_surely_same(earlier, draft.record):
+            changes = _compare_with_published(context, night, night.published, draft)
+            if changes is None:
                 return night.published, "unchanged"
-            if (columns := night.version.predictor.grouping.columns) != night.published.columns:
-                columns = []  # a repair with a version by other groups
-            changes = Changes(context.engine, str(earlier), str(draft.record), columns, night.keep_missing)
-            # The record is all that can tell an undated source from last night's, so it must follow that source.
-            taken = ["added", "released", "restated"] if is_undated(context, batch.rows) else ["added", "released"]
-            status = _what_changes(night, night.published, changes, taken)
+            kinds_to_take = _list_changes_to_take(context, batch)
+            status = _classify_changes(night, night.published, changes, kinds_to_take)
             if status == "unchanged":
                 return night.published, status
             if status == "extended":
-                draft = recorder.rewrite(changes.build_extended_record_query(taken))
-        withdrawn = not night.shadow and night.day in store.state.withdrawals
-        if withdrawn and not night.revision:
+                draft = recorder.rewrite(changes.build_extended_record_query(kinds_to_take))
+
+        was_withdrawn = not night.shadow and night.day in store.state.withdrawals
+        if was_withdrawn and not night.revision:
             _refuse_what_was_withdrawn(store, night, draft)
         refuse_too_many_held(context, batch, draft.rows, draft.held)
-        revision = night.revision if changes or withdrawn else None
-        tally = Tally(accepted=draft.accepted, randomized=draft.randomized)
+
+        revision = night.revision if changes or was_withdrawn else None
+        tally, changed_ids, record = _store_files(store, night, recorder, draft, changes)
         entry = Published(
             date=night.day,
             revision=night.next_revision,
             version=night.version.version,
             shadow=night.shadow,
             rows=draft.rows,
-            tally=store.keep_bytes(night.key("tally", "json"), tally.model_dump_json().encode()),
+            tally=tally,
             held=draft.held,
             changes=changes.counts if changes else {},
-            changed_ids=store.keep(night.key("changes"), recorder.write_changes(changes.build_listing_query()))
-            if changes
-            else None,
-            record=store.keep(night.key("record"), draft.record),
+            changed_ids=changed_ids,
+            record=record,
             columns=night.version.predictor.grouping.columns,
             weighted=batch.rows.weighted,
             salt=salt.fingerprint,
-            by=who(revision.by) if revision else None,
+            by=identify_user(revision.by) if revision else None,
             reason=revision.reason if revision else None,
             read=batch.rows.read,
         )
-        _commit(store, night, salt, entry, draft.feed)
+        _commit(store, night, salt, entry)
+        if draft.feed:
+            _publish_feed(store, entry, draft.feed)
     return entry, status
 
 
-def _what_changes(night: Night, published: Published, changes: Changes, taken: list[str]) -> BatchStatus:
+def _compare_with_published(context: Context, night: Night, published: Published, draft: Draft) -> Changes | None:
+    """Return the rows in which a draft differs from the published record. None if a quick test finds them the same."""
+    earlier = context.store.path(published.record)
+    if draft.rows == published.rows and context.engine.is_surely_same(earlier, draft.record):
+        return None
+    columns = night.version.predictor.grouping.columns
+    if columns != published.columns:
+        columns = []  # the night is being repaired with a version that has other protected columns
+    return Changes(context.engine, str(earlier), str(draft.record), columns, night.keep_missing)
+
+
+def _list_changes_to_take(context: Context, batch: Batch) -> list[str]:
+    """Return the kinds of change that extend a published night with no need for --revise.
+
+    A row is "added" if it is new, "released" if it was held and is now decided, and "restated" if its inputs have
+    changed and its decision has not.
+    """
+    if is_undated(context, batch.rows):
+        # The record is all that can tell an undated source from last night's, so it must follow that source.
+        return ["added", "released", "restated"]
+    return ["added", "released"]
+
+
+def _classify_changes(night: Night, published: Published, changes: Changes, kinds_to_take: list[str]) -> BatchStatus:
+    """Return whether the changes revise the night, extend it, or leave it unchanged.
+
+    Without --revise, refuse changes that would flip a published decision or take one back.
+    """
     if night.revision:
         return "revised" if changes.counts or published.version != night.version.version else "unchanged"
-    if upset := {kind: count for kind, count in changes.counts.items() if kind in ("flipped", "withdrawn")}:
+    if forbidden := {kind: count for kind, count in changes.counts.items() if kind in ("flipped", "withdrawn")}:
         how = {"flipped": "would get another decision", "withdrawn": "are no longer in the source"}
-        found = " and ".join(f"{count:,} {how[kind]}" for kind, count in upset.items())
+        found = " and ".join(f"{count:,} {how[kind]}" for kind, count in forbidden.items())
         remedy = "Restore the source, or correct the night with --revise --reason TEXT."
-        if "flipped" not in upset:
+        if "flipped" not in forbidden:
             remedy = (
                 "If the source holds only a later delivery, add its rows with --keep-missing. Otherwise restore it, "
                 "or take those decisions back with --revise --reason TEXT."
             )
         raise Refused(
             "would_change_decisions",
-            f"Of the rows published for {night.day}, {found} (such as id {changes.examples[min(upset)]}).",
+            f"Of the rows published for {night.day}, {found} (such as id {changes.examples[min(forbidden)]}).",
             f"Nothing was changed. {remedy}",
         )
-    return "extended" if changes.counts.keys() & taken else "unchanged"
+    return "extended" if changes.counts.keys() & kinds_to_take else "unchanged"
 
 
 def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None:
-    """A range or a scheduler's retry would otherwise undo a withdrawal, and nobody would know."""
+    """Refuse to publish the very decisions that were withdrawn from this date.
+
+    A range or a scheduler's retry would otherwise undo a withdrawal, and nobody would know.
+    """
     state = store.state
     withdrawal, earlier = state.withdrawals[night.day], state.revisions(night.day)[-1]
     if draft.rows == earlier.rows and holds(store.path(earlier.record), scan(draft.record)):
@@ -137,33 +176,52 @@ def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None
         )
 
 
-def _commit(store: Store, night: Night, salt: Salt, entry: Published, feed: Path | None) -> None:
-    def entry_for(state: State) -> Published:
+def _store_files(
+    store: Store, night: Night, recorder: Recorder, draft: Draft, changes: Changes | None
+) -> tuple[Stored, Stored | None, Stored]:
+    """Put a revision's tally, list of changed ids and record in the store, and return them in that order."""
+    tally = Tally(accepted=draft.accepted, randomized=draft.randomized)
+    tally_file = store.keep_bytes(night.make_key("tally", "json"), tally.model_dump_json().encode())
+    changed_ids = None
+    if changes:
+        changed_ids = store.keep(night.make_key("changes"), recorder.write_changes(changes.build_listing_query()))
+    return tally_file, changed_ids, store.keep(night.make_key("record"), draft.record)
+
+
+def _commit(store: Store, night: Night, salt: Salt, entry: Published) -> None:
+    """Append the entry to the log. If the log has moved on in a way that matters, delete its files and raise."""
+
+    def confirm_entry(state: State) -> Published:
         try:
-            return _if_unmoved(state, night, salt, entry)
-        except (Moved, Refused):
+            _raise_if_moved(state, night, salt, entry)
+        except (StateMoved, Refused):
             # Only here is it certain that no entry names these files. A failed write may have landed.
             for unused in files_of(entry):
                 store.files.delete(unused.key)
             raise
+        return entry
 
-    store.log.append(entry_for)
-    if feed and store.log.refresh().live.get(night.day) == entry:
-        store.files.put(feed_key(night.day), feed)
-    if feed and store.log.refresh().live.get(night.day) != entry:
+    store.log.append(confirm_entry)
+
+
+def _publish_feed(store: Store, entry: Published, feed: Path) -> None:
+    """Put a committed revision's feed in place, unless a newer revision has landed."""
+    if store.log.refresh().live.get(entry.date) == entry:
+        store.files.put(feed_key(entry.date), feed)
+    if store.log.refresh().live.get(entry.date) != entry:
         # A newer revision landed meanwhile, and its feed may have been overwritten with this one.
-        repair_feed(store, night.day)
+        repair_feed(store, entry.date)
 
 
-def _if_unmoved(state: State, night: Night, salt: Salt, entry: Published) -> Published:
+def _raise_if_moved(state: State, night: Night, salt: Salt, entry: Published) -> None:
+    """Raise StateMoved if a revision, promotion, withdrawal, purge or erasure has made the entry out of date."""
     salt.refuse_unless(state.salt)
     promotion = state.in_force(night.day)
-    in_force = night.shadow or night.published or (promotion and promotion.version == entry.version)
-    if state.batches[night.stream].get(night.day) != night.published or not in_force:
-        raise Moved
-    withdrawn = None if night.shadow else state.withdrawals.get(night.day)
-    if withdrawn and withdrawn.revision >= night.next_revision:
-        raise Moved
+    has_right_version = night.shadow or night.published or (promotion and promotion.version == entry.version)
+    if state.batches[night.stream].get(night.day) != night.published or not has_right_version:
+        raise StateMoved
+    withdrawal = None if night.shadow else state.withdrawals.get(night.day)
+    if withdrawal and withdrawal.revision >= night.next_revision:
+        raise StateMoved
     if night.day < state.purged_before or len(state.erasures) != night.erasures:
-        raise Moved
-    return entry
+        raise StateMoved

@@ -1,4 +1,4 @@
-"""Writing a night's record and feed: to a staging folder, before anything is committed."""
+"""Writes a night's record and feed to a staging folder, before anything is committed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,7 +38,7 @@ class Recorder:
 
     def decide(self, batch: Batch, version: Version, salt: str) -> Draft:
         """Decide every row of the batch, and write the record and the feed."""
-        placements = placements_of(self._context, version, batch)
+        placements = place_batch(self._context, version, batch)
         decider = Decider(version.predictor, version.version, placements, batch.extras, salt)
         draft = self._write("decided", batch.build_query(), decider)
         if draft.rows != batch.size:
@@ -56,6 +56,7 @@ class Recorder:
         return path
 
     def _write(self, name: str, select: str, decider: Decider | None) -> Draft:
+        """Have the engine write a record and a feed from a query, and return them with their totals."""
         feed = self._folder / f"{name}-feed" if self._with_feed else None
         files = RecordFiles(self._folder / name, feed, self._revision)
         totals = self._context.engine.write_record(select, decider, files)
@@ -66,7 +67,11 @@ class Recorder:
         )
 
 
-def placements_of(context: Context, version: Version, batch: Batch) -> list[Placement]:
+def place_batch(context: Context, version: Version, batch: Batch) -> list[Placement]:
+    """Return the placement of each distinct spelling of the batch's protected values: its rule, or why it is held.
+
+    If apply.unknown_group is "fail", refuse a batch in which any would be held.
+    """
     policy = context.config.apply.unknown_group
     placements = [place(version.predictor, spelling, policy == "group_blind") for spelling in batch.spellings]
     unknown = sum(rows for each, rows in zip(placements, batch.spellings.values(), strict=True) if each.held)
@@ -80,12 +85,14 @@ def placements_of(context: Context, version: Version, batch: Batch) -> list[Plac
 
 
 def refuse_too_many_held(context: Context, batch: Batch, rows: int, by_reason: Mapping[str, int]) -> None:
-    held, most = sum(by_reason.values()), context.config.apply.max_held_share
-    if held > _HELD_ROWS_ALWAYS_ALLOWED and held > most * rows:
+    """Refuse a batch in which more than apply.max_held_share of the rows are held, unless those are very few."""
+    held = sum(by_reason.values())
+    max_share = context.config.apply.max_held_share
+    if held > _HELD_ROWS_ALWAYS_ALLOWED and held > max_share * rows:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in by_reason.items())
         raise Refused(
             "too_many_held",
             f"{batch.rows.name}: {held:,} of {rows:,} rows would be held ({reasons}), "
-            f"more than apply.max_held_share = {most:g}.",
+            f"more than apply.max_held_share = {max_share:g}.",
             "Nothing was published. Correct the source, refit if there is a new group, or raise the setting.",
         )

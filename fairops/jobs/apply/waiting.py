@@ -1,4 +1,4 @@
-"""Whether a date's batch is there yet."""
+"""Tells whether a date's batch has arrived yet."""
 
 import datetime as dt
 from collections.abc import Sequence
@@ -15,27 +15,32 @@ _STALE_CANDIDATES = 3
 
 
 def require_batch(context: Context, day: dt.date) -> None:
-    """Raises TryLater until it is. Whether its rows can be decided is for apply to say."""
-    wait_if_stale(context, read_arrived_rows(context.population, day, needs_groups=False), day)
+    """Raise TryLater unless the date's batch has arrived. Whether its rows can be decided is for `apply` to say."""
+    refuse_stale_batch(context, read_arrived_rows(context.population, day, needs_groups=False), day)
 
 
 def is_undated(context: Context, rows: Rows) -> bool:
-    """Whether neither the rows nor their place says which date they are for."""
+    """Return whether neither the rows nor their place says which date they are for."""
     return not (rows.dated or context.config.batches_have_own_place)
 
 
-def wait_if_stale(context: Context, rows: Rows, day: dt.date, shadow: int | None = None) -> None:
-    """Rows that carry no date can only be told from another night's by what they are."""
+def refuse_stale_batch(context: Context, rows: Rows, day: dt.date, shadow: int | None = None) -> None:
+    """Raise TryLater if undated rows are those of another night, so the source has not been refreshed.
+
+    Rows that carry no date can only be told from another night's by their contents.
+    """
     others = [entry for entry in context.store.state.kept(shadow) if entry.date != day]
     if not (is_undated(context, rows) and others):
         return
-    _wait_if_held_by(context, rows, others, day)
+    _refuse_rows_of_other_night(context, rows, others, day)
     # An earlier record has lost the people who were erased since, and a stale source has not.
-    if (rest := context.without_erased(rows, None)) is not rows:
-        _wait_if_held_by(context, rest, others, day)
+    rest = context.without_erased(rows, None)
+    if rest is not rows:
+        _refuse_rows_of_other_night(context, rest, others, day)
 
 
-def _wait_if_held_by(context: Context, rows: Rows, others: Sequence[Published], day: dt.date) -> None:
+def _refuse_rows_of_other_night(context: Context, rows: Rows, others: Sequence[Published], day: dt.date) -> None:
+    """Raise TryLater if the rows are those of one of the latest other records of the same size."""
     size = row_count(context.engine, rows.sql)
     for entry in [entry for entry in others if entry.rows == size][-_STALE_CANDIDATES:]:
         if holds_same_rows(context.engine, rows, str(context.store.path(entry.record))):

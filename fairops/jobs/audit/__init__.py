@@ -1,1 +1,1 @@
-"""Audit: a set of decisions into tables, and a folder for an auditor."""
+"""The `audit` job: turns a set of decisions into tables, and writes a folder for an auditor."""

@@ -1,26 +1,38 @@
-"""The folder that an analyst hands to an auditor. docs/audit.md describes each file."""
+"""Writes the folder that an analyst hands to an auditor. docs/audit.md describes each file.
 
+Its manifest lists the settings, sources, versions and batches that the figures come from.
+"""
+
+import datetime as dt
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
+from pathlib import Path
 
 import polars as pl
+from pydantic import JsonValue
 
+from fairops import __version__
+from fairops.config.secrets import shown
 from fairops.core.audit.calibration import measure_score_bands
 from fairops.core.audit.local_law_144 import LawTables
 from fairops.core.audit.sample import UNKNOWN, headcount
 from fairops.core.groups import Group
-from fairops.jobs.audit.manifest import FORMAT, build_manifest
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
 from fairops.report.sheets import Sheet, SheetRow, as_csv, audit_sheets, build_law_sheets
 from fairops.results.audit import Audit, AuditFolders
 from fairops.results.common import Spelled
-from fairops.store.files import RESTRICTED, new_name
+from fairops.store.files import RESTRICTED, new_name, sha256_of
 from fairops.warehouse.engines.transcript import Transcript
+from fairops.warehouse.sources.table import SourceTable
 
+_FORMAT = 2
+_MOST_BYTES_HASHED = 2**30  # of one source: past it, hashing would take longer than the audit
+# These may hold a password, so a source stands under `sources` only, masked as it is everywhere.
+_LOCATION_KEYS = {"source", "table", "query", "options"}
 _NOTICE = "The Local Law 144 files give small categories on request, and can reveal one person's result."
 _LABELS = ("unfavorable", "favorable", "unlabelled", "immature")
 _DECISIONS = ("declined", "accepted", "held")
@@ -41,9 +53,11 @@ def write_folders(
     context: Context, subject: Subject, transcript: Transcript, full: Edition, public: Edition, publish_small: bool
 ) -> AuditFolders:
     """Write the edition that may be handed on, and under restricted/ the full one if that says more."""
-    manifest, files = build_manifest(context, subject, transcript), context.store.files
+    manifest = _build_manifest(context, subject, transcript)
+    files = context.store.files
     context.confirm_sources_unchanged()
-    folder, restricted = f"audits/{new_name()}", None
+    folder = f"audits/{new_name()}"
+    restricted = None
     if public is not full:
         restricted = f"{RESTRICTED}/{folder}"
         _write_edition(context, restricted, full, manifest, transcript)
@@ -67,7 +81,7 @@ def _write_edition(
     sheets |= {f"counts/{name}": rows for name, rows in _build_count_sheets(edition.measured).items()}
     texts = {
         "report.html": edition.page,
-        "tables.json": _as_json({"format": FORMAT, **result}),
+        "tables.json": _as_json({"format": _FORMAT, **result}),
         "queries.sql": transcript.text(),
     }
     texts |= {f"{name}.csv": as_csv(rows, context.config.scores.groups) for name, rows in sheets.items() if rows}
@@ -76,6 +90,46 @@ def _write_edition(
     contents["manifest.json"] = _as_json({**manifest, "subject": result["subject"], "files": digests}).encode()
     for name, data in contents.items():
         context.store.files.write(f"{folder}/{name}", data)
+
+
+def _build_manifest(context: Context, subject: Subject, transcript: Transcript) -> dict[str, JsonValue]:
+    """Return the part of manifest.json that both editions share."""
+    state, config = context.store.state, context.config
+    sections = config.model_dump(mode="json", include={"scores", "groups", "outcomes", "fit"}, exclude_none=True)
+    tables = {(table.read.section, table.read.source): table for table in transcript.tables}
+    return {
+        "format": _FORMAT,
+        "name": config.name,
+        "created_at": dt.datetime.now(dt.UTC).replace(microsecond=0).isoformat(),
+        "code_version": __version__,
+        "settings": {
+            name: {key: value for key, value in section.items() if key not in _LOCATION_KEYS}
+            for name, section in sections.items()
+        },
+        "sources": [_describe_source(table) for table in tables.values()],
+        "versions": [
+            {"version": each.version, **state.fitted(each.version).file.as_dict()} for each in subject.versions
+        ],
+        "batches": [
+            batch.model_dump(mode="json", include={"date", "revision", "version", "rows", "record"})
+            for batch in subject.batches
+        ],
+    }
+
+
+def _describe_source(table: SourceTable) -> dict[str, JsonValue]:
+    """Return what was read from a source, with a digest of each file's contents if the files are local."""
+    source = table.read.as_dict()
+    query = table.request.settings.query
+    source["query"] = shown(query) if query else None
+    if paths := [Path(path) for path in table.paths]:
+        sizes = [path.stat().st_size for path in paths]
+        can_hash = sum(sizes) <= _MOST_BYTES_HASHED
+        source["files"] = [
+            {"name": path.name, "bytes": size, "sha256": sha256_of(path) if can_hash else None}
+            for path, size in zip(paths, sizes, strict=True)
+        ]
+    return source
 
 
 def _build_count_sheets(measured: Measured) -> dict[str, Sheet]:
@@ -87,7 +141,7 @@ def _build_count_sheets(measured: Measured) -> dict[str, Sheet]:
     ):
         if measured.scale is None or "decisions" in withheld:
             continue
-        named = {"group": _name_unknowns(group)}
+        named = {"group": _replace_unknowns(group)}
         if "outcomes" not in withheld:
             for band in measure_score_bands(group, sample, measured.scale, measured.label_status):
                 scores.append(
@@ -102,9 +156,9 @@ def _build_count_sheets(measured: Measured) -> dict[str, Sheet]:
 
 def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
     """Yield people by group, version, month, label and decision, split as finely as each group may be."""
-    groups = [_name_unknowns(group) for group in measured.cells.grouping.groups]
+    groups = [_replace_unknowns(group) for group in measured.cells.grouping.groups]
 
-    def only_for(cells: Sequence[int], *columns: str) -> pl.Expr:
+    def null_except_for(cells: Sequence[int], *columns: str) -> pl.Expr:
         return pl.when(pl.col("group").is_in(list(cells))).then(pl.col(columns))
 
     with_decisions = [cell for cell, kinds in enumerate(measured.withheld) if "decisions" not in kinds]
@@ -112,10 +166,10 @@ def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
     # Only published decisions have a table by month, and finer counts would tell more about fewer people.
     frame = measured.cells.frame.with_columns(period=pl.when(pl.col("version").is_not_null()).then("period"))
     frame = frame.with_columns(
-        only_for(measured.split_by_version, "version"),
-        only_for(measured.split_by_month, "period"),
-        only_for(with_outcomes, "label_code"),
-        only_for(with_decisions, "decision_code", "held"),
+        null_except_for(measured.split_by_version, "version"),
+        null_except_for(measured.split_by_month, "period"),
+        null_except_for(with_outcomes, "label_code"),
+        null_except_for(with_decisions, "decision_code", "held"),
     )
     keys = "group", "version", "period", "label_code", "decision_code", "held"
     totals = frame.group_by(keys, maintain_order=True).agg(pl.col("row_count", "people", "expected", "by_chance").sum())
@@ -134,7 +188,8 @@ def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
         }
 
 
-def _name_unknowns(group: Group) -> Spelled:
+def _replace_unknowns(group: Group) -> Spelled:
+    """Return a group with None for each unknown value."""
     return {column: None if value == UNKNOWN else value for column, value in group.items()}
 
 

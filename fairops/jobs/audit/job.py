@@ -1,4 +1,4 @@
-"""Audit: tables on a set of decisions, kept with all that an outsider needs to recompute them."""
+"""Builds an audit's tables on a set of decisions, and stores them with all that an outsider needs to recompute them."""
 
 import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,9 +15,9 @@ from fairops.core.groups import Group, fold, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
 from fairops.jobs.audit.folder import Edition, write_folders
-from fairops.jobs.audit.measure import Measured, counts_of, measure, promises
-from fairops.jobs.audit.public import publishable
-from fairops.jobs.audit.subject import AuditRequest, Subject, subject_of
+from fairops.jobs.audit.measure import Measured, convert_to_counts, measure, measure_promises
+from fairops.jobs.audit.public import withhold_small_figures
+from fairops.jobs.audit.subject import AuditRequest, Subject, read_subject
 from fairops.jobs.audit.what_if import compare_on_audited_people
 from fairops.jobs.context import Context
 from fairops.jobs.versions import list_promotions
@@ -33,54 +33,59 @@ NamedReference = Mapping[str, str] | Sequence[str] | None
 
 def audit(
     context: Context,
-    asked: AuditRequest,
+    request: AuditRequest,
     reference: NamedReference = None,
     exclude_small: bool = False,
     publish_small: bool = False,
 ) -> AuditResult:
-    """Returns the full figures. With `publish_small`, the folder's files for Local Law 144 have them too."""
+    """Audit the decisions asked for, write the auditor's folder, and return the full figures.
+
+    The folder withholds figures on very few people. With `publish_small`, its files for Local Law 144 have them too.
+    """
     transcript = Transcript(context.engine, context.config.timezone)
     context = context.with_engine(transcript)
     context.progress("Reading the decisions")
-    subject = subject_of(context, asked)
+    subject = read_subject(context, request)
     context.progress("Counting")
-    measured = measure(context, transcript, subject, asked.threshold)
-    ratios = Ratios(_reference(reference, measured), exclude_small, measured.not_stated)
+    measured = measure(context, transcript, subject, request.threshold)
+    ratios = Ratios(_parse_reference(reference, measured), exclude_small, measured.not_stated)
     context.progress("Writing the report")
-    full = _edition(context, asked, subject, measured, ratios)
-    shown = publishable(
-        measured, subject, lambda rest: measure(context, transcript, rest, asked.threshold, measured.cells.grouping)
-    )
-    public = full if shown is measured else _edition(context, asked, subject, shown, ratios, full.result)
+    full = _build_edition(context, request, subject, measured, ratios)
+
+    def measure_again(remaining: Subject) -> Measured:
+        return measure(context, transcript, remaining, request.threshold, measured.cells.grouping)
+
+    shown = withhold_small_figures(measured, subject, measure_again)
+    public = full if shown is measured else _build_edition(context, request, subject, shown, ratios, full.result)
     return {**full.result, **write_folders(context, subject, transcript, full, public, publish_small)}
 
 
-def _edition(
+def _build_edition(
     context: Context,
-    asked: AuditRequest,
+    request: AuditRequest,
     subject: Subject,
     measured: Measured,
     ratios: Ratios,
     full: Audit | None = None,
 ) -> Edition:
     """Return the figures, page and Local Law 144 tables of one edition. `full` is the one that withholds nothing."""
-    counts = [counts_of(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
+    counts = [convert_to_counts(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
     labels = measured.label_status.labels
     ranking = rank_within_groups(counts[0]) if counts and labels != "selective" else None
     backward_auc = ranking.auc if ranking and ranking.is_backward else None
     tables = [build_table(each, measured.scale, measured.label_status, ratios) for each in measured.breakdowns]
     result: Audit = {
         "name": context.config.name,
-        "subject": _describe_subject(context, asked, subject, measured, backward_auc),
+        "subject": _describe_subject(context, request, subject, measured, backward_auc),
         "confidence": CONFIDENCE,
         "least_cell": LEAST_CELL,
         "tables": tables,
-        "promises": promises(subject, measured) if subject.versions else None,
+        "promises": measure_promises(subject, measured) if subject.versions else None,
         "promotions": list_promotions(context.store.state) if subject.versions else [],
         "comparison": compare_on_audited_people(counts[-1], context.config.fit)
         if counts and labels == "usable"
         else None,
-        "notes": [*subject.notes, *_notes(context, subject, measured, tables, ratios)],
+        "notes": [*subject.notes, *_compose_notes(context, subject, measured, tables, ratios)],
         "findings": [],
     }
     result["findings"] = audit_findings(result, full)
@@ -90,40 +95,43 @@ def _edition(
 
 
 def _describe_subject(
-    context: Context, asked: AuditRequest, subject: Subject, measured: Measured, backward_auc: float | None
+    context: Context, request: AuditRequest, subject: Subject, measured: Measured, backward_auc: float | None
 ) -> SubjectInfo:
+    """Return what was audited: its dates and size, and the totals that this edition may show."""
     frame = measured.cells.frame
     first, last = frame.select(pl.col("first_day").min(), pl.col("last_day").max()).row(0)
     dates = f", {first} to {last}" if first else ""
     held = frame.filter(decision_code=HELD).group_by("held").agg(pl.col("people").sum()).sort("held")
     # Less the rows that are shown, these totals would give away the others.
-    has_totals, rows = not any(measured.withheld), int(frame["row_count"].sum())
+    has_totals = not any(measured.withheld)
+    rows = int(frame["row_count"].sum())
     return {
         "kind": subject.kind,
         "description": f"{subject.description}{dates}.",
-        "threshold": asked.threshold,
+        "threshold": request.threshold,
         "versions": [version.version for version in subject.versions],
-        "first_date": _text(first),
-        "last_date": _text(last),
-        "as_of": str(asked.as_of or context.config.today()),
-        "matured_by": _text(subject.matured_by),
+        "first_date": _format_date(first),
+        "last_date": _format_date(last),
+        "as_of": str(request.as_of or context.config.today()),
+        "matured_by": _format_date(subject.matured_by),
         "rows": rows,
-        "people": _people(frame),
+        "people": _count_people(frame),
         "left_out": headcount(measured.left_out),
         "rows_per_person": rows / max(rows - subject.repeats, 1),
         "held": {reason: headcount(people) for reason, people in held.rows()} if has_totals else None,
         "labels": measured.label_status.labels,
-        "labelled": _people(frame.filter(pl.col("label_code") < UNLABELLED)) if has_totals else None,
-        "immature": _people(frame.filter(label_code=IMMATURE)) if has_totals else None,
+        "labelled": _count_people(frame.filter(pl.col("label_code") < UNLABELLED)) if has_totals else None,
+        "immature": _count_people(frame.filter(label_code=IMMATURE)) if has_totals else None,
         "higher_is_better": context.config.scores.higher_is_better,
         "median": None if measured.median is None else blurred(measured.median),
         "backward_auc": backward_auc,
     }
 
 
-def _notes(
+def _compose_notes(
     context: Context, subject: Subject, measured: Measured, tables: list[AuditTable], ratios: Ratios
 ) -> Iterator[str]:
+    """Yield what a reader must know about the tables: what was merged, left out, withheld or approximated."""
     config, outcomes = context.config, context.config.outcomes
     for column, merges in config.groups.merge.items():
         yield from (f"In {column}, {list_briefly(values)} are merged as {name}." for name, values in merges.items())
@@ -156,12 +164,21 @@ def _notes(
             yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
 
 
-def _reference(given: NamedReference, measured: Measured) -> Group:
-    """From {"race": "White"}, "race=White" or plain "White", as the audit spells it."""
-    texts = [f"{column}={value}" for column, value in given.items()] if isinstance(given, Mapping) else given
-    known = sorted({pair for g in measured.cells.grouping.groups for pair in g.items() if pair[1] != UNKNOWN})
+def _parse_reference(given: NamedReference, measured: Measured) -> Group:
+    """Return the reference group that the user named, with its values as the audit spells them.
+
+    It may be given as {"race": "White"}, "race=White" or plain "White". Each value must have enough people.
+    """
+    if isinstance(given, Mapping):
+        texts = [f"{column}={value}" for column, value in given.items()]
+    elif isinstance(given, str):
+        texts = [given]
+    else:
+        texts = list(given or [])
+    groups = measured.cells.grouping.groups
+    known = sorted({(column, value) for group in groups for column, value in group.items() if value != UNKNOWN})
     chosen: Group = {}
-    for text in [texts] if isinstance(texts, str) else texts or []:
+    for text in texts:
         column, _, value = text.partition("=")
         found = [pair for pair in known if (fold(pair[0]), fold(pair[1])) == (fold(column), fold(value))]
         found = found or [pair for pair in known if fold(pair[1]) == fold(text)]
@@ -180,9 +197,9 @@ def _reference(given: NamedReference, measured: Measured) -> Group:
     return chosen
 
 
-def _people(frame: pl.DataFrame) -> float:
+def _count_people(frame: pl.DataFrame) -> float:
     return headcount(float(frame["people"].sum()))
 
 
-def _text(day: dt.date | None) -> str | None:
+def _format_date(day: dt.date | None) -> str | None:
     return str(day) if day else None

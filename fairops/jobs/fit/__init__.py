@@ -1,1 +1,1 @@
-"""Fit: a scored population into counts, and counts into a stored version."""
+"""The `fit` job: counts a scored population, solves for the best rule, and stores it as a version."""

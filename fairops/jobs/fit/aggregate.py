@@ -1,10 +1,10 @@
-"""Aggregate: a scored population into the counts that a fit needs."""
+"""The first step of a fit: reads a scored population, and turns it into counts by group, score and label."""
 
 import datetime as dt
 from dataclasses import dataclass, replace
 
 from fairops.config.settings import FitSettings
-from fairops.core.counts import Counts
+from fairops.core.counts import Counts, Floats
 from fairops.core.drift.cohorts import Cohorts, build_empty_baseline
 from fairops.core.drift.history import LEAST_NIGHTS, MOST_NIGHTS
 from fairops.core.fit.privacy import build_declared_grouping, with_noise, with_plausible_labels
@@ -28,12 +28,12 @@ from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
 from fairops.wording import list_briefly
 
-_ANY_DAY = dt.date(2000, 1, 1)
+_ANY_DAY = dt.date(2000, 1, 1)  # the date under which rows are counted as if they were all one night
 
 
 @dataclass(frozen=True)
 class CountedNights:
-    """A fit's rows by date, in the bands that monitoring uses. Nobody is decided yet."""
+    """A fit's rows counted by date, in the score bands that monitoring uses. Nobody is decided yet."""
 
     cohorts: Cohorts
     rows_by_day: dict[dt.date, int]
@@ -41,26 +41,33 @@ class CountedNights:
 
 @dataclass(frozen=True)
 class Aggregate:
+    """The counts that a fit is solved on, with a description of the rows that they come from."""
+
     counts: Counts
     data: FitData
     nights: CountedNights | None = None
 
     @property
     def accepted_only(self) -> bool:
+        """Whether outcomes are seen for accepted people only."""
         return self.data.observed_for == "accepted"
 
 
 def aggregate(
     context: Context, settings: FitSettings, window: Window, as_of: dt.date | None = None, by_night: bool = False
 ) -> Aggregate:
-    """With `by_night`, the rows are also counted by date, for monitoring to learn from."""
+    """Count the scores of some dates, leaving out rows whose outcomes are not final yet.
+
+    The counts are exact, or noisy if the settings have an epsilon. With `by_night`, the rows of an exact fit are also
+    counted by date, for monitoring to learn from.
+    """
     config, outcomes = context.config, context.config.needs_outcomes()
     if not (config.scores.score or config.scores.prediction):
         raise Refused("bad_config", "A fit needs a score.", "Set scores.score or scores.prediction.")
     context.progress("Reading the scores")
     rows = context.population.read_history(window, labelled=True, as_of=as_of)
     matured_by = config.last_mature_date(as_of) if rows.dated and (config.outcomes_take_time or as_of) else None
-    final = rows.where(f"day <= {literal(matured_by)}") if matured_by else rows
+    mature_rows = rows.where(f"day <= {literal(matured_by)}") if matured_by else rows
     data = FitData(
         source=rows.name,
         left_out={},
@@ -72,20 +79,21 @@ def aggregate(
     context.progress("Counting")
     nights = None
     if settings.epsilon:
-        counts = _private_counts(context, final, settings, settings.epsilon)
+        counts = _count_privately(context, mature_rows, settings, settings.epsilon)
         data = data.but(epsilon=settings.epsilon, first_date=window.first, last_date=window.last)
-        data = data.but(model=_one_model(survey_calendar(context.engine, final, None))) if config.scores.model else data
+        if config.scores.model:
+            data = data.but(model=_require_one_model(survey_calendar(context.engine, mature_rows, None)))
     else:
         dates = survey_calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
-        counts, data = _exact_counts(context, final, data.but(read=rows.read), dates, settings)
-        nights = _count_nights(context, final, counts, data, dates) if by_night else None
+        counts, data = _count_exactly(context, mature_rows, data.but(read=rows.read), dates, settings)
+        nights = _count_nights(context, mature_rows, counts, data, dates) if by_night else None
     context.confirm_sources_unchanged()
     refuse_backward_score(counts)
     return Aggregate(counts, data, nights)
 
 
-def stash(context: Context, counted: Aggregate) -> Stored:
-    """Keep counts in the store, for a version or for a later task."""
+def save_counts(context: Context, counted: Aggregate) -> Stored:
+    """Write counts to the store, for a version or for a later task."""
     with context.store.files.staging() as folder:
         write_counts(folder / "counts", counted.counts, counted.data)
         key = f"{RESTRICTED}/counts/{counted.counts.digest[:16]}-{unique()}.parquet"
@@ -93,20 +101,26 @@ def stash(context: Context, counted: Aggregate) -> Stored:
 
 
 def unstash(context: Context, stored: Stored) -> Aggregate:
+    """Read the counts that `save_counts` wrote. They have no counts by date."""
     return Aggregate(*read_counts(context.store.path(stored)))
 
 
-def _exact_counts(
+def _count_exactly(
     context: Context, rows: Rows, data: FitData, dates: Calendar | None, settings: FitSettings
 ) -> tuple[Counts, FitData]:
-    config, accepted_only = context.config, data.observed_for == "accepted"
-    left_out = {"immature": dates.immature, "undated": dates.undated} if dates else {}
+    """Return the rows' counts with no noise, and `data` filled in with what was counted and what was left out."""
+    config = context.config
+    accepted_only = data.observed_for == "accepted"
+    left_out = {}
     if dates:
-        data = data.but(first_date=dates.first, last_date=dates.last, model=_one_model(dates))
+        left_out = {"immature": dates.immature, "undated": dates.undated}
+        data = data.but(first_date=dates.first, last_date=dates.last, model=_require_one_model(dates))
     thresholds: list[float] = []
     if accepted_only:
-        everyone, (rows, thresholds) = rows, _first_decisions(context, rows)
-        left_out["later_decision"] = row_count(context.engine, everyone.sql) - row_count(context.engine, rows.sql)
+        all_rows = rows
+        rows, thresholds = _select_first_decisions(context, all_rows)
+        left_out["later_decision"] = row_count(context.engine, all_rows.sql) - row_count(context.engine, rows.sql)
+
     counted = count_scores(
         context.engine,
         rows,
@@ -114,63 +128,90 @@ def _exact_counts(
         with_propensity=accepted_only,
         ungrouped_too=settings.group_blind,
     )
-    left_out = {reason: n for reason, n in (left_out | counted.left_out).items() if n}
+    left_out = {reason: count for reason, count in (left_out | counted.left_out).items() if count}
     _refuse_nothing_to_fit(rows, counted, left_out)
     _refuse_limits_that_leave_people_out(context, settings, left_out.get("missing_group", 0))
     counts = replace(
         counted.counts.with_direction(config.scores.higher_is_better), yes_no=bool(config.scores.prediction)
     )
     counts = counts.pool_small_groups(config.groups.pool_under)
-    (clustered,) = design_effect(
-        sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, _people_recur(context, rows))
+
+    (effects,) = design_effect(
+        sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, _has_recurring_people(context, rows))
     )
-    counts = replace(counts, design_effects=tuple(clustered.tolist()) if any(clustered != 1) else None)
+    counts = replace(counts, design_effects=tuple(effects.tolist()) if any(effects != 1) else None)
     if accepted_only:
-        signed_scores = [counts.sign * threshold for threshold in thresholds]
-        counts = counts.with_levels([reweight(levels, signed_scores) for levels in counts.levels])
-        counts = replace(counts, ungrouped=counts.ungrouped and reweight(counts.ungrouped, signed_scores))
-    elif any(levels.unlabelled.any() for levels in counts.levels) and (
-        spread := measure_coverage_spread(
-            *(each / clustered.max() for each in count_label_coverage(context.engine, rows, counts))
-        )
-    ):
+        counts = _reweight_by_propensity(counts, thresholds)
+    else:
+        _refuse_selective_labels(context, rows, counts, effects)
+    return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=effects.tolist())
+
+
+def _reweight_by_propensity(counts: Counts, thresholds: list[float]) -> Counts:
+    """Return counts in which the accepted people's outcomes also stand for those who were declined by chance."""
+    signed_scores = [counts.sign * threshold for threshold in thresholds]
+    counts = counts.with_levels([reweight(levels, signed_scores) for levels in counts.levels])
+    if counts.ungrouped:
+        counts = replace(counts, ungrouped=reweight(counts.ungrouped, signed_scores))
+    return counts
+
+
+def _refuse_selective_labels(context: Context, rows: Rows, counts: Counts, design_effects: Floats) -> None:
+    """Refuse rows in which having a label depends on the score, although everyone is said to get an outcome."""
+    if not any(levels.unlabelled.any() for levels in counts.levels):
+        return
+    people, labelled = count_label_coverage(context.engine, rows, counts)
+    effect = design_effects.max()
+    if spread := measure_coverage_spread(people / effect, labelled / effect):
         raise build_selective_labels_error(spread)
-    return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=clustered.tolist())
 
 
 def _count_nights(
     context: Context, rows: Rows, counts: Counts, data: FitData, dates: Calendar | None
 ) -> CountedNights | None:
-    bands, sizes = build_empty_baseline(counts), dates.rows_by_day if dates else {}
+    """Count the fit's latest dates one by one, so that monitoring can learn how nights vary.
+
+    With too few dates, return None, unless some scores are unusable: then all rows are counted as one night.
+    """
+    bands = build_empty_baseline(counts)
+    sizes = dates.rows_by_day if dates else {}
     days = [day for day in reversed(sizes) if data.last_date and day <= data.last_date]
     days = days[: min(MOST_NIGHTS, bands.most_nights)]
     if len(days) >= LEAST_NIGHTS:
         rows = rows.where(f"day >= {literal(days[-1])}").with_constants(decision=0)
     elif data.left_out.get("unusable_score"):
         # All that there is to learn is whose scores are unusable.
-        days, rows = [_ANY_DAY], rows.with_constants(day=_ANY_DAY, decision=0)
+        days = [_ANY_DAY]
+        rows = rows.with_constants(day=_ANY_DAY, decision=0)
     else:
         return None
     cohorts = count_cohorts(context.engine, rows, days, bands, counts.grouping, labelled=True)
-    weights_alone = design_effect(sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, recurring=False))
-    return CountedNights(replace(cohorts, effects=cohorts.effects * weights_alone), sizes)
+    effects_of_weights = design_effect(sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, recurring=False))
+    return CountedNights(replace(cohorts, effects=cohorts.effects * effects_of_weights), sizes)
 
 
-def _first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:
-    """Rows with their chance of an outcome, and the thresholds at which that chance changed."""
+def _select_first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:
+    """Return each person's first decision with its propensity, and the thresholds at which propensities change.
+
+    The propensity is the probability of being accepted, and so of having an outcome.
+    """
     batches = context.store.state.kept() if context.config.scores.id else []
     versions = [context.store.version(number) for number in {batch.version for batch in batches}]
-    thresholds = {step.threshold for v in versions for rule in v.predictor.rules for step in rule.steps}
-    return with_propensities(context.engine, rows, context.recorded(batches) if batches else None), sorted(thresholds)
+    rules = [rule for version in versions for rule in version.predictor.rules]
+    thresholds = {step.threshold for rule in rules for step in rule.steps}
+    records = context.recorded(batches) if batches else None
+    return with_propensities(context.engine, rows, records), sorted(thresholds)
 
 
-def _people_recur(context: Context, rows: Rows) -> bool:
+def _has_recurring_people(context: Context, rows: Rows) -> bool:
+    """Return whether any person has several rows. Refuse repeated ids if outcomes are joined by id alone."""
     scores, outcomes = context.config.scores, context.config.needs_outcomes()
     joined_by_id_alone = outcomes.lives_apart and not outcomes.date
-    if joined_by_id_alone and (again := context.engine.repeats(rows.sql, "id")):
+    repeated_ids = context.engine.repeats(rows.sql, "id") if joined_by_id_alone else 0
+    if repeated_ids:
         raise Refused(
             "recurring_id",
-            f"{rows.name}: {again:,} rows repeat another row's {scores.id}, so one outcome would count many times.",
+            f"{rows.name}: {repeated_ids:,} rows repeat another row's {scores.id}, so one outcome would count many times.",
             "Set outcomes.date to the column that says which decision an outcome belongs to, or narrow the dates.",
         )
     may_recur = scores.person or (scores.id and not joined_by_id_alone)
@@ -178,6 +219,7 @@ def _people_recur(context: Context, rows: Rows) -> bool:
 
 
 def _refuse_limits_that_leave_people_out(context: Context, settings: FitSettings, ungrouped: int) -> None:
+    """Refuse a limit on the selection rate if `apply` would decide people with no group, whom the fit leaves out."""
     limited = settings.max_selection_rate is not None or settings.min_selection_rate
     if limited and ungrouped and context.config.apply.unknown_group == "group_blind":
         raise Refused(
@@ -188,19 +230,23 @@ def _refuse_limits_that_leave_people_out(context: Context, settings: FitSettings
         )
 
 
-def _one_model(dates: Calendar) -> str | None:
+def _require_one_model(dates: Calendar) -> str | None:
+    """Return the upstream model that made the scores, or None if none is named. Refuse scores of several."""
     if len(dates.models) > 1:
         raise Refused(
             "mixed_models",
             f"The scores come from {len(dates.models)} upstream models: {list_briefly(map(repr, dates.models))}.",
             "A version serves one model. Choose its dates with --from and --to.",
         )
-    return (dates.models[0] or None) if dates.models else None
+    if not dates.models:
+        return None
+    return dates.models[0] or None
 
 
 def _refuse_nothing_to_fit(rows: Rows, counted: Counted, left_out: dict[str, int]) -> None:
+    """Refuse counts that have no rows, or no row with an outcome."""
     if not counted.rows:
-        reasons = ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in left_out.items())
+        reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in left_out.items())
         raise Refused(
             "no_rows",
             f"{rows.name} has no rows to fit on{f' (left out: {reasons})' if reasons else ''}.",
@@ -214,8 +260,11 @@ def _refuse_nothing_to_fit(rows: Rows, counted: Counted, left_out: dict[str, int
         )
 
 
-def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon: float) -> Counts:
-    """Nothing here may depend on the data except through the noisy counts."""
+def _count_privately(context: Context, rows: Rows, settings: FitSettings, epsilon: float) -> Counts:
+    """Return differentially private counts, in the groups and score bins that the configuration declares.
+
+    Nothing here may depend on the data except through the noisy counts.
+    """
     config, scores = context.config, context.config.scores
     edges = [0.0, 1.0] if scores.prediction else settings.score_bins
     if not edges or scores.weight or config.accepted_only:
@@ -224,7 +273,7 @@ def _private_counts(context: Context, rows: Rows, settings: FitSettings, epsilon
             'A private fit needs fit.score_bins, no scores.weight, and observed_for = "everyone".',
             "Declare the bins' edges without looking at the data, and give each person one row.",
         )
-    if _people_recur(context, rows):
+    if _has_recurring_people(context, rows):
         raise Refused(
             "recurring_id",
             f"{rows.name} has several rows of one person, and epsilon only covers one.",

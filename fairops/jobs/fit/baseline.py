@@ -1,4 +1,4 @@
-"""What a version gives monitoring: its baseline, and how its own nights varied."""
+"""Builds what a version gives monitoring: its baseline, and how the nights that it was fitted on varied."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,12 @@ from fairops.store.version import Version
 
 
 def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[float]) -> Baseline:
-    rows, left_out = version.data.rows or 1, version.data.left_out
+    """Return the baseline that monitoring compares a version's nights with, from the counts of its fit.
+
+    `held_by_group` is the share of each group whose scores were unusable. If it is empty, upper bounds stand in for it.
+    """
+    rows = version.data.rows or 1
+    left_out = version.data.left_out
     unusable = left_out.get("unusable_score", 0)
     held = unusable + left_out.get("missing_group", 0)
     if not held_by_group:
@@ -31,7 +36,7 @@ def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[flo
     )
 
 
-def history_of(version: Version, fitted: Aggregate, nights: CountedNights) -> History:
+def build_history(version: Version, fitted: Aggregate, nights: CountedNights) -> History:
     """Return the fit's nights as they would have been had the version decided them."""
     reference = Reference(baseline_of(version, fitted, compute_held_shares(nights.cohorts).tolist()))
     acceptance = compute_acceptance_by_band(fitted.counts, version.predictor, reference.baseline.edges)

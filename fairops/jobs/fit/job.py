@@ -1,4 +1,4 @@
-"""Fit: counts into a stored version. It never promotes."""
+"""Solves a fit on counts, and stores the result as a version. It never promotes."""
 
 import datetime as dt
 
@@ -8,16 +8,16 @@ from fairops.core.fit.derive import Derivation
 from fairops.core.fit.evidence import build_evidence
 from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import Aggregate, aggregate, stash
-from fairops.jobs.fit.baseline import history_of
-from fairops.jobs.fit.notes import notes_on
+from fairops.jobs.fit.aggregate import Aggregate, aggregate, save_counts
+from fairops.jobs.fit.baseline import build_history
+from fairops.jobs.fit.notes import compose_notes
 from fairops.jobs.versions import show
 from fairops.results.versions import FitResult
 from fairops.store.entries import Fitted, Stored
 from fairops.store.files import RESTRICTED, unique
 from fairops.store.monitoring import history_table
 from fairops.store.state import State
-from fairops.store.version import Meaning, Version
+from fairops.store.version import FitData, Meaning, Version
 from fairops.values import digest_of
 from fairops.warehouse.sources.request import Window
 
@@ -27,49 +27,24 @@ def fit(context: Context, window: Window, as_of: dt.date | None, settings: FitSe
     return fit_counts(context, aggregate(context, settings, window, as_of, by_night=True), settings)
 
 
-def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, stashed: Stored | None = None) -> FitResult:
-    """`stashed` is where an earlier task left these counts."""
-    store = context.store
-    draft = drafted(context, counted, settings)
-    identity = _identity(draft)
+def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, saved: Stored | None = None) -> FitResult:
+    """Solve on these counts and store the result as a new version, unless the store has the same version already.
+
+    `saved` is the file in which an earlier task left these counts.
+    """
+    draft = draft_version(context, counted, settings)
+    identity = _compute_identity(draft)
     # Counting can take long enough for a purge to land meanwhile.
-    known = _with_identity(store.log.refresh(), identity)
-    if known is None:
-        history = None
-        if counted.nights:
-            table = history_table(history_of(draft, counted, counted.nights))
-            history = store.keep_bytes(f"{RESTRICTED}/history/{unique()}.parquet", table)
-        # The source may still hold people whom the store has purged.
-        first, purged_before = counted.data.first_date, store.state.history_purged_before
-        if smoothed := bool(first and first < purged_before and not counted.data.epsilon):
-            counts = stash(context, Aggregate(smooth(counted.counts), counted.data))
-            draft = draft.without_figures_of(counted.counts.small_groups)
-        else:
-            counts = stashed or stash(context, counted)
-        attempts: list[Stored] = []
-
-        def entry_for(state: State) -> Fitted | None:
-            if _with_identity(state, identity):
-                return None
-            number = len(state.versions) + 1
-            # A tiny group's thresholds lie near its members' scores, and its rates tell their outcomes.
-            attempts.append(store.keep_version(draft.but(version=number), restricted=counted.counts.has_small_group))
-            return Fitted(
-                version=number, identity=identity, file=attempts[-1], counts=counts, history=history, smoothed=smoothed
-            )
-
-        entry = store.log.append(entry_for)
-        unused = attempts[:-1] if entry else [*attempts, history, None if counts == stashed else counts]
-        for lost in filter(None, unused):
-            store.files.delete(lost.key)
+    if _find_by_identity(context.store.log.refresh(), identity) is None:
+        entry = _store_version(context, draft, identity, counted, saved)
         if entry:
             return {**show(context, entry.version), "new": True}
-    number = _with_identity(store.state, identity)
+    number = _find_by_identity(context.store.state, identity)
     return {**show(context, number or 0), "new": False}
 
 
-def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Version:
-    """A version that has no number yet."""
+def draft_version(context: Context, counted: Aggregate, settings: FitSettings) -> Version:
+    """Solve on these counts, and return a version that is not stored and has no number yet."""
     context.progress("Solving")
     derivation = Derivation(counted.counts, settings, counted.accepted_only)
     evidence = build_evidence(derivation)
@@ -82,17 +57,70 @@ def drafted(context: Context, counted: Aggregate, settings: FitSettings) -> Vers
         meaning=Meaning.of(context.config),
         data=counted.data,
         counts_digest=counted.counts.digest,
-        notes=notes_on(derivation, evidence, counted.data),
+        notes=compose_notes(derivation, evidence, counted.data),
         predictor=derivation.predictor,
         evidence=evidence,
     )
 
 
-def _identity(draft: Version) -> str:
-    """Only what changes results. Each private fit spends privacy, so each is a version of its own."""
+def _store_version(
+    context: Context, draft: Version, identity: str, counted: Aggregate, saved: Stored | None
+) -> Fitted | None:
+    """Store a draft's files and commit it under the next number. Return None if another job committed it first."""
+    store = context.store
+    history = _save_history(context, draft, counted)
+    smoothed = _may_describe_purged_people(store.state, counted.data)
+    if smoothed:
+        counts = save_counts(context, Aggregate(smooth(counted.counts), counted.data))
+        draft = draft.without_figures_of(counted.counts.small_groups)
+    else:
+        counts = saved or save_counts(context, counted)
+    version_files: list[Stored] = []  # one for each attempt to commit, since the file holds the version's number
+
+    def build_entry(state: State) -> Fitted | None:
+        if _find_by_identity(state, identity):
+            return None
+        number = len(state.versions) + 1
+        # A tiny group's thresholds lie near its members' scores, and its rates tell their outcomes.
+        file = store.keep_version(draft.but(version=number), restricted=counted.counts.has_small_group)
+        version_files.append(file)
+        return Fitted(version=number, identity=identity, file=file, counts=counts, history=history, smoothed=smoothed)
+
+    entry = store.log.append(build_entry)
+    if entry:
+        unused = version_files[:-1]
+    else:
+        unused = list(version_files)
+        if history:
+            unused.append(history)
+        if counts != saved:
+            unused.append(counts)
+    for stored in unused:
+        store.files.delete(stored.key)
+    return entry
+
+
+def _save_history(context: Context, draft: Version, counted: Aggregate) -> Stored | None:
+    """Store how the fit's nights varied, if they were counted by date."""
+    if not counted.nights:
+        return None
+    table = history_table(build_history(draft, counted, counted.nights))
+    return context.store.keep_bytes(f"{RESTRICTED}/history/{unique()}.parquet", table)
+
+
+def _may_describe_purged_people(state: State, data: FitData) -> bool:
+    """Return whether exact counts reach back to purged dates, whose people the source may still hold."""
+    return data.first_date is not None and data.first_date < state.history_purged_before and not data.epsilon
+
+
+def _compute_identity(draft: Version) -> str:
+    """Return a digest of everything that changes a version's results, by which a repeated fit is recognized."""
     parts = draft.model_dump(mode="json", include={"settings", "meaning", "counts_digest", "predictor"})
-    return digest_of(parts, draft.data.model, draft.data.observed_for, draft.data.epsilon and unique())
+    # Each private fit spends privacy, so each is a version of its own.
+    nonce = unique() if draft.data.epsilon else None
+    return digest_of(parts, draft.data.model, draft.data.observed_for, nonce)
 
 
-def _with_identity(state: State, identity: str) -> int | None:
+def _find_by_identity(state: State, identity: str) -> int | None:
+    """Return the number of the stored version that has this identity, or None."""
     return next((entry.version for entry in state.versions.values() if entry.identity == identity), None)

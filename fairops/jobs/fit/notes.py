@@ -1,4 +1,4 @@
-"""What a reader of a version must be told, in plain sentences."""
+"""Writes a version's notes: what its reader must be told, in plain sentences."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from fairops.criteria import CRITERIA
 from fairops.store.version import FitData
 from fairops.wording import RATE_NAMES, format_percent, list_briefly
 
-_LOOSE_BOUND = 0.1
+_LOOSE_BOUND = 0.1  # a gap's upper bound gets a note when it is more than this above the tolerance
 _LEFT_OUT = {
     "unusable_score": "have a score that is missing, NaN or infinite",
     "missing_group": "lack a protected value",
@@ -19,11 +19,13 @@ _LEFT_OUT = {
 }
 
 
-def notes_on(fit: Derivation, evidence: Evidence, data: FitData) -> list[str]:
-    return [*_on_the_rule(fit, evidence), *_on_the_groups(fit), *_on_the_data(fit, evidence, data)]
+def compose_notes(fit: Derivation, evidence: Evidence, data: FitData) -> list[str]:
+    """Return a version's notes: on its rule, then on its groups, then on its data."""
+    return [*_comment_on_rule(fit, evidence), *_comment_on_groups(fit), *_comment_on_data(fit, evidence, data)]
 
 
-def _on_the_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
+def _comment_on_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
+    """Yield notes on a rule that is trivial, is limited by one group, reverses a prediction, or has loose bounds."""
     limit = evidence.limited_by
     if evidence.trivial:
         cause = f"{format_group(limit.group)} forces it" if limit else "the costs and constraints make that best"
@@ -45,14 +47,18 @@ def _on_the_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
     for kind in CRITERIA[fit.settings.criterion].equalizes:
         bound = evidence.gap_bounds[kind] or 0.0
         if bound > fit.settings.tolerance + _LOOSE_BOUND:
-            spans = {format_group(g.group): g.intervals[kind][1] - g.intervals[kind][0] for g in evidence.groups}
+            interval_widths = {
+                format_group(group.group): group.intervals[kind][1] - group.intervals[kind][0]
+                for group in evidence.groups
+            }
             yield (
                 f"On new people the {RATE_NAMES[kind]} gap may be as large as {bound:.2f}. "
-                f"The group with the least evidence is {max(spans, key=lambda name: spans[name])}."
+                f"The group with the least evidence is {max(interval_widths, key=lambda name: interval_widths[name])}."
             )
 
 
-def _on_the_groups(fit: Derivation) -> Iterator[str]:
+def _comment_on_groups(fit: Derivation) -> Iterator[str]:
+    """Yield notes on the groups that were merged or pooled."""
     grouping = fit.counts.grouping
     for column, merges in grouping.merge.items():
         for name, values in merges.items():
@@ -64,7 +70,8 @@ def _on_the_groups(fit: Derivation) -> Iterator[str]:
         )
 
 
-def _on_the_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iterator[str]:
+def _comment_on_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iterator[str]:
+    """Yield notes on rows that were left out or lack a label or a group, and on weights, dates and privacy noise."""
     for reason, rows in data.left_out.items():
         yield f"Left out: {rows:,} rows {_LEFT_OUT[reason]}."
     people = sum(group.people for group in evidence.groups)

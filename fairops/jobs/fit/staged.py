@@ -1,4 +1,4 @@
-"""A fit in two steps, which may run on different machines and share only the store."""
+"""Runs a fit in two steps, which may be on different machines and share only the store."""
 
 import datetime as dt
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TypedDict
 from fairops.config.settings import FitSettings
 from fairops.errors import Refused
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import CountedNights, aggregate, stash, unstash
+from fairops.jobs.fit.aggregate import CountedNights, aggregate, save_counts, unstash
 from fairops.jobs.fit.job import fit_counts
 from fairops.results.versions import FitResult
 from fairops.store.entries import Stored
@@ -30,30 +30,32 @@ class StagedCounts(TypedDict):
 
 def stage_counts(context: Context, window: Window, as_of: dt.date | None, settings: FitSettings) -> StagedCounts:
     """Count the scores of some dates, and leave the counts in the store for `fit_staged`."""
-    counted, nights = aggregate(context, settings, window, as_of, by_night=True), None
+    counted = aggregate(context, settings, window, as_of, by_night=True)
+    nights = None
     if counted.nights:
         # Beside monitoring's counts, where a purge removes whatever no entry names.
         table = cohorts_table(counted.nights.cohorts, counted.nights.rows_by_day)
         nights = context.store.keep_bytes(f"{RESTRICTED}/monitor/fit-{unique()}.parquet", table).key
     return {
-        "counts": stash(context, counted).model_dump(),
+        "counts": save_counts(context, counted).model_dump(),
         "nights": nights,
-        "counted_under": _terms(context, settings),
+        "counted_under": _digest_settings(context, settings),
     }
 
 
 def fit_staged(context: Context, reference: StagedCounts, settings: FitSettings) -> FitResult:
     """Fit a version on the counts that `stage_counts` left, and remove what no version needs of them."""
     stored = Stored(**reference["counts"])
-    if _terms(context, settings) != reference["counted_under"]:
+    if _digest_settings(context, settings) != reference["counted_under"]:
         raise Refused("config_changed", "The configuration changed after the counts were made.", _START_AGAIN)
     if context.store.files.fetch(stored.key) is None:
         raise Refused("counts_gone", f"{stored.key} is no longer in the store.", _START_AGAIN)
-    counted, nights = unstash(context, stored), reference.get("nights")
+    counted = unstash(context, stored)
+    nights = reference.get("nights")
     # It is gone after a purge, or if this step has run before.
     if nights and (path := context.store.files.fetch(nights)):
         counted = replace(counted, nights=CountedNights(*read_cohorts(path)))
-    result = fit_counts(context, counted, settings, stashed=stored)
+    result = fit_counts(context, counted, settings, saved=stored)
     if nights:
         context.store.files.delete(nights)
     # Exact counts describe people, so a copy that no version needs must not stay.
@@ -62,5 +64,6 @@ def fit_staged(context: Context, reference: StagedCounts, settings: FitSettings)
     return result
 
 
-def _terms(context: Context, settings: FitSettings) -> str:
+def _digest_settings(context: Context, settings: FitSettings) -> str:
+    """Return a digest of the settings that must not change between the two steps."""
     return digest_of(settings.as_dict(), Meaning.of(context.config).as_dict())

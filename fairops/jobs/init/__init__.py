@@ -1,1 +1,1 @@
-"""Init: a first configuration for an existing table. What it cannot tell, it asks for."""
+"""The `init` job: writes a first configuration for an existing table, and asks for what it cannot tell."""

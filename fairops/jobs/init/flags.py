@@ -1,4 +1,4 @@
-"""What the user told `init`."""
+"""Holds the flags of `fairops init`, which both job.py and roles.py read."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from fairops.config.settings import ColumnValue, Source
 
 @dataclass(frozen=True)
 class Flags:
+    """What the user told `init` about the table. Whatever is not given is inferred, or asked for."""
+
     source: Source  # where the table is, and how to read it
     score: str | None = None
     prediction: str | None = None

@@ -1,1 +1,1 @@
-"""Monitor: published nights into checks, incidents and messages."""
+"""The `monitor` job: turns published nights into checks, incidents and messages."""

@@ -1,4 +1,4 @@
-"""Sending queued messages. What fails stays queued for the next run."""
+"""Sends the queued messages. What fails stays queued for the next run."""
 
 import datetime as dt
 import hmac
@@ -18,13 +18,18 @@ _CLAIM_LASTS = dt.timedelta(minutes=15)  # after which the job that made it is t
 
 
 def deliver(context: Context) -> Delivery:
+    """Send every queued message to every target, and return how that went.
+
+    A job first claims the sending in the log, so that two jobs do not send the same message.
+    """
     log, targets = context.store.log, context.config.monitor.notify
 
     def claim(state: State) -> Sending | None:
         is_free = state.sending is None or _is_abandoned(state.sending)
         return Sending(machine=MACHINE, process=os.getpid()) if targets and state.queued and is_free else None
 
-    sent, failures = 0, dict[int, str]()
+    sent = 0
+    failures: dict[int, str] = {}  # by the target's index
     # Another job may queue a message while this one sends, and will have left it to this one.
     while not failures and log.append(claim):
         try:
@@ -40,18 +45,21 @@ def deliver(context: Context) -> Delivery:
 
 
 def _send_to_all(context: Context, message: Message, targets: Sequence[str], failures: dict[int, str]) -> int:
-    """Return how many targets were reached. One that has failed waits, so that its messages keep their order."""
+    """Send a message to the targets that lack it, add any failures to `failures`, and return how many were reached.
+
+    A target that has failed is skipped, so that its messages keep their order.
+    """
     log = context.store.log
     # Keyed, because a URL is a secret, and the log is not.
     key = fingerprint_key(context.store.files, may_create=not log.state().salt).encode()
     names = [hmac.digest(key, f"target {target}".encode(), "sha256").hex()[:12] for target in targets]
-    whole, sent = Notice(key=message.id, title=message.title, body=message.body, level=message.level), 0
+    whole = Notice(key=message.id, title=message.title, body=message.body, level=message.level)
+    sent = 0
     for index, (target, name) in enumerate(zip(targets, names, strict=True)):
         if name in log.state().delivered[message.id] or index in failures:
             continue
         notices = message.notices if message.notices is not None and is_pager(target) else [whole]
-        problems = (send(target, each.title, each.body, each.level, each.key) for each in notices)
-        if problem := next(filter(None, problems), None):
+        if problem := _send_notices(target, notices):
             failures[index] = problem
         else:
             complete = set(names) <= {name, *log.state().delivered[message.id]}
@@ -63,7 +71,16 @@ def _send_to_all(context: Context, message: Message, targets: Sequence[str], fai
     return sent
 
 
+def _send_notices(target: str, notices: Sequence[Notice]) -> str | None:
+    """Send notices in order until one fails, and return what went wrong with it."""
+    for notice in notices:
+        if problem := send(target, notice.title, notice.body, notice.level, notice.key):
+            return problem
+    return None
+
+
 def _is_abandoned(claim: Sending) -> bool:
+    """Return whether a claim to send is too old, or was made by a process of this machine that has ended."""
     if dt.datetime.now(dt.UTC) - claim.at > _CLAIM_LASTS:
         return True
     if claim.machine != MACHINE or claim.process is None:

@@ -12,7 +12,7 @@ from functools import cache
 from fairops.core.groups import Grouping, fold, make_group_key, tidy
 from fairops.sqltext import identifier, literal, literals
 from fairops.warehouse.columns.answers import Answers
-from fairops.warehouse.columns.spellings import format_number, list_spellings
+from fairops.warehouse.columns.spellings import format_number, has_exponent, list_spellings
 
 _FRACTIONAL = "float|double|real|numeric|decimal"
 _LETTERS_END = 0x1F000  # no later character has another case or a decomposition that matters
@@ -23,6 +23,11 @@ def read_key(name: str) -> str:
     text = _as_plain_text(name)
     whole = f"CAST(CAST(CAST({text} AS DECIMAL(38, 9)) AS DECIMAL(38, 0)) AS VARCHAR)"
     return f"CASE WHEN {_has_type(name, _FRACTIONAL)} THEN {whole} ELSE nullif({_as_text(name)}, '') END"
+
+
+def is_rounded_key(name: str) -> str:
+    """Return SQL for whether an id is a number that was rounded for display, such as 4.1E+15."""
+    return has_exponent(_as_text(name))
 
 
 def read_number(name: str) -> str:
