@@ -106,6 +106,7 @@ def _make_column_probes(context: Context) -> Iterator[Probe]:
 
 
 def _read_answers(answers: Answers, columns: Columns, name: str) -> None:
+    """Read a column of yes and no answers, and refuse answers that seem to be misspelt."""
     columns.read_answer(name, answers)
     columns.refuse_misspelt(name, answers)
 

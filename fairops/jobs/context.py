@@ -42,12 +42,14 @@ class Context:
 
     @property
     def store(self) -> Store:
+        """The project's store, opened on first use."""
         if self._store is None:
             self._store = Store.of(self.config)
         return self._store
 
     @property
     def engine(self) -> "Engine":
+        """The engine that runs the job's SQL, started on first use."""
         if self._engine is None:
             from fairops.warehouse.engines.start import start_engine
 

@@ -66,6 +66,7 @@ def _list_scheduled_promotions(state: State, upcoming: dt.date) -> list[Promotio
 
 
 def _describe_last_night(context: Context, night: Published) -> LastNight:
+    """Return a published night's version and totals."""
     return {
         "date": str(night.date),
         "revision": night.revision,

@@ -249,6 +249,7 @@ def _compare_with_live(context: Context, shadow: Published) -> AgainstLive | Non
 
 
 def _sum_shadow_counts(counts: pl.DataFrame) -> ShadowCounts:
+    """Return the totals of these rows of the comparison."""
     return {
         "compared": int(counts["compared"].sum()),
         "same": int(counts["same"].sum()),

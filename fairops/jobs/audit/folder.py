@@ -159,6 +159,7 @@ def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
     groups = [_replace_unknowns(group) for group in measured.cells.grouping.groups]
 
     def null_except_for(cells: Sequence[int], *columns: str) -> pl.Expr:
+        """Return the columns with null in the rows of all other cells."""
         return pl.when(pl.col("group").is_in(list(cells))).then(pl.col(columns))
 
     with_decisions = [cell for cell, kinds in enumerate(measured.withheld) if "decisions" not in kinds]

@@ -219,7 +219,7 @@ def _has_recurring_people(context: Context, rows: Rows) -> bool:
 
 
 def _refuse_limits_that_leave_people_out(context: Context, settings: FitSettings, ungrouped: int) -> None:
-    """Refuse a limit on the selection rate if `apply` would decide people with no group, whom the fit leaves out."""
+    """Refuse a limit on the selection rate if `apply` would decide people whom the fit leaves out as ungrouped."""
     limited = settings.max_selection_rate is not None or settings.min_selection_rate
     if limited and ungrouped and context.config.apply.unknown_group == "group_blind":
         raise Refused(

@@ -181,7 +181,7 @@ def _convert_whole_number(value: ColumnValue) -> ColumnValue:
 
 
 def _infer_observed_for(columns: Columns, label: str, is_good: str) -> str:
-    """Return "everyone" if every row has an outcome. Otherwise refuse, since only the user can say why some lack one."""
+    """Return "everyone" if every row has an outcome. Otherwise refuse: only the user can say why some lack one."""
     if columns.count_where(f"({is_good}) IS NULL"):
         raise Refused(
             "bad_config",
