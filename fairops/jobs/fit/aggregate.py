@@ -207,11 +207,11 @@ def _has_recurring_people(context: Context, rows: Rows) -> bool:
     """Return whether any person has several rows. Refuse repeated ids if outcomes are joined by id alone."""
     scores, outcomes = context.config.scores, context.config.needs_outcomes()
     joined_by_id_alone = outcomes.lives_apart and not outcomes.date
-    repeated_ids = context.engine.repeats(rows.sql, "id") if joined_by_id_alone else 0
-    if repeated_ids:
+    repeats = context.engine.repeats(rows.sql, "id") if joined_by_id_alone else 0
+    if repeats:
         raise Refused(
             "recurring_id",
-            f"{rows.name}: {repeated_ids:,} rows repeat another row's {scores.id}, so one outcome would count many times.",
+            f"{rows.name}: {repeats:,} rows repeat another row's {scores.id}, so one outcome would count many times.",
             "Set outcomes.date to the column that says which decision an outcome belongs to, or narrow the dates.",
         )
     may_recur = scores.person or (scores.id and not joined_by_id_alone)
