@@ -1,1 +1,1 @@
-"""Results as self-contained HTML and as CSV. Knows nothing of where they came from."""
+"""Turning results into self-contained HTML and into CSV, with no knowledge of where they came from."""

@@ -1,4 +1,7 @@
-"""A chart's geometry. Its words stay outside the drawing, in HTML, where they wrap and cannot collide."""
+"""The geometry of a chart, as SVG paths that templates/page.html draws.
+
+Titles and legends stay outside the drawing, in HTML, where they wrap and cannot collide.
+"""
 
 import datetime as dt
 import math
@@ -7,13 +10,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 Numbers = Iterable[float]
-RIGHT, TOP, BOTTOM = 22, 10, 40
-_LETTER = 7.2  # the width of a digit in a tick's label, in wide fonts
+RIGHT_MARGIN, TOP_MARGIN, BOTTOM_MARGIN = 22, 10, 40  # in pixels
+_DIGIT_WIDTH = 7.2  # the width of a digit in a tick's label, in wide fonts
 
 
 @dataclass(frozen=True)
 class Style:
-    """Colour never stands alone: each style has its own dashes and its own marker."""
+    """How a series is drawn. Each style has its own dashes and marker, so that colour is never the only difference."""
 
     colour: str
     dashes: str = ""
@@ -21,8 +24,8 @@ class Style:
     width: float = 1.8
 
     @property
-    def dotted(self) -> "Style":
-        """With small markers, for points that lie close together."""
+    def with_small_markers(self) -> "Style":
+        """The same style with small markers, for points that lie close together."""
         return Style(self.colour, self.dashes)
 
 
@@ -43,6 +46,8 @@ SHADE, WARM_SHADE = "#d5e6f2", "#f9dfc2"
 
 @dataclass(frozen=True)
 class Axis:
+    """An axis: its title, its range, and its ticks as (value, label)."""
+
     title: str
     low: float
     high: float
@@ -50,35 +55,42 @@ class Axis:
 
     @classmethod
     def of(cls, title: str, low: float, high: float, shares: bool = False) -> "Axis":
-        """From round number to round number, with few enough ticks that their labels never meet."""
+        """Return an axis that covers the range and ends on round numbers. With `shares`, it is labelled in percent.
+
+        It has few enough ticks that their labels never meet.
+        """
         if high - low <= 1e-9 * max(abs(low), abs(high), 1e-290):
-            low, high = low, low + (abs(low) / 10 or 1.0)
+            high = low + (abs(low) / 10 or 1.0)
         power = 10 ** math.floor(math.log10((high - low) / 5))
         step = next(power * size for size in (1, 2, 2.5, 5, 10) if (high - low) / (power * size) <= 5 + 1e-9)
-        values = [n * step for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
+        multiples = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+        values = [multiple * step for multiple in multiples]
         ticks = [(value, f"{100 * value:.4g}%" if shares else f"{value:.10g}") for value in values]
         crowded = max(len(label) for _, label in ticks) > 6
         return cls(title, values[0], values[-1], ticks[1::2] if crowded else ticks)
 
     @classmethod
     def of_shares(cls, title: str) -> "Axis":
+        """Return an axis from 0% to 100%."""
         return cls.of(title, 0, 1, shares=True)
 
     @classmethod
     def of_dates(cls, first: dt.date, last: dt.date) -> "Axis":
-        """Values are ordinals."""
+        """Return an axis of dates, whose values are their ordinals."""
         days = range(first.toordinal(), last.toordinal() + 1, (last - first).days // 7 + 1)
         ticks = [(float(day), str(dt.date.fromordinal(day))) for day in days]
-        room = max((last - first).days / 50, 0.5)
-        return cls("date", first.toordinal() - room, last.toordinal() + room, ticks)
+        padding = max((last - first).days / 50, 0.5)
+        return cls("date", first.toordinal() - padding, last.toordinal() + padding, ticks)
 
-    def share(self, value: float) -> float:
-        """How far along the axis a value is. What lies beyond it is drawn at its end."""
+    def locate(self, value: float) -> float:
+        """Return how far along the axis a value is, from 0 to 1. A value beyond the axis is put at its end."""
         return min(max((float(value) - self.low) / (self.high - self.low), 0.0), 1.0)
 
 
 @dataclass(frozen=True)
 class Mark:
+    """One SVG path of a chart."""
+
     kind: str  # area, line or marker
     path: str
     style: Style
@@ -86,6 +98,8 @@ class Mark:
 
 @dataclass
 class Chart:
+    """Two axes, and the marks that have been drawn on them. Sizes are in pixels."""
+
     title: str
     x: Axis
     y: Axis
@@ -94,31 +108,39 @@ class Chart:
     marks: list[Mark] = field(default_factory=list)
 
     @cached_property
-    def left(self) -> int:
-        return round(22 + _LETTER * max(4, *(len(label) for _, label in self.y.ticks)))
+    def left_margin(self) -> int:
+        """The room for the title and the labels of the y axis."""
+        return round(22 + _DIGIT_WIDTH * max(4, *(len(label) for _, label in self.y.ticks)))
 
     @property
     def frame(self) -> tuple[int, int, int, int]:
-        return self.left, TOP, self.width - RIGHT, self.height - BOTTOM
+        """The left, top, right and bottom of the area inside the axes."""
+        return self.left_margin, TOP_MARGIN, self.width - RIGHT_MARGIN, self.height - BOTTOM_MARGIN
 
-    def across(self, x: float) -> float:
-        return round(self.left + self.x.share(x) * (self.width - self.left - RIGHT), 1)
+    def to_pixel_x(self, x: float) -> float:
+        """Return the distance of a value from the left of the drawing."""
+        return round(self.left_margin + self.x.locate(x) * (self.width - self.left_margin - RIGHT_MARGIN), 1)
 
-    def down(self, y: float) -> float:
-        return round(self.height - BOTTOM - self.y.share(y) * (self.height - TOP - BOTTOM), 1)
+    def to_pixel_y(self, y: float) -> float:
+        """Return the distance of a value from the top of the drawing."""
+        return round(self.height - BOTTOM_MARGIN - self.y.locate(y) * (self.height - TOP_MARGIN - BOTTOM_MARGIN), 1)
 
-    def line(self, xs: Numbers, ys: Numbers, style: Style) -> None:
-        self._add("line", "M" + " ".join(self._points(xs, ys)), style)
+    def draw_line(self, xs: Numbers, ys: Numbers, style: Style) -> None:
+        """Draw a line through the points."""
+        self._add_mark("line", "M" + " ".join(self._format_points(xs, ys)), style)
 
-    def area(self, xs: Numbers, ys: Numbers, colour: str = SHADE) -> None:
-        self._add("area", "M" + " ".join(self._points(xs, ys)) + "z", Style(colour))
+    def draw_area(self, xs: Numbers, ys: Numbers, colour: str = SHADE) -> None:
+        """Fill the polygon that has these corners."""
+        self._add_mark("area", "M" + " ".join(self._format_points(xs, ys)) + "z", Style(colour))
 
-    def markers(self, xs: Numbers, ys: Numbers, style: Style) -> None:
-        self._add("marker", "".join(f"M{point}{style.marker}" for point in self._points(xs, ys)), style)
+    def draw_markers(self, xs: Numbers, ys: Numbers, style: Style) -> None:
+        """Draw the style's marker at each point."""
+        self._add_mark("marker", "".join(f"M{point}{style.marker}" for point in self._format_points(xs, ys)), style)
 
-    def _points(self, xs: Numbers, ys: Numbers) -> list[str]:
-        return [f"{self.across(x):g},{self.down(y):g}" for x, y in zip(xs, ys, strict=True)]
+    def _format_points(self, xs: Numbers, ys: Numbers) -> list[str]:
+        return [f"{self.to_pixel_x(x):g},{self.to_pixel_y(y):g}" for x, y in zip(xs, ys, strict=True)]
 
-    def _add(self, kind: str, path: str, style: Style) -> None:
+    def _add_mark(self, kind: str, path: str, style: Style) -> None:
+        """Add a mark, unless its path has no points."""
         if path.strip("Mz"):
             self.marks.append(Mark(kind, path, style))

@@ -1,4 +1,4 @@
-"""An audit's findings in plain words."""
+"""Stating an audit's findings in plain words."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.limits import LEAST_CELL
 from fairops.report import words
-from fairops.report.parts import finding
+from fairops.report.parts import make_finding
 from fairops.results.audit import (
     Audit,
     AuditRate,
@@ -19,83 +19,108 @@ from fairops.results.audit import (
     get_rate,
     list_departed_rates,
 )
-from fairops.results.common import Finding
+from fairops.results.common import Finding, Group
 from fairops.wording import RATE_NAMES, format_percent, format_points, list_briefly
 
-_MATERIAL = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
-_WHO: dict[AuditRate, str] = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
-_NO_LABELS = {
+_MATERIAL_GAP = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
+_PEOPLE_OF_RATE: dict[AuditRate, str] = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
+_WHY_LABELS_ARE_UNUSABLE = {
     "none": "There are no outcomes",
     "immature": "No outcome is final yet",
     "accepted_only": "Outcomes are seen for accepted people only",
     "selective": 'Who has an outcome depends on the score or the decision, although observed_for is "everyone"',
 }
-_ORDER = ("attention", "unmeasured", "info")
+_LEVEL_ORDER = ("attention", "unmeasured", "info")
 
 
 def audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding]:
-    """What needs a look comes first, and of that, the group that fares worst on the best evidence.
+    """Return an audit's findings, with those that need attention first.
 
-    `full` is the same audit with nothing withheld, if this one withholds something.
+    Among those, the group that fares worst on the best evidence leads. `full` is the same audit with nothing withheld,
+    if this one withholds something.
     """
     subject = audit["subject"]
-    found = list(_on_a_backward_score(subject))
-    pairs = zip(audit["tables"], (full or audit)["tables"], strict=True)
-    for table, in_full in sorted(pairs, key=lambda pair: min(map(_harm, _compared(pair[0])), default=(4, 0.0))):
-        doubts = [*_on_what_is_withheld(table, in_full), *_on_who_is_left_out(table)]
-        # What is shown must not pass for a clean result.
-        found += [each for each in _on_impact(table) if not (doubts and each["level"] == "info")] + doubts
-    found += [*_on_the_people(subject), *_on_promises(audit["promises"], (full or audit)["promises"])]
+    full = full or audit
+    findings = list(_describe_backward_score(subject))
+    pairs = zip(audit["tables"], full["tables"], strict=True)
+    for table, full_table in sorted(pairs, key=lambda pair: _rank_table_by_harm(pair[0])):
+        doubts = [*_describe_withheld(table, full_table), *_describe_left_out(table)]
+        impact = _describe_impact(table)
+        # Where hidden figures raise a doubt, what is shown must not pass for a clean result.
+        if not (doubts and impact["level"] == "info"):
+            findings.append(impact)
+        findings += doubts
+    findings += _describe_people(subject)
+    if audit["promises"] and full["promises"]:
+        findings += _describe_promises(audit["promises"], full["promises"])
     for table in audit["tables"]:
-        found += [*_on_errors(table, subject["labels"] == "usable"), *_on_unknowns(table, subject)]
-        found += _on_the_score(table)
-    return sorted(found, key=lambda each: _ORDER.index(each["level"]))
+        if subject["labels"] == "usable":
+            findings += _describe_error_gaps(table)
+        findings += _describe_unknowns(table, subject)
+        findings += _describe_score(table)
+    return sorted(findings, key=lambda each: _LEVEL_ORDER.index(each["level"]))
 
 
-def _on_what_is_withheld(table: AuditTable, in_full: AuditTable) -> Iterator[Finding]:
-    by = f"By {words.columns(table['by'])}"
-    moved = any(row["group"] == in_full["reference"] and row["selected"] is None for row in table["rows"])
-    failing = [
-        words.name(row["group"])
-        for row, whole in zip(table["rows"], in_full["rows"], strict=True)
-        if whole["below_four_fifths"] and whole["significant"] and _is_large(whole)
-        if row["selected"] is None or (moved and not row["below_four_fifths"])
-    ]
+def _describe_withheld(table: AuditTable, full_table: AuditTable) -> Iterator[Finding]:
+    """Yield findings on what withholding hides: large groups under four fifths, and the true reference group."""
+    by = f"By {words.format_columns(table['by'])}"
+    reference_is_withheld = any(
+        row["group"] == full_table["reference"] and row["selected"] is None for row in table["rows"]
+    )
+    failing = []
+    for row, full_row in zip(table["rows"], full_table["rows"], strict=True):
+        fails = full_row["below_four_fifths"] and full_row["significant"] and _is_large(full_row)
+        failure_is_hidden = row["selected"] is None or (reference_is_withheld and not row["below_four_fifths"])
+        if fails and failure_is_hidden:
+            failing.append(words.format_name(row["group"]))
     if failing:
-        yield finding(
+        yield make_finding(
             "attention",
             f"{by}, the impact ratio is under four fifths, and the rate significantly lower, for "
             f"{list_briefly(failing)}. The figures that show it are withheld, to protect a smaller group.",
         )
-    if moved and table["reference"]:
-        yield finding("unmeasured", f"{by}, the reference group is withheld, so the ratios here are against another.")
-
-
-def _on_who_is_left_out(table: AuditTable) -> Iterator[Finding]:
-    """It goes by the worst that their decisions could be, and so says nothing of what they are."""
-    base = next((row for row in table["rows"] if row["group"] == table["reference"]), None)
-    highest = ((base["selected"] or 0) + base["left_out"]) / (base["count"] + base["left_out"]) if base else 0
-    doubtful = [
-        words.name(row["group"])
-        for row in _compared(table)
-        if (row["left_out"] or (base and base["left_out"])) and not row["below_four_fifths"]
-        if (row["selected"] or 0) / (row["count"] + row["left_out"]) < FOUR_FIFTHS * highest
-    ]
-    if doubtful:
-        yield finding(
-            "attention",
-            f"By {words.columns(table['by'])}, the people who are left out could put the impact ratio under four "
-            f"fifths for {list_briefly(doubtful)}. The full edition says whether they do.",
+    if reference_is_withheld and table["reference"]:
+        yield make_finding(
+            "unmeasured", f"{by}, the reference group is withheld, so the ratios here are against another."
         )
+
+
+def _describe_left_out(table: AuditTable) -> Iterator[Finding]:
+    """Yield a finding if the people who are left out could put a group's impact ratio under four fifths.
+
+    It goes by the worst that their decisions could be, and so says nothing of what they are.
+    """
+    if table["reference"] is None:
+        return
+    reference = _get_row(table, table["reference"])
+    most_selected = (reference["selected"] or 0) + reference["left_out"]
+    highest_reference_rate = most_selected / (reference["count"] + reference["left_out"])
+    doubtful = []
+    for row in _list_compared_rows(table):
+        if (row["left_out"] or reference["left_out"]) and not row["below_four_fifths"]:
+            lowest_rate = (row["selected"] or 0) / (row["count"] + row["left_out"])
+            if lowest_rate < FOUR_FIFTHS * highest_reference_rate:
+                doubtful.append(words.format_name(row["group"]))
+    if doubtful:
+        yield make_finding(
+            "attention",
+            f"By {words.format_columns(table['by'])}, the people who are left out could put the impact ratio under "
+            f"four fifths for {list_briefly(doubtful)}. The full edition says whether they do.",
+        )
+
+
+def _get_row(table: AuditTable, group: Group | None) -> AuditRow:
+    return next(row for row in table["rows"] if row["group"] == group)
 
 
 def _is_large(row: DecisionRates) -> bool:
     return row["count"] >= LEAST_CELL * (row["design_effect"] or 1.0)
 
 
-def _on_a_backward_score(subject: SubjectInfo) -> Iterator[Finding]:
+def _describe_backward_score(subject: SubjectInfo) -> Iterator[Finding]:
+    """Yield a finding if better scores go with worse outcomes, which suggests a mistake in the configuration."""
     if subject["backward_auc"] is not None:
-        yield finding(
+        yield make_finding(
             "attention",
             f"The score ranks backwards: within groups its AUC is {subject['backward_auc']:.3f}, so better scores go "
             "with worse outcomes. Check scores.higher_is_better and outcomes.favorable before relying on anything "
@@ -103,44 +128,47 @@ def _on_a_backward_score(subject: SubjectInfo) -> Iterator[Finding]:
         )
 
 
-def _on_the_people(subject: SubjectInfo) -> Iterator[Finding]:
+def _describe_people(subject: SubjectInfo) -> Iterator[Finding]:
+    """Yield findings on who is audited: how many, what their outcomes can show, and who is left out or held."""
     if subject["labels"] != "usable":
         bounded = subject["labels"] in ("accepted_only", "selective")
         bounds = " The tables give the bounds that hold whatever the missing outcomes are." if bounded else ""
-        yield finding(
-            "unmeasured",
-            f"{_NO_LABELS[subject['labels']]}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}",
-        )
-    covered = f"The audit covers {words.people(subject['people'])} people"
+        why = _WHY_LABELS_ARE_UNUSABLE[subject["labels"]]
+        yield make_finding("unmeasured", f"{why}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}")
+    covered = f"The audit covers {words.format_people(subject['people'])} people"
     if subject["rows_per_person"] > 1:
         covered += f", counting each person once for each of their rows ({subject['rows_per_person']:.3g} on average)"
     if subject["labelled"] is not None:
-        covered += f", and {words.people(subject['labelled'])} have a final outcome"
+        covered += f", and {words.format_people(subject['labelled'])} have a final outcome"
     if subject["immature"]:
-        recent = words.people(subject["immature"])
+        recent = words.format_people(subject["immature"])
         covered += f". {recent} are too recent for a final outcome, and count towards selection only"
-    yield finding("info", f"{covered}.")
+    yield make_finding("info", f"{covered}.")
     if subject["left_out"]:
-        yield finding(
+        yield make_finding(
             "unmeasured",
-            f"{words.people(subject['left_out'])} more, in combinations of under {LEAST_CELL} people, are left out of "
-            "every figure, so that no difference between the tables gives them away.",
+            f"{words.format_people(subject['left_out'])} more, in combinations of under {LEAST_CELL} people, are "
+            "left out of every figure, so that no difference between the tables gives them away.",
         )
     if subject["held"]:
-        reasons = (f"{words.people(n)} for {reason.replace('_', ' ')}" for reason, n in subject["held"].items())
-        yield finding(
+        reasons = (
+            f"{words.format_people(count)} for {reason.replace('_', ' ')}" for reason, count in subject["held"].items()
+        )
+        yield make_finding(
             "unmeasured", f"Held people have no decision, and count towards no rate: {list_briefly(reasons)}."
         )
 
 
-def _compared(table: AuditTable) -> list[AuditRow]:
+def _list_compared_rows(table: AuditTable) -> list[AuditRow]:
+    """Return the rows that have an impact ratio, apart from the reference group's."""
     return [row for row in table["rows"] if row["impact_ratio"] is not None and row["group"] != table["reference"]]
 
 
-def _harm(row: AuditRow) -> tuple[int, float]:
-    """Sorts first the groups under four fifths whose rate is shown to be lower, by their ratio.
+def _rank_by_harm(row: AuditRow) -> tuple[int, float]:
+    """Return a sort key that puts the group that fares worst on the best evidence first.
 
-    Those under four fifths on weak evidence follow, by the highest ratio that their evidence allows.
+    Groups under four fifths whose rate is shown to be lower lead, by their ratio. Those under four fifths on weak
+    evidence follow, by the highest ratio that their evidence allows. The rest come last, by their ratio.
     """
     ratio, interval = row["impact_ratio"] or 0.0, row["impact_ratio_interval"]
     if not row["below_four_fifths"]:
@@ -151,34 +179,40 @@ def _harm(row: AuditRow) -> tuple[int, float]:
     return 1, highest_ratio or math.inf
 
 
-def _on_impact(table: AuditTable) -> Iterator[Finding]:
-    by, rows = f"By {words.columns(table['by'])}", _compared(table)
+def _rank_table_by_harm(table: AuditTable) -> tuple[int, float]:
+    """Return the sort key of the table's worst-off group. A table with no impact ratio comes last."""
+    return min((_rank_by_harm(row) for row in _list_compared_rows(table)), default=(4, 0.0))
+
+
+def _describe_impact(table: AuditTable) -> Finding:
+    """Return the finding on a table's impact ratios of selection, which names the group that fares worst."""
+    by = f"By {words.format_columns(table['by'])}"
+    rows = _list_compared_rows(table)
     if not rows:
-        yield finding("unmeasured", f"{by}, there is no impact ratio: {_why_no_ratio(table)}.")
-        return
-    base, worst = next(row for row in table["rows"] if row["group"] == table["reference"]), min(rows, key=_harm)
+        return make_finding("unmeasured", f"{by}, there is no impact ratio: {_explain_missing_ratio(table)}.")
+    worst = min(rows, key=_rank_by_harm)
+    comparison = _compare_with_reference(worst, _get_row(table, table["reference"]))
     among = " among the groups that are shown" if any(row["selected"] is None for row in table["rows"]) else ""
-    if not (under := [row for row in rows if row["below_four_fifths"]]):
-        yield finding(
-            "info", f"{by}, no impact ratio of selection is under four fifths{among}. {_against(worst, base)}."
-        )
-        return
-    shown = sum(bool(row["significantly_below_four_fifths"]) for row in under)
+    under = [row for row in rows if row["below_four_fifths"]]
+    if not under:
+        return make_finding("info", f"{by}, no impact ratio of selection is under four fifths{among}. {comparison}.")
+    significantly_under = sum(bool(row["significantly_below_four_fifths"]) for row in under)
     if worst["significantly_below_four_fifths"]:
         evidence = "The whole interval is under four fifths"
     elif worst["significant"]:
         evidence = "Its rate is significantly lower, though the ratio could be four fifths or more"
     else:
         evidence = "Chance could explain that"
-    yield finding(
+    return make_finding(
         "attention",
-        f"{by}, {_against(worst, base)} ({words.span(worst['impact_ratio_interval'], 1, '.2f')}), and a shortfall of "
+        f"{by}, {comparison} ({words.format_interval(worst['impact_ratio_interval'], 1, '.2f')}), and a shortfall of "
         f"{worst['shortfall']:,}. {evidence}. {len(under):,} of {len(rows) + 1:,} groups "
-        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({shown:,} significantly).",
+        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({significantly_under:,} significantly).",
     )
 
 
-def _why_no_ratio(table: AuditTable) -> str:
+def _explain_missing_ratio(table: AuditTable) -> str:
+    """Return the reason why a table has no impact ratio, as the end of a sentence."""
     rows = [row for row in table["rows"] if row["count"] and not row["excluded"]]
     if len(rows) < 2:
         return "fewer than two groups can be compared"
@@ -189,100 +223,112 @@ def _why_no_ratio(table: AuditTable) -> str:
     return "no group that could serve as the reference has enough people and a rate above zero"
 
 
-def _against(row: AuditRow, base: AuditRow) -> str:
+def _compare_with_reference(row: AuditRow, reference: AuditRow) -> str:
+    """Return a clause that gives a group's selection rate, the reference group's, and their ratio."""
     return (
-        f"{words.name(row['group'])} is selected at {format_percent(row['selection_rate'])} against "
-        f"{format_percent(base['selection_rate'])} for {words.name(base['group'])}: "
-        f"an impact ratio of {words.ratio(row['impact_ratio'])}"
+        f"{words.format_name(row['group'])} is selected at {format_percent(row['selection_rate'])} against "
+        f"{format_percent(reference['selection_rate'])} for {words.format_name(reference['group'])}: "
+        f"an impact ratio of {words.format_ratio(row['impact_ratio'])}"
     )
 
 
-def _on_the_score(table: AuditTable) -> Iterator[Finding]:
-    said = []
+def _describe_score(table: AuditTable) -> Iterator[Finding]:
+    """Yield a finding if the score itself fails equalized odds, or a scoring rate is under four fifths."""
+    clauses = []
     distances = table["score_distances"].values()
-    if distance := max((each["interval"][0] for each in distances if each["value"] and each["interval"]), default=0):
-        said.append(
+    least_distance = max((each["interval"][0] for each in distances if each["value"] and each["interval"]), default=0)
+    if least_distance:
+        clauses.append(
             "the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
-            f"of at least {format_points(distance)}"
+            f"of at least {format_points(least_distance)}"
         )
-    if under := sum(bool(row["scoring_below_four_fifths"]) for row in table["rows"]):
-        said.append(f"the scoring rate is under four fifths for {under:,} of {len(table['rows']):,} groups")
-    if said:
-        yield finding("info", f"By {words.columns(table['by'])}, {'; '.join(said)}.")
+    under = sum(bool(row["scoring_below_four_fifths"]) for row in table["rows"])
+    if under:
+        clauses.append(f"the scoring rate is under four fifths for {under:,} of {len(table['rows']):,} groups")
+    if clauses:
+        yield make_finding("info", f"By {words.format_columns(table['by'])}, {'; '.join(clauses)}.")
 
 
-def _on_errors(table: AuditTable, usable: bool) -> Iterator[Finding]:
-    by = f"By {words.columns(table['by'])}"
-    for rate, who in _WHO.items() if usable else ():
-        gap, word = table["gaps"][rate], RATE_NAMES[rate]
+def _describe_error_gaps(table: AuditTable) -> Iterator[Finding]:
+    """Yield a finding on the TPR gap and one on the FPR gap. The labels must be usable."""
+    by = f"By {words.format_columns(table['by'])}"
+    for rate, who in _PEOPLE_OF_RATE.items():
+        gap = table["gaps"][rate]
+        rate_name = RATE_NAMES[rate]
         if gap["value"] is None or gap["interval"] is None:
             is_withheld = any({"decisions", "outcomes"}.intersection(row["withheld"]) for row in table["rows"])
             shown = " that can be shown" if is_withheld else ""
-            yield finding("unmeasured", f"{by}, there is no {word} gap: under two groups have a {word}{shown}.")
+            yield make_finding(
+                "unmeasured", f"{by}, there is no {rate_name} gap: under two groups have a {rate_name}{shown}."
+            )
             continue
-        low = next(row for row in table["rows"] if row["group"] == gap["lowest"])
-        high = next(row for row in table["rows"] if row["group"] == gap["highest"])
+        low, high = _get_row(table, gap["lowest"]), _get_row(table, gap["highest"])
         if low is high:
-            ends = f"every group had {format_percent(low[rate])} accepted"
+            extremes = f"every group had {format_percent(low[rate])} accepted"
         else:
-            ends = f"{_accepted(low, rate)} and {_accepted(high, rate)}"
+            extremes = f"{_describe_accepted_share(low, rate)} and {_describe_accepted_share(high, rate)}"
         is_significant = gap["interval"][0] > 0
         text = (
-            f"{by}, among people {who}, {ends}. The {word} gap is "
-            f"{format_points(gap['value'])} ({words.span(gap['interval'])})"
+            f"{by}, among people {who}, {extremes}. The {rate_name} gap is "
+            f"{format_points(gap['value'])} ({words.format_interval(gap['interval'])})"
         )
         text += "." if is_significant else ", which chance could explain."
-        if lacking := sum(row[rate] is None for row in table["rows"]):
-            text += f" That leaves out {lacking:,} of the groups."
-        yield finding("attention" if is_significant and gap["value"] > _MATERIAL else "info", text)
+        unmeasured = sum(row[rate] is None for row in table["rows"])
+        if unmeasured:
+            text += f" That leaves out {unmeasured:,} of the groups."
+        yield make_finding("attention" if is_significant and gap["value"] > _MATERIAL_GAP else "info", text)
 
 
-def _accepted(row: AuditRow, rate: AuditRate) -> str:
+def _describe_accepted_share(row: AuditRow, rate: AuditRate) -> str:
     figures = get_rate(row, rate)
-    fraction = f"{words.people(figures.part)} of {words.people(figures.whole)}"
-    return f"{words.name(row['group'])} had {format_percent(figures.value)} accepted ({fraction})"
+    fraction = f"{words.format_people(figures.part)} of {words.format_people(figures.whole)}"
+    return f"{words.format_name(row['group'])} had {format_percent(figures.value)} accepted ({fraction})"
 
 
-def _on_unknowns(table: AuditTable, subject: SubjectInfo) -> Iterator[Finding]:
+def _describe_unknowns(table: AuditTable, subject: SubjectInfo) -> Iterator[Finding]:
+    """Yield a finding on the people whose group is unknown, for a table of a single protected column."""
     if table["unknown"] and len(table["by"]) == 1:
         everyone = subject["people"] + subject["left_out"]
-        yield finding(
+        column = words.capitalize(words.format_columns(table["by"]))
+        yield make_finding(
             "unmeasured",
-            f"{words.capital(words.columns(table['by']))} is unknown for {words.people(table['unknown'])} people "
+            f"{column} is unknown for {words.format_people(table['unknown'])} people "
             f"({format_percent(table['unknown'] / everyone)}), who are in no row of its tables.",
         )
 
 
-def _on_promises(promises: Promises | None, in_full: Promises | None) -> Iterator[Finding]:
-    wholes = {whole["version"]: whole["rows"] for whole in in_full["by_version"]} if in_full else {}
-    for period in promises["by_version"][-6:] if promises else []:
+def _describe_promises(promises: Promises, full_promises: Promises) -> Iterator[Finding]:
+    """Yield findings on whether each of the latest six versions kept to the rates that it promised."""
+    full_rows = {period["version"]: period["rows"] for period in full_promises["by_version"]}
+    for period in promises["by_version"][-6:]:
         shown = [row["group"] for row in period["rows"]]
-        hidden = [row for row in wholes[period["version"]] if row["group"] not in shown]
-        if failing := [row for row in hidden if _is_large(row) and list_departed_rates(row)]:
-            names = list_briefly(words.name(row["group"]) for row in failing)
-            yield finding(
+        hidden = [row for row in full_rows[period["version"]] if row["group"] not in shown]
+        failing = [row for row in hidden if _is_large(row) and list_departed_rates(row)]
+        if failing:
+            names = list_briefly(words.format_name(row["group"]) for row in failing)
+            yield make_finding(
                 "attention",
                 f"Under version {period['version']}, a rate is further from its promise than chance explains for "
                 f"{names}. The figures are withheld, to protect a few people.",
             )
-        departed = [
-            f"the {RATE_NAMES[rate]} of {words.name(row['group'])} is {format_percent(row[rate])} "
+        if not period["rows"]:
+            message = "nobody's group is known or can be shown, so no rate can be set beside its promise"
+            yield make_finding("unmeasured", f"Under version {period['version']}, {message}.")
+            continue
+        departures = [
+            f"the {RATE_NAMES[rate]} of {words.format_name(row['group'])} is {format_percent(row[rate])} "
             f"(promised: {format_percent(get_promised_rate(row, rate))})"
             for row in period["rows"]
             for rate in list_departed_rates(row)
         ]
-        if not period["rows"]:
-            message = "nobody's group is known or can be shown, so no rate can be set beside its promise"
-            yield finding("unmeasured", f"Under version {period['version']}, {message}.")
-            continue
-        what = (
-            list_briefly(departed, 3)
-            if departed
-            else "no measured rate is further from its promise than chance explains"
-        )
-        what = f"among the groups that are shown, {what}" if hidden else what
-        yield finding(
-            "attention" if departed else "info",
-            f"Under version {period['version']}, {what}. "
+        if departures:
+            summary = list_briefly(departures, 3)
+        else:
+            summary = "no measured rate is further from its promise than chance explains"
+        if hidden:
+            summary = f"among the groups that are shown, {summary}"
+        yield make_finding(
+            "attention" if departures else "info",
+            f"Under version {period['version']}, {summary}. "
             f"Chance decided for {format_percent(period['randomized_share'])} of {'them' if hidden else 'people'}.",
         )

@@ -1,4 +1,4 @@
-"""What pages are made of, and turning one into HTML."""
+"""The parts that pages are made of, and the rendering of a page as HTML."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -21,25 +21,31 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True)
 class Cell:
+    """A table cell that holds more than plain text."""
+
     text: str
-    detail: str = ""
-    flag: str = ""
-    dot: tuple[float | None, float, float] | None = None  # a share and its interval
+    detail: str = ""  # in small print, under the text
+    flag: str = ""  # a highlighted warning
+    dot: tuple[float | None, float, float] | None = None  # a share and its interval, to draw
     strip: Sequence[tuple[float, float, float]] = ()  # from, to and probability, along the score
 
 
 @dataclass(frozen=True)
 class Table:
+    """A table with its caption."""
+
     caption: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell | str]]
-    left_off: int = 0
-    words: int = 1  # how many of the first columns hold words, not numbers
+    left_off: int = 0  # how many more rows there are, for which the page has no room
+    text_columns: int = 1  # how many of the first columns hold words, not numbers
     kind: str = "table"
 
 
 @dataclass(frozen=True)
 class Figures:
+    """Charts that share a caption and a legend."""
+
     caption: str
     charts: Sequence[Chart]
     legend: Sequence[tuple[str, Style]] = ()
@@ -52,12 +58,16 @@ Block = Table | Figures | str
 
 @dataclass(frozen=True)
 class Section:
+    """A titled part of a page. A block that is a string is a paragraph."""
+
     title: str
     blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)
 class Page:
+    """Everything that templates/page.html shows."""
+
     title: str
     subtitle: str
     findings: Sequence[Finding]
@@ -65,27 +75,31 @@ class Page:
     notes: Sequence[str] = field(default_factory=list)
 
 
-def finding(level: FindingLevel, text: str) -> Finding:
+def make_finding(level: FindingLevel, text: str) -> Finding:
+    """Return a finding, which is one of the statements at the top of a page."""
     return {"level": level, "text": text}
 
 
-def foremost(items: Sequence[Item], most: int, weight: Callable[[Item], tuple[float, ...]]) -> list[Item]:
-    """The weightiest items, in the order that they came."""
-    kept = sorted(range(len(items)), key=lambda index: weight(items[index]), reverse=True)[:most]
+def foremost(items: Sequence[Item], limit: int, priority: Callable[[Item], tuple[float, ...]]) -> list[Item]:
+    """Return at most `limit` items of the highest priority, in their original order. Of ties, the earlier are kept."""
+    kept = sorted(range(len(items)), key=lambda index: priority(items[index]), reverse=True)[:limit]
     return [items[index] for index in sorted(kept)]
 
 
-def rendered(page_with: Callable[[int], Page]) -> str:
-    """`page_with` takes the most rows that a table may show, which falls until the page is small enough."""
-    for most in _ROW_LIMITS:
-        html = _template().render(page=page_with(most), code_version=__version__)
+def render_page(build_page: Callable[[int], Page]) -> str:
+    """Return a page as HTML, with shorter tables if that is needed to keep it within LARGEST_PAGE.
+
+    `build_page` takes the most rows that a table may show, which falls until the page is small enough.
+    """
+    for max_rows in _ROW_LIMITS:
+        html = _load_template().render(page=build_page(max_rows), code_version=__version__)
         if len(html.encode()) <= LARGEST_PAGE:
             break
     return html
 
 
 @cache
-def _template() -> Template:
+def _load_template() -> Template:
     return Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,

@@ -1,4 +1,4 @@
-"""An audit's tables as CSV, in which users' text stays text."""
+"""Writing an audit's tables as CSV, escaped so that a spreadsheet never runs users' text as a formula."""
 
 import csv
 from collections.abc import Iterator, Mapping, Sequence
@@ -82,6 +82,7 @@ def as_csv(rows: Sheet, group_columns: Sequence[str]) -> str:
 
 
 def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
+    """Yield a row for each of a table's gaps and Kolmogorov distances."""
     distances = {f"kolmogorov_{label}": distance for label, distance in table["score_distances"].items()}
     for measure, gap in (*table["gaps"].items(), *distances.items()):
         yield {
@@ -94,6 +95,7 @@ def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
 
 
 def _summarize_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> SheetRow:
+    """Return a rule's row, with a column for each gap and without its groups."""
     if "refused" in rule:
         return rule
     gaps = {f"{rate}_gap": gap for rate, gap in rule["gaps"].items()}
@@ -101,6 +103,7 @@ def _summarize_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> SheetRo
 
 
 def _flatten(row: SheetRow, group_columns: Sequence[str]) -> Iterator[tuple[str, object]]:
+    """Yield a row's (column, value) pairs, with groups and intervals spread over several columns."""
     for name, value in row.items():
         if name == "group" and isinstance(value, dict):
             yield from ((f"group.{column}", value.get(column)) for column in group_columns)
@@ -115,6 +118,7 @@ def _flatten(row: SheetRow, group_columns: Sequence[str]) -> Iterator[tuple[str,
 
 
 def _escape_cell(value: object) -> object:
+    """Return a value for CSV: a boolean in lower case, and text that could be a formula behind a quote."""
     if isinstance(value, bool):
         return str(value).lower()
     return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

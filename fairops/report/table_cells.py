@@ -1,10 +1,10 @@
-"""Cells that several pages share."""
+"""The kinds of table cell that several pages share."""
 
 from collections.abc import Sequence
 
 from fairops.report import words
 from fairops.report.chart import Axis
-from fairops.report.figures import stretches
+from fairops.report.figures import list_rule_segments
 from fairops.report.parts import Cell
 from fairops.results.versions import RuleInfo
 from fairops.wording import NOT_MEASURABLE, format_percent
@@ -12,36 +12,46 @@ from fairops.wording import NOT_MEASURABLE, format_percent
 STRIP_CAPTION = "Along the score, dark is accepted, orange is decided by chance, and light is declined."
 
 
-def rate_cell(value: float | None, interval: Sequence[float] | None, counts: str = "", flag: str = "") -> Cell:
+def build_rate_cell(value: float | None, interval: Sequence[float] | None, detail: str = "", flag: str = "") -> Cell:
+    """Return a cell that gives a rate and draws its interval, with `detail` in small print under it."""
     if value is None:
         return Cell(NOT_MEASURABLE)
     low, high = interval or (value, value)
-    return Cell(format_percent(value), f"{words.span(interval)}\n{counts}".strip(), flag, dot=(value, low, high))
+    return Cell(
+        format_percent(value), f"{words.format_interval(interval)}\n{detail}".strip(), flag, dot=(value, low, high)
+    )
 
 
-def bounds_cell(bounds: Sequence[float]) -> Cell:
-    return Cell(NOT_MEASURABLE, f"from {words.span(bounds)}", dot=(None, bounds[0], bounds[1]))
+def build_bounds_cell(bounds: Sequence[float]) -> Cell:
+    """Return a cell for a rate that cannot be measured, with the bounds that it must lie within."""
+    return Cell(NOT_MEASURABLE, f"from {words.format_interval(bounds)}", dot=(None, bounds[0], bounds[1]))
 
 
-def decimal_cell(value: float | None, interval: Sequence[float] | None) -> Cell:
-    return Cell(words.decimal(value), words.span(interval, 1, ".3f"))
+def build_decimal_cell(value: float | None, interval: Sequence[float] | None) -> Cell:
+    """Return a cell with a number and its interval, to three decimals."""
+    return Cell(words.format_decimal(value), words.format_interval(interval, 1, ".3f"))
 
 
-def rule_cell(rule: RuleInfo, axis: Axis, sign: float) -> Cell:
+def build_rule_cell(rule: RuleInfo, axis: Axis, sign: float) -> Cell:
+    """Return a cell that lists a rule's thresholds, and draws its probabilities as a strip along the score axis."""
     strip = [
-        (axis.share(start), axis.share(end), probability) for start, end, probability in stretches(rule, axis, sign)
+        (axis.locate(start), axis.locate(end), probability)
+        for start, end, probability in list_rule_segments(rule, axis, sign)
     ]
-    reaches = "≥" if sign > 0 else "≤"
+    comparison = "≥" if sign > 0 else "≤"
     # Of thresholds that agree in all the digits shown, the first stands for the others.
-    shown = {words.score(step["threshold"]): step["probability"] for step in reversed(rule["steps"])}
+    probability_by_threshold = {
+        words.format_score(step["threshold"]): step["probability"] for step in reversed(rule["steps"])
+    }
     steps = [
-        f"{reaches}\u00a0{score}:\u00a0{_describe_probability(probability)}"
-        for score, probability in reversed(shown.items())
+        f"{comparison}\u00a0{score}:\u00a0{_describe_probability(probability)}"
+        for score, probability in reversed(probability_by_threshold.items())
     ]
     if rule["otherwise"] or not steps:
         steps.append(f"{'else' if steps else 'any score'}: {_describe_probability(rule['otherwise'])}")
     # A constrained rule for everyone can have hundreds of steps.
-    steps = steps if len(steps) <= 6 else [*steps[:2], f"{len(steps) - 4} more steps", *steps[-2:]]
+    if len(steps) > 6:
+        steps = [*steps[:2], f"{len(steps) - 4} more steps", *steps[-2:]]
     return Cell("", "\n".join(steps), strip=strip)
 
 

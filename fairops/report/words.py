@@ -1,4 +1,4 @@
-"""Numbers and names as a reader sees them."""
+"""Formatting numbers and names for the pages and findings."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,38 +9,48 @@ from fairops.wording import NOT_MEASURABLE
 _LONGEST_NAME = 80
 
 
-def name(group: Mapping[str, str] | None) -> str:
-    return shortened(format_group(group)) if group else "everyone"
+def format_name(group: Mapping[str, str] | None) -> str:
+    """Return a group's name, shortened if it is long, or "everyone" for no group."""
+    return shorten(format_group(group)) if group else "everyone"
 
 
-def shortened(text: str, most: int = _LONGEST_NAME) -> str:
-    return text if len(text) <= most else f"{text[: most - 1]}…"
+def shorten(text: str, max_length: int = _LONGEST_NAME) -> str:
+    """Return the text, cut to `max_length` characters with an ellipsis if it is longer."""
+    return text if len(text) <= max_length else f"{text[: max_length - 1]}…"
 
 
-def columns(by: Sequence[str]) -> str:
-    return shortened(" and ".join(by))
+def format_columns(by: Sequence[str]) -> str:
+    """Return the names of protected columns as a phrase, such as "race and sex"."""
+    return shorten(" and ".join(by))
 
 
-def capital(text: str) -> str:
+def capitalize(text: str) -> str:
+    """Return the text with a capital first letter. The rest is unchanged, so "TPR" stays "TPR"."""
     return text[:1].upper() + text[1:]
 
 
-def people(count: float) -> str:
+def format_people(count: float) -> str:
+    """Return a number of people, with decimals only if it is under 100 and weights make it fractional."""
     return f"{count:,.0f}" if count >= 100 or float(count).is_integer() else f"{count:,.2f}"
 
 
-def decimal(value: float | None, pattern: str = ".3f") -> str:
+def format_decimal(value: float | None, pattern: str = ".3f") -> str:
+    """Return a number in the given format, or for None, the words that say it cannot be measured."""
     return NOT_MEASURABLE if value is None else format(value, pattern)
 
 
-def ratio(value: float | None) -> str:
-    """Never rounded up to four fifths from below."""
-    return "0.799" if value is not None and 0.7995 <= value < 0.8 else decimal(value)
+def format_ratio(value: float | None) -> str:
+    """Return an impact ratio to three decimals, never rounded up to four fifths from below."""
+    return "0.799" if value is not None and 0.7995 <= value < 0.8 else format_decimal(value)
 
 
-def span(ends: Sequence[float | None] | None, scale: float = 100, pattern: str = ".1f") -> str:
-    return " to ".join("any" if end is None else format(scale * end, pattern) for end in ends) if ends else ""
+def format_interval(ends: Sequence[float | None] | None, scale: float = 100, pattern: str = ".1f") -> str:
+    """Return an interval as "low to high", by default in percentage points. An open end is "any"."""
+    if not ends:
+        return ""
+    return " to ".join("any" if end is None else format(scale * end, pattern) for end in ends)
 
 
-def score(value: float) -> str:
+def format_score(value: float) -> str:
+    """Return a score to the few digits that may be published."""
     return f"{blurred(value):g}"

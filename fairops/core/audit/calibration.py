@@ -1,13 +1,13 @@
-"""Whether a score means the same outcome in every group."""
+"""Measuring calibration: whether a score means the same outcome in every group."""
 
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from fairops.core.audit.bands import SMALLEST_BAND, band_ends, publishable_starts
+from fairops.core.audit.bands import SMALLEST_BAND, find_publishable_starts, list_band_ends
 from fairops.core.audit.rates import list_ends
-from fairops.core.audit.sample import LabelStatus, Sample, headcount, share_interval
+from fairops.core.audit.sample import LabelStatus, Sample, compute_share_interval, headcount
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.expected import compute_share
 from fairops.core.groups import Group
@@ -23,19 +23,23 @@ NO_CALIBRATION: Calibration = {
 
 @dataclass(frozen=True)
 class Scale:
-    """The bands that all groups share, and everyone's people in them."""
+    """The bands of score that all groups share, and the counts of everyone in them."""
 
-    edges: list[float]
-    sign: float
+    edges: list[float]  # rising signed scores
+    sign: float  # -1 where a lower score is better, and otherwise 1
     probabilities: bool  # every score lies from 0 to 1
     everyone: Floats  # by band and label
 
 
 def measure_calibration(sample: Sample, scale: Scale) -> Calibration:
-    """Return a group's favorable share less that of everyone with like scores, and less what its scores predict."""
+    """Return how far a group's share of favorable outcomes is from what its scores would suggest.
+
+    `calibration` is that share less the share among everyone with like scores. `calibration_error` is that share less
+    the mean predicted probability, and is measured only where scores are probabilities.
+    """
     labelled = sample.bands[:, :UNLABELLED].sum(axis=1)
     favorable, total = float(sample.bands[:, FAVORABLE].sum()), float(labelled.sum())
-    interval = share_interval(favorable, total, sample.design_effect)
+    interval = compute_share_interval(favorable, total, sample.design_effect)
     calibration = NO_CALIBRATION.copy()
     # In a tiny group, an average score would be next to somebody's own.
     if total < SMALLEST_BAND * sample.design_effect or interval is None:
@@ -43,12 +47,12 @@ def measure_calibration(sample: Sample, scale: Scale) -> Calibration:
     everyone_labelled = scale.everyone[:, :UNLABELLED].sum(axis=1)
     # Where outcomes are withheld, a band may have nobody left to compare with.
     if everyone_labelled[labelled > 0].all():
-        usual_by_band = scale.everyone[:, FAVORABLE] / np.maximum(everyone_labelled, 1e-300)
-        usual = float(labelled @ usual_by_band) / total
-        calibration["calibration"] = favorable / total - usual
-        calibration["calibration_interval"] = [end - usual for end in interval]
+        overall_rate_by_band = scale.everyone[:, FAVORABLE] / np.maximum(everyone_labelled, 1e-300)
+        expected_rate = float(labelled @ overall_rate_by_band) / total
+        calibration["calibration"] = favorable / total - expected_rate
+        calibration["calibration_interval"] = [end - expected_rate for end in interval]
     if scale.probabilities:
-        predicted = _predicted(float(sample.predicted.sum()), total, scale)
+        predicted = _compute_predicted_rate(float(sample.predicted.sum()), total, scale)
         calibration["calibration_error"] = favorable / total - predicted
         calibration["calibration_error_interval"] = [end - predicted for end in interval]
     return calibration
@@ -56,12 +60,12 @@ def measure_calibration(sample: Sample, scale: Scale) -> Calibration:
 
 def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status: LabelStatus) -> list[ScoreBand]:
     """Return a group's people and outcomes by band of score, worst first, in bands that are large enough to publish."""
-    starts = publishable_starts(sample.bands / sample.design_effect, sample.levels, scale.edges)
+    starts = find_publishable_starts(sample.bands / sample.design_effect, sample.levels, scale.edges)
     people, score_sums = np.add.reduceat(sample.bands, starts), np.add.reduceat(sample.predicted, starts)
     if not people.any():
         return []
     bands: list[ScoreBand] = []
-    ends = pairwise(band_ends(starts, scale.edges, scale.sign))
+    ends = pairwise(list_band_ends(starts, scale.edges, scale.sign))
     for (threshold, until), by_label, score_sum in zip(ends, people, score_sums, strict=True):
         labelled = by_label[:UNLABELLED].sum() if label_status.labels == "usable" else 0.0
         has_mean = scale.probabilities and labelled >= SMALLEST_BAND * sample.design_effect
@@ -75,14 +79,19 @@ def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status
                 "unlabelled": headcount(by_label[UNLABELLED]),
                 "immature": headcount(by_label[IMMATURE]),
                 "outcome_rate": compute_share(by_label[FAVORABLE], labelled),
-                "outcome_rate_interval": list_ends(share_interval(by_label[FAVORABLE], labelled, sample.design_effect)),
-                "predicted_rate": _predicted(score_sum, labelled, scale) if has_mean else None,
+                "outcome_rate_interval": list_ends(
+                    compute_share_interval(by_label[FAVORABLE], labelled, sample.design_effect)
+                ),
+                "predicted_rate": _compute_predicted_rate(score_sum, labelled, scale) if has_mean else None,
             }
         )
     return bands
 
 
-def _predicted(scores: float, people: float, scale: Scale) -> float:
-    """Where lower is better, a probability is that of the unfavorable outcome."""
-    mean = float(scores / people)
+def _compute_predicted_rate(score_sum: float, people: float, scale: Scale) -> float:
+    """Return the mean predicted probability of the favorable outcome.
+
+    Where lower is better, a score is the probability of the unfavorable outcome.
+    """
+    mean = float(score_sum / people)
     return round(mean if scale.sign > 0 else 1 - mean, 6)

@@ -1,4 +1,4 @@
-"""Whether having a label depends on the decision or the score."""
+"""Testing whether having a label depends on the decision or the score."""
 
 from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD
 from fairops.core.counts import IMMATURE, UNLABELLED, Floats
@@ -7,14 +7,17 @@ from fairops.results.audit import Labels
 
 
 def state_of_labels(decisions: Floats, bands: Floats, accepted_only: bool) -> Labels:
-    """`decisions` is by stratum, decision and label; `bands` by stratum, band of score and label."""
+    """Return whether the labels speak for everyone ("usable"), or else why they do not.
+
+    `decisions` is people by stratum, decision and label, and `bands` is people by stratum, band of score and label.
+    """
     total = decisions.sum(axis=0)
     labelled = total[:, :UNLABELLED].sum(axis=1)
     if not labelled.any():
         return "immature" if total[:, IMMATURE].any() and not total[:, UNLABELLED].any() else "none"
     if accepted_only:
         return "accepted_only"
-    # However few they are: with no outcome on one side of the decision, every rate would be 0 or 1.
+    # With no outcome on one side of the decision, every rate would be 0 or 1, however few people are on that side.
     one_sided = any(total[side, UNLABELLED] and not labelled[side] for side in (DECLINED, ACCEPTED))
     spreads = (
         measure_coverage_spread(table[..., :IMMATURE].sum(axis=2), table[..., :UNLABELLED].sum(axis=2))

@@ -1,4 +1,4 @@
-"""Which of an audit's figures may be published, so that no sum or difference of them is about very few people.
+"""Cell suppression: withholding an audit's figures so that no sum or difference of the rest is about very few people.
 
 A cell is one combination of all the protected columns, and each row of a table adds up some cells. A small cell is
 withheld. If the published rows and cells would still give it away by subtraction, the smallest other cell in that
@@ -9,17 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD, Breakdown, Sample
-from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
+from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats, Mask
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import FigureKind
 
-Mask = NDArray[np.bool_]
-
-_ZERO = 1e-9
-_SLIGHT_PART = 0.05
+_ZERO = 1e-9  # a smaller coefficient is rounding error
+_SLIGHT_PART = 0.05  # the largest share of a large row's people that may be left out of it
 
 
 @dataclass(frozen=True)
@@ -29,32 +26,41 @@ class Withheld:
     sums: dict[FigureKind, set[frozenset[int]]]
 
     def of(self, cells: Sequence[int]) -> list[FigureKind]:
+        """Return the kinds of figure that are withheld for the sum of these cells. "decisions" stands for all kinds."""
         kinds = [kind for kind, hidden in self.sums.items() if frozenset(cells) in hidden]
         return ["decisions"] if "decisions" in kinds else kinds
 
 
 def choose_withheld(samples: Sequence[Sample], breakdowns: Sequence[Breakdown], scored: bool) -> Withheld:
-    sums = sorted({frozenset(cells) for each in breakdowns for cells in each.members if len(cells) > 1}, key=sorted)
-    rows = np.zeros((len(sums), len(samples)))
-    for index, members in enumerate(sums):
-        rows[index, list(members)] = 1
-    effects = np.array([[sample.design_effect] for sample in samples])
-    sizes = np.array([sizes_behind_decisions(sample.decisions) for sample in samples]) / effects
-    labelled = np.array([sizes_behind_outcomes(sample.decisions) for sample in samples]) / effects
-    cost = sizes[:, 0]
+    """Return the cells and the rows to withhold, for each kind of figure. `samples` has an item for each cell."""
+    # A row of a single cell is that cell, so only the rows of several are listed.
+    row_cells = sorted(
+        {frozenset(cells) for breakdown in breakdowns for cells in breakdown.members if len(cells) > 1}, key=sorted
+    )
+    rows = np.zeros((len(row_cells), len(samples)))
+    for index, cells in enumerate(row_cells):
+        rows[index, list(cells)] = 1
+    design_effects = np.array([[sample.design_effect] for sample in samples])
+    decision_sizes = np.array([sizes_behind_decisions(sample.decisions) for sample in samples]) / design_effects
+    outcome_sizes = np.array([sizes_behind_outcomes(sample.decisions) for sample in samples]) / design_effects
+    people = decision_sizes[:, 0]
 
-    def as_sets(hidden_cells: Mask, hidden_rows: Mask) -> set[frozenset[int]]:
-        single = {frozenset([int(cell)]) for cell in np.flatnonzero(hidden_cells)}
-        return single | {cells for cells, hidden in zip(sums, hidden_rows, strict=False) if hidden}
+    def as_sets(cell_mask: Mask, row_mask: Mask) -> set[frozenset[int]]:
+        single_cells = {frozenset([int(cell)]) for cell in np.flatnonzero(cell_mask)}
+        return single_cells | {cells for cells, is_hidden in zip(row_cells, row_mask, strict=False) if is_hidden}
 
-    cells, dropped = _protect(rows, sizes, cost, np.zeros(len(samples), bool), np.zeros(len(sums), bool))
-    withheld: dict[FigureKind, set[frozenset[int]]] = {"decisions": as_sets(cells, dropped)}
-    if labelled.any():
-        withheld["outcomes"] = as_sets(*_protect(rows, np.c_[sizes, labelled], cost, cells, dropped))
+    no_cells, no_rows = np.zeros(len(samples), bool), np.zeros(len(row_cells), bool)
+    hidden_cells, hidden_rows = _suppress(rows, decision_sizes, people, no_cells, no_rows)
+    withheld: dict[FigureKind, set[frozenset[int]]] = {"decisions": as_sets(hidden_cells, hidden_rows)}
+    if outcome_sizes.any():
+        all_sizes = np.c_[decision_sizes, outcome_sizes]
+        withheld["outcomes"] = as_sets(*_suppress(rows, all_sizes, people, hidden_cells, hidden_rows))
     if scored:
         # Everyone knows that half of all people are above the median, so that sum is as good as published.
         with_total = np.vstack([rows, np.ones(len(samples))])
-        withheld["scoring rate"] = as_sets(*_protect(with_total, sizes, cost, cells, np.r_[dropped, False]))
+        withheld["scoring rate"] = as_sets(
+            *_suppress(with_total, decision_sizes, people, hidden_cells, np.r_[hidden_rows, False])
+        )
     return Withheld(withheld)
 
 
@@ -65,69 +71,90 @@ def choose_left_out(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) 
     difference between two tables' totals would give away whatever else is withheld.
     """
     small = {cell for cell, sample in enumerate(samples) if 0 < sample.people < LEAST_CELL * sample.design_effect}
-    in_every_table, weighty = set(small), set()
-    for each in breakdowns if small else ():
-        in_every_table &= {cell for cells in each.members for cell in cells}
-        for cells, size in zip(each.members, each.sizes, strict=True):
-            few = small.intersection(cells)
-            if size >= LEAST_CELL and sum(samples[cell].people for cell in few) > _SLIGHT_PART * size:
-                weighty |= few
-    return sorted(small - (weighty & in_every_table))
+    if not small:
+        return []
+    in_every_table = set(small)
+    in_sizeable_part = set()
+    for breakdown in breakdowns:
+        in_every_table &= {cell for cells in breakdown.members for cell in cells}
+        for cells, size in zip(breakdown.members, breakdown.sizes, strict=True):
+            small_members = small.intersection(cells)
+            if size >= LEAST_CELL and sum(samples[cell].people for cell in small_members) > _SLIGHT_PART * size:
+                in_sizeable_part |= small_members
+    return sorted(small - (in_sizeable_part & in_every_table))
 
 
 def sizes_behind_decisions(decisions: Floats) -> Floats:
-    """From people by label and decision: everyone, and those who were decided."""
+    """Return the numbers of people that a cell's figures on decisions describe: everyone, and those not held.
+
+    `decisions` is people by label and decision.
+    """
     return np.array([decisions.sum(), decisions[:, :HELD].sum()])
 
 
 def sizes_behind_outcomes(decisions: Floats) -> Floats:
-    """Whoever knows the few who were accepted would read their outcomes, and the other way round."""
+    """Return the numbers of labelled people that a cell's figures on outcomes describe.
+
+    They are the favorable, the unfavorable, the accepted and the declined. Each must be large, because whoever knows
+    the few who were accepted would read their outcomes, and the other way round.
+    """
     by_label = decisions[[FAVORABLE, UNFAVORABLE], :HELD].sum(axis=1)
     return np.concatenate([by_label, decisions[:UNLABELLED, [ACCEPTED, DECLINED]].sum(axis=0)])
 
 
 def is_large(sizes: Floats) -> Mask:
-    """Return whether each of the sizes along the last axis is nobody, or enough people."""
+    """Return whether every size along the last axis is either zero or enough people to publish."""
     large: Mask = np.all((sizes == 0) | (sizes >= LEAST_CELL - 1e-6), axis=-1)
     return large
 
 
-def _protect(rows: Floats, sizes: Floats, cost: Floats, hidden: Mask, dropped: Mask) -> tuple[Mask, Mask]:
-    """Return the cells and the rows to withhold, which include those that are given."""
-    small = ~is_large(sizes)
-    rows = rows * (cost > 0)  # a cell of nobody is known to add nothing, so withholding it would protect no one
-    hidden, dropped = hidden | small, dropped | ~is_large(rows @ sizes)
-    while exposures := _exposures(rows * ~dropped[:, None], sizes, small, hidden):
-        before = hidden.copy()
-        for of_cells, _ in exposures:
-            if len(others := np.flatnonzero((np.abs(of_cells) > _ZERO) & ~before)):
-                hidden[others[np.argmin(cost[others])]] = True
-        # A row says more than a cell, so one only goes when no cell will do.
-        if np.array_equal(hidden, before):
-            used = np.flatnonzero((np.abs(exposures[0][1]) > _ZERO) & ~dropped)
-            dropped[used[np.argmin(rows[used] @ cost)]] = True
-    return hidden, dropped
+def _suppress(rows: Floats, sizes: Floats, people: Floats, hidden_cells: Mask, hidden_rows: Mask) -> tuple[Mask, Mask]:
+    """Return masks of the cells and the rows to withhold, which include those that are already hidden.
 
-
-def _exposures(rows: Floats, sizes: Floats, small: Mask, hidden: Mask) -> list[tuple[Floats, Floats]]:
-    """Return combinations of rows that, less published cells, are about too few people: their cells and their rows.
-
-    Gaussian elimination first cancels the large hidden cells. What remains spans all that can be learnt of small
-    cells alone. That is harmless if it falls into separate sums, each of enough people.
+    `rows` is by row and cell, with a 1 where the row includes the cell. `sizes` has, for each cell, the numbers that
+    must all be large. Where there is a choice, the cell or the row with the fewest `people` is withheld.
     """
-    touching = np.flatnonzero(rows[:, hidden].any(axis=1))
-    matrix = np.c_[rows[touching], np.eye(len(rows))[touching]]
-    unused, about_small = np.ones(len(touching), bool), []
+    small = ~is_large(sizes)
+    rows = rows * (people > 0)  # an empty cell is known to add nothing, so withholding it would protect no one
+    hidden_cells = hidden_cells | small
+    hidden_rows = hidden_rows | ~is_large(rows @ sizes)
+    while disclosures := _find_disclosures(rows * ~hidden_rows[:, None], sizes, small, hidden_cells):
+        hidden_before = hidden_cells.copy()
+        for cell_coefficients, _ in disclosures:
+            published = np.flatnonzero((np.abs(cell_coefficients) > _ZERO) & ~hidden_before)
+            if len(published):
+                hidden_cells[published[np.argmin(people[published])]] = True
+        # A row tells the reader more than a cell, so one is withheld only when no cell will do.
+        if np.array_equal(hidden_cells, hidden_before):
+            _, row_coefficients = disclosures[0]
+            used_rows = np.flatnonzero((np.abs(row_coefficients) > _ZERO) & ~hidden_rows)
+            hidden_rows[used_rows[np.argmin(rows[used_rows] @ people)]] = True
+    return hidden_cells, hidden_rows
+
+
+def _find_disclosures(rows: Floats, sizes: Floats, small: Mask, hidden: Mask) -> list[tuple[Floats, Floats]]:
+    """Return the linear combinations of rows that, once published cells are subtracted, describe too few people.
+
+    Each is a pair: its coefficients on the cells, and its coefficients on the rows. Gaussian elimination first cancels
+    the large hidden cells. What remains spans all that can be learnt of small cells alone. That is harmless if it falls
+    into separate sums, each of enough people.
+    """
+    with_hidden_cells = np.flatnonzero(rows[:, hidden].any(axis=1))
+    # The identity on the right records which of the rows each combination is made of.
+    matrix = np.c_[rows[with_hidden_cells], np.eye(len(rows))[with_hidden_cells]]
+    can_be_pivot = np.ones(len(with_hidden_cells), bool)
+    small_pivots = []
     for cell in (*np.flatnonzero(hidden & ~small), *np.flatnonzero(small)):
-        having = np.abs(matrix[:, cell]) > _ZERO
-        if (having & unused).any():
-            pivot = int(np.argmax(having & unused))
-            unused[pivot] = having[pivot] = False
-            matrix[having] -= np.outer(matrix[having, cell] / matrix[pivot, cell], matrix[pivot])
+        has_cell = np.abs(matrix[:, cell]) > _ZERO
+        if (has_cell & can_be_pivot).any():
+            pivot = int(np.argmax(has_cell & can_be_pivot))
+            can_be_pivot[pivot] = has_cell[pivot] = False
+            matrix[has_cell] -= np.outer(matrix[has_cell, cell] / matrix[pivot, cell], matrix[pivot])
             if small[cell]:
-                about_small.append(pivot)
-    of_cells, of_rows = np.split(matrix[about_small], [rows.shape[1]], axis=1)
-    supports = (np.abs(of_cells) > _ZERO) & small
-    overlaps = (supports & (supports.sum(axis=0) > 1)).any(axis=1)
-    unsafe = overlaps | ~is_large(supports @ sizes)
-    return list(zip(of_cells[unsafe], of_rows[unsafe], strict=True))
+                small_pivots.append(pivot)
+    cell_coefficients, row_coefficients = np.split(matrix[small_pivots], [rows.shape[1]], axis=1)
+    # By combination and cell. Two combinations that share a small cell could be subtracted from each other.
+    small_cells_used = (np.abs(cell_coefficients) > _ZERO) & small
+    overlaps = (small_cells_used & (small_cells_used.sum(axis=0) > 1)).any(axis=1)
+    unsafe = overlaps | ~is_large(small_cells_used @ sizes)
+    return list(zip(cell_coefficients[unsafe], row_coefficients[unsafe], strict=True))

@@ -8,7 +8,7 @@ from typing import cast
 
 import numpy as np
 
-from fairops.core.audit.sample import ERROR, share_interval
+from fairops.core.audit.sample import ERROR, compute_share_interval
 from fairops.core.bounds import Interval
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import Impact, ScoringImpact, Test
@@ -22,7 +22,10 @@ _LARGEST_EXACT_TEST = 100_000  # people in the two groups
 
 @dataclass(frozen=True)
 class Proportion:
-    """In exact arithmetic, because floats put 12 of 20 against 15 of 20 under four fifths."""
+    """A rate, as its numerator and denominator.
+
+    They are exact fractions, because floats put 12 of 20 against 15 of 20 under four fifths.
+    """
 
     part: Fraction
     whole: Fraction
@@ -30,6 +33,7 @@ class Proportion:
 
     @classmethod
     def of(cls, part: float, whole: float, design_effect: float = 1.0) -> "Proportion":
+        """Return the proportion of two numbers, each taken as the decimal that it prints as."""
         return cls(Fraction(str(part)), Fraction(str(whole)), design_effect)
 
     @property
@@ -59,7 +63,7 @@ def measure_impacts(
     The reference is the `named` group, or else the highest of the `candidates`. The `withheld` groups still count
     among the comparisons, so that withholding makes no claim stronger.
     """
-    taking_part = [index for index, each in enumerate(rates) if each.whole and not excluded[index]]
+    taking_part = [index for index, proportion in enumerate(rates) if proportion.whole and not excluded[index]]
     candidates = [index for index in candidates if index in taking_part]
     highest = max(candidates, key=lambda index: (rates[index].rate, rates[index].whole), default=None)
     reference = highest if named is None else named
@@ -70,9 +74,11 @@ def measure_impacts(
     groups = len(compared) + withheld
     tests = groups - 1 if named is not None else math.comb(groups, 2)
 
-    def find_interval(each: Proportion) -> Interval:
+    def find_interval(proportion: Proportion) -> Interval:
         # These hold for all groups together, so also for a reference that was picked after looking.
-        return share_interval(float(each.part), float(each.whole), each.design_effect, ERROR / groups) or (0, 1)
+        return compute_share_interval(
+            float(proportion.part), float(proportion.whole), proportion.design_effect, ERROR / groups
+        ) or (0, 1)
 
     reference_rate = rates[reference].rate
     reference_low, reference_high = find_interval(rates[reference])
@@ -102,14 +108,17 @@ def as_scoring_impact(impact: Impact) -> ScoringImpact:
 def significance(one: Proportion, other: Proportion) -> tuple[float, Test]:
     """Return the two-sided p-value of equal rates among the independent people, and the test's name."""
     sizes = one.independent_people, other.independent_people
-    rarer_side = min(one.rate + other.rate, 2 - one.rate - other.rate) / 2
+    rarer_side = min(one.rate + other.rate, 2 - one.rate - other.rate) / 2  # the mean rate, or one less it
     if sum(sizes) <= _LARGEST_EXACT_TEST or min(sizes) * rarer_side < _FEWEST_EXPECTED_FOR_Z:
-        wholes = [int(size + 1e-6) for size in sizes]
+        whole, other_whole = (int(size + 1e-6) for size in sizes)
         # Independent people need not be whole. Rounding the rates towards each other errs on the safe side.
-        towards = (math.floor, math.ceil) if one.rate > other.rate else (math.ceil, math.floor)
-        parts = [rounded(each.rate * whole) for rounded, each, whole in zip(towards, (one, other), wholes, strict=True)]
-        crossed = (parts[0] * wholes[1] - parts[1] * wholes[0]) * (one.rate - other.rate) <= 0
-        return 1.0 if crossed else _test_exactly(parts[0], wholes[0], parts[1], wholes[1]), "fisher"
+        if one.rate > other.rate:
+            part, other_part = math.floor(one.rate * whole), math.ceil(other.rate * other_whole)
+        else:
+            part, other_part = math.ceil(one.rate * whole), math.floor(other.rate * other_whole)
+        keeps_its_direction = (part * other_whole - other_part * whole) * (one.rate - other.rate) > 0
+        p_value = _test_exactly(part, whole, other_part, other_whole) if keeps_its_direction else 1.0
+        return p_value, "fisher"
     return _test_by_normal_approximation(one, other), "z"
 
 

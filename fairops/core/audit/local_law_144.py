@@ -30,6 +30,8 @@ class Category:
 
 @dataclass(frozen=True)
 class LawTables:
+    """The rows of the law's two tables. There are no scoring rates where there is no score."""
+
     selection_rates: list[Category]
     scoring_rates: list[Category]
 
@@ -40,12 +42,16 @@ def build_law_tables(breakdowns: Sequence[Breakdown], scored: bool, exclude_smal
     The rule lets a category under 2% be left out of the ratios. One whose figures are withheld always is.
     """
     tables = LawTables([], [])
-    for each in breakdowns:
-        selected = [(s.decisions[:, ACCEPTED].sum(), s.decisions[:, :HELD].sum()) for s in each.samples]
-        tables.selection_rates.extend(_list_categories(each, selected, {"decisions"}, exclude_small))
+    for breakdown in breakdowns:
+        selected = [
+            (sample.decisions[:, ACCEPTED].sum(), sample.decisions[:, :HELD].sum()) for sample in breakdown.samples
+        ]
+        tables.selection_rates.extend(_list_categories(breakdown, selected, {"decisions"}, exclude_small))
         if scored:
-            above = [(sample.above_median, sample.bands.sum()) for sample in each.samples]
-            tables.scoring_rates.extend(_list_categories(each, above, {"decisions", "scoring rate"}, exclude_small))
+            above_median = [(sample.above_median, sample.bands.sum()) for sample in breakdown.samples]
+            tables.scoring_rates.extend(
+                _list_categories(breakdown, above_median, {"decisions", "scoring rate"}, exclude_small)
+            )
     return tables
 
 

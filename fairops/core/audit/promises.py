@@ -1,10 +1,10 @@
-"""What a version promised each group, against what its published decisions did."""
+"""Comparing the rates that a version promised each group with those of its published decisions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.core.audit.rates import measure_rate_gap, measure_rates
-from fairops.core.audit.sample import ERROR, LabelStatus, headcount, share_interval
+from fairops.core.audit.sample import ERROR, LabelStatus, compute_share_interval, headcount
 from fairops.core.counts import Floats
 from fairops.core.expected import compute_share
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
@@ -19,8 +19,8 @@ class Period:
 
     decisions: Floats  # people by group, label and decision
     expected: Floats  # by group: the recorded probabilities added up
-    by_chance: Floats
-    design_effects: Floats
+    by_chance: Floats  # by group: the people whose decision a coin made
+    design_effects: Floats  # by group
 
 
 def compare_with_promises(
@@ -39,11 +39,11 @@ def compare_with_promises(
                 "by_chance": headcount(period.by_chance[index]),
                 "randomized_share": compute_share(period.by_chance[index], rates["count"]),
                 "promised_tpr": promised.tpr,
-                "tpr_departs": _departs(rates, "tpr", promised, error),
+                "tpr_departs": _departs_from_promise(rates, "tpr", promised, error),
                 "promised_fpr": promised.fpr,
-                "fpr_departs": _departs(rates, "fpr", promised, error),
+                "fpr_departs": _departs_from_promise(rates, "fpr", promised, error),
                 "promised_selection_rate": promised.selection_rate_of_all,
-                "selection_rate_departs": _departs(rates, "selection_rate", promised, error),
+                "selection_rate_departs": _departs_from_promise(rates, "selection_rate", promised, error),
             }
         )
     decided = sum(row["count"] for row in rows)
@@ -63,13 +63,15 @@ def compare_with_promises(
     }
 
 
-def _departs(rates: DecisionRates, rate: Rate, promised: GroupEvidence, error: float) -> bool | None:
+def _departs_from_promise(rates: DecisionRates, rate: Rate, promised: GroupEvidence, error: float) -> bool | None:
     """Return whether a rate is further from its promise than the sampling error of the two can explain."""
     figures = get_rate(rates, rate)
-    realized = share_interval(figures.part, figures.whole, rates["design_effect"] or 1.0, error)
+    realized = compute_share_interval(figures.part, figures.whole, rates["design_effect"] or 1.0, error)
     if rate not in promised.intervals or figures.value is None or realized is None:
         return None
     # The fit's interval is for labelled people, and the promised selection rate is for everyone.
-    shift = (promised.selection_rate_of_all or 0) - (promised.selection_rate or 0) if rate == "selection_rate" else 0
+    shift = 0.0
+    if rate == "selection_rate":
+        shift = (promised.selection_rate_of_all or 0) - (promised.selection_rate or 0)
     low, high = (end + shift for end in promised.intervals[rate])
     return realized[1] < low or realized[0] > high

@@ -1,8 +1,8 @@
-"""The rates of the decisions made, and their gaps."""
+"""Measuring the selection rate, TPR, FPR and precision of the decisions made, and the gaps between groups."""
 
 from collections.abc import Sequence
 
-from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, LabelStatus, headcount, share_interval
+from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, LabelStatus, compute_share_interval, headcount
 from fairops.core.bounds import Interval, bound_gap, bound_share_with_missing
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.expected import compute_share
@@ -16,10 +16,15 @@ def measure_rates(group: Group, decisions: Floats, design_effect: float, label_s
     decided = decisions[:, :HELD]
 
     def measure(rate: AuditRate, part: float, whole: float) -> RateFigures:
+        """Return a rate with its interval. Where the labels are partial, return only its bounds."""
         part, whole = headcount(part), headcount(whole)
         if _can_be_measured(rate, label_status):
             return RateFigures(
-                compute_share(part, whole), list_ends(share_interval(part, whole, design_effect)), None, part, whole
+                compute_share(part, whole),
+                list_ends(compute_share_interval(part, whole, design_effect)),
+                None,
+                part,
+                whole,
             )
         has_some_labels = label_status.labels in ("accepted_only", "selective")
         return RateFigures(None, None, list_ends(_bound_rate(decided, rate)) if has_some_labels else None, part, whole)
@@ -67,7 +72,7 @@ def measure_rate_gap(rows: Sequence[DecisionRates], rate: AuditRate) -> Gap:
     for row, each in zip(rows, figures, strict=True):
         if each.value is not None:
             values.append((row["group"], each.value))
-            intervals.append(share_interval(each.part, each.whole, row["design_effect"] or 1.0, error))
+            intervals.append(compute_share_interval(each.part, each.whole, row["design_effect"] or 1.0, error))
     gap = measure_gap(values, intervals)
     bounds = [(each.bounds[0], each.bounds[1]) for each in figures if each.bounds]
     gap["bounds"] = list_ends(bound_gap(bounds)) if len(bounds) > 1 else None

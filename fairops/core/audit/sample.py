@@ -1,4 +1,4 @@
-"""What an audit knows of one group, and how groups add up to the groups of fewer columns."""
+"""The counts that an audit has of each group, and their sums over fewer protected columns."""
 
 import re
 from collections import defaultdict
@@ -16,22 +16,25 @@ from fairops.core.independence import design_effect
 from fairops.results.audit import FigureKind, Labels
 
 DECLINED, ACCEPTED, HELD = range(3)
-ERROR = 1 - CONFIDENCE
+ERROR = 1 - CONFIDENCE  # the probability that an interval misses
 # Stands for a missing protected value, so that a person of unknown race still counts under their sex.
 UNKNOWN = "\0"
 
 
 @dataclass(frozen=True)
 class Sample:
+    """All the counts that an audit has of one group."""
+
     decisions: Floats  # people by label and decision
     bands: Floats  # people by band of signed score, rising, and label
     predicted: Floats  # by band: the labelled people's scores added up, where scores are probabilities
-    above_median: float
+    above_median: float  # people who score better than everyone's median
     levels: Levels
     cluster_sums: Floats  # see core/independence.py
 
     @classmethod
     def total(cls, parts: Sequence["Sample"]) -> "Sample":
+        """Return the sum of several groups' samples."""
         if len(parts) == 1:
             return parts[0]
         return cls(
@@ -54,24 +57,28 @@ class Sample:
     def without(self, figures: Collection[FigureKind]) -> "Sample":
         """Return the sample with nothing left in it from which these kinds of figure could be made."""
         if "decisions" in figures:
-            nobody = Levels.of([], [], [])
-            return Sample(0 * self.decisions, 0 * self.bands, 0 * self.predicted, 0.0, nobody, 0 * self.cluster_sums)
+            no_levels = Levels.of([], [], [])
+            return Sample(0 * self.decisions, 0 * self.bands, 0 * self.predicted, 0.0, no_levels, 0 * self.cluster_sums)
         if "outcomes" not in figures:
             return self
+        # Everyone stays, but is counted as unlabelled.
         unlabelled = np.eye(4)[UNLABELLED]
-        none = 0 * self.levels.favorable
+        zeros = 0 * self.levels.favorable
         return replace(
             self,
             decisions=np.outer(unlabelled, self.decisions.sum(axis=0)),
             bands=np.outer(self.bands.sum(axis=1), unlabelled),
             predicted=0 * self.predicted,
-            levels=replace(self.levels, favorable=none, unfavorable=none, unlabelled=self.levels.people),
+            levels=replace(self.levels, favorable=zeros, unfavorable=zeros, unlabelled=self.levels.people),
         )
 
 
 @dataclass(frozen=True)
 class Breakdown:
-    """Everyone, by some of the protected columns. The lists run side by side, with an item for each group."""
+    """Everyone, grouped by some of the protected columns. The lists are parallel, with an item for each group.
+
+    A cell is one combination of all the protected columns, so each of these groups is a sum of cells.
+    """
 
     by: list[str]
     groups: list[Group]
@@ -79,25 +86,27 @@ class Breakdown:
     members: list[list[int]]  # the cells that a group adds up
     sizes: list[float]
     withheld: Sequence[Sequence[FigureKind]]  # the kinds of figure that are not to be shown
-    unknown: float
-    left_out: Sequence[float]  # people of the size who are in no figure
+    unknown: float  # people who are in no group, since they lack a value in one of the columns
+    left_out: Sequence[float]  # people who count towards a group's size, but are in none of its figures
 
     @classmethod
     def of(cls, by: Sequence[str], groups: Sequence[Group], samples: Sequence[Sample]) -> "Breakdown":
+        """Return the breakdown by the columns `by`, with nothing withheld. `groups` and `samples` are the cells."""
         members: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for cell, group in enumerate(groups):
             members[tuple(group[column] for column in by)].append(cell)
-        known = sorted((values for values in members if UNKNOWN not in values), key=_reading_order)
+        known = sorted((values for values in members if UNKNOWN not in values), key=_make_natural_sort_key)
         totals = [Sample.total([samples[cell] for cell in members[values]]) for values in known]
+        unknown_cells = [cell for values, cells in members.items() if UNKNOWN in values for cell in cells]
         return cls(
-            list(by),
-            [dict(zip(by, values, strict=True)) for values in known],
-            totals,
-            [members[values] for values in known],
-            [total.people for total in totals],
-            [() for _ in known],
-            sum(samples[cell].people for values, cells in members.items() if UNKNOWN in values for cell in cells),
-            [0.0 for _ in known],
+            by=list(by),
+            groups=[dict(zip(by, values, strict=True)) for values in known],
+            samples=totals,
+            members=[members[values] for values in known],
+            sizes=[total.people for total in totals],
+            withheld=[() for _ in known],
+            unknown=sum(samples[cell].people for cell in unknown_cells),
+            left_out=[0.0 for _ in known],
         )
 
     @cached_property
@@ -109,6 +118,7 @@ class Breakdown:
         return 50 * Fraction(str(headcount(self.sizes[index]))) < Fraction(str(headcount(self.people)))
 
     def without_withheld(self) -> "Breakdown":
+        """Return a copy whose samples hold nothing from which a withheld figure could be made."""
         return replace(
             self, samples=[each.without(kinds) for each, kinds in zip(self.samples, self.withheld, strict=True)]
         )
@@ -122,27 +132,28 @@ class LabelStatus:
     accepted_are_seen: bool = False  # with partial labels: whether they speak for the audited acceptances
 
 
-def share_interval(part: float, whole: float, effect: float, error: float = ERROR) -> Interval | None:
-    """Return the interval of a share of counted people, of whom `effect` are one independent person."""
-    return (
-        compute_wilson_intervals(np.array([part / effect]), np.array([whole / effect]), error)[0] if whole > 0 else None
-    )
+def compute_share_interval(part: float, whole: float, design_effect: float, error: float = ERROR) -> Interval | None:
+    """Return the Wilson interval of a share, allowing for the design effect, or None if there are no people."""
+    if whole > 0:
+        return compute_wilson_intervals(np.array([part / design_effect]), np.array([whole / design_effect]), error)[0]
+    return None
 
 
 def of_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
-    """The counts of some of the groups only."""
+    """Return the counts of these groups only, in this order."""
     grouping = Grouping(columns=counts.grouping.columns, merge={}, groups=list(groups), pooled=[])
-    places = [counts.grouping.groups.index(group) for group in groups]
-    levels, effects = tuple(counts.levels[at] for at in places), tuple(map(counts.design_effect, places))
-    return replace(counts, grouping=grouping, levels=levels, design_effects=effects)
+    indexes = [counts.grouping.groups.index(group) for group in groups]
+    levels = tuple(counts.levels[index] for index in indexes)
+    design_effects = tuple(counts.design_effect(index) for index in indexes)
+    return replace(counts, grouping=grouping, levels=levels, design_effects=design_effects)
 
 
 def headcount(people: float) -> int | float:
-    """A whole number wherever weights allow it, without the dust of adding floats."""
+    """Return a sum of weights without the rounding error of adding floats, and as an int if it is whole."""
     rounded = float(people if float(people).is_integer() else f"{people:.13g}")
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _reading_order(values: tuple[str, ...]) -> list[str]:
-    """Alphabetical, with 9 before 10."""
+def _make_natural_sort_key(values: tuple[str, ...]) -> list[str]:
+    """Return a key that sorts groups alphabetically, with 9 before 10."""
     return [re.sub(r"\d+", lambda number: number[0].zfill(20), value.casefold()) for value in values]

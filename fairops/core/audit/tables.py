@@ -1,4 +1,4 @@
-"""One table of an audit: every measure for the groups of some protected columns."""
+"""Building one table of an audit, which has every measure for the groups of some protected columns."""
 
 import re
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from fairops.core.audit.calibration import NO_CALIBRATION, Scale, measure_calibr
 from fairops.core.audit.impact import Proportion, as_scoring_impact, can_be_reference, measure_impacts
 from fairops.core.audit.ranking import auc_interval, score_distance
 from fairops.core.audit.rates import list_ends, measure_gap, measure_rate_gap, measure_rates
-from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, headcount, share_interval
+from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, compute_share_interval, headcount
 from fairops.core.expected import compute_share
 from fairops.core.groups import Group
 from fairops.core.roc import auc
@@ -46,26 +46,31 @@ _HIDDEN_FIELDS: dict[FigureKind, set[str]] = {
 
 @dataclass(frozen=True)
 class Ratios:
-    """How impact ratios are taken."""
+    """The user's choices on how impact ratios are taken."""
 
     reference: Group  # a table whose columns are not all named here uses the highest rate
-    exclude_small: bool
+    exclude_small: bool  # whether groups under 2% are left out of the ratios
     not_stated: Group  # for each column, what groups.missing is called there. It is never the reference.
 
 
-def build_table(breakdown: Breakdown, scale: Scale | None, label_status: LabelStatus, ratios: Ratios) -> AuditTable:
+def build_table(
+    breakdown: Breakdown, scale: Scale | None, label_status: LabelStatus, ratio_settings: Ratios
+) -> AuditTable:
     """Return a row for each group of the breakdown, and the gaps between them. Without a score there is no `scale`."""
-    measures = [_measure_group(breakdown, index, scale, label_status, ratios) for index in range(len(breakdown.groups))]
+    measures = [
+        _measure_group(breakdown, index, scale, label_status, ratio_settings) for index in range(len(breakdown.groups))
+    ]
     selected = [(each["selected"], each["count"]) for each in measures]
     above_median = [(each["above_median"], each["scored"]) for each in measures]
-    impacts, reference = _compare_groups(measures, selected, ratios)
-    scoring_impacts, scoring_reference = _compare_groups(measures, above_median, ratios)
+    impacts, reference = _compare_groups(measures, selected, ratio_settings)
+    scoring_impacts, scoring_reference = _compare_groups(measures, above_median, ratio_settings)
     rows: list[AuditRow] = [
         {**own, **impact, **as_scoring_impact(scoring_impact)}
         for own, impact, scoring_impact in zip(measures, impacts, scoring_impacts, strict=True)
     ]
-    ranked = breakdown.samples if scale and label_status.labels == "usable" else []
-    levels, effects = [sample.levels for sample in ranked], [sample.design_effect for sample in ranked]
+    ranked_samples = breakdown.samples if scale and label_status.labels == "usable" else []
+    levels = [sample.levels for sample in ranked_samples]
+    design_effects = [sample.design_effect for sample in ranked_samples]
     bands: list[ScoreBand] = []
     for group, sample, withheld in zip(breakdown.groups, breakdown.samples, breakdown.withheld, strict=True):
         if scale and "outcomes" not in withheld:
@@ -76,26 +81,29 @@ def build_table(breakdown: Breakdown, scale: Scale | None, label_status: LabelSt
         "unknown": headcount(breakdown.unknown),
         "reference": reference,
         "scoring_reference": scoring_reference,
-        "reference_named": reference is not None and _is_named_reference(reference, ratios),
+        "reference_named": reference is not None and _is_named_reference(reference, ratio_settings),
         "rows": rows,
-        "gaps": gaps | {"auc": _measure_auc_gap(rows, ranked)},
+        "gaps": gaps | {"auc": _measure_auc_gap(rows, ranked_samples)},
         "score_distances": {
-            label: score_distance(breakdown.groups, levels, label, effects) for label in ("favorable", "unfavorable")
+            "favorable": score_distance(breakdown.groups, levels, "favorable", design_effects),
+            "unfavorable": score_distance(breakdown.groups, levels, "unfavorable", design_effects),
         },
         "bands": bands,
     }
 
 
 def _measure_group(
-    breakdown: Breakdown, index: int, scale: Scale | None, label_status: LabelStatus, ratios: Ratios
+    breakdown: Breakdown, index: int, scale: Scale | None, label_status: LabelStatus, ratio_settings: Ratios
 ) -> GroupMeasures:
     """Return all that is measured on one group alone, with None in place of what is withheld."""
-    sample, withheld, is_small = breakdown.samples[index], breakdown.withheld[index], breakdown.is_small(index)
+    sample = breakdown.samples[index]
+    withheld = breakdown.withheld[index]
+    is_small = breakdown.is_small(index)
     measures: GroupMeasures = {
         **measure_rates(breakdown.groups[index], sample.decisions, sample.design_effect, label_status),
         "share": breakdown.sizes[index] / breakdown.people,
         "small": is_small,
-        "excluded": is_small and ratios.exclude_small,
+        "excluded": is_small and ratio_settings.exclude_small,
         "withheld": list(withheld),
         **_measure_score(sample, scale, label_status),
         "left_out": headcount(breakdown.left_out[index]),
@@ -107,8 +115,10 @@ def _measure_group(
 
 
 def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatus) -> ScoreMeasures:
+    """Return a group's scoring rate, and where the labels are usable, its AUC and calibration."""
     scored, above_median = headcount(sample.bands.sum()), headcount(sample.above_median)
-    area, area_interval, calibration = None, None, NO_CALIBRATION
+    area, area_interval = None, None
+    calibration = NO_CALIBRATION
     if scale and label_status.labels == "usable":
         area = auc(sample.levels.favorable, sample.levels.unfavorable)
         area_interval = auc_interval(sample.levels, sample.design_effect)
@@ -117,7 +127,7 @@ def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatu
         "scored": scored,
         "above_median": above_median,
         "scoring_rate": compute_share(above_median, scored),
-        "scoring_rate_interval": list_ends(share_interval(above_median, scored, sample.design_effect)),
+        "scoring_rate_interval": list_ends(compute_share_interval(above_median, scored, sample.design_effect)),
         "auc": area,
         "auc_interval": list_ends(area_interval),
         **calibration,
@@ -125,40 +135,51 @@ def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatu
 
 
 def _compare_groups(
-    measures: Sequence[GroupMeasures], fractions: Sequence[tuple[float | None, float | None]], ratios: Ratios
+    measures: Sequence[GroupMeasures], fractions: Sequence[tuple[float | None, float | None]], ratio_settings: Ratios
 ) -> tuple[list[Impact], Group | None]:
     """Return each group's impact ratio for one rate, and the reference group.
 
     `fractions` has each group's numerator, which is None if it is withheld, and its denominator.
     """
-    rates, withheld = [], 0
+    rates = []
+    withheld = 0
     for own, (part, whole) in zip(measures, fractions, strict=True):
         if part is None or whole is None:
             rates.append(Proportion.of(0, 0))
-            withheld += 0 if own["excluded"] else 1
+            if not own["excluded"]:
+                withheld += 1
         else:
             rates.append(Proportion.of(part, whole, own["design_effect"] or 1.0))
     everyone = float(sum(each.whole for each in rates))
-    candidates, named = [], None
+    candidates = []
+    named = None
     for index, own in enumerate(measures):
-        if can_be_reference(rates[index], everyone) and _names_a_group(own["group"], ratios):
+        if can_be_reference(rates[index], everyone) and _is_stated_group(own["group"], ratio_settings):
             candidates.append(index)
-        if _is_named_reference(own["group"], ratios) and rates[index].independent_people >= LEAST_CELL:
+        if _is_named_reference(own["group"], ratio_settings) and rates[index].independent_people >= LEAST_CELL:
             named = index
     impacts, reference = measure_impacts(rates, [own["excluded"] for own in measures], candidates, named, withheld)
     return impacts, None if reference is None else measures[reference]["group"]
 
 
-def _is_named_reference(group: Group, ratios: Ratios) -> bool:
-    return group.items() <= ratios.reference.items()
+def _is_named_reference(group: Group, ratio_settings: Ratios) -> bool:
+    return group.items() <= ratio_settings.reference.items()
 
 
-def _names_a_group(group: Group, ratios: Ratios) -> bool:
-    """No list of answers is complete, and a false match only costs a group its place as the default reference."""
-    return not (group.items() & ratios.not_stated.items() or any(map(_SOUNDS_LIKE_NO_ANSWER.search, group.values())))
+def _is_stated_group(group: Group, ratio_settings: Ratios) -> bool:
+    """Return whether all of a group's values are real answers, unlike "Prefer not to say" or a missing value.
+
+    No list of such answers is complete, and a false match only costs a group its place as the default reference.
+    """
+    if group.items() & ratio_settings.not_stated.items():
+        return False
+    return not any(_SOUNDS_LIKE_NO_ANSWER.search(value) for value in group.values())
 
 
 def _measure_auc_gap(rows: Sequence[AuditRow], samples: Sequence[Sample]) -> Gap:
+    """Return the highest group's AUC less the lowest's, with an interval that holds for all groups together."""
     areas = {index: row["auc"] for index, row in enumerate(rows) if row["auc"] is not None}
-    intervals = [auc_interval(samples[at].levels, samples[at].design_effect, ERROR / len(areas)) for at in areas]
+    intervals = [
+        auc_interval(samples[index].levels, samples[index].design_effect, ERROR / len(areas)) for index in areas
+    ]
     return measure_gap([(rows[index]["group"], area) for index, area in areas.items()], intervals)

@@ -1,4 +1,4 @@
-"""Rules side by side on the same counts."""
+"""Comparing rules on the same counts: one criterion with another, and one predictor with its replacement."""
 
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts
@@ -44,28 +44,28 @@ def compare_criteria(counts: Counts, settings: FitSettings, accepted_only: bool)
         false_negative_cost=settings.false_negative_cost,
     )
     fit = Derivation(counts, unconstrained, accepted_only)
-    most_profit = ExpectedCounts.total(fit.expect_counts_of_everyone(fit.solve())).compute_profit(settings)
+    max_profit = ExpectedCounts.total(fit.expect_counts_of_everyone(fit.solve())).compute_profit(settings)
 
-    named: list[tuple[str, FitSettings]] = [(name, settings.but(criterion=name)) for name in CRITERIA]
-    named.insert(1, ("group_blind", settings.but(criterion="max_profit", group_blind=True)))
+    settings_by_name: list[tuple[str, FitSettings]] = [(name, settings.but(criterion=name)) for name in CRITERIA]
+    settings_by_name.insert(1, ("group_blind", settings.but(criterion="max_profit", group_blind=True)))
     criteria: list[ComparedRule | RefusedRule] = []
-    for name, changed in named:
+    for name, rule_settings in settings_by_name:
         try:
-            performance, groups = _solve(fit.with_settings(changed), most_profit)
+            performance, groups = _solve_and_summarize(fit.with_settings(rule_settings), max_profit)
             criteria.append({"name": name, **performance, "groups": groups})
         except Refused as refusal:
-            criteria.append({"name": name, **_describe_refusal(changed, refusal)})
+            criteria.append({"name": name, **_describe_refusal(rule_settings, refusal)})
 
     # A tolerance means nothing to a criterion that holds no rate equal.
     criterion = settings.criterion if CRITERIA[settings.criterion].equalizes else "equalized_odds"
     frontier: list[FrontierPoint | RefusedRule] = []
     for tolerance in sorted({*_TOLERANCES, settings.tolerance}):
-        changed = settings.but(criterion=criterion, tolerance=tolerance)
+        rule_settings = settings.but(criterion=criterion, tolerance=tolerance)
         try:
-            performance, _ = _solve(fit.with_settings(changed), most_profit)
+            performance, _ = _solve_and_summarize(fit.with_settings(rule_settings), max_profit)
             frontier.append(performance)
         except Refused as refusal:
-            frontier.append(_describe_refusal(changed, refusal))
+            frontier.append(_describe_refusal(rule_settings, refusal))
     return {"criteria": criteria, "frontier": frontier, "settings": settings.dump_as(SettingsInfo)}
 
 
@@ -99,7 +99,7 @@ def count_gains_and_losses(counts: Counts, before: DerivedPredictor, after: Deri
     return changes
 
 
-def _solve(fit: Derivation, most_profit: float) -> tuple[RulePerformance, list[ComparedGroup]]:
+def _solve_and_summarize(fit: Derivation, max_profit: float) -> tuple[RulePerformance, list[ComparedGroup]]:
     """Return what the best rule does to everyone, and to each group."""
     rules = fit.solve_and_check()
     everyone = fit.expect_counts_of_everyone(rules)
@@ -107,7 +107,7 @@ def _solve(fit: Derivation, most_profit: float) -> tuple[RulePerformance, list[C
     performance: RulePerformance = {
         **fit.settings.dump_as(RuleSettings),
         "expected_loss": compute_loss(everyone, fit.settings),
-        "share_of_max_profit": compute_share(total.compute_profit(fit.settings), most_profit),
+        "share_of_max_profit": compute_share(total.compute_profit(fit.settings), max_profit),
         "selection_rate": total.compute_rate("selection_rate"),
         "randomized_share": total.randomized / total.people,
         "gaps": compute_gaps(by_group),
@@ -136,5 +136,6 @@ def _describe_refusal(settings: FitSettings, refusal: Refused) -> RefusedRule:
 
 
 def _find_rule(predictor: DerivedPredictor, group: Group) -> Rule | None:
+    """Return the predictor's rule for a group, or None if it has none. A group-blind rule serves any group."""
     index = predictor.grouping.find(group)
     return predictor.get_rule(index) if index is not None or predictor.group_blind else None

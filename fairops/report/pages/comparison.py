@@ -1,4 +1,4 @@
-"""The criteria side by side: a page of its own for `compare`, and a section of other pages."""
+"""The criteria side by side, as the page of `compare` and as a section of other pages."""
 
 from collections.abc import Iterator
 
@@ -8,70 +8,81 @@ from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
 from fairops.report.chart import STYLES, Axis, Chart
 from fairops.report.figures import ROC_CAPTION, GroupCharts
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
-from fairops.report.table_cells import STRIP_CAPTION, rule_cell
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, make_finding, render_page
+from fairops.report.table_cells import STRIP_CAPTION, build_rule_cell
 from fairops.results.common import Finding
 from fairops.results.versions import ComparedRule, CompareResult, Comparison, FrontierPoint, RefusedRule, RuleInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
 def comparison_page(name: str, comparison: CompareResult, counts: Counts) -> str:
-    groups = GroupCharts(counts)
-    people = words.people(sum(levels.people.sum() for levels in counts.levels))
-    subtitle = f"{people} people from {comparison['data']['source']}, by {words.columns(counts.grouping.columns)}."
+    """Return the page of `fairops compare --report` as HTML."""
+    group_charts = GroupCharts(counts)
+    people = words.format_people(sum(levels.people.sum() for levels in counts.levels))
+    subtitle = (
+        f"{people} people from {comparison['data']['source']}, by {words.format_columns(counts.grouping.columns)}."
+    )
 
-    def page(most: int) -> Page:
-        sections = [criteria_section(comparison, groups, most), score_section(groups)]
-        return Page(f"{name}: criteria compared", subtitle, list(_findings(comparison)), sections, comparison["notes"])
+    def build_page(max_rows: int) -> Page:
+        sections = [build_criteria_section(comparison, group_charts, max_rows), _build_score_section(group_charts)]
+        return Page(
+            f"{name}: criteria compared", subtitle, list(_list_findings(comparison)), sections, comparison["notes"]
+        )
 
-    return rendered(page)
-
-
-def score_section(groups: GroupCharts) -> Section:
-    charts = [*groups.by_score(outcomes=True), groups.roc("ROC curves", [])]
-    return Section("The score", [Figures(ROC_CAPTION, charts, groups.legend)])
+    return render_page(build_page)
 
 
-def criteria_section(comparison: Comparison, groups: GroupCharts, most: int, *intro: str) -> Section:
+def _build_score_section(group_charts: GroupCharts) -> Section:
+    """Return the section on the score itself: outcomes by score, its distribution, and the ROC curves."""
+    charts = [*group_charts.draw_by_score(outcomes=True), group_charts.draw_roc("ROC curves", [])]
+    return Section("The score", [Figures(ROC_CAPTION, charts, group_charts.legend)])
+
+
+def build_criteria_section(comparison: Comparison, group_charts: GroupCharts, max_rows: int, *intro: str) -> Section:
+    """Return the section on what each criterion would do, opening with the paragraphs of `intro`."""
     solved = [rule for rule in comparison["criteria"] if "refused" not in rule]
     settings = comparison["settings"]
     blocks: list[Block] = [
         *intro,
         f"A false positive costs {settings['false_positive_cost']:g} and a false negative "
         f"{settings['false_negative_cost']:g}. The tolerance is {settings['tolerance']:g}.",
-        *(f"{_title(rule)} has no rule: {rule['refused']}" for rule in comparison["criteria"] if "refused" in rule),
+        *(f"{_get_title(rule)} has no rule: {rule['refused']}" for rule in comparison["criteria"] if "refused" in rule),
     ]
     if solved:
-        points = [groups.roc(_title(rule), rule["groups"]) for rule in solved]
-        probabilities = [groups.probabilities(_title(rule), _rules_of(rule)) for rule in solved]
-        blocks += [
-            _summary(solved),
-            _thresholds(solved, groups, most),
-            Figures(f"Markers are each criterion's operating points. {ROC_CAPTION}", points, groups.legend),
-            Figures("The probability of acceptance against the score.", probabilities, groups.legend),
+        points = [group_charts.draw_roc(_get_title(rule), rule["groups"]) for rule in solved]
+        probabilities = [
+            group_charts.draw_probabilities(_get_title(rule), _index_rules_by_group(rule)) for rule in solved
         ]
-    return Section("What each criterion would do", [*blocks, *_frontier(comparison["frontier"])])
+        blocks += [
+            _build_summary_table(solved),
+            _build_thresholds_table(solved, group_charts, max_rows),
+            Figures(f"Markers are each criterion's operating points. {ROC_CAPTION}", points, group_charts.legend),
+            Figures("The probability of acceptance against the score.", probabilities, group_charts.legend),
+        ]
+    return Section("What each criterion would do", [*blocks, *_draw_frontier(comparison["frontier"])])
 
 
-def _findings(comparison: Comparison) -> Iterator[Finding]:
+def _list_findings(comparison: Comparison) -> Iterator[Finding]:
+    """Yield a finding for each criterion: its loss and gaps, or why it has no rule."""
     for rule in comparison["criteria"]:
         if "refused" in rule:
-            yield finding("unmeasured", f"{_title(rule)} has no rule: {rule['refused']}")
+            yield make_finding("unmeasured", f"{_get_title(rule)} has no rule: {rule['refused']}")
             continue
         profit = rule["share_of_max_profit"]
         kept = "" if profit is None else f" and keeps {format_percent(profit)} of the greatest profit"
-        yield finding(
+        yield make_finding(
             "info",
-            f"{_title(rule)} loses {rule['expected_loss']:.4g} per person{kept}. Its TPR gap is "
+            f"{_get_title(rule)} loses {rule['expected_loss']:.4g} per person{kept}. Its TPR gap is "
             f"{format_points(rule['gaps']['tpr'])} and its FPR gap {format_points(rule['gaps']['fpr'])}.",
         )
 
 
-def _summary(solved: list[ComparedRule]) -> Table:
+def _build_summary_table(solved: list[ComparedRule]) -> Table:
+    """Return a table of each criterion's loss, profit, selection rate, gaps and randomized share."""
     gaps = [f"Gap in {RATE_NAMES[rate]}" for rate in RATES]
     rows = [
         [
-            _title(rule),
+            _get_title(rule),
             f"{rule['expected_loss']:.4g}",
             format_percent(rule["share_of_max_profit"]),
             format_percent(rule["selection_rate"]),
@@ -84,46 +95,51 @@ def _summary(solved: list[ComparedRule]) -> Table:
     return Table("On these people. Gaps on new people will be larger.", headers, rows)
 
 
-def _thresholds(solved: list[ComparedRule], groups: GroupCharts, most: int) -> Table:
-    """Figure 9."""
-    counts, axis = groups.counts, groups.score_axis
+def _build_thresholds_table(solved: list[ComparedRule], group_charts: GroupCharts, max_rows: int) -> Table:
+    """Return the paper's figure 9 as a table: the largest groups' thresholds under each criterion."""
+    counts = group_charts.counts
+    axis = group_charts.score_axis
     sizes = {
-        make_group_key(g): float(each.people.sum())
-        for g, each in zip(counts.grouping.groups, counts.levels, strict=True)
+        make_group_key(group): float(levels.people.sum())
+        for group, levels in zip(counts.grouping.groups, counts.levels, strict=True)
     }
-    everyone = [row["group"] for row in solved[0]["groups"]]
-    shown, rules = foremost(everyone, most, lambda group: (sizes[make_group_key(group)],)), [*map(_rules_of, solved)]
-    rows: list[list[Cell | str]] = [
-        [words.name(group), *(rule_cell(each[make_group_key(group)], axis, counts.sign) for each in rules)]
-        for group in shown
-    ]
+    all_groups = [row["group"] for row in solved[0]["groups"]]
+    shown = foremost(all_groups, max_rows, lambda group: (sizes[make_group_key(group)],))
+    rules_by_criterion = [_index_rules_by_group(criterion) for criterion in solved]
+    rows: list[list[Cell | str]] = []
+    for group in shown:
+        cells = [build_rule_cell(rules[make_group_key(group)], axis, counts.sign) for rules in rules_by_criterion]
+        rows.append([words.format_name(group), *cells])
     caption = f"Thresholds by criterion, for scores from {axis.low:g} to {axis.high:g}. {STRIP_CAPTION}"
-    return Table(caption, ["Group", *map(_title, solved)], rows, len(everyone) - len(shown))
+    return Table(caption, ["Group", *map(_get_title, solved)], rows, len(all_groups) - len(shown))
 
 
-def _frontier(frontier: list[FrontierPoint | RefusedRule]) -> list[Figures]:
+def _draw_frontier(frontier: list[FrontierPoint | RefusedRule]) -> list[Figures]:
+    """Return a figure of the loss and the randomized share against the tolerance, or none if no rule was found."""
     solved = [point for point in frontier if "refused" not in point]
     if not solved:
         return []
-    criterion = solved[0]["criterion"]
     tolerances = [point["tolerance"] for point in solved]
-    series = {
-        "loss per person": [point["expected_loss"] for point in solved],
-        "decided by chance": [point["randomized_share"] for point in solved],
-    }
-    charts = []
-    for title, values in series.items():
-        shares = title != "loss per person"
-        y = Axis.of(title, 0 if shares else min(values), max(values), shares)
-        charts.append(Chart(f"{words.capital(title)} by tolerance", Axis.of("tolerance", 0, max(tolerances)), y))
-        charts[-1].line(tolerances, values, STYLES[0])
-        charts[-1].markers(tolerances, values, STYLES[0].dotted)
-    return [Figures(f"The frontier of {CRITERIA[criterion].title.lower()}: what allowing a gap buys.", charts)]
+    losses = [point["expected_loss"] for point in solved]
+    randomized = [point["randomized_share"] for point in solved]
+    charts = [
+        _draw_by_tolerance(tolerances, losses, Axis.of("loss per person", min(losses), max(losses))),
+        _draw_by_tolerance(tolerances, randomized, Axis.of("decided by chance", 0, max(randomized), shares=True)),
+    ]
+    criterion = CRITERIA[solved[0]["criterion"]]
+    return [Figures(f"The frontier of {criterion.title.lower()}: what allowing a gap buys.", charts)]
 
 
-def _rules_of(criterion: ComparedRule) -> dict[Key, RuleInfo]:
+def _draw_by_tolerance(tolerances: list[float], values: list[float], y_axis: Axis) -> Chart:
+    chart = Chart(f"{words.capitalize(y_axis.title)} by tolerance", Axis.of("tolerance", 0, max(tolerances)), y_axis)
+    chart.draw_line(tolerances, values, STYLES[0])
+    chart.draw_markers(tolerances, values, STYLES[0].with_small_markers)
+    return chart
+
+
+def _index_rules_by_group(criterion: ComparedRule) -> dict[Key, RuleInfo]:
     return {make_group_key(row["group"]): row for row in criterion["groups"]}
 
 
-def _title(rule: ComparedRule | RefusedRule) -> str:
+def _get_title(rule: ComparedRule | RefusedRule) -> str:
     return "One threshold" if rule["name"] == "group_blind" else CRITERIA[rule["criterion"]].title

@@ -1,4 +1,4 @@
-"""A version, for whoever must approve it."""
+"""The page on a version, for whoever must approve it."""
 
 from collections.abc import Iterator
 
@@ -8,9 +8,9 @@ from fairops.core.groups import make_group_key
 from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
-from fairops.report.pages.comparison import criteria_section
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, finding, foremost, rendered
-from fairops.report.table_cells import STRIP_CAPTION, rate_cell, rule_cell
+from fairops.report.pages.comparison import build_criteria_section
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, make_finding, render_page
+from fairops.report.table_cells import STRIP_CAPTION, build_rate_cell, build_rule_cell
 from fairops.results.common import Finding
 from fairops.results.versions import Comparison, DiffResult, VersionGroup, VersionInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
@@ -19,79 +19,91 @@ from fairops.wording import RATE_NAMES, format_percent, format_points
 def version_page(
     version: VersionInfo, in_force: int | None, change: DiffResult | None, counts: Counts, comparison: Comparison
 ) -> str:
-    """Return the page on a version. `change` is what it would change against the version in force."""
-    groups, data = GroupCharts(counts), version["data"]
-    people = words.people(sum(group["people"] for group in version["groups"]))
+    """Return the page on a version as HTML. `change` is what it would change against the version in force."""
+    group_charts = GroupCharts(counts)
+    data = version["data"]
+    people = words.format_people(sum(group["people"] for group in version["groups"]))
     dates = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
     subtitle = f"Fitted on {people} people from {data['source']}{dates}."
     charts = [
-        groups.probabilities(
+        group_charts.draw_probabilities(
             "Probability against score", {make_group_key(each["group"]): each for each in version["groups"]}
         ),
-        groups.roc("ROC curves and operating points", version["groups"]),
-        *groups.by_score(outcomes=True),
+        group_charts.draw_roc("ROC curves and operating points", version["groups"]),
+        *group_charts.draw_by_score(outcomes=True),
     ]
 
-    def page(most: int) -> Page:
-        figures = Figures(ROC_CAPTION, charts, groups.legend, "small")
-        rule: list[Block] = [figures, _gaps(version), _rates(version, groups, most)]
-        sections = [Section("The rule", [*rule, *groups.roc_panels(version["groups"], most)])]
-        sections += [_change(change, most)] if change else []
-        sections.append(criteria_section(comparison, groups, most))
+    def build_page(max_rows: int) -> Page:
+        figures = Figures(ROC_CAPTION, charts, group_charts.legend, "small")
+        rule: list[Block] = [figures, _build_gaps_table(version), _build_rates_table(version, group_charts, max_rows)]
+        sections = [Section("The rule", [*rule, *group_charts.draw_roc_panels(version["groups"], max_rows)])]
+        if change:
+            sections.append(_build_change_section(change, max_rows))
+        sections.append(build_criteria_section(comparison, group_charts, max_rows))
         title = f"{version['name']}: version {version['version']}"
-        return Page(title, subtitle, list(_findings(version, in_force, change)), sections, version["notes"])
+        return Page(title, subtitle, list(_list_findings(version, in_force, change)), sections, version["notes"])
 
-    return rendered(page)
+    return render_page(build_page)
 
 
-def _findings(version: VersionInfo, in_force: int | None, change: DiffResult | None) -> Iterator[Finding]:
+def _list_findings(version: VersionInfo, in_force: int | None, change: DiffResult | None) -> Iterator[Finding]:
+    """Yield what an approver must know: the criterion, the loss, the gaps, any warnings, and who gains and loses."""
     settings = version["settings"]
     blind = ", with one rule for everyone" if settings["group_blind"] else ""
-    now = {None: "No version is", version["version"]: "It is"}.get(in_force, f"Version {in_force} is")
-    yield finding(
+    if in_force is None:
+        which_is = "No version is"
+    elif in_force == version["version"]:
+        which_is = "It is"
+    else:
+        which_is = f"Version {in_force} is"
+    yield make_finding(
         "info",
-        f"{CRITERIA[settings['criterion']].title} at tolerance {settings['tolerance']:g}{blind}. {now} in force.",
+        f"{CRITERIA[settings['criterion']].title} at tolerance {settings['tolerance']:g}{blind}. {which_is} in force.",
     )
     if version["trivial"]:
-        yield finding("attention", f"This rule {TRIVIAL_WORDS[version['trivial']]}.")
+        yield make_finding("attention", f"This rule {TRIVIAL_WORDS[version['trivial']]}.")
     if version["data"]["observed_for"] == "accepted":
-        yield finding(
+        yield make_finding(
             "unmeasured",
             "Outcomes are seen for accepted people only. TPR and FPR here speak for the scores that had a chance "
             "of acceptance; for all people they cannot be measured.",
         )
-    yield finding(
+    yield make_finding(
         "info",
         f"It selects {format_percent(version['selection_rate'])} and loses {version['expected_loss']:.4g} per person, "
         f"against {version['single_threshold_loss']:.4g} for the best single threshold. "
         f"Chance decides for {format_percent(version['randomized_share'])}.",
     )
     for rate in CRITERIA[settings["criterion"]].equalizes or ("tpr", "fpr"):
-        yield finding(
+        yield make_finding(
             "info",
             f"The {RATE_NAMES[rate]} gap is {format_points(version['gaps'][rate])} on this data. "
             f"Its {version['confidence']:.0%} bound for new people is {format_points(version['gap_bounds'][rate])}.",
         )
-    if (ratio := version["impact_ratio"]) is not None and ratio < 0.8 - 1e-9:
-        yield finding("attention", f"The lowest selection rate is {words.ratio(ratio)} of the highest: under 4/5.")
+    ratio = version["impact_ratio"]
+    if ratio is not None and ratio < 0.8 - 1e-9:
+        yield make_finding(
+            "attention", f"The lowest selection rate is {words.format_ratio(ratio)} of the highest: under 4/5."
+        )
     if change:
-        yield finding(
+        yield make_finding(
             "info",
             f"Against version {change['before']}, about {change['gain']:,.0f} of these people gain acceptance "
             f"and {change['lose']:,.0f} lose it.",
         )
 
 
-def _rates(version: VersionInfo, groups: GroupCharts, most: int) -> Table:
-    shown = foremost(version["groups"], most, lambda group: (group["people"],))
+def _build_rates_table(version: VersionInfo, group_charts: GroupCharts, max_rows: int) -> Table:
+    """Return a table of the largest groups' rules and rates."""
+    shown = foremost(version["groups"], max_rows, lambda group: (group["people"],))
     rows: list[list[Cell | str]] = [
         [
-            words.name(group["group"]),
-            Cell(words.people(group["people"]), f"{format_percent(group['label_coverage'])} labelled"),
-            rule_cell(group, groups.score_axis, groups.counts.sign),
-            *(_rate(group, rate) for rate in RATES),
+            words.format_name(group["group"]),
+            Cell(words.format_people(group["people"]), f"{format_percent(group['label_coverage'])} labelled"),
+            build_rule_cell(group, group_charts.score_axis, group_charts.counts.sign),
+            *(_build_rate_and_change_cell(group, rate) for rate in RATES),
             format_percent(group["randomized_share"]),
-            words.decimal(group["auc"]),
+            words.format_decimal(group["auc"]),
         ]
         for group in shown
     ]
@@ -99,7 +111,7 @@ def _rates(version: VersionInfo, groups: GroupCharts, most: int) -> Table:
         "Group",
         "People",
         "Rule",
-        *(words.capital(RATE_NAMES[rate]) for rate in RATES),
+        *(words.capitalize(RATE_NAMES[rate]) for rate in RATES),
         "By chance",
         "AUC",
     ]
@@ -107,33 +119,35 @@ def _rates(version: VersionInfo, groups: GroupCharts, most: int) -> Table:
     return Table(caption, headers, rows, len(version["groups"]) - len(shown))
 
 
-def _rate(group: VersionGroup, rate: Rate) -> Cell:
+def _build_rate_and_change_cell(group: VersionGroup, rate: Rate) -> Cell:
     change = 100 * group["change_from_single_threshold"].get(rate, 0.0)
-    return rate_cell(group[rate], group["intervals"].get(rate), f"{change:+.1f} points")
+    return build_rate_cell(group[rate], group["intervals"].get(rate), f"{change:+.1f} points")
 
 
-def _gaps(version: VersionInfo) -> Table:
+def _build_gaps_table(version: VersionInfo) -> Table:
+    """Return a table of the gaps on the fit's own data, on held-out data if there is any, and as bounds."""
     gaps = {
         "On this data": version["gaps"],
         "Held out, which errs high": version["held_out"]["gaps"] if version["held_out"] else None,
         f"{version['confidence']:.0%} bound for new people": version["gap_bounds"],
     }
     rows = [[label, *(format_points(each[rate]) for rate in RATES)] for label, each in gaps.items() if each]
-    headers = ["Gap", *(words.capital(RATE_NAMES[rate]) for rate in RATES)]
+    headers = ["Gap", *(words.capitalize(RATE_NAMES[rate]) for rate in RATES)]
     return Table("Parity on the fit's own data is not evidence. The bound is.", headers, rows)
 
 
-def _change(change: DiffResult, most: int) -> Section:
-    shown = foremost(change["groups"], most, lambda group: (group["people"],))
+def _build_change_section(change: DiffResult, max_rows: int) -> Section:
+    """Return the section on who gains and who loses against the version in force."""
+    shown = foremost(change["groups"], max_rows, lambda group: (group["people"],))
     rows = []
     for group in shown:
         before, after = group["before"], group["after"]
-        people = [words.decimal(count, ",.0f") for count in (group["people"], group["gain"], group["lose"])]
+        people = [words.format_decimal(count, ",.0f") for count in (group["people"], group["gain"], group["lose"])]
         rates = [
             f"{format_percent(before[rate])} → {format_percent(after[rate])}" if before and after else ""
             for rate in RATES
         ]
-        rows.append([words.name(group["group"]), *people, *rates])
-    headers = ["Group", "People", "Gain", "Lose", *(words.capital(RATE_NAMES[rate]) for rate in RATES)]
+        rows.append([words.format_name(group["group"]), *people, *rates])
+    headers = ["Group", "People", "Gain", "Lose", *(words.capitalize(RATE_NAMES[rate]) for rate in RATES)]
     table = Table("Among the people that this version was fitted on.", headers, rows, len(change["groups"]) - len(rows))
     return Section(f"Against version {change['before']}, which is in force", [table])
