@@ -95,15 +95,16 @@ class Predictor:
         refuse_unless_text(salt, "The salt")
         self._version.refuse_trivial(allow_trivial, "allow_trivial=True")
         meaning, data = self._version.meaning, self._version.data
-        model = model or (data.model_column if data.model else None)
+        if not model:
+            model = data.model_column if data.model else None
         scores = meaning.model_dump(exclude={"missing", "merge", "unknown"}) | {
             "id": id,
             "person": person,
             "model": model,
         }
-        config = _config(scores, apply={"unknown_group": unknown_group, "max_held_share": max_held_share})
+        config = _build_config(scores, apply={"unknown_group": unknown_group, "max_held_share": max_held_share})
         table = _as_polars(frame, [id, person, model, meaning.score, meaning.prediction, *meaning.groups])
-        return _like(frame, decide_table(config, table, self._version, salt))
+        return _convert_back(frame, decide_table(config, table, self._version, salt))
 
     def __repr__(self) -> str:
         return (
@@ -168,7 +169,7 @@ def fit(
         "score_bins": score_bins,
     }
     columns = [groups] if isinstance(groups, str) else list(groups)
-    config = _config(
+    config = _build_config(
         {
             "score": score,
             "prediction": prediction,
@@ -194,25 +195,31 @@ def fit(
     return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, person, model, *columns])))
 
 
-def _config(scores: Mapping[str, object], **sections: Mapping[str, object]) -> Config:
+def _build_config(scores: Mapping[str, object], **sections: Mapping[str, object]) -> Config:
+    """Return a validated configuration with these sections, whose source is the table in memory."""
     return validated(Config, {"name": "fairops", "scores": {**scores, "source": TABLE}, **sections})
 
 
-def _library(frame: Any) -> str:
+def _detect_library(frame: object) -> str:
+    """Return "polars", "pandas" or "pyarrow" for a table of that library, and refuse anything else."""
     libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
-    is_table = hasattr(type(frame), "columns")
-    if is_table and (known := libraries & {"polars", "pandas", "pyarrow"}):
+    known = libraries & {"polars", "pandas", "pyarrow"}
+    if known and hasattr(type(frame), "columns"):
         return known.pop()
     message = f"A {type(frame).__name__} is not a table."
     raise Refused("bad_arguments", message, "Pass a polars or pandas DataFrame, or an Arrow Table.")
 
 
 def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
-    """Other columns are left alone where possible: they may hold anything."""
-    library, names = _library(frame), [name for name in dict.fromkeys(wanted) if name]
+    """Return the wanted columns of a table as a polars DataFrame.
+
+    Other columns are left alone where possible, since they may hold anything.
+    """
+    library = _detect_library(frame)
+    names = [name for name in dict.fromkeys(wanted) if name]
     if library == "polars":
-        known = set(names) <= set(frame.collect_schema())
-        return cast(pl.DataFrame, frame.lazy().select(names if known else pl.all()).collect())
+        has_all_columns = set(names) <= set(frame.collect_schema())
+        return cast(pl.DataFrame, frame.lazy().select(names if has_all_columns else pl.all()).collect())
     if library == "pyarrow":
         return pl.DataFrame(frame.select(names) if set(names) <= set(frame.column_names) else frame)
     try:
@@ -222,8 +229,9 @@ def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
     return from_pandas(frame, names, TABLE)
 
 
-def _like(frame: Frame, decided: pl.DataFrame) -> Frame:
-    library = _library(frame)
+def _convert_back(frame: Frame, decided: pl.DataFrame) -> Frame:
+    """Return the decisions as the same kind of table as `frame`, and for pandas, with its index."""
+    library = _detect_library(frame)
     if library == "pyarrow":
         return cast(Frame, decided.to_arrow(compat_level=pl.CompatLevel.oldest()))
     if library == "pandas":

@@ -50,7 +50,7 @@ class Project:
         progress: Callable[[str], None] | None = None,
         show_sql: Callable[[str], None] | None = None,
     ) -> None:
-        """`config` is read again at every call, as a command would read it.
+        """Refer to the project that `config` describes. The file is read again at every call, as a command reads it.
 
         `progress` is called with a few words on each step, and `show_sql` with each SQL statement before it runs.
         """
@@ -121,10 +121,9 @@ class Project:
             "date_format": date_format,
             "decimal": decimal,
         }
+        given = {key: value for key, value in reading.items() if value is not None}
         flags = Flags(
-            validated(
-                Source, {key: value for key, value in reading.items() if value is not None} | {"source": str(source)}
-            ),
+            validated(Source, given | {"source": str(source)}),
             score=score,
             prediction=prediction,
             decision=decision,
@@ -133,12 +132,12 @@ class Project:
             id=id,
             date=date,
             higher_is_better=False if lower_is_better else higher_is_better,
-            accepted=_listed(accepted),
-            declined=_listed(declined),
-            undecided=_listed(undecided),
-            favorable=_listed(favorable),
-            unfavorable=_listed(unfavorable),
-            pending=_listed(pending),
+            accepted=_as_list(accepted),
+            declined=_as_list(declined),
+            undecided=_as_list(undecided),
+            favorable=_as_list(favorable),
+            unfavorable=_as_list(unfavorable),
+            pending=_as_list(pending),
             observed_for=observed_for,
         )
         with show_statements(self.show_sql):
@@ -155,7 +154,7 @@ class Project:
         """Return the version in force, the last night, open incidents, and the nights missing before `as_of`."""
         from fairops.jobs.status import status
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return status(context, as_date(as_of))
 
     def fit(
@@ -198,8 +197,8 @@ class Project:
             "epsilon": epsilon,
             "score_bins": score_bins,
         }
-        with self._opened() as context:
-            return fit(context, _window(first, last), as_date(as_of), overridden(context.config.fit, changes))
+        with self._open_context() as context:
+            return fit(context, _as_window(first, last), as_date(as_of), overridden(context.config.fit, changes))
 
     def compare(
         self,
@@ -241,8 +240,8 @@ class Project:
             "epsilon": epsilon,
             "score_bins": score_bins,
         }
-        with self._opened() as context:
-            window, settings = _window(first, last), overridden(context.config.fit, changes)
+        with self._open_context() as context:
+            window, settings = _as_window(first, last), overridden(context.config.fit, changes)
             if report:
                 from fairops.jobs.report import compare_with_report
 
@@ -253,21 +252,21 @@ class Project:
         """Return all versions and promotions, and the version in force on `date` or else on the next night."""
         from fairops.jobs.versions import list_versions
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return list_versions(context, as_date(date))
 
     def show(self, version: int) -> ShowResult:
         """Return one version's score bands, probabilities and evidence."""
         from fairops.jobs.versions import show
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return show(context, version)
 
     def diff(self, before: int, after: int) -> DiffResult:
         """Return who gains and who loses between two versions, among the people that `after` was fitted on."""
         from fairops.jobs.compare import diff
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return diff(context, before, after)
 
     def promote(
@@ -285,14 +284,14 @@ class Project:
         """
         from fairops.jobs.promote import promote
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return promote(context, version, as_date(effective), by, reason, allow_trivial)
 
     def rollback(self, *, by: str | None = None, reason: str | None = None) -> RollbackResult:
         """End the latest promotion that still stands, from the day after the latest published batch."""
         from fairops.jobs.promote import rollback
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return rollback(context, by, reason)
 
     def apply(
@@ -319,14 +318,14 @@ class Project:
         from fairops.jobs.apply.job import ApplyOptions, apply
 
         options = ApplyOptions(revise, version, reason, by, shadow, confirm_date, keep_missing)
-        with self._opened() as context:
+        with self._open_context() as context:
             return apply(context, as_date(date), as_date(first), as_date(last), options)
 
     def explain(self, id: str | int, *, date: DateLike = None) -> ExplainResult:
         """Return why the row with this id got its decision of `date`, or by default its latest decision."""
         from fairops.jobs.explain import explain
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return explain(context, str(id), as_date(date))
 
     def monitor(
@@ -348,7 +347,7 @@ class Project:
         from fairops.jobs.monitor.job import replay as replay_runs
 
         dates = as_date(date), as_date(first), as_date(last)
-        with self._opened() as context:
+        with self._open_context() as context:
             return replay_runs(context, *dates, shadow) if replay else monitor(context, *dates, shadow, quiet)
 
     def audit(
@@ -375,43 +374,43 @@ class Project:
         from fairops.jobs.audit.job import audit
         from fairops.jobs.audit.subject import AuditRequest
 
-        asked = AuditRequest(_window(first, last), as_date(as_of), threshold, shadow, decisions)
-        with self._opened() as context:
-            return audit(context, asked, reference, exclude_small, publish_small_categories)
+        request = AuditRequest(_as_window(first, last), as_date(as_of), threshold, shadow, decisions)
+        with self._open_context() as context:
+            return audit(context, request, reference, exclude_small, publish_small_categories)
 
     def report(self, version: int | None = None, *, shadow: int | None = None) -> ReportResult:
         """Write a page on one version, or if none is given, on monitoring over time."""
         from fairops.jobs.report import report
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return report(context, version, shadow)
 
     def export(self, version: int, *, dialect: str, table: str, allow_trivial: bool = False) -> ExportResult:
         """Return a version as one SELECT over `table`, in the dialect "duckdb", "postgres" or "spark"."""
         from fairops.jobs.export import export
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return export(context, version, dialect, table, allow_trivial)
 
     def verify(self) -> VerifyResult:
         """Check every stored file against its digest, and recompute every decision that is kept."""
         from fairops.jobs.verify import verify
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return verify(context)
 
     def reject(self, version: int, *, reason: str, by: str | None = None) -> RejectResult:
         """Log that a version was turned down."""
         from fairops.jobs.promote import reject
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return reject(context, version, reason, by)
 
     def rename(self, former: str, *, by: str | None = None) -> RenameResult:
         """Give the store to this project, whose name until now was `former`."""
         from fairops.jobs.rename import rename
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return rename(context, former, by)
 
     def withdraw(
@@ -429,8 +428,8 @@ class Project:
         """
         from fairops.jobs.withdraw import withdraw
 
-        with self._opened() as context:
-            return withdraw(context, _required_date(date), reason, by, dry_run, confirm)
+        with self._open_context() as context:
+            return withdraw(context, _require_date(date), reason, by, dry_run, confirm)
 
     def purge(
         self,
@@ -448,8 +447,8 @@ class Project:
         """
         from fairops.jobs.purge import purge
 
-        with self._opened() as context:
-            return purge(context, _required_date(before), by, reason, allow_immature, dry_run, confirm)
+        with self._open_context() as context:
+            return purge(context, _require_date(before), by, reason, allow_immature, dry_run, confirm)
 
     def erase(
         self,
@@ -467,16 +466,18 @@ class Project:
         """
         from fairops.jobs.erase import erase
 
-        with self._opened() as context:
+        with self._open_context() as context:
             return erase(context, str(person), reason, by, allow_unknown, dry_run, confirm)
 
     @contextmanager
-    def _opened(self) -> Iterator[Context]:
+    def _open_context(self) -> Iterator[Context]:
+        """Yield the context that a job runs in, and pass its SQL to `show_sql` meanwhile."""
         with show_statements(self.show_sql), opened(self.config, self._progress) as context:
             yield context
 
 
 def as_date(value: DateLike) -> dt.date | None:
+    """Return a date, a datetime or "YYYY-MM-DD" as a date, and refuse any other text. None stays None."""
     if isinstance(value, dt.datetime):
         return value.date()
     try:
@@ -485,17 +486,18 @@ def as_date(value: DateLike) -> dt.date | None:
         raise Refused("bad_dates", f"{value!r} is not a date.", "Write it as YYYY-MM-DD.") from None
 
 
-def _required_date(value: DateLike) -> dt.date:
-    if (day := as_date(value)) is None:
+def _require_date(value: DateLike) -> dt.date:
+    day = as_date(value)
+    if day is None:
         raise Refused("bad_dates", "The date is missing.", "Write it as YYYY-MM-DD.")
     return day
 
 
-def _listed(values: Values) -> list[ColumnValue]:
+def _as_list(values: Values) -> list[ColumnValue]:
     if values is None:
         return []
     return [values] if isinstance(values, ColumnValue) else list(values)
 
 
-def _window(first: DateLike, last: DateLike) -> Window:
+def _as_window(first: DateLike, last: DateLike) -> Window:
     return Window(as_date(first), as_date(last))

@@ -1,1 +1,1 @@
-"""Arguments in, one job called, result shown."""
+"""The command line. Each command takes its arguments, calls one job, and prints the result."""

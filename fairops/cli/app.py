@@ -11,13 +11,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from fairops import __version__
-from fairops.cli import auditing, fitting, nightly, setting_up
+from fairops.cli import auditing, fitting, operating, setting_up
 from fairops.cli.runner import report_error
 from fairops.errors import Refused
 
 # Rich tracebacks would print local variables, which can hold rows and the salt.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in (setting_up, fitting, nightly, auditing):
+for group in (setting_up, fitting, operating, auditing):
     app.add_typer(group.commands)
 
 
@@ -32,6 +32,7 @@ def fairops(
 
 
 def exit_status(arguments: Sequence[str]) -> int:
+    """Run the command that the arguments name, and return its exit status."""
     try:
         _refuse_repeated_options(arguments)
         return int(app(list(arguments), prog_name="fairops", standalone_mode=False) or 0)
@@ -42,17 +43,22 @@ def exit_status(arguments: Sequence[str]) -> int:
 
 
 def _refuse_repeated_options(arguments: Sequence[str]) -> None:
-    """The parser would keep the last value, and drop the others without a word."""
+    """Refuse an option that takes one value and is given twice, as the parser would silently keep only the last."""
     names = [word.partition("=")[0] for word in arguments if word.startswith("--")]
-    if not (repeated := {name for name in names if names.count(name) > 1}):
+    repeated = {name for name in names if names.count(name) > 1}
+    if not repeated:
         return
     command = getattr(typer.main.get_command(app), "commands", {}).get(arguments[0])
-    for option in command.params if command else []:
-        if not (option.multiple or getattr(option, "is_flag", False)) and repeated.intersection(option.opts):
+    if not command:
+        return
+    for option in command.params:
+        may_repeat = option.multiple or getattr(option, "is_flag", False)
+        if not may_repeat and repeated.intersection(option.opts):
             raise typer.BadParameter(f"{option.opts[0]} is given more than once, and takes one value.")
 
 
 def main() -> NoReturn:
+    """Set up the process, run the command in `sys.argv`, and exit with its status."""
     # A command makes few cycles, and the collector would otherwise walk every library again as it is imported.
     gc.set_threshold(200_000)
     # Our arrays are too small for threads, and idle BLAS threads spin on the cores that the engines need.
@@ -62,5 +68,5 @@ def main() -> NoReturn:
     # Leaving by an exception lets a job remove its temporary copies of people's rows.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     status = exit_status(sys.argv[1:])
-    gc.freeze()
+    gc.freeze()  # so that the collector does not walk everything once more on the way out
     sys.exit(status)

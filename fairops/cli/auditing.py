@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fairops.cli import show_audits as show
+from fairops.cli import show_audits
 from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow, ShowSql
 from fairops.cli.runner import Invocation
 
@@ -48,7 +48,7 @@ def audit(
             exclude_small=exclude_small,
             publish_small_categories=publish_small_categories,
         ),
-        show.audit,
+        show_audits.print_audit,
     )
 
 
@@ -61,4 +61,6 @@ def report(
     show_sql: ShowSql = False,
 ) -> None:
     """One HTML page on a version before approval, or on monitoring over time."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.report(version, shadow=shadow), show.report)
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.report(version, shadow=shadow), show_audits.print_report
+    )

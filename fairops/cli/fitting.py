@@ -5,7 +5,7 @@ from typing import Annotated, Any, cast
 import typer
 from typer import Option
 
-from fairops.cli import show_versions as show
+from fairops.cli import show_versions
 from fairops.cli.parameters import (
     DEFAULT_CONFIG,
     AsJson,
@@ -19,7 +19,7 @@ from fairops.cli.parameters import (
     RequiredReason,
     ShowSql,
     VersionNumber,
-    date_option,
+    make_date_option,
 )
 from fairops.cli.runner import Invocation
 from fairops.criteria import CRITERIA, CriterionName
@@ -31,21 +31,21 @@ AllowTrivial = Annotated[
 ]
 
 
-def _share(help: str) -> Any:
+def _make_share_option(help: str) -> Any:
     return Option(metavar="SHARE", help=help)
 
 
 # `fit` and `compare` take a flag for each key of [fit]. The values are checked with the other settings.
 CriterionOption = Annotated[str | None, Option(help=f"One of {', '.join(CRITERIA)}.")]
-Tolerance = Annotated[float | None, _share("The largest gap allowed.")]
+Tolerance = Annotated[float | None, _make_share_option("The largest gap allowed.")]
 FalsePositiveCost = Annotated[float | None, Option(help="Of accepting an unfavorable outcome.")]
 FalseNegativeCost = Annotated[float | None, Option(help="Of declining a favorable outcome.")]
 GroupBlind = Annotated[bool | None, Option(help="One rule for everyone.")]
-MaxSelectionRate = Annotated[float | None, _share("Accept at most this share of all people.")]
-MinSelectionRate = Annotated[float | None, _share("Accept at least this share of all people.")]
-MinImpactRatio = Annotated[float | None, _share("Lowest over highest selection rate.")]
-MinTpr = Annotated[float | None, _share("A floor on every group's TPR.")]
-ExploreShare = Annotated[float | None, _share("Everyone's least probability.")]
+MaxSelectionRate = Annotated[float | None, _make_share_option("Accept at most this share of all people.")]
+MinSelectionRate = Annotated[float | None, _make_share_option("Accept at least this share of all people.")]
+MinImpactRatio = Annotated[float | None, _make_share_option("Lowest over highest selection rate.")]
+MinTpr = Annotated[float | None, _make_share_option("A floor on every group's TPR.")]
+ExploreShare = Annotated[float | None, _make_share_option("Everyone's least probability.")]
 Epsilon = Annotated[float | None, Option(help="Fit with differential privacy.")]
 ScoreBins = Annotated[str | None, Option(metavar="A,B,...", help="A private fit's bin edges.")]
 
@@ -90,7 +90,7 @@ def fit(
             epsilon=epsilon,
             score_bins=_parse_numbers(score_bins),
         ),
-        show.fitted,
+        show_versions.print_fit,
     )
 
 
@@ -136,7 +136,7 @@ def compare(
             epsilon=epsilon,
             score_bins=_parse_numbers(score_bins),
         ),
-        show.comparison,
+        show_versions.print_comparison,
     )
 
 
@@ -148,7 +148,7 @@ def versions(
     show_sql: ShowSql = False,
 ) -> None:
     """All versions and promotions, and what is in force on a date."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.versions(date=date), show.history)
+    Invocation(config, as_json, show_sql).run(lambda project: project.versions(date=date), show_versions.print_history)
 
 
 @commands.command("show")
@@ -159,7 +159,7 @@ def show_version(
     show_sql: ShowSql = False,
 ) -> None:
     """One version: score bands, probabilities and evidence."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.show(version), show.version)
+    Invocation(config, as_json, show_sql).run(lambda project: project.show(version), show_versions.print_version)
 
 
 @commands.command()
@@ -171,13 +171,15 @@ def diff(
     show_sql: ShowSql = False,
 ) -> None:
     """Who gains and who loses from V to W, by group."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.diff(before, after), show.difference)
+    Invocation(config, as_json, show_sql).run(lambda project: project.diff(before, after), show_versions.print_diff)
 
 
 @commands.command()
 def promote(
     version: VersionNumber,
-    effective: Annotated[str | None, date_option("--effective", "Default: the day after the latest batch.")] = None,
+    effective: Annotated[
+        str | None, make_date_option("--effective", "Default: the day after the latest batch.")
+    ] = None,
     by: By = None,
     reason: ReasonOption = None,
     allow_trivial: AllowTrivial = False,
@@ -190,7 +192,7 @@ def promote(
         lambda project: project.promote(
             version, effective=effective, by=by, reason=reason, allow_trivial=allow_trivial
         ),
-        show.promotion,
+        show_versions.print_promotion,
     )
 
 
@@ -203,7 +205,9 @@ def rollback(
     show_sql: ShowSql = False,
 ) -> None:
     """Step back one promotion."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.rollback(by=by, reason=reason), show.promotion)
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.rollback(by=by, reason=reason), show_versions.print_promotion
+    )
 
 
 @commands.command()
@@ -217,7 +221,7 @@ def reject(
 ) -> None:
     """Log that a version was turned down."""
     Invocation(config, as_json, show_sql).run(
-        lambda project: project.reject(version, reason=reason, by=by), show.rejection
+        lambda project: project.reject(version, reason=reason, by=by), show_versions.print_rejection
     )
 
 
@@ -234,11 +238,12 @@ def export(
     """A version as one SELECT of id, probability and decision. It takes the parameter `salt`."""
     Invocation(config, as_json, show_sql).run(
         lambda project: project.export(version, dialect=dialect, table=table, allow_trivial=allow_trivial),
-        show.statement,
+        show_versions.print_export,
     )
 
 
 def _parse_numbers(text: str | None) -> list[float] | None:
+    """Return the numbers of --score-bins, which has commas between them and may be in square brackets."""
     try:
         return None if text is None else [float(number) for number in text.strip("[]").split(",")]
     except ValueError:

@@ -24,7 +24,7 @@ Checked = TypeVar("Checked", InitResult, CheckResult, VerifyResult)
 
 @dataclass(frozen=True)
 class Invocation:
-    """The options that every command takes."""
+    """One run of a command, with the options that every command takes."""
 
     config: Path
     as_json: bool
@@ -32,7 +32,7 @@ class Invocation:
 
     def run(self, job: Callable[["Project"], Result], show: Callable[[Result], None], spinner: bool = True) -> Result:
         """Run a job on the project, print its result, and return it. After an error, print that and exit."""
-        result = self._call(job, spinner)
+        result = self._call_job(job, spinner)
         if self.as_json:
             print_json(result)
         else:
@@ -41,7 +41,7 @@ class Invocation:
 
     def run_checks(self, job: Callable[["Project"], Checked], show: Callable[[Checked], None]) -> None:
         """Run a job whose result lists problems. If it finds any, print them too, and exit as for a refusal."""
-        result = self._call(job, spinner=True)
+        result = self._call_job(job, spinner=True)
         problems = [Refused(each["code"], each["message"], each["remedy"]) for each in result["problems"]]
         if self.as_json:
             print_json({**result, "error": problems[0].as_dict()} if problems else result)
@@ -52,18 +52,19 @@ class Invocation:
         if problems:
             raise typer.Exit(Refused.exit_status)
 
-    def _call(self, job: Callable[["Project"], Result], spinner: bool) -> Result:
+    def _call_job(self, job: Callable[["Project"], Result], spinner: bool) -> Result:
+        """Return a job's result. If it raises one of our errors, print that and exit with the error's status."""
         from fairops.api.project import Project
 
         try:
-            with _progress(spinner and not self.show_sql) as progress:
+            with _show_progress(spinner and not self.show_sql) as progress:
                 return job(Project(self.config, progress, _print_statement if self.show_sql else None))
         except FairopsError as error:
             report_error(error, self.as_json)
             raise typer.Exit(error.exit_status) from None
 
 
-def asking(yes: bool) -> Callable[[str], None]:
+def make_confirmer(yes: bool) -> Callable[[str], None]:
     """Return a function that says what is about to be destroyed, and in a terminal asks whether to go on."""
 
     def confirm(plan: str) -> None:
@@ -77,10 +78,12 @@ def asking(yes: bool) -> Callable[[str], None]:
 
 
 def print_json(result: Mapping[str, object]) -> None:
+    """Print a result as one line of strict JSON."""
     print(json.dumps(result, allow_nan=False))
 
 
 def report_error(error: FairopsError, as_json: bool) -> None:
+    """Print an error to standard error, and with `as_json`, also as JSON to standard output."""
     print(error, file=sys.stderr)
     if as_json:
         print_json({"error": error.as_dict()})
@@ -91,7 +94,8 @@ def _print_statement(statement: str) -> None:
 
 
 @contextmanager
-def _progress(wanted: bool) -> Iterator[Callable[[str], None] | None]:
+def _show_progress(wanted: bool) -> Iterator[Callable[[str], None] | None]:
+    """Show a spinner, and yield a function that sets its text. Yield None if it is unwanted or there is no terminal."""
     if not (wanted and sys.stderr.isatty()):
         yield None
         return

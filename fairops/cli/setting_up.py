@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 
 
-def _column(help: str) -> Any:
+def _make_column_option(help: str) -> Any:
     return Option(metavar="COLUMN", help=help)
 
 
-def _values(help: str) -> Any:
+def _make_values_option(help: str) -> Any:
     return Option(metavar="VALUE", help=f"{help} Repeat it.")
 
 
@@ -46,23 +46,25 @@ def demo(
 @commands.command()
 def init(
     source: Annotated[str, Argument(help="Files, a Delta or Iceberg table, or a database; here or at a URL.")],
-    score: Annotated[str | None, _column("The score.")] = None,
-    prediction: Annotated[str | None, _column("A yes/no prediction, in place of a score.")] = None,
-    decision: Annotated[str | None, _column("Decisions made elsewhere, to audit or monitor.")] = None,
+    score: Annotated[str | None, _make_column_option("The score.")] = None,
+    prediction: Annotated[str | None, _make_column_option("A yes/no prediction, in place of a score.")] = None,
+    decision: Annotated[str | None, _make_column_option("Decisions made elsewhere, to audit or monitor.")] = None,
     groups: Annotated[
         list[str] | None, Option("--group", metavar="COLUMN", help="A protected column. Repeat it.")
     ] = None,
-    label: Annotated[str | None, _column("The outcome.")] = None,
-    id: Annotated[str | None, _column("Unique in a batch.")] = None,
-    date: Annotated[str | None, _column("The business date.")] = None,
+    label: Annotated[str | None, _make_column_option("The outcome.")] = None,
+    id: Annotated[str | None, _make_column_option("Unique in a batch.")] = None,
+    date: Annotated[str | None, _make_column_option("The business date.")] = None,
     higher_is_better: Annotated[bool, Option("--higher-is-better", help="A high score is good.")] = False,
     lower_is_better: Annotated[bool, Option("--lower-is-better", help="The score is a risk.")] = False,
-    accepted: Annotated[list[str] | None, _values("A decision that accepts.")] = None,
-    declined: Annotated[list[str] | None, _values("A decision that declines.")] = None,
-    undecided: Annotated[list[str] | None, _values("A decision that does neither, such as Withdrew.")] = None,
-    favorable: Annotated[list[str] | None, _values("The label of a good outcome.")] = None,
-    unfavorable: Annotated[list[str] | None, _values("The label of a bad outcome.")] = None,
-    pending: Annotated[list[str] | None, _values("A label that means not known yet.")] = None,
+    accepted: Annotated[list[str] | None, _make_values_option("A decision that accepts.")] = None,
+    declined: Annotated[list[str] | None, _make_values_option("A decision that declines.")] = None,
+    undecided: Annotated[
+        list[str] | None, _make_values_option("A decision that does neither, such as Withdrew.")
+    ] = None,
+    favorable: Annotated[list[str] | None, _make_values_option("The label of a good outcome.")] = None,
+    unfavorable: Annotated[list[str] | None, _make_values_option("The label of a bad outcome.")] = None,
+    pending: Annotated[list[str] | None, _make_values_option("A label that means not known yet.")] = None,
     observed_for: Annotated[str | None, Option(help="Who gets an outcome: everyone or accepted.")] = None,
     table: Annotated[str | None, Option(help="In a database or a catalog.")] = None,
     query: Annotated[str | None, Option(help="In a database.")] = None,
@@ -115,7 +117,7 @@ def init(
             columns=[name.strip() for name in columns.split(",")] if columns else None,
             driver=driver,
             catalog=catalog,
-            options={key: value for key, _, value in (each.partition("=") for each in options or [])},
+            options=_parse_options(options or []),
             encoding=encoding,
             backslashes=backslashes,
             date_format=date_format,
@@ -123,7 +125,7 @@ def init(
             missing_values=missing_values,
         )
 
-    Invocation(config, as_json, show_sql).run_checks(write, _show_written)
+    Invocation(config, as_json, show_sql).run_checks(write, _print_init)
 
 
 @commands.command()
@@ -134,7 +136,7 @@ def check(
     show_sql: ShowSql = False,
 ) -> None:
     """List every problem of the configuration and data at once."""
-    Invocation(config, as_json, show_sql).run_checks(lambda project: project.check(notify=notify), _show_checked)
+    Invocation(config, as_json, show_sql).run_checks(lambda project: project.check(notify=notify), _print_check)
 
 
 @commands.command()
@@ -146,19 +148,29 @@ def rename(
     show_sql: ShowSql = False,
 ) -> None:
     """Give the store to this project, after a change of its name."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.rename(former, by=by), _show_renamed)
+    Invocation(config, as_json, show_sql).run(lambda project: project.rename(former, by=by), _print_rename)
 
 
-def _show_renamed(result: RenameResult) -> None:
+def _parse_options(options: list[str]) -> dict[str, str]:
+    """Return the values of --option, each of which is KEY=VALUE, by their keys."""
+    parsed = {}
+    for option in options:
+        key, _, value = option.partition("=")
+        parsed[key] = value
+    return parsed
+
+
+def _print_rename(result: RenameResult) -> None:
     say(f"The store belongs to {result['name']!r}, with the versions that it fitted as {result['former']!r}.")
 
 
-def _show_written(result: InitResult) -> None:
+def _print_init(result: InitResult) -> None:
+    """Print what the new configuration assumes, and what to do next."""
     say(f"Wrote {result['config']}. It says the following; if any of it is wrong, so is every result.")
     say(*(f"  {sentence}" for sentence in result["assumptions"]))
     say_notes(result["notes"])
     say(f"{'Correct what follows' if result['problems'] else 'Read the file'}, then run `fairops check`.")
 
 
-def _show_checked(result: CheckResult) -> None:
+def _print_check(result: CheckResult) -> None:
     say(f"Problems found: {len(result['problems'])}." if result["problems"] else "No problems found.")

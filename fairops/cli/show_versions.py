@@ -1,8 +1,17 @@
-"""Versions and comparisons as text."""
+"""Printing the results of the commands that fit, compare and promote versions, as text."""
 
 import sys
 
-from fairops.cli.text import band, describe_probability, name, number, percent, say, say_notes, table
+from fairops.cli.text import (
+    describe_probability,
+    format_band,
+    format_name,
+    format_number,
+    format_share,
+    print_table,
+    say,
+    say_notes,
+)
 from fairops.criteria import RATES, Rate
 from fairops.results.common import ByRate
 from fairops.results.versions import (
@@ -25,94 +34,93 @@ from fairops.results.versions import (
 )
 from fairops.wording import RATE_NAMES, make_printable
 
-_RATES = {rate: RATE_NAMES[rate] for rate in RATES} | {"selection_rate": "selected"}  # shorter, for a column
-_SAID_APART = ("criterion", "false_positive_cost", "false_negative_cost", "score_bins")
+_RATE_HEADERS = {rate: RATE_NAMES[rate] for rate in RATES} | {"selection_rate": "selected"}  # shorter, for a column
+_UNLISTED_SETTINGS = ("criterion", "false_positive_cost", "false_negative_cost", "score_bins")
 
 
-def fitted(result: FitResult) -> None:
+def print_fit(result: FitResult) -> None:
+    """Print the version that `fit` made, and how to promote it."""
     if not result["new"]:
         say("The same counts and settings were fitted before.")
-    version(result)
+    print_version(result)
     say(f"Nothing is promoted. To put it in force: fairops promote {result['version']}")
 
 
-def version(result: ShowResult) -> None:
-    data, higher = result["data"], result["meaning"]["higher_is_better"]
+def print_version(result: ShowResult) -> None:
+    """Print a version's settings, its rule for each group, and its rates and gaps."""
+    data = result["data"]
     span = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
     people = sum(group["people"] for group in result["groups"])
     say(
-        f"Version {result['version']}: {_settings(result['settings'])}",
+        f"Version {result['version']}: {_describe_settings(result['settings'])}",
         f"Fitted on {people:,.0f} people from {data['source']}{span}.",
     )
-    table(
-        ["group", "score", "decision"],
+    band_rows = []
+    for group in result["groups"]:
+        for index, score_band in enumerate(group["bands"]):
+            label = format_name(group["group"]) if index == 0 else ""
+            scores = format_band(score_band, result["meaning"]["higher_is_better"])
+            band_rows.append([label, scores, describe_probability(score_band["probability"])])
+    print_table(["group", "score", "decision"], band_rows)
+    say(f"Rates, their {result['confidence']:.0%} intervals, and the change in points from the best single threshold:")
+    print_table(
+        ["group", "people", "labelled", *_RATE_HEADERS.values()],
         (
             [
-                name(group["group"]) if index == 0 else "",
-                band(scores, higher),
-                describe_probability(scores["probability"]),
+                format_name(group["group"]),
+                f"{group['people']:,.0f}",
+                format_share(group["label_coverage"], 0),
+                *(_format_rate(group, rate) for rate in RATES),
             ]
             for group in result["groups"]
-            for index, scores in enumerate(group["bands"])
-        ),
-    )
-    say(f"Rates, their {result['confidence']:.0%} intervals, and the change in points from the best single threshold:")
-    table(
-        ["group", "people", "labelled", *_RATES.values()],
-        (
-            [
-                name(g["group"]),
-                f"{g['people']:,.0f}",
-                percent(g["label_coverage"], 0),
-                *(_rate(g, k) for k in RATES),
-            ]
-            for g in result["groups"]
         ),
     )
     held_out = result["held_out"]
     held_out_gaps = held_out["gaps"] if held_out else dict.fromkeys(RATES)
     held_out_loss = held_out["expected_loss"] if held_out else None
-    table(
-        ["", *(f"{label} gap" for label in _RATES.values()), "loss per person"],
+    print_table(
+        ["", *(f"{label} gap" for label in _RATE_HEADERS.values()), "loss per person"],
         [
-            ["on this data", *_gaps(result["gaps"]), number(result["expected_loss"], ".6g")],
-            ["held out (errs high)", *_gaps(held_out_gaps), number(held_out_loss, ".6g")],
-            [f"{result['confidence']:.0%} bound for new people", *_gaps(result["gap_bounds"]), ""],
+            ["on this data", *_format_gaps(result["gaps"]), format_number(result["expected_loss"], ".6g")],
+            ["held out (errs high)", *_format_gaps(held_out_gaps), format_number(held_out_loss, ".6g")],
+            [f"{result['confidence']:.0%} bound for new people", *_format_gaps(result["gap_bounds"]), ""],
         ],
     )
     say(
-        f"A coin decides for {percent(result['randomized_share'])} of people. "
+        f"A coin decides for {format_share(result['randomized_share'])} of people. "
         f"The best single threshold would lose {result['single_threshold_loss']:.6g} per person."
     )
     say_notes(result["notes"])
 
 
-def comparison(result: CompareResult) -> None:
-    say(f"Under {_settings(result['settings'], with_criterion=False)}:")
+def print_comparison(result: CompareResult) -> None:
+    """Print the criteria side by side, and then one criterion at each tolerance."""
+    say(f"Under {_describe_settings(result['settings'], with_criterion=False)}:")
     names = {"group_blind": "max_profit, group_blind"}  # the settings that fit it
-    _rules("rule", [(names.get(rule["name"], rule["name"]), rule) for rule in result["criteria"]])
+    _print_rules("rule", [(names.get(rule["name"], rule["name"]), rule) for rule in result["criteria"]])
     say(f"{result['frontier'][0]['criterion']} against tolerance:")
-    _rules("tolerance", [(f"{point['tolerance']:g}", point) for point in result["frontier"]])
-    say_notes(dict.fromkeys(f"{r['name']}: {r['refused']}" for r in result["criteria"] if "refused" in r))
+    _print_rules("tolerance", [(f"{point['tolerance']:g}", point) for point in result["frontier"]])
+    say_notes(dict.fromkeys(f"{rule['name']}: {rule['refused']}" for rule in result["criteria"] if "refused" in rule))
     say_notes(result["notes"])
     if "report" in result:
         say(f"Report: {result['report']}")
 
 
-def history(result: VersionsResult) -> None:
+def print_history(result: VersionsResult) -> None:
+    """Print a table of the versions, and one of the promotions, rollbacks and rejections in order of time."""
     if not result["versions"]:
         say("No versions yet. Make one with `fairops fit`.")
         return
-    table(
+    print_table(
         ["version", "fitted", "settings", "data", "loss", "by coin"],
         (
             [
                 f"{each['version']}{' (in force)' if each['version'] == result['in_force'] else ''}",
                 each["created_at"][:10],
-                _settings(each["settings"]),
-                _data(each["data"]),
-                number(each["expected_loss"], ".6g"),
-                percent(each["randomized_share"]),
+                _describe_settings(each["settings"]),
+                _describe_data(each["data"]),
+                format_number(each["expected_loss"], ".6g"),
+                format_share(each["randomized_share"]),
             ]
             for each in result["versions"]
         ),
@@ -125,44 +133,55 @@ def history(result: VersionsResult) -> None:
         [each["at"], each["kind"], each["version"], "", each["by"], each["reason"]] for each in result["rejections"]
     ]
     if events:
-        table(["when", "action", "version", "from", "by", "reason"], sorted(events, key=lambda event: str(event[0])))
+        print_table(
+            ["when", "action", "version", "from", "by", "reason"], sorted(events, key=lambda event: str(event[0]))
+        )
 
 
-def difference(result: DiffResult) -> None:
+def print_diff(result: DiffResult) -> None:
+    """Print the settings that differ between two versions, and who gains and loses in each group."""
     say(f"From version {result['before']} to {result['after']}, among the people {result['after']} was fitted on:")
     say(*(f"  {key}: {was} -> {now}" for key, (was, now) in result["settings"].items()))
-    table(
-        ["group", "people", "gain", "lose", *_RATES.values()],
+    print_table(
+        ["group", "people", "gain", "lose", *_RATE_HEADERS.values()],
         (
-            [name(g["group"]), f"{g['people']:,.0f}", number(g["gain"], ",.0f"), number(g["lose"], ",.0f")]
-            + [_describe_change(g, rate) for rate in RATES]
-            for g in result["groups"]
+            [
+                format_name(group["group"]),
+                f"{group['people']:,.0f}",
+                format_number(group["gain"], ",.0f"),
+                format_number(group["lose"], ",.0f"),
+            ]
+            + [_describe_change(group, rate) for rate in RATES]
+            for group in result["groups"]
         ),
     )
     say_notes(result["notes"])
 
 
-def promotion(result: PromoteResult | RollbackResult) -> None:
+def print_promotion(result: PromoteResult | RollbackResult) -> None:
+    """Print which version is in force after a promotion or a rollback, and from when."""
     when = f"from {result['effective']}" if result["effective"] else "on all dates"
     say(f"Version {result['version']} {'is' if result.get('changed', True) else 'was already'} in force {when}.")
     say_notes(result["notes"])
 
 
-def rejection(result: RejectResult) -> None:
+def print_rejection(result: RejectResult) -> None:
+    """Print that a version is logged as rejected."""
     say(f"Version {result['version']} {'is' if result['changed'] else 'was already'} logged as rejected.")
 
 
-def statement(result: ExportResult) -> None:
+def print_export(result: ExportResult) -> None:
+    """Print the exported SQL. Notes go to standard error, so that the output can be saved as it is."""
     print(result["sql"])
     for note in result["notes"]:
         print(make_printable(f"Note: {note}"), file=sys.stderr)
 
 
-def _settings(settings: SettingsInfo, with_criterion: bool = True) -> str:
+def _describe_settings(settings: SettingsInfo, with_criterion: bool = True) -> str:
     """Return the criterion, each setting that is in use, and the costs, in one line."""
     words: list[str] = [settings["criterion"]] if with_criterion else []
     for key, value in settings.items():
-        if value and key not in _SAID_APART:
+        if value and key not in _UNLISTED_SETTINGS:
             words.append(key if value is True else f"{key} {value:g}")
     words.append(f"costs {settings['false_positive_cost']:g} (false positive) and {settings['false_negative_cost']:g}")
     return ", ".join(words)
@@ -170,47 +189,42 @@ def _settings(settings: SettingsInfo, with_criterion: bool = True) -> str:
 
 def _describe_change(group: GroupChange, rate: Rate) -> str:
     before, after = group["before"], group["after"]
-    return f"{percent(before[rate])} -> {percent(after[rate])}" if before and after else "-"
+    return f"{format_share(before[rate])} -> {format_share(after[rate])}" if before and after else "-"
 
 
-def _data(data: DataInfo) -> str:
+def _describe_data(data: DataInfo) -> str:
     span = f"{data['first_date']} to {data['last_date']}" if data["first_date"] else "all rows"
     return span + (", accepted people only" if data["observed_for"] == "accepted" else "")
 
 
-def _rate(group: VersionGroup, kind: Rate) -> str:
-    if group[kind] is None:
+def _format_rate(group: VersionGroup, rate: Rate) -> str:
+    """Return a group's rate, its interval, and its change in points from the best single threshold."""
+    if group[rate] is None:
         return "undefined"
-    low, high = group["intervals"][kind]
-    change = 100 * group["change_from_single_threshold"][kind]
-    return f"{percent(group[kind])} ({100 * low:.1f}-{100 * high:.1f}) {change:+.1f}"
+    low, high = group["intervals"][rate]
+    change = 100 * group["change_from_single_threshold"][rate]
+    return f"{format_share(group[rate])} ({100 * low:.1f}-{100 * high:.1f}) {change:+.1f}"
 
 
-def _gaps(gaps: ByRate) -> list[str]:
-    return [number(gaps[kind]) for kind in RATES]
+def _format_gaps(gaps: ByRate) -> list[str]:
+    return [format_number(gaps[rate]) for rate in RATES]
 
 
-def _rules(heading: str, rules: list[tuple[str, ComparedRule | FrontierPoint | RefusedRule]]) -> None:
-    table(
-        [
-            heading,
-            "loss",
-            "of max profit",
-            "selected",
-            *(f"{label} gap" for label in _RATES.values()),
-            "by coin",
-        ],
-        (
-            [label, "refused"]
-            if "refused" in rule
-            else [
-                label,
-                number(rule["expected_loss"], ".6g"),
-                percent(rule["share_of_max_profit"], 3),
-                percent(rule["selection_rate"]),
-                *_gaps(rule["gaps"]),
-                percent(rule["randomized_share"]),
-            ]
-            for label, rule in rules
-        ),
-    )
+def _print_rules(heading: str, rules: list[tuple[str, ComparedRule | FrontierPoint | RefusedRule]]) -> None:
+    """Print a table with a row for each (label, rule). `heading` stands over the labels."""
+    gap_headers = [f"{header} gap" for header in _RATE_HEADERS.values()]
+    headers = [heading, "loss", "of max profit", "selected", *gap_headers, "by coin"]
+    print_table(headers, [[label, *_format_rule(rule)] for label, rule in rules])
+
+
+def _format_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> list[str]:
+    """Return a rule's loss, share of the greatest profit, selection rate, gaps and randomized share."""
+    if "refused" in rule:
+        return ["refused"]
+    return [
+        format_number(rule["expected_loss"], ".6g"),
+        format_share(rule["share_of_max_profit"], 3),
+        format_share(rule["selection_rate"]),
+        *_format_gaps(rule["gaps"]),
+        format_share(rule["randomized_share"]),
+    ]

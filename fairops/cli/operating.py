@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from fairops.cli import show_nights as show
+from fairops.cli import show_nights
 from fairops.cli.parameters import (
     DEFAULT_CONFIG,
     AsJson,
@@ -22,12 +22,12 @@ from fairops.cli.parameters import (
     Shadow,
     ShowSql,
     Yes,
-    date_option,
+    make_date_option,
 )
-from fairops.cli.runner import Invocation, asking
+from fairops.cli.runner import Invocation, make_confirmer
 
 commands = typer.Typer()
-ALERT_OPEN = 3
+ALERT_OPEN = 3  # the exit status of `monitor`
 
 
 @commands.command()
@@ -62,7 +62,7 @@ def apply(
             confirm_date=confirm_date,
             keep_missing=keep_missing,
         ),
-        show.batches,
+        show_nights.print_batches,
     )
 
 
@@ -75,7 +75,9 @@ def explain(
     show_sql: ShowSql = False,
 ) -> None:
     """Why this person got this decision. Default: their latest."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.explain(id, date=date), show.explanation)
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.explain(id, date=date), show_nights.print_explanation
+    )
 
 
 @commands.command()
@@ -93,7 +95,7 @@ def monitor(
     """Check batches for drift. Exits with 3 if an alert is open."""
     result = Invocation(config, as_json, show_sql).run(
         lambda project: project.monitor(date, first=first, last=last, shadow=shadow, quiet=quiet, replay=replay),
-        show.monitoring,
+        show_nights.print_monitoring,
     )
     if result["delivery"]:
         for failure in result["delivery"]["failures"]:
@@ -110,7 +112,7 @@ def status(
     show_sql: ShowSql = False,
 ) -> None:
     """The version in force, the last night, missing nights and open incidents."""
-    Invocation(config, as_json, show_sql).run(lambda project: project.status(as_of=as_of), show.status)
+    Invocation(config, as_json, show_sql).run(lambda project: project.status(as_of=as_of), show_nights.print_status)
 
 
 @commands.command()
@@ -120,12 +122,12 @@ def verify(
     show_sql: ShowSql = False,
 ) -> None:
     """Recompute stored decisions, and check files against their digests."""
-    Invocation(config, as_json, show_sql).run_checks(lambda project: project.verify(), show.verification)
+    Invocation(config, as_json, show_sql).run_checks(lambda project: project.verify(), show_nights.print_verification)
 
 
 @commands.command()
 def withdraw(
-    date: Annotated[str, date_option("--date", "The night to take back.")],
+    date: Annotated[str, make_date_option("--date", "The night to take back.")],
     reason: RequiredReason,
     by: By = None,
     dry_run: DryRun = False,
@@ -136,15 +138,15 @@ def withdraw(
 ) -> None:
     """Take a published night out of the feed. Its record stays."""
     Invocation(config, as_json, show_sql).run(
-        lambda project: project.withdraw(date, reason=reason, by=by, dry_run=dry_run, confirm=asking(yes)),
-        show.withdrawn,
+        lambda project: project.withdraw(date, reason=reason, by=by, dry_run=dry_run, confirm=make_confirmer(yes)),
+        show_nights.print_withdrawal,
         spinner=False,
     )
 
 
 @commands.command()
 def purge(
-    before: Annotated[str, date_option("--before", "Erase the rows of earlier dates.")],
+    before: Annotated[str, make_date_option("--before", "Erase the rows of earlier dates.")],
     by: By = None,
     reason: ReasonOption = None,
     allow_immature: Annotated[bool, Option("--allow-immature", help="Even where outcomes are not final.")] = False,
@@ -157,9 +159,9 @@ def purge(
     """Erase for good all that describes the people of old dates. Digests and sizes stay."""
     Invocation(config, as_json, show_sql).run(
         lambda project: project.purge(
-            before, by=by, reason=reason, allow_immature=allow_immature, dry_run=dry_run, confirm=asking(yes)
+            before, by=by, reason=reason, allow_immature=allow_immature, dry_run=dry_run, confirm=make_confirmer(yes)
         ),
-        show.purged,
+        show_nights.print_purge,
         spinner=False,
     )
 
@@ -179,8 +181,8 @@ def erase(
     """Erase one person's rows for good, and keep a rerun from bringing them back."""
     Invocation(config, as_json, show_sql).run(
         lambda project: project.erase(
-            person, reason=reason, by=by, allow_unknown=allow_unknown, dry_run=dry_run, confirm=asking(yes)
+            person, reason=reason, by=by, allow_unknown=allow_unknown, dry_run=dry_run, confirm=make_confirmer(yes)
         ),
-        show.erased,
+        show_nights.print_erasure,
         spinner=False,
     )
