@@ -13,9 +13,9 @@ import polars as pl
 from benchmarks.cases import NIGHT, parquet
 from benchmarks.harness import FAIROPS, Timing, timed
 from fairops import Project
-from fairops.demo.airflow.client import Client, path_of
+from fairops.demo.airflow.client import Client, build_run_path
 from fairops.demo.airflow.home import Home
-from fairops.demo.airflow.processes import ALL_SERVERS, running
+from fairops.demo.airflow.processes import ALL_SERVERS, run_servers
 
 COMMANDS = ("fit", "compare", "apply", "apply again", "explain", "monitor", "audit")
 Run = Callable[[str], Timing | None]
@@ -84,7 +84,7 @@ def airflow(folder: Path) -> Iterator[Run]:
     (folder / "dags/benchmark.py").write_text(_DAG_FILE.format(config=str(folder / "fairops.toml")))
     home = Home(folder / "airflow", folder / "dags")
     home.prepare()
-    with running(home, *ALL_SERVERS) as servers:
+    with run_servers(home, *ALL_SERVERS) as servers:
         client = Client(servers)
         servers.wait_for("the DAGs", client.is_ready)
         yield lambda command: _dag_run(client, *_DAGS[command]) if command in _DAGS else None
@@ -97,13 +97,13 @@ def _dag_run(client: Client, verb: str, date: str, task: str) -> Timing:
     run = client.trigger(dag_id, date=date)
 
     def has_settled() -> bool:
-        has_ended = client.call("GET", path_of(run))["state"] in ("success", "failed")
-        return has_ended or client.task_states(run).get("approve") == "awaiting_input"
+        has_ended = client.call("GET", build_run_path(run))["state"] in ("success", "failed")
+        return has_ended or client.fetch_task_states(run).get("approve") == "awaiting_input"
 
     client.servers.wait_for(dag_id, has_settled)
-    last = client.call("GET", f"{path_of(run)}/taskInstances/{task}")
+    last = client.call("GET", f"{build_run_path(run)}/taskInstances/{task}")
     if last["state"] != "success":
-        raise SystemExit(f"{dag_id} failed: {client.task_states(run)}")
+        raise SystemExit(f"{dag_id} failed: {client.fetch_task_states(run)}")
     return Timing((dt.datetime.fromisoformat(last["end_date"]) - start).total_seconds(), None, None)
 
 

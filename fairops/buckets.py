@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from fairops.errors import Refused, TryLater, missing_extra
+from fairops.errors import Refused, TryLater, build_missing_extra_error
 
 if TYPE_CHECKING:
     from obstore.store import ObjectStore
@@ -47,7 +47,7 @@ def allows_http(url: str) -> bool:
     return is_bucket(url) and os.environ.get(f"{_CLOUDS[url.partition('://')[0]].variables}_ALLOW_HTTP") == "true"
 
 
-def bucket_of(url: str) -> "tuple[ObjectStore, str]":
+def open_bucket(url: str) -> "tuple[ObjectStore, str]":
     """Return the bucket that a URL names, and the rest of the URL."""
     scheme, _, rest = url.partition("://")
     name, _, path = rest.partition("/")
@@ -56,7 +56,7 @@ def bucket_of(url: str) -> "tuple[ObjectStore, str]":
         from obstore.exceptions import BaseError
         from obstore.store import from_url
     except ImportError:
-        raise missing_extra(cloud.extra, f"A location on {scheme}://") from None
+        raise build_missing_extra_error(cloud.extra, f"A location on {scheme}://") from None
     try:
         bucket = from_url(
             f"{scheme}://{name}",
@@ -95,7 +95,7 @@ def bucket_is_missing(error: FileNotFoundError) -> bool:
 
 
 @contextmanager
-def plain_errors(where: str) -> Iterator[None]:
+def translate_errors(where: str) -> Iterator[None]:
     """Turn obstore's errors inside this block into errors with a remedy. `where` names the location in them."""
     from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
 

@@ -35,7 +35,7 @@ class TryLater(FairopsError):
     exit_status = 75
 
 
-def missing_extra(extra: str, purpose: str) -> Refused:
+def build_missing_extra_error(extra: str, purpose: str) -> Refused:
     """Return the error for an optional dependency that is not installed. `purpose` starts its sentence."""
     return Refused(
         "missing_extra",

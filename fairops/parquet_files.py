@@ -36,7 +36,7 @@ def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def holds(path: Path | None, expected: pl.LazyFrame, but: str | None = None) -> bool:
+def has_same_rows(path: Path | None, expected: pl.LazyFrame, but: str | None = None) -> bool:
     """Return whether a file has exactly the expected rows, in any order, leaving out its column `but`.
 
     A missing or unreadable file does not. Sums of 64-bit hashes are compared, which is far quicker than a join.

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from fairops.config.secrets import shown
+from fairops.config.secrets import mask_passwords
 
 ShowSql = Callable[[str], None]
 
@@ -48,4 +48,4 @@ def log_statement(engine: str, sql: str) -> None:
     if _LOG.handlers:
         for secret in _SECRETS:
             sql = sql.replace(secret, "***")
-        _LOG.info("-- %s\n%s;", engine, shown(sql))
+        _LOG.info("-- %s\n%s;", engine, mask_passwords(sql))

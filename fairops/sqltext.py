@@ -56,7 +56,7 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def finite(number: str) -> str:
+def keep_if_finite(number: str) -> str:
     """Return SQL that gives the number, or NULL for NaN and infinities.
 
     Every engine sorts NaN above all numbers, so it must not reach a comparison.
@@ -64,17 +64,17 @@ def finite(number: str) -> str:
     return f"CASE WHEN {number} BETWEEN {literal(-LARGEST_FLOAT)} AND {literal(LARGEST_FLOAT)} THEN {number} END"
 
 
-def by_range(value: str, edges: Sequence[float], results: Sequence[str]) -> str:
+def choose_by_range(value: str, edges: Sequence[float], results: Sequence[str]) -> str:
     """Return SQL that gives results[i], where i of the rising edges are at or below the value, by binary search."""
     if not len(edges):
         return results[0]
     middle = len(edges) // 2
-    low = by_range(value, edges[:middle], results[: middle + 1])
-    high = by_range(value, edges[middle + 1 :], results[middle + 1 :])
+    low = choose_by_range(value, edges[:middle], results[: middle + 1])
+    high = choose_by_range(value, edges[middle + 1 :], results[middle + 1 :])
     return f"CASE WHEN {value} < {literal(float(edges[middle]))} THEN {low} ELSE {high} END"
 
 
-def band_of(value: str, edges: Sequence[float]) -> str:
+def find_band(value: str, edges: Sequence[float]) -> str:
     """Return SQL for how many of the rising edges are at or below the value. It gives NULL for NULL."""
-    band = by_range(value, edges, [str(index) for index in range(len(edges) + 1)])
+    band = choose_by_range(value, edges, [str(index) for index in range(len(edges) + 1)])
     return f"CASE WHEN {value} IS NOT NULL THEN {band} END"

@@ -30,6 +30,6 @@ class Value(BaseModel):
         return self.model_copy(update=changes)
 
 
-def digest_of(*parts: object) -> str:
+def compute_digest(*parts: object) -> str:
     """Return a SHA-256 of JSON values that does not depend on the order of their keys."""
     return sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -17,7 +17,7 @@ import polars as pl
 import pytest
 from pydantic import TypeAdapter
 
-from fairops.cli.app import exit_status
+from fairops.cli.app import run_command_line
 from fairops.schemas import RESULT_TYPES
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -139,7 +139,7 @@ class Site:
         """In this process, which is much quicker than starting one."""
         out, err = io.StringIO(), io.StringIO()
         with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
-            status = exit_status([*map(str, arguments), "--config", str(self.config)])
+            status = run_command_line([*map(str, arguments), "--config", str(self.config)])
         return Outcome(status, out.getvalue(), err.getvalue())
 
     def start(self, *arguments, **how):

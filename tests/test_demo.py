@@ -9,7 +9,7 @@ import pytest
 
 from fairops import Project, Refused
 from fairops.config.load import load
-from fairops.demo.project_folder import existing, fresh
+from fairops.demo.project_folder import create_demo_folder, open_demo_folder
 from fairops.demo.story import run_demo
 from tests.airflow.support import processes_of
 from tests.support import day
@@ -80,23 +80,27 @@ def test_a_folder_that_the_demo_did_not_make_is_left_alone(live):
 
 
 def test_a_second_demo_replaces_only_what_the_first_made(tmp_path):
-    with fresh(tmp_path, day(0)) as lender:
+    with create_demo_folder(tmp_path, day(0)) as lender:
         lender.write_day(day(0))
     (tmp_path / "notes.txt").write_text("mine")
-    with fresh(tmp_path, day(5)):
+    with create_demo_folder(tmp_path, day(5)):
         assert not (tmp_path / "scores").exists()
     assert (tmp_path / "notes.txt").read_text() == "mine"
-    with existing(tmp_path) as lender:
+    with open_demo_folder(tmp_path) as lender:
         assert lender.first_night == day(5)
 
 
 def test_a_demo_that_was_edited_or_is_running_is_not_replaced(tmp_path):
     today = dt.date.today()
-    with fresh(tmp_path, today), pytest.raises(Refused, match="is running") as running, fresh(tmp_path, today):
+    with (
+        create_demo_folder(tmp_path, today),
+        pytest.raises(Refused, match="is running") as running,
+        create_demo_folder(tmp_path, today),
+    ):
         pass
     assert running.value.code == "in_use"
     (tmp_path / "fairops.toml").write_text('name = "real"')
-    with pytest.raises(Refused, match="has been edited") as edited, fresh(tmp_path, today):
+    with pytest.raises(Refused, match="has been edited") as edited, create_demo_folder(tmp_path, today):
         pass
     assert edited.value.code == "not_empty"
     assert (tmp_path / "fairops.toml").read_text() == 'name = "real"'

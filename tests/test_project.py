@@ -11,7 +11,7 @@ import duckdb
 import pytest
 import typer.main
 
-from fairops.cli.app import app, exit_status
+from fairops.cli.app import app, run_command_line
 from fairops.config.settings import Config, Source
 from fairops.results.monitoring import CheckKind
 from tests.monitoring.nights import DRIFT, run_night
@@ -72,7 +72,7 @@ def test_the_tutorial_runs_as_written(tmp_path, monkeypatch):
     lines = "".join(blocks("tutorial.md", "sh")).splitlines()
     assert {"init", "fit", "promote", "apply"} <= {shlex.split(line)[1] for line in lines}
     for line in lines:
-        assert exit_status(shlex.split(line)[1:]) == 0, line
+        assert run_command_line(shlex.split(line)[1:]) == 0, line
     assert len(duckdb.connect().sql(blocks("tutorial.md", "sql")[0]).fetchall()) == 2000
 
 
@@ -88,3 +88,9 @@ def test_every_query_is_used():
     source = "".join(path.read_text() for path in (ROOT / "fairops").rglob("*.py"))
     queries = {f"{path.parent.name}/{path.stem}" for path in (ROOT / "sql").rglob("*.sql")}
     assert set(re.findall(r'(?<![\w.])query\(\s*"([\w/]+)"', source)) == queries
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = set(re.findall(r"`([\w/]+\.(?:py|sql))`", page("architecture.md")))
+    present = [str(path) for folder in ("fairops", "sql", "tests") for path in (ROOT / folder).rglob("*.*")]
+    assert named and [name for name in named if not any(path.endswith(f"/{name}") for path in present)] == []

@@ -5,7 +5,7 @@ import re
 import polars as pl
 import pytest
 
-from fairops.config.secrets import shown
+from fairops.config.secrets import mask_passwords
 from tests.support import people
 
 
@@ -67,12 +67,18 @@ def test_a_variable_is_stored_and_shown_unexpanded(site, monkeypatch):
 
 
 def test_written_passwords_are_masked():
-    assert shown("postgresql://me:p@ss@host/db?password=x&a=b") == "postgresql://me:***@host/db?password=***&a=b"
-    assert "secret" not in shown("host=h password='a secret' user=me") + shown("postgresql://me:a secret@host/db")
-    assert "secret" not in shown("me:secret@account/db") + shown("grpc://host?Token=secret&sslpassword=secret")
-    assert shown("postgresql://me@host/db") == "postgresql://me@host/db"
-    assert shown("abfss://box@account.dfs.core.windows.net/a") == "abfss://box@account.dfs.core.windows.net/a"
-    assert shown("postgresql://me:${PASSWORD}@host/db") == "postgresql://me:${PASSWORD}@host/db"
+    assert (
+        mask_passwords("postgresql://me:p@ss@host/db?password=x&a=b") == "postgresql://me:***@host/db?password=***&a=b"
+    )
+    assert "secret" not in mask_passwords("host=h password='a secret' user=me") + mask_passwords(
+        "postgresql://me:a secret@host/db"
+    )
+    assert "secret" not in mask_passwords("me:secret@account/db") + mask_passwords(
+        "grpc://host?Token=secret&sslpassword=secret"
+    )
+    assert mask_passwords("postgresql://me@host/db") == "postgresql://me@host/db"
+    assert mask_passwords("abfss://box@account.dfs.core.windows.net/a") == "abfss://box@account.dfs.core.windows.net/a"
+    assert mask_passwords("postgresql://me:${PASSWORD}@host/db") == "postgresql://me:${PASSWORD}@host/db"
 
 
 def test_check_lists_all_problems_at_once(site):

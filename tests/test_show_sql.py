@@ -6,7 +6,7 @@ import typer
 import fairops
 from fairops.cli.app import app
 from fairops.config.load import load
-from fairops.store.erasure import erasure_key
+from fairops.store.erasure import derive_erasure_key
 from fairops.store.store import Store
 from tests.support import SALT, day, people
 
@@ -45,7 +45,7 @@ def test_no_secret_is_shown(live):
     live.ok("erase", 10_000_007, "--reason", "asked")
     shown = live.run("apply", "--date", day(0), "--show-sql").err
     assert "coin_bits('***:'" in shown
-    assert erasure_key(Store.of(load(live.config))) not in shown and SALT not in shown
+    assert derive_erasure_key(Store.of(load(live.config))) not in shown and SALT not in shown
 
 
 def test_a_password_in_the_users_own_query_is_masked(site):

@@ -12,7 +12,7 @@ from fairops.results.versions import VersionInfo
 from fairops.wording import format_percent
 
 if TYPE_CHECKING:
-    from fairops.jobs.proposal import Proposal
+    from fairops.jobs.promote import Proposal
 
 APPROVE, REJECT = "Approve", "Reject"
 
@@ -46,7 +46,7 @@ def ask_approval(project: Deployment, proposal: Question) -> Answer:
     number = proposal["version"]
     if number == proposal["in_force"]:
         raise AirflowSkipException(f"Version {number} is in force already.")
-    with project.job() as context:
+    with project.open_job() as context:
         version = show(context, number)
     answer = request_input(
         subject=f"Promote version {number} of {project.config.name}?",

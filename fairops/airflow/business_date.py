@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from airflow.sdk.types import DagRunProtocol as Run
 
 
-def business_date(run: "Run", timezone: str, lag_days: int = 0) -> dt.date:
+def find_business_date(run: "Run", timezone: str, lag_days: int = 0) -> dt.date:
     """Return the date that the run asks for, or else the day on which it was due, less the lag."""
     if (asked := read_requested_date(run, "date")) is None:
         due = run.logical_date or run.run_after
@@ -35,7 +35,7 @@ def read_requested_date(run: "Run", name: str) -> dt.date | None:
         raise Refused("bad_dates", f"{name} is {text!r}, which is not a date.", "Write it as YYYY-MM-DD.") from None
 
 
-def announced_dates(run: "Run") -> dict[dt.date, bool]:
+def list_announced_dates(run: "Run") -> dict[dt.date, bool]:
     """Return the dates of the asset events behind a run, oldest first, and whether only backfills published each."""
     dates: dict[dt.date, bool] = {}
     for event in run.consumed_asset_events:
@@ -53,7 +53,7 @@ def is_backfill(run: "Run") -> bool:
     return run.run_type == "backfill"
 
 
-def every_day(schedule: str) -> str:
+def make_daily(schedule: str) -> str:
     """Return a cron expression that fires every day, at the schedule's first time of day."""
     firing = croniter(schedule, dt.datetime(2000, 1, 1) - dt.timedelta(seconds=1)).get_next(dt.datetime)
     return f"{firing.minute} {firing.hour} * * *"

@@ -17,7 +17,7 @@ from fairops.airflow.connections import set_variables_from
 from fairops.airflow.options import DagOptions
 from fairops.config.settings import Config
 from fairops.errors import Refused
-from fairops.values import digest_of
+from fairops.values import compute_digest
 
 if TYPE_CHECKING:
     from fairops.jobs.context import Context
@@ -82,15 +82,15 @@ class Deployment:
         )
 
     @contextmanager
-    def job(self) -> Iterator["Context"]:
+    def open_job(self) -> Iterator["Context"]:
         """Yield the context in which a task runs a job, with the connections' variables set.
 
         A refusal fails the task for good. After any other error Airflow retries, which every job allows.
         """
-        from fairops.jobs.context import opened  # not at the top: parsing should load no engine
+        from fairops.jobs.context import open_context  # not at the top: parsing should load no engine
 
         try:
-            with set_variables_from(self.options.connections), opened(self.path, log.info) as context:
+            with set_variables_from(self.options.connections), open_context(self.path, log.info) as context:
                 yield context
         except Refused as refusal:
             raise AirflowFailException(str(refusal)) from None
@@ -100,7 +100,7 @@ def build_dag_prefix(name: str) -> str:
     """Return a project's name in a form that can start a DAG's id."""
     plain = re.sub(r"[^A-Za-z0-9_-]+", "_", name).strip("_")[:60]
     # A digest keeps apart the names that differ only in letters that were just dropped.
-    return f"fairops_{plain}" if name.isascii() and plain else f"fairops_{plain}{digest_of(name)[:6]}"
+    return f"fairops_{plain}" if name.isascii() and plain else f"fairops_{plain}{compute_digest(name)[:6]}"
 
 
 def get_current_run() -> DagRunProtocol:

@@ -8,15 +8,15 @@ from typing import Unpack
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from fairops.airflow.audit import build_audit_dag
+from fairops.airflow.audit_dag import build_audit_dag
 from fairops.airflow.deployment import Deployment, build_dag_prefix
-from fairops.airflow.fit import build_fit_dag
-from fairops.airflow.monitor import build_monitor_dag
-from fairops.airflow.nightly import build_nightly_dag
+from fairops.airflow.fit_dag import build_fit_dag
+from fairops.airflow.monitor_dag import build_monitor_dag
+from fairops.airflow.nightly_dag import build_nightly_dag
 from fairops.airflow.options import DagKeywords, DagOptions
-from fairops.config.load import load, validated
+from fairops.config.load import load, validate_settings
 from fairops.errors import Refused
-from fairops.values import digest_of
+from fairops.values import compute_digest
 
 
 def project_dags(config: str | Path, **options: Unpack[DagKeywords]) -> dict[str, DAG]:
@@ -47,7 +47,7 @@ def dags_of_all(patterns: str, **options: Unpack[DagKeywords]) -> dict[str, DAG]
 def _check_options(options: DagKeywords) -> DagOptions:
     """Return the keywords of a DAG file as checked options, or refuse them."""
     try:
-        return validated(DagOptions, options, where="DAG option ")
+        return validate_settings(DagOptions, options, where="DAG option ")
     except Refused as refusal:
         raise Refused("bad_arguments", refusal.message, "Correct the DAG file. docs/airflow.md lists them.") from None
 
@@ -86,7 +86,7 @@ def _build_failing_dag(path: Path, refusal: Refused, options: DagOptions) -> dic
     """
     problem = f"{path}: {refusal}"
     with DAG(
-        f"{build_dag_prefix(path.parent.name)}_{digest_of(str(path))[:6]}_broken",
+        f"{build_dag_prefix(path.parent.name)}_{compute_digest(str(path))[:6]}_broken",
         description=problem,
         schedule="@hourly",
         catchup=False,

@@ -9,7 +9,7 @@ from fairops.core.drift.incidents import Incident
 from fairops.core.drift.messages import Message, MessageLevel, Notice
 from fairops.core.groups import format_group
 from fairops.results.monitoring import CheckKind
-from fairops.values import digest_of
+from fairops.values import compute_digest
 
 _MOST_NOTICES = 8  # in the body of one message
 _LONGEST_HEADLINE = 140
@@ -42,7 +42,7 @@ class News:
 def compose_message(message_id: str, project: str, day: dt.date, news: News) -> Message:
     """Return one message for all that a run has to say, with the worst first."""
     alerts = sorted([*news.opened, *news.worse], key=lambda each: (-SEVERITIES.index(each.severity), -each.impact))
-    key_prefix = f"fairops-{digest_of(project)[:8]}"
+    key_prefix = f"fairops-{compute_digest(project)[:8]}"
     title_prefix = f"{project}, {day}"
     notices = []
     for incident in alerts:

@@ -4,7 +4,7 @@ import logging
 import re
 from typing import Any
 
-from fairops.config.secrets import expanded
+from fairops.config.secrets import expand_variables
 from fairops.errors import Refused
 
 # Chat services act on these. A zero-width space keeps a group's name from pinging anyone or forging a link.
@@ -28,7 +28,7 @@ def find_target_problem(target: str) -> str | None:
 
     logging.getLogger("apprise").propagate = False  # its warnings can quote the URL
     try:
-        return None if apprise.Apprise().add(expanded(target)) else "It is not an Apprise URL."
+        return None if apprise.Apprise().add(expand_variables(target)) else "It is not an Apprise URL."
     except Refused as refusal:
         return refusal.message
 
@@ -39,7 +39,7 @@ def is_pager(target: str) -> bool:
 
     if find_target_problem(target):
         return False
-    return any(_find_key_attribute(service) for service in apprise.Apprise(expanded(target)))
+    return any(_find_key_attribute(service) for service in apprise.Apprise(expand_variables(target)))
 
 
 def send(target: str, title: str, body: str, level: str, key: str | None = None) -> str | None:
@@ -54,7 +54,7 @@ def send(target: str, title: str, body: str, level: str, key: str | None = None)
     title = _MARKUP.sub("\\1\u200b", title)
     body = _MARKUP.sub("\\1\u200b", body)
     # Any, because each service has attributes of its own that Apprise's base class does not declare.
-    services: list[Any] = list(apprise.Apprise(expanded(target)))
+    services: list[Any] = list(apprise.Apprise(expand_variables(target)))
     for service in services:
         # By default a text that is too long is sent whole, is refused, and would hold up every later one.
         if service.overflow_mode == apprise.OverflowMode.UPSTREAM:

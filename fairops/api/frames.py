@@ -5,10 +5,10 @@ from typing import Any, Literal, TypeVar, cast
 
 import polars as pl
 
-from fairops.config.load import validated
+from fairops.config.load import validate_settings
 from fairops.config.settings import ApplySettings, ColumnValue, Config, Merges
 from fairops.criteria import CriterionName
-from fairops.errors import Refused, missing_extra
+from fairops.errors import Refused, build_missing_extra_error
 from fairops.jobs.in_memory import TABLE, decide_table, fit_table
 from fairops.jobs.versions import describe_version
 from fairops.results.common import ByRate
@@ -197,7 +197,7 @@ def fit(
 
 def _build_config(scores: Mapping[str, object], **sections: Mapping[str, object]) -> Config:
     """Return a validated configuration with these sections, whose source is the table in memory."""
-    return validated(Config, {"name": "fairops", "scores": {**scores, "source": TABLE}, **sections})
+    return validate_settings(Config, {"name": "fairops", "scores": {**scores, "source": TABLE}, **sections})
 
 
 def _detect_library(frame: object) -> str:
@@ -225,7 +225,7 @@ def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
     try:
         from fairops.warehouse.sources.pandas import from_pandas
     except ImportError:
-        raise missing_extra("pandas", "Reading a pandas table") from None
+        raise build_missing_extra_error("pandas", "Reading a pandas table") from None
     return from_pandas(frame, names, TABLE)
 
 

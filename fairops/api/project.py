@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from fairops.config.load import overridden, validated
+from fairops.config.load import override_settings, validate_settings
 from fairops.config.settings import ColumnValue, Source
 from fairops.criteria import CriterionName
 from fairops.errors import Refused
-from fairops.jobs.context import Confirm, Context, opened
+from fairops.jobs.context import Confirm, Context, open_context
 from fairops.results.audit import AuditResult
 from fairops.results.monitoring import MonitorResult, StatusResult
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
@@ -123,7 +123,7 @@ class Project:
         }
         given = {key: value for key, value in reading.items() if value is not None}
         flags = Flags(
-            validated(Source, given | {"source": str(source)}),
+            validate_settings(Source, given | {"source": str(source)}),
             score=score,
             prediction=prediction,
             decision=decision,
@@ -198,7 +198,7 @@ class Project:
             "score_bins": score_bins,
         }
         with self._open_context() as context:
-            return fit(context, _as_window(first, last), as_date(as_of), overridden(context.config.fit, changes))
+            return fit(context, _as_window(first, last), as_date(as_of), override_settings(context.config.fit, changes))
 
     def compare(
         self,
@@ -241,7 +241,7 @@ class Project:
             "score_bins": score_bins,
         }
         with self._open_context() as context:
-            window, settings = _as_window(first, last), overridden(context.config.fit, changes)
+            window, settings = _as_window(first, last), override_settings(context.config.fit, changes)
             if report:
                 from fairops.jobs.report import compare_with_report
 
@@ -472,7 +472,7 @@ class Project:
     @contextmanager
     def _open_context(self) -> Iterator[Context]:
         """Yield the context that a job runs in, and pass its SQL to `show_sql` meanwhile."""
-        with show_statements(self.show_sql), opened(self.config, self._progress) as context:
+        with show_statements(self.show_sql), open_context(self.config, self._progress) as context:
             yield context
 
 

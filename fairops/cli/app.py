@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from functools import cache
+from typing import Annotated, NoReturn, cast
 
 import typer
+from typer.core import TyperGroup
 
 from fairops import __version__
 from fairops.cli import auditing, fitting, operating, setting_up
@@ -31,15 +33,21 @@ def fairops(
         print(__version__ if version else context.get_help())
 
 
-def exit_status(arguments: Sequence[str]) -> int:
+def run_command_line(arguments: Sequence[str]) -> int:
     """Run the command that the arguments name, and return its exit status."""
     try:
         _refuse_repeated_options(arguments)
-        return int(app(list(arguments), prog_name="fairops", standalone_mode=False) or 0)
+        return int(_build_parser().main(list(arguments), prog_name="fairops", standalone_mode=False) or 0)
     except typer.TyperException as error:
         refusal = Refused("bad_arguments", error.format_message(), "See `fairops --help` or `fairops COMMAND --help`.")
         report_error(refusal, as_json="--json" in arguments)
         return refusal.exit_status
+
+
+@cache
+def _build_parser() -> TyperGroup:
+    """Return the parser of all commands, which is slow enough to build that a process should do it once."""
+    return cast(TyperGroup, typer.main.get_command(app))
 
 
 def _refuse_repeated_options(arguments: Sequence[str]) -> None:
@@ -48,7 +56,7 @@ def _refuse_repeated_options(arguments: Sequence[str]) -> None:
     repeated = {name for name in names if names.count(name) > 1}
     if not repeated:
         return
-    command = getattr(typer.main.get_command(app), "commands", {}).get(arguments[0])
+    command = _build_parser().commands.get(arguments[0])
     if not command:
         return
     for option in command.params:
@@ -67,6 +75,6 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(encoding="utf-8")  # cron's locale cannot spell every group's name
     # Leaving by an exception lets a job remove its temporary copies of people's rows.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    status = exit_status(sys.argv[1:])
+    status = run_command_line(sys.argv[1:])
     gc.freeze()  # so that the collector does not walk everything once more on the way out
     sys.exit(status)

@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from fairops.cli import show_audits
-from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow, ShowSql
+from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, ConfigFile, First, Last, Shadow, ShowSqlOption
 from fairops.cli.runner import Invocation
 
 commands = typer.Typer()
@@ -33,7 +33,7 @@ def audit(
     ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Tables and a report on published decisions, the decision column, or a plain cut-off."""
     Invocation(config, as_json, show_sql).run(
@@ -58,7 +58,7 @@ def report(
     shadow: Shadow = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """One HTML page on a version before approval, or on monitoring over time."""
     Invocation(config, as_json, show_sql).run(

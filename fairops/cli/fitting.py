@@ -17,7 +17,7 @@ from fairops.cli.parameters import (
     Last,
     ReasonOption,
     RequiredReason,
-    ShowSql,
+    ShowSqlOption,
     VersionNumber,
     make_date_option,
 )
@@ -69,7 +69,7 @@ def fit(
     score_bins: ScoreBins = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Aggregate, fit and store a version. Never promotes."""
     Invocation(config, as_json, show_sql).run(
@@ -114,7 +114,7 @@ def compare(
     report: Annotated[bool, Option("--report", help="Also write an HTML page.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """The criteria side by side, and loss against tolerance."""
     Invocation(config, as_json, show_sql).run(
@@ -145,7 +145,7 @@ def versions(
     date: DateOption = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """All versions and promotions, and what is in force on a date."""
     Invocation(config, as_json, show_sql).run(lambda project: project.versions(date=date), show_versions.print_history)
@@ -156,7 +156,7 @@ def show_version(
     version: VersionNumber,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """One version: score bands, probabilities and evidence."""
     Invocation(config, as_json, show_sql).run(lambda project: project.show(version), show_versions.print_version)
@@ -168,7 +168,7 @@ def diff(
     after: Annotated[int, typer.Argument(metavar="W", help="The version that would replace it.")],
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Who gains and who loses from V to W, by group."""
     Invocation(config, as_json, show_sql).run(lambda project: project.diff(before, after), show_versions.print_diff)
@@ -185,7 +185,7 @@ def promote(
     allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Put a version in force."""
     Invocation(config, as_json, show_sql).run(
@@ -202,7 +202,7 @@ def rollback(
     reason: ReasonOption = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Step back one promotion."""
     Invocation(config, as_json, show_sql).run(
@@ -217,7 +217,7 @@ def reject(
     by: By = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Log that a version was turned down."""
     Invocation(config, as_json, show_sql).run(
@@ -233,7 +233,7 @@ def export(
     allow_trivial: AllowTrivial = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """A version as one SELECT of id, probability and decision. It takes the parameter `salt`."""
     Invocation(config, as_json, show_sql).run(

@@ -20,7 +20,7 @@ from fairops.cli.parameters import (
     ReasonOption,
     RequiredReason,
     Shadow,
-    ShowSql,
+    ShowSqlOption,
     Yes,
     make_date_option,
 )
@@ -46,7 +46,7 @@ def apply(
     ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Decide batches with the version in force on their date."""
     Invocation(config, as_json, show_sql).run(
@@ -72,7 +72,7 @@ def explain(
     date: DateOption = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Why this person got this decision. Default: their latest."""
     Invocation(config, as_json, show_sql).run(
@@ -90,7 +90,7 @@ def monitor(
     replay: Annotated[bool, Option("--replay", help="Recompute the verdicts from stored counts.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Check batches for drift. Exits with 3 if an alert is open."""
     result = Invocation(config, as_json, show_sql).run(
@@ -109,7 +109,7 @@ def status(
     as_of: AsOf = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """The version in force, the last night, missing nights and open incidents."""
     Invocation(config, as_json, show_sql).run(lambda project: project.status(as_of=as_of), show_nights.print_status)
@@ -119,7 +119,7 @@ def status(
 def verify(
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Recompute stored decisions, and check files against their digests."""
     Invocation(config, as_json, show_sql).run_checks(lambda project: project.verify(), show_nights.print_verification)
@@ -134,7 +134,7 @@ def withdraw(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Take a published night out of the feed. Its record stays."""
     Invocation(config, as_json, show_sql).run(
@@ -154,7 +154,7 @@ def purge(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Erase for good all that describes the people of old dates. Digests and sizes stay."""
     Invocation(config, as_json, show_sql).run(
@@ -176,7 +176,7 @@ def erase(
     yes: Yes = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Erase one person's rows for good, and keep a rerun from bringing them back."""
     Invocation(config, as_json, show_sql).run(

@@ -15,7 +15,7 @@ def make_date_option(flag: str, help: str) -> Any:
 
 ConfigFile = Annotated[Path, Option("--config", metavar="FILE", help="The project's configuration.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-ShowSql = Annotated[bool, Option("--show-sql", help="Print each SQL statement to standard error before it runs.")]
+ShowSqlOption = Annotated[bool, Option("--show-sql", help="Print each SQL statement to standard error before it runs.")]
 VersionNumber = Annotated[int, Argument(metavar="V", help="A version's number.")]
 DateOption = Annotated[str | None, make_date_option("--date", "The business date.")]
 First = Annotated[str | None, make_date_option("--from", "The first date, included.")]

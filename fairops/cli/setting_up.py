@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, By, ConfigFile, ShowSql
+from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, By, ConfigFile, ShowSqlOption
 from fairops.cli.runner import Invocation
 from fairops.cli.text import say, say_notes
 from fairops.results.setup import CheckResult, InitResult, RenameResult
@@ -31,7 +31,7 @@ def demo(
     airflow: Annotated[bool, Option(help="Run the fit and the last night as DAGs, if Airflow is installed.")] = True,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Build a simulated lender's project and run all of it."""
     from fairops.demo.story import run_demo
@@ -86,7 +86,7 @@ def init(
     ] = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Write a fairops.toml for an existing table."""
 
@@ -133,7 +133,7 @@ def check(
     notify: Annotated[bool, Option("--notify", help="Also send a test alert.")] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """List every problem of the configuration and data at once."""
     Invocation(config, as_json, show_sql).run_checks(lambda project: project.check(notify=notify), _print_check)
@@ -145,7 +145,7 @@ def rename(
     by: By = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
-    show_sql: ShowSql = False,
+    show_sql: ShowSqlOption = False,
 ) -> None:
     """Give the store to this project, after a change of its name."""
     Invocation(config, as_json, show_sql).run(lambda project: project.rename(former, by=by), _print_rename)

@@ -21,7 +21,7 @@ _WHY_REQUIRED = {"observed_for": ' Set it to "everyone", or to "accepted" if onl
 class BadSettings(Refused):
     """An error whose message has a line for each problem of one configuration."""
 
-    def each(self) -> list[Refused]:
+    def split(self) -> list[Refused]:
         """Return a separate error for each problem."""
         return [Refused(self.code, line, self.remedy) for line in self.message.splitlines()]
 
@@ -39,12 +39,12 @@ def load(path: str | Path) -> Config:
         ) from None
     except ValueError as error:
         raise Refused("bad_config", f"{path} is not UTF-8 TOML: {error}.", "Correct the file.") from None
-    config = validated(Config, raw, where=f"{path.name}: ")
+    config = validate_settings(Config, raw, where=f"{path.name}: ")
     config._folder = path.resolve().parent
     return config
 
 
-def validated(model: type[Settings], raw: Mapping[str, object], where: str = "") -> Settings:
+def validate_settings(model: type[Settings], raw: Mapping[str, object], where: str = "") -> Settings:
     """Return raw settings as a checked model, or raise BadSettings. `where` starts the line of each problem."""
     try:
         return model.model_validate(raw)
@@ -54,13 +54,13 @@ def validated(model: type[Settings], raw: Mapping[str, object], where: str = "")
         raise BadSettings("bad_config", "\n".join(problems), remedy) from None
 
 
-def overridden(settings: Settings, changes: Mapping[str, object]) -> Settings:
+def override_settings(settings: Settings, changes: Mapping[str, object]) -> Settings:
     """Return the settings with some values replaced, and checked again. None stands for a flag that was not given."""
     # A key that is no setting stays in whatever its value, so that it is refused.
     given = {
         key: value for key, value in changes.items() if value is not None or key not in type(settings).model_fields
     }
-    return validated(type(settings), settings.model_dump() | given) if given else settings
+    return validate_settings(type(settings), settings.model_dump() | given) if given else settings
 
 
 def _describe_problem(model: type[Value], problem: ErrorDetails) -> str:

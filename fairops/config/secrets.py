@@ -18,15 +18,15 @@ _SECRET_OPTION = re.compile(
 
 def is_written_secret(option: str, value: str) -> bool:
     """Return whether an option of a driver, catalog or storage holds a secret as it is, and not through a variable."""
-    return bool(_SECRET_OPTION.fullmatch(option) and not _VARIABLE.search(value)) or shown(value) != value
+    return bool(_SECRET_OPTION.fullmatch(option) and not _VARIABLE.search(value)) or mask_passwords(value) != value
 
 
-def expanded(setting: str) -> str:
+def expand_variables(setting: str) -> str:
     """Return a setting with each ${NAME} replaced by that environment variable. Refuse one that is unset or empty."""
     return _VARIABLE.sub(_read_variable, setting)
 
 
-def shown(setting: str) -> str:
+def mask_passwords(setting: str) -> str:
     """Return a setting as it may be printed, with any written password masked. Variables stay unexpanded."""
     return _PASSWORD.sub(lambda match: f"{match[1] or match[2]}***", setting)
 

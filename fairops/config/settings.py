@@ -95,7 +95,7 @@ class Source(Value):
     decimal: Literal[".", ","] | None = None
 
     @property
-    def lives_apart(self) -> bool:
+    def has_own_source(self) -> bool:
         """Whether this section names data of its own, rather than columns of the scores."""
         return bool(self.source or self.table or self.query)
 
@@ -105,7 +105,7 @@ class Source(Value):
         if self.table and self.query:
             raise ValueError("set table or query, not both")
         given = [key for key in _KEYS_THAT_NEED_A_SOURCE if getattr(self, key)]
-        if given and not self.lives_apart:
+        if given and not self.has_own_source:
             raise ValueError(f"{given[0]} needs a source, table or query in the same section; or put it under [scores]")
         return self
 
@@ -156,7 +156,7 @@ class Batches(Source):
 
     @model_validator(mode="after")
     def _check_date(self) -> Self:
-        if self.date is True or (self.date is not None and not self.lives_apart):
+        if self.date is True or (self.date is not None and not self.has_own_source):
             raise ValueError("date is a column's name or false, and needs a source, table or query in the same section")
         return self
 
@@ -187,7 +187,7 @@ class Outcomes(Source):
 
     @model_validator(mode="after")
     def _check_maturity_is_set(self) -> Self:
-        if self.lives_apart and "matures_after_days" not in self.model_fields_set:
+        if self.has_own_source and "matures_after_days" not in self.model_fields_set:
             raise ValueError(
                 "outcomes with a source of their own need matures_after_days: "
                 "the number of days after which a person's outcome is final"
@@ -301,7 +301,7 @@ class Config(Value):
     @property
     def batch_source(self) -> Source:
         """The section that says where the nightly batches are."""
-        return self.batches if self.batches.lives_apart else self.scores
+        return self.batches if self.batches.has_own_source else self.scores
 
     @property
     def batch_date(self) -> str | None:
@@ -343,14 +343,14 @@ class Config(Value):
         """Return the current date in the project's time zone."""
         return dt.datetime.now(ZoneInfo(self.timezone)).date()
 
-    def last_mature_date(self, as_of: dt.date | None = None) -> dt.date:
+    def find_last_mature_date(self, as_of: dt.date | None = None) -> dt.date:
         """Return the last date whose outcomes are final on `as_of`, which is today unless it is given.
 
         The rows of later dates lose their labels whole, even those that are known, because bad outcomes arrive first.
         """
         return (as_of or self.today()) - dt.timedelta(self.outcomes.matures_after_days if self.outcomes else 0)
 
-    def needs_outcomes(self) -> Outcomes:
+    def require_outcomes(self) -> Outcomes:
         """Return the [outcomes] section, and refuse a configuration that has none."""
         if self.outcomes is None:
             raise Refused(

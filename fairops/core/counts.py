@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fairops.core.groups import Grouping
 from fairops.limits import LEAST_CELL
-from fairops.values import digest_of
+from fairops.values import compute_digest
 
 Floats = NDArray[np.float64]
 Indexes = NDArray[np.intp]
@@ -190,7 +190,7 @@ class Counts:
         """A SHA-256 of everything in the counts, in hexadecimal."""
         sizes = [len(levels) for levels in self.all_levels]
         facts = (self.higher_is_better, self.yes_no, self.design_effects, self.noise, sizes)
-        total = sha256(digest_of(self.grouping.as_dict(), facts).encode())
+        total = sha256(compute_digest(self.grouping.as_dict(), facts).encode())
         for levels in self.all_levels:
             for column in levels.columns():
                 # Adding zero turns -0.0 into 0.0.

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from fairops.config.settings import Merges
+from fairops.results.common import Group
 from fairops.values import Value
 
-Group = dict[str, str]  # the value of each protected column
 Spelling = tuple[str | None, ...]  # a row's protected values as they are written, one for each column
 Key = tuple[str, ...]  # a group's folded values, which all of its spellings share
 

@@ -1,6 +1,7 @@
 """The derived predictor of Hardt, Price and Srebro: for each group, a step function from score to probability."""
 
-from fairops.core.groups import Group, Grouping
+from fairops.core.groups import Grouping
+from fairops.results.common import Group
 from fairops.values import Value
 
 

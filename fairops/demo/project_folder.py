@@ -25,7 +25,7 @@ globals().update(project_dags(Path(__file__).parents[1] / "fairops.toml"))
 
 
 @contextmanager
-def fresh(folder: Path, first_night: dt.date) -> Iterator[Lender]:
+def create_demo_folder(folder: Path, first_night: dt.date) -> Iterator[Lender]:
     """Set the folder up for a new demo, and yield its lender while the folder is locked."""
     try:
         _refuse_others_work(folder)
@@ -45,7 +45,7 @@ def fresh(folder: Path, first_night: dt.date) -> Iterator[Lender]:
 
 
 @contextmanager
-def existing(folder: Path) -> Iterator[Lender]:
+def open_demo_folder(folder: Path) -> Iterator[Lender]:
     """Yield the lender of an earlier demo while its folder is locked."""
     try:
         first_night = dt.date.fromisoformat((folder / _MARKER).read_text())

@@ -8,7 +8,7 @@ from pathlib import Path
 from fairops.api.project import Project
 from fairops.demo.airflow.client import Client
 from fairops.demo.airflow.home import USER, Home
-from fairops.demo.airflow.processes import API_SERVER, running
+from fairops.demo.airflow.processes import API_SERVER, run_servers
 
 _REASON = "The first version of the simulated lender"
 
@@ -62,5 +62,5 @@ def build_home(folder: Path, port: int) -> Home:
 def start_dag_runner(home: Home, project: Project) -> Iterator[DagRunner]:
     """Yield a runner of DAGs, with an API server running, which is the only way to answer the approval."""
     home.prepare()
-    with running(home, API_SERVER) as servers:
+    with run_servers(home, API_SERVER) as servers:
         yield DagRunner(project, Client(servers))

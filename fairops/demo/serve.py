@@ -9,27 +9,27 @@ from pathlib import Path
 
 from fairops.cli.text import say
 from fairops.demo.airflow.client import Client
-from fairops.demo.airflow.home import USER, airflow_is_installed, free_port
-from fairops.demo.airflow.processes import ALL_SERVERS, running
+from fairops.demo.airflow.home import USER, airflow_is_installed, find_free_port
+from fairops.demo.airflow.processes import ALL_SERVERS, run_servers
 from fairops.demo.lender import Lender
-from fairops.demo.project_folder import existing
+from fairops.demo.project_folder import open_demo_folder
 from fairops.demo.runners import build_home
 from fairops.demo.story import run_demo
-from fairops.errors import FairopsError, missing_extra
+from fairops.errors import FairopsError, build_missing_extra_error
 
 
 def serve(folder: Path, port: int) -> None:
     """Run Airflow on the demo project until it is interrupted. If the folder has no project, run the demo first."""
     if not airflow_is_installed():
-        raise missing_extra("airflow", "A live Airflow")
+        raise build_missing_extra_error("airflow", "A live Airflow")
     if not (folder / "fairops.toml").exists():
         run_demo(folder, airflow=False, say=say)
-    with existing(folder) as lender:
+    with open_demo_folder(folder) as lender:
         _write_days_up_to_today(lender)
-        home = build_home(folder, free_port(port))
+        home = build_home(folder, find_free_port(port))
         print("\nStarting Airflow.", flush=True)
         home.prepare()
-        with running(home, *ALL_SERVERS) as servers:
+        with run_servers(home, *ALL_SERVERS) as servers:
             servers.wait_for("the scheduler and the DAGs", Client(servers).is_ready)
             say(f"Airflow is at {home.url}", f"Log in as {USER}, with the password in {home.password_file}")
             say("The DAGs start paused. Unpause the monitor, then trigger the nightly one for today's batch, or a fit.")

@@ -13,9 +13,9 @@ from pathlib import Path
 from textwrap import fill
 
 from fairops.api.project import Project
-from fairops.demo.airflow.home import airflow_is_installed, free_port
+from fairops.demo.airflow.home import airflow_is_installed, find_free_port
 from fairops.demo.lender import DRIFT_POINTS, DRIFTING_COMMUNITY, MATURES_AFTER_DAYS, NIGHTLY_ROWS, NIGHTS, Lender
-from fairops.demo.project_folder import fresh
+from fairops.demo.project_folder import create_demo_folder
 from fairops.demo.runners import DirectRunner, build_home, start_dag_runner
 from fairops.results.monitoring import IncidentInfo
 from fairops.results.setup import DemoResult
@@ -32,12 +32,12 @@ def run_demo(folder: Path, airflow: bool = True, say: Say | None = None, show_sq
     folder = folder.absolute()
     tell = say or (lambda line: None)
     with_dags = airflow and airflow_is_installed()
-    with fresh(folder, dt.datetime.now(dt.UTC).date() - dt.timedelta(NIGHTS)) as lender:
+    with create_demo_folder(folder, dt.datetime.now(dt.UTC).date() - dt.timedelta(NIGHTS)) as lender:
         project = Project(folder / "fairops.toml", show_sql=show_sql)
         tell("A SIMULATED lender. No row describes a real person, and no alert is sent anywhere.")
         tell(_describe_runner(airflow, with_dags))
         with (
-            start_dag_runner(build_home(folder, free_port()), project)
+            start_dag_runner(build_home(folder, find_free_port()), project)
             if with_dags
             else nullcontext(DirectRunner(project)) as runner
         ):

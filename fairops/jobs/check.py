@@ -9,7 +9,7 @@ from fairops.alerts.send import find_target_problem, send
 from fairops.config.load import BadSettings, load
 from fairops.core.fit.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
-from fairops.jobs.context import Context, Progress, opened
+from fairops.jobs.context import Context, Progress, open_context
 from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.versions import find_version_in_force
 from fairops.results.setup import CheckResult
@@ -36,8 +36,8 @@ def check(path: str | Path, notify: bool = False, progress: Progress | None = No
     try:
         config = load(path)
     except Refused as refusal:
-        return _build_result(refusal.each() if isinstance(refusal, BadSettings) else [refusal])
-    with opened(config, progress) as context:
+        return _build_result(refusal.split() if isinstance(refusal, BadSettings) else [refusal])
+    with open_context(config, progress) as context:
         problems = _run_probes(_make_column_probes(context))
         # The later checks read through those columns, and would only repeat their faults.
         if not problems:
@@ -82,20 +82,20 @@ def _make_column_probes(context: Context) -> Iterator[Probe]:
             "scores.decision": (scores.decision, partial(_read_answers, Answers.of_decisions(scores))),
         }
     }
-    section_readers = readers.setdefault("groups" if groups.lives_apart else "scores", {})
+    section_readers = readers.setdefault("groups" if groups.has_own_source else "scores", {})
     section_readers |= {
         f"scores.groups[{index}]": (name, Columns.read_text) for index, name in enumerate(scores.groups)
     }
-    if groups.lives_apart:
+    if groups.has_own_source:
         section_readers["groups.id"] = (groups.id or scores.person or scores.id, Columns.read_key)
     if outcomes:
-        section_readers = readers.setdefault("outcomes" if outcomes.lives_apart else "scores", {})
+        section_readers = readers.setdefault("outcomes" if outcomes.has_own_source else "scores", {})
         read_label = partial(_read_answers, Answers.of_outcomes(outcomes))
         section_readers |= {
             "outcomes.label": (outcomes.label, read_label),
             "outcomes.known_on": (outcomes.known_on, Columns.read_day),
         }
-        if outcomes.lives_apart:
+        if outcomes.has_own_source:
             section_readers |= {
                 "outcomes.id": (outcomes.id or scores.id, Columns.read_key),
                 "outcomes.date": (outcomes.date, Columns.read_day),
@@ -165,7 +165,9 @@ def _check_newest_batch(context: Context) -> None:
     config = context.config
     try:
         day = (
-            None if config.batches.lives_apart else survey_calendar(context.engine, _read_all_rows(context), None).last
+            None
+            if config.batches.has_own_source
+            else survey_calendar(context.engine, _read_all_rows(context), None).last
         )
         read_batch(context.population, day or config.today(), needs_groups=not config.fit.group_blind)
     except (TryLater, NoRows):
@@ -178,7 +180,7 @@ def _check_store(context: Context) -> None:
     if state.salt:
         Salt.of(context.store.files, state.salt)
     if number := find_version_in_force(context):
-        context.store.version(number).refuse_other_meaning(context.config)
+        context.store.load_version(number).refuse_other_meaning(context.config)
 
 
 def _check_alert_targets(context: Context, send_test: bool) -> list[FairopsError]:

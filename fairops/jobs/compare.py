@@ -6,7 +6,7 @@ from fairops.config.settings import FitSettings
 from fairops.core.fit.comparison import compare_criteria, count_gains_and_losses
 from fairops.errors import Refused
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import Aggregate, aggregate, unstash
+from fairops.jobs.fit.aggregate import Aggregate, aggregate, load_counts
 from fairops.results.versions import CompareResult, DataInfo, DiffResult
 from fairops.warehouse.sources.request import Window
 
@@ -42,14 +42,14 @@ def compare_counts(context: Context, counted: Aggregate, settings: FitSettings) 
 
 def diff(context: Context, before: int, after: int) -> DiffResult:
     """Return who gains and who loses between two versions, among the people that `after` was fitted on."""
-    old, new = context.store.version(before), context.store.version(after)
+    old, new = context.store.load_version(before), context.store.load_version(after)
     if old.scale != new.scale:
         raise Refused(
             "other_score",
             f"Versions {before} and {after} read different scores, so no person can be placed under both.",
             f"Compare their evidence with `fairops show`, or run `fairops apply --shadow {after}`.",
         )
-    counted = unstash(context, context.store.state.fitted(after).counts)
+    counted = load_counts(context, context.store.state.get_fit_entry(after).counts)
     groups = count_gains_and_losses(counted.counts, old.predictor, new.predictor)
     old_settings, new_settings = old.settings.as_dict(), new.settings.as_dict()
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []

@@ -13,7 +13,7 @@ from fairops.config.load import load
 from fairops.config.settings import Config
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.store.entries import Published
-from fairops.store.erasure import erased_people
+from fairops.store.erasure import load_erased_people
 from fairops.store.store import Store
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ class Context:
         if self._engine is None:
             from fairops.warehouse.engines.start import start_engine
 
-            self._engine = start_engine(self.config, lambda: self.store.files.staging())
+            self._engine = start_engine(self.config, lambda: self.store.files.make_staging_folder())
         return self._engine
 
     @cached_property
@@ -76,15 +76,15 @@ class Context:
         """Return the rows without those of erased people. `day` is the date of rows that carry none."""
         from fairops.warehouse.erased import leave_out_erased
 
-        erased = erased_people(self.store)
+        erased = load_erased_people(self.store)
         return leave_out_erased(self.engine, rows, erased.key, erased.through, day) if erased else rows
 
-    def recorded(self, batches: Sequence[Published], columns: Sequence[str] | None = None) -> "Rows":
+    def read_records(self, batches: Sequence[Published], columns: Sequence[str] | None = None) -> "Rows":
         """Return the rows of these batches' records, by the configured protected columns unless others are given."""
         from fairops.warehouse.records import Record, read_recorded_rows
 
         records = [
-            Record(batch.date, str(self.store.path(batch.record)), batch.columns, batch.weighted, batch.rows)
+            Record(batch.date, str(self.store.fetch_path(batch.record)), batch.columns, batch.weighted, batch.rows)
             for batch in batches
         ]
         rows = read_recorded_rows(self.engine, records, columns or self.config.scores.groups)
@@ -104,7 +104,7 @@ class Context:
 
 
 @contextmanager
-def opened(
+def open_context(
     config: str | Path | Config, progress: Progress | None = None, engine: "Engine | None" = None
 ) -> Iterator[Context]:
     """Yield a job's context, turn errors of the disk into ones that users can act on, and close what was opened."""

@@ -6,7 +6,7 @@ from fairops.errors import Refused
 from fairops.limits import MAX_DATES_IN_RANGE
 
 
-def scheduled(schedule: str, first: dt.date, last: dt.date) -> list[dt.date]:
+def list_scheduled_dates(schedule: str, first: dt.date, last: dt.date) -> list[dt.date]:
     """Return the dates on which a cron schedule fires, from `first` to `last` with both included."""
     from croniter import croniter
 

@@ -25,12 +25,12 @@ from fairops.parquet_files import scan, sink
 from fairops.results.nights import EraseResult
 from fairops.sqltext import literal
 from fairops.store.entries import Erased, Published, Stored, Totals
-from fairops.store.erasure import erasure_key, token_of
-from fairops.store.feed import repair_feed
-from fairops.store.files import unique
+from fairops.store.erasure import compute_token, derive_erasure_key
+from fairops.store.feed_files import repair_feed
+from fairops.store.files import make_random_name
 from fairops.store.migration import migrate
 from fairops.store.state import State
-from fairops.warehouse.engines.engine import row_count
+from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.sources.request import NoRows, Window
 from fairops.wording import format_count
 
@@ -98,7 +98,7 @@ def erase(
     for key in (*list_unused_keys(written, entry), *find_full_editions(context, lambda first, last: True)):
         store.files.delete(key)
     # After a crash the same command comes here with no dates, so it looks at them all.
-    for night in store.state.kept():
+    for night in store.state.list_kept_batches():
         if entry is None or night.date in erased_dates:
             repair_feed(store, night.date)
     delete_removed(context)
@@ -122,7 +122,7 @@ def _is_named_in(text: str, person: str) -> bool:
 def _prepare_erasure(context: Context, person: str, reason: str, by: str | None, allow_unknown: bool) -> _Erasure:
     """Search the store for the person. Unless `allow_unknown`, refuse one whom neither it nor the source knows."""
     state = context.store.state
-    token = token_of(erasure_key(context.store), person) if state.entries else None
+    token = compute_token(derive_erasure_key(context.store), person) if state.entries else None
     was_erased = any(erasure.token == token for erasure in state.erasures)
     entries_seen = len(state.entries)
     matches = _search_records(context, state, person)
@@ -167,7 +167,7 @@ def _commit_erasure(context: Context, erasure: _Erasure) -> tuple[Erased | None,
         replaced, totals = _rewrite_records(context, state, matches)
         replaced |= smooth_counts(context, state, traces.versions)
         written.extend(replaced.values())
-        latest = max((entry.date for entry in state.kept_revisions()), default=dt.date.min)
+        latest = max((entry.date for entry in state.list_kept_revisions()), default=dt.date.min)
         through = max(latest, context.config.today() - dt.timedelta(days=1))
         return Erased(
             token=erasure.token,
@@ -199,9 +199,9 @@ def _make_date_test(dates: Sequence[dt.date]) -> MayInclude:
 def _search_records(context: Context, state: State, person: str) -> list[_Match]:
     """Return each kept record that has the person, with their ids in it."""
     matches = []
-    for entry in state.kept_revisions():
+    for entry in state.list_kept_revisions():
         context.progress(f"Looking through {entry.date}")
-        record = scan(context.store.path(entry.record)).select("id", pl.col("person").cast(pl.String))
+        record = scan(context.store.fetch_path(entry.record)).select("id", pl.col("person").cast(pl.String))
         if ids := record.filter(pl.coalesce("person", "id") == person).collect()["id"].to_list():
             matches.append(_Match(entry, ids))
     return matches
@@ -217,7 +217,7 @@ def _is_in_the_source(context: Context, person: str) -> bool:
         fault.message = f"No kept record has that person, and the scores' source cannot be searched. {fault.message}"
         fault.remedy += " Or pass --allow-unknown, if you are sure of the person."
         raise
-    return row_count(context.engine, rows.where(f"CAST(person AS VARCHAR) = {literal(person)}").sql) > 0
+    return count_rows(context.engine, rows.where(f"CAST(person AS VARCHAR) = {literal(person)}").sql) > 0
 
 
 def _rewrite_records(
@@ -232,15 +232,15 @@ def _rewrite_records(
     totals = {}
 
     def rewrite(stored: Stored, ids: Sequence[str]) -> Stored:
-        with store.files.staging() as folder:
-            sink(scan(store.path(stored)).filter(~pl.col("id").is_in(ids)), folder / "rest").collect()
-            return store.keep(f"{stored.key.rpartition('-')[0]}-{unique()}.parquet", folder / "rest")
+        with store.files.make_staging_folder() as folder:
+            sink(scan(store.fetch_path(stored)).filter(~pl.col("id").is_in(ids)), folder / "rest").collect()
+            return store.keep(f"{stored.key.rpartition('-')[0]}-{make_random_name()}.parquet", folder / "rest")
 
     for match in matches:
         record = match.entry.record
         replaced[record.key] = rewrite(record, match.ids)
-        totals[record.key] = _count_totals(scan(store.path(replaced[record.key])))
-    for entry in state.kept_revisions():
+        totals[record.key] = _count_totals(scan(store.fetch_path(replaced[record.key])))
+    for entry in state.list_kept_revisions():
         # A list of changes also names those whom its revision took out.
         ids = [row_id for match in matches if match.entry.date == entry.date for row_id in match.ids]
         if ids and entry.changed_ids:

@@ -34,11 +34,11 @@ class _RecordRow:
 def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainResult:
     """Return why the row with this id got its decision of a date, or with no date, its latest decision."""
     state = context.store.state
-    withdrawn_nights = [state.revisions(each)[-1] for each in state.withdrawals if each >= state.purged_before]
-    for current in (*reversed(state.kept()), *withdrawn_nights):
+    withdrawn_nights = [state.list_revisions(each)[-1] for each in state.withdrawals if each >= state.purged_before]
+    for current in (*reversed(state.list_kept_batches()), *withdrawn_nights):
         if day is not None and current.date != day:
             continue
-        revisions = state.revisions(current.date)
+        revisions = state.list_revisions(current.date)
         # Someone whom a revision withdrew is found in the revision before it.
         withdrawn_from = [earlier for earlier, later in pairwise(revisions) if later.changes.get("withdrawn")]
         for entry in (current, *reversed(withdrawn_from)):
@@ -49,7 +49,7 @@ def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainRe
 
 def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None:
     """Return the row with this id in a night's record, or None."""
-    record = scan(context.store.path(entry.record))
+    record = scan(context.store.fetch_path(entry.record))
     # Finding the row first spares decoding every other column of the night.
     found = record.select("id").with_row_index("row").filter(pl.col("id") == key).collect()
     if found.is_empty():
@@ -69,7 +69,7 @@ def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None
 
 def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn: bool) -> ExplainResult:
     """Return a row's decision with all that led to it: its version, rule and band, and its other revisions."""
-    state, version = context.store.state, context.store.version(entry.version)
+    state, version = context.store.state, context.store.load_version(entry.version)
     predictor = version.predictor
     group = predictor.grouping.find_index(tuple(row.group.values()))
     rule_group = None if predictor.group_blind or group is None else predictor.grouping.groups[group]
@@ -78,7 +78,7 @@ def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn:
         single_decision = _find_band(predictor.single_threshold, row.score, predictor.higher_is_better).probability == 1
         if not row.held:
             band = _find_band(predictor.get_rule(group), row.score, predictor.higher_is_better).dump_as(BandInfo)
-    promotion = state.in_force(entry.date)
+    promotion = state.find_in_force(entry.date)
     return {
         "id": row.id,
         "person": row.person or row.id,
@@ -99,7 +99,7 @@ def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn:
         },
         "revisions": [
             _describe_revision(each, row if each == entry else _find_row(context, each, row.id))
-            for each in state.revisions(entry.date)
+            for each in state.list_revisions(entry.date)
         ],
         "observed_for": version.data.observed_for,
         "score": row.score,

@@ -7,7 +7,7 @@ from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.results.versions import ExportResult
 from fairops.rule.sql import build_decision_sql
-from fairops.sqltext import finite, identifier, query
+from fairops.sqltext import identifier, keep_if_finite, query
 from fairops.store.version import Version
 from fairops.warehouse.columns import untyped
 from fairops.warehouse.columns.answers import Answers
@@ -28,7 +28,7 @@ def export(context: Context, number: int, dialect: str, table: str, allow_trivia
     target = _DIALECTS.get(dialect.lower())
     if target is None:
         raise Refused("bad_arguments", f"{dialect!r} is not a dialect.", "Use duckdb, postgres or spark.")
-    version, scores = context.store.own_version(number), context.config.scores
+    version, scores = context.store.load_own_version(number), context.config.scores
     version.refuse_other_meaning(context.config)
     context.store.state.refuse_rejected(number)
     was_promoted = any(each.entry.version == number for each in context.store.state.promotions)
@@ -78,14 +78,14 @@ def _build_input_query(context: Context, version: Version, id_column: str) -> st
         person=untyped.read_key(scores.person or id_column),
         number=written_score,
         folded="".join(folded),
-        score=finite("written_score"),
+        score=keep_if_finite("written_score"),
         rule_number=untyped.find_rule_number(grouping, fallback) if columns else "0",
     )
 
 
 def _filter_table(context: Context, table: exp.Table, dialect: Dialect) -> exp.Expr:
     """Return the table with the batch's `where` applied, since other rows do not exist for this project."""
-    source = build_request(context.config, "batches" if context.config.batches.lives_apart else "scores").settings
+    source = build_request(context.config, "batches" if context.config.batches.has_own_source else "scores").settings
     if not source.where:
         return table
     try:

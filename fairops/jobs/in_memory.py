@@ -7,7 +7,7 @@ import polars as pl
 
 from fairops.config.settings import Config
 from fairops.jobs.apply.recording import place_batch, refuse_too_many_held
-from fairops.jobs.context import Context, opened
+from fairops.jobs.context import Context, open_context
 from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.fit.job import draft_version
 from fairops.parquet_files import as_text
@@ -49,7 +49,7 @@ def decide_table(config: Config, table: pl.DataFrame, version: Version, salt: st
 def _open_table(config: Config, table: pl.DataFrame) -> Iterator[Context]:
     """Yield a context whose scores are this table, registered with a DuckDB of its own."""
     engine = DuckDB(config.timezone)
-    with opened(config, engine=engine) as context:
+    with open_context(config, engine=engine) as context:
         context.population = Population(engine, config, lambda rows, day: rows)  # there is no store, so no erasure
         # DuckDB lacks these types.
         table = table.with_columns(pl.col(pl.Float16).cast(pl.Float32))

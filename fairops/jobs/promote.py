@@ -35,7 +35,7 @@ def promote(
 
     A version that was rejected needs a reason.
     """
-    version = context.store.own_version(number)
+    version = context.store.load_own_version(number)
     version.refuse_other_meaning(context.config)
     version.refuse_trivial(allow_trivial, "--allow-trivial")
     if effective and (effective - context.config.today()).days > _MOST_DAYS_AHEAD:
@@ -110,24 +110,24 @@ def rollback(context: Context, by: str | None = None, reason: str | None = None)
         covering = [each for each in earlier if each.covers(state.next_date or context.config.today())]
         number = (covering or earlier)[-1].entry.version
         state.refuse_rejected(number)
-        context.store.own_version(number)
+        context.store.load_own_version(number)
         return RolledBack(version=number, effective=state.next_date, by=identify_user(by), reason=reason)
 
     entry = context.store.log.append(build_entry)
     assert entry is not None
-    return {**entry.dump_as(PromotionInfo), "notes": context.store.version(entry.version).notes}
+    return {**entry.dump_as(PromotionInfo), "notes": context.store.load_version(entry.version).notes}
 
 
 def reject(context: Context, number: int, reason: str, by: str | None = None) -> RejectResult:
     """Log that a version was turned down, and why. It must not be in force, or be about to be."""
-    context.store.version(number)
+    context.store.load_version(number)
     if not reason.strip():
         raise Refused("bad_arguments", "A rejection is kept for its reason.", "Say why, with --reason TEXT.")
 
     def build_entry(state: State) -> Rejected | None:
         upcoming = state.next_date or context.config.today()
         starts = [upcoming, *(max(each.entry.effective or upcoming, upcoming) for each in state.standing)]
-        promotions = [state.in_force(start) for start in starts]
+        promotions = [state.find_in_force(start) for start in starts]
         if any(promotion and promotion.version == number for promotion in promotions):
             message = f"Version {number} is in force, or is about to be, and a rejection would not change that."
             raise Refused("in_force", message, "Check the number. To stop it, roll back or promote another version.")

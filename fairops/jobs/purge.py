@@ -43,9 +43,9 @@ def purge(
         return first is None or first < before
 
     def list_old_batches(state: State) -> list[Published]:
-        return [entry for entry in state.kept_revisions() if entry.date < before]
+        return [entry for entry in state.list_kept_revisions() if entry.date < before]
 
-    nights = [entry for entry in state.kept() if entry.date < before]
+    nights = [entry for entry in state.list_kept_batches() if entry.date < before]
     if not allow_immature:
         _refuse_immature(context, nights)
     traces = find_traces(context, state, in_history=is_old, in_nights=is_old)
@@ -91,7 +91,7 @@ def purge(
 
 def _refuse_immature(context: Context, nights: Sequence[Published]) -> None:
     """Refuse to purge nights whose outcomes are not final yet."""
-    matured_by = context.config.last_mature_date()
+    matured_by = context.config.find_last_mature_date()
     if young := [entry for entry in nights if entry.date > matured_by]:
         raise Refused(
             "immature",

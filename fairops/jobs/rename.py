@@ -15,9 +15,9 @@ def rename(context: Context, former: str, by: str | None = None) -> RenameResult
     """
     name = context.config.name
     store = context.open_store_of_any_project()
-    owner, state = store.owner(), store.state
+    owner, state = store.find_owner(), store.state
     if owner == name:
-        known = {store.version(number).name for number in state.versions}
+        known = {store.load_version(number).name for number in state.versions}
         is_known = former in known or former in state.former_names
     else:
         known = set() if owner is None else {owner}

@@ -7,14 +7,14 @@ from fairops.core.fit.comparison import compare_criteria
 from fairops.errors import Refused
 from fairops.jobs.compare import SMOOTHED, compare_counts, diff
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import aggregate, unstash
+from fairops.jobs.fit.aggregate import aggregate, load_counts
 from fairops.jobs.versions import describe_version, find_version_in_force
-from fairops.report.pages.comparison import comparison_page
-from fairops.report.pages.monitoring import MonitoredNights, monitoring_page
-from fairops.report.pages.version import version_page
+from fairops.report.pages.comparison_page import render_comparison_page
+from fairops.report.pages.monitoring_page import MonitoredNights, render_monitoring_page
+from fairops.report.pages.version_page import render_version_page
 from fairops.results.versions import CompareResult, ReportResult
-from fairops.store import monitoring
-from fairops.store.files import RESTRICTED, new_name
+from fairops.store import monitoring_files
+from fairops.store.files import RESTRICTED, make_timestamped_name
 from fairops.warehouse.sources.request import Window
 
 _MOST_NIGHTS = 366
@@ -39,15 +39,15 @@ def compare_with_report(
     """
     counted = aggregate(context, settings, window, as_of)
     result = compare_counts(context, counted, settings)
-    page = comparison_page(context.config.name, result, counted.counts)
+    page = render_comparison_page(context.config.name, result, counted.counts)
     result["report"] = _write_page(context, "compare", page, counted.counts.has_small_group)
     return result
 
 
 def _report_on_version(context: Context, number: int) -> ReportResult:
     """Write a page on a version: its evidence, how it differs from the one in force, and the other criteria."""
-    state, version = context.store.state, context.store.version(number)
-    counted = unstash(context, state.fitted(number).counts)
+    state, version = context.store.state, context.store.load_version(number)
+    counted = load_counts(context, state.get_fit_entry(number).counts)
     in_force = find_version_in_force(context)
     notes = list(version.notes)
     change = None
@@ -60,7 +60,9 @@ def _report_on_version(context: Context, number: int) -> ReportResult:
         notes.append(SMOOTHED)
     context.progress("Solving")
     comparison = compare_criteria(counted.counts, version.settings, counted.accepted_only)
-    page = version_page({**describe_version(version), "notes": notes}, in_force, change, counted.counts, comparison)
+    page = render_version_page(
+        {**describe_version(version), "notes": notes}, in_force, change, counted.counts, comparison
+    )
     return {
         "version": number,
         "report": _write_page(context, f"version-{number}", page, counted.counts.has_small_group),
@@ -71,7 +73,7 @@ def _report_on_monitoring(context: Context, shadow: int | None) -> ReportResult:
     """Write a page on the latest monitored nights, of the live decisions or of a shadow."""
     store, state = context.store, context.store.state
     if shadow is not None:
-        state.fitted(shadow)
+        state.get_fit_entry(shadow)
     runs = [run for _, run in sorted(state.runs[shadow].items())]
     if not runs:
         command = "fairops monitor" + (f" --shadow {shadow}" if shadow else "")
@@ -81,9 +83,11 @@ def _report_on_monitoring(context: Context, shadow: int | None) -> ReportResult:
             f"Run `{command}` first, or name a version to review: `fairops report V`.",
         )
     history = MonitoredNights(
-        {run.date: monitoring.read_checks(store.path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
+        {run.date: monitoring_files.read_checks(store.fetch_path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
         [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
-        None if runs[-1].counts.key in state.removed else monitoring.read_run(store.path(runs[-1].counts)).matured,
+        None
+        if runs[-1].counts.key in state.removed
+        else monitoring_files.read_run(store.fetch_path(runs[-1].counts)).matured,
     )
     notes = []
     if len(runs) > _MOST_NIGHTS:
@@ -91,12 +95,12 @@ def _report_on_monitoring(context: Context, shadow: int | None) -> ReportResult:
     if shadow:
         notes.append("A shadow's alerts open no incident.")
     title = f"{context.config.name}: monitoring" + (f" of version {shadow} in shadow" if shadow else "")
-    return {"report": _write_page(context, "monitoring", monitoring_page(title, history, notes))}
+    return {"report": _write_page(context, "monitoring", render_monitoring_page(title, history, notes))}
 
 
 def _write_page(context: Context, kind: str, page: str, restricted: bool = False) -> str:
     """Store a page, and return where users can open it."""
     folder = f"{RESTRICTED}/reports" if restricted else "reports"
-    key = f"{folder}/{kind}-{new_name()}.html"
+    key = f"{folder}/{kind}-{make_timestamped_name()}.html"
     context.store.files.write(key, page.encode())
-    return context.store.files.location(key)
+    return context.store.files.locate(key)

@@ -9,14 +9,14 @@ import polars as pl
 
 from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import Aggregate, save_counts, unstash
+from fairops.jobs.fit.aggregate import Aggregate, load_counts, save_counts
 from fairops.limits import LEAST_CELL
 from fairops.report.parts import GENERATOR
-from fairops.store import monitoring
+from fairops.store import monitoring_files
 from fairops.store.counts_file import read_counts
 from fairops.store.entries import Monitored, Rewritten, Stored
 from fairops.store.files import RESTRICTED, Files
-from fairops.store.state import State, files_of
+from fairops.store.state import State, list_entry_files
 from fairops.store.version import FitData
 
 # Whether rows from a first to a last date can include the people to remove. None is an end that is not known.
@@ -44,11 +44,11 @@ def find_traces(context: Context, state: State, in_history: MayInclude, in_night
     versions = [
         number
         for number in state.versions
-        if number not in state.smoothed and may_describe_them(store.version(number).data)
+        if number not in state.smoothed and may_describe_them(store.load_version(number).data)
     ]
-    logged = {stored.key for entry in state.entries for stored in files_of(entry)}
+    logged = {stored.key for entry in state.entries for stored in list_entry_files(entry)}
     unfinished_fits = []
-    for key in store.files.keys(f"{RESTRICTED}/counts"):
+    for key in store.files.list_keys(f"{RESTRICTED}/counts"):
         path = None if key in logged else store.files.fetch(key)
         if path:
             _, data = read_counts(path)
@@ -56,7 +56,7 @@ def find_traces(context: Context, state: State, in_history: MayInclude, in_night
                 unfinished_fits.append(key)
     runs = _find_run_counts(context, state, versions, in_history, in_nights)
     # A run that was killed before its entry. One that is under way loses only the means to replay it.
-    unfinished_runs = [key for key in store.files.keys(f"{RESTRICTED}/monitor") if key not in logged]
+    unfinished_runs = [key for key in store.files.list_keys(f"{RESTRICTED}/monitor") if key not in logged]
     return Traces(versions, [*unfinished_fits, *runs, *unfinished_runs])
 
 
@@ -64,9 +64,9 @@ def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
     """Return the files of the pages and audits that withhold nothing, and may describe the people to remove."""
     files = context.store.files
     # Format 1 kept all of them outside restricted/. A page can be drawn again, so none is looked into.
-    old_pages = [key for key in files.keys("reports") if GENERATOR.encode() not in (files.read(key) or b"")]
+    old_pages = [key for key in files.list_keys("reports") if GENERATOR.encode() not in (files.read(key) or b"")]
     audits = (key for area in (f"{RESTRICTED}/audits", "audits") for key in _find_full_audits(files, area, may_include))
-    return [*files.keys(f"{RESTRICTED}/reports"), *old_pages, *audits]
+    return [*files.list_keys(f"{RESTRICTED}/reports"), *old_pages, *audits]
 
 
 def smooth_counts(context: Context, state: State, versions: Collection[int]) -> dict[str, Stored]:
@@ -74,12 +74,12 @@ def smooth_counts(context: Context, state: State, versions: Collection[int]) -> 
     replaced = {}
     for number in versions:
         context.progress(f"Smoothing the counts of version {number}")
-        stored = state.fitted(number).counts
-        exact = unstash(context, stored)
+        stored = state.get_fit_entry(number).counts
+        exact = load_counts(context, stored)
         replaced[stored.key] = save_counts(context, Aggregate(smooth(exact.counts), exact.data))
         if exact.counts.has_small_group:
-            version = context.store.version(number).without_figures_of(exact.counts.small_groups)
-            replaced[state.fitted(number).file.key] = context.store.keep_version(version, restricted=True)
+            version = context.store.load_version(number).without_figures_of(exact.counts.small_groups)
+            replaced[state.get_fit_entry(number).file.key] = context.store.keep_version(version, restricted=True)
     return replaced
 
 
@@ -91,7 +91,7 @@ def list_unused_keys(written: Sequence[Stored], entry: Rewritten | None) -> list
 def delete_removed(context: Context) -> int:
     """Delete what the log says must be gone, and return how many files that was. It finishes what a crash left."""
     files = context.store.files
-    leftovers = context.store.leftovers()
+    leftovers = context.store.find_leftovers()
     for key in leftovers:
         files.delete(key)
     files.remove_abandoned()
@@ -108,7 +108,7 @@ def _find_run_counts(
     runs = {entry.counts.key: entry for entry in state.entries if isinstance(entry, Monitored)}
     for key, run in runs.items():
         if key not in state.removed:
-            for version, days in monitoring.read_windows(context.store.path(run.counts)):
+            for version, days in monitoring_files.read_windows(context.store.fetch_path(run.counts)):
                 in_reference = (
                     version in versions if version else in_history(context.config.monitor.reference_from, None)
                 )
@@ -119,7 +119,7 @@ def _find_run_counts(
 
 def _find_full_audits(files: Files, area: str, may_include: MayInclude) -> Iterator[str]:
     """Yield the files of the audits under `area` that withhold nothing, and may describe the people to remove."""
-    keys = files.keys(area)
+    keys = files.list_keys(area)
     for folder in {f"{area}/{key.removeprefix(area).split('/')[1]}" for key in keys}:
         manifest = json.loads(files.read(f"{folder}/manifest.json") or "{}")
         subject = manifest.get("subject", {})

@@ -4,7 +4,7 @@ import datetime as dt
 
 from fairops.core.drift.incidents import Incident
 from fairops.jobs.context import Context
-from fairops.jobs.dates import scheduled
+from fairops.jobs.dates import list_scheduled_dates
 from fairops.jobs.versions import find_version_in_force
 from fairops.limits import MAX_DATES_IN_RANGE
 from fairops.results.monitoring import IncidentInfo, IncidentState, LastNight, StatusResult
@@ -12,7 +12,7 @@ from fairops.results.nights import LateRows
 from fairops.results.versions import PromotionInfo
 from fairops.store.entries import Published
 from fairops.store.state import State
-from fairops.store.tally import tally_of
+from fairops.store.tally import read_tally
 
 
 def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
@@ -27,13 +27,13 @@ def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
     if last:
         end = max(today - dt.timedelta(days=1), last.date)
         start = max(min(state.live), end - dt.timedelta(MAX_DATES_IN_RANGE - 1))
-        missing = [day for day in scheduled(config.batches.schedule, start, end) if day not in state.live]
+        missing = [day for day in list_scheduled_dates(config.batches.schedule, start, end) if day not in state.live]
     upcoming = max(today, state.next_date or today)
     version = find_version_in_force(context, upcoming)
     return {
         "name": config.name,
         "version": version,
-        "notes": context.store.version(version).notes if version else [],
+        "notes": context.store.load_version(version).notes if version else [],
         "scheduled_promotions": _list_scheduled_promotions(state, upcoming),
         "last_night": _describe_last_night(context, last) if last else None,
         "missing_nights": [str(day) for day in missing],
@@ -60,7 +60,7 @@ def _list_scheduled_promotions(state: State, upcoming: dt.date) -> list[Promotio
     promotions = []
     for each in state.standing:
         start = each.entry.effective
-        if start and start > upcoming and state.in_force(start) is each.entry:
+        if start and start > upcoming and state.find_in_force(start) is each.entry:
             promotions.append(each.entry.dump_as(PromotionInfo))
     return promotions
 
@@ -72,7 +72,7 @@ def _describe_last_night(context: Context, night: Published) -> LastNight:
         "revision": night.revision,
         "version": night.version,
         "rows": night.rows,
-        "accepted": tally_of(context.store, night).accepted,
+        "accepted": read_tally(context.store, night).accepted,
         "held": sum(night.held.values()),
         "held_by_reason": night.held,
     }

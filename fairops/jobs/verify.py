@@ -5,37 +5,41 @@ from collections.abc import Iterator
 import polars as pl
 
 from fairops.jobs.context import Context
-from fairops.parquet_files import holds, scan
+from fairops.parquet_files import has_same_rows, scan
 from fairops.results.nights import DamagedFile, VerifyResult
 from fairops.rule.expression import build_record
 from fairops.rule.feed import feed_of
 from fairops.rule.placement import place
 from fairops.store.entries import Published, Stored
-from fairops.store.feed import feed_is_current, feed_key
-from fairops.store.files import sha256_of
+from fairops.store.feed_files import build_feed_key, feed_is_current
+from fairops.store.files import hash_file
 from fairops.store.salt import Salt
-from fairops.store.state import files_of
+from fairops.store.state import list_entry_files
 
 
 def verify(context: Context) -> VerifyResult:
     """Check the log, every kept file, every kept decision and the feed, and return the problems found."""
     store = context.store
     state = store.state
-    problems = [_describe_damage(key, "differs from the log's chain of digests") for key in store.log.altered_entries()]
+    problems = [
+        _describe_damage(key, "differs from the log's chain of digests") for key in store.log.find_altered_entries()
+    ]
     kept = [entry for entry in state.entries if not (isinstance(entry, Published) and entry.date < state.purged_before)]
-    files = [stored for entry in kept for stored in files_of(entry) if stored.key not in state.removed]
+    files = [stored for entry in kept for stored in list_entry_files(entry) if stored.key not in state.removed]
     remedy = "Run the last `fairops purge` or `fairops erase` again, or delete it."
-    problems += [_describe_damage(key, "was purged or erased, and is still there", remedy) for key in store.leftovers()]
+    problems += [
+        _describe_damage(key, "was purged or erased, and is still there", remedy) for key in store.find_leftovers()
+    ]
     problems += _check_digests(context, files)
 
     broken = {problem["file"] for problem in problems}
     intact_batches = [
         entry
         for entry in kept
-        if isinstance(entry, Published) and not {entry.record.key, state.fitted(entry.version).file.key} & broken
+        if isinstance(entry, Published) and not {entry.record.key, state.get_fit_entry(entry.version).file.key} & broken
     ]
     problems += _check_decisions(context, intact_batches)
-    problems += _check_feed(context, [entry for entry in state.kept() if entry.record.key not in broken])
+    problems += _check_feed(context, [entry for entry in state.list_kept_batches() if entry.record.key not in broken])
     return {
         "ok": not problems,
         "entries": len(state.entries),
@@ -52,7 +56,7 @@ def _check_digests(context: Context, files: list[Stored]) -> Iterator[DamagedFil
         path = context.store.files.fetch(stored.key)
         if path is None:
             yield _describe_damage(stored.key, "is missing")
-        elif sha256_of(path) != stored.sha256:
+        elif hash_file(path) != stored.sha256:
             yield _describe_damage(stored.key, "does not match its digest")
 
 
@@ -76,8 +80,8 @@ def _count_wrong_decisions(context: Context, entry: Published, salt: Salt) -> in
 
     A row that is both held and decided, or neither, is wrong too.
     """
-    predictor = context.store.version(entry.version).predictor
-    record = scan(context.store.path(entry.record))
+    predictor = context.store.load_version(entry.version).predictor
+    record = scan(context.store.fetch_path(entry.record))
     columns = [f"g{index}" for index in range(len(entry.columns))]
     decided = record.filter(pl.col("held").is_null()).rename(dict(zip(entry.columns, columns, strict=True)))
     spellings = decided.select(columns).unique().collect()
@@ -98,17 +102,19 @@ def _check_feed(context: Context, current: list[Published]) -> Iterator[DamagedF
     """Yield a problem for each feed file that is missing, is not what its record says, or should not be there."""
     store = context.store
     for entry in current:
-        key = feed_key(entry.date)
+        key = build_feed_key(entry.date)
         if not feed_is_current(store, entry):
             yield _describe_damage(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
-        elif not holds(store.files.fetch(key), feed_of(scan(store.path(entry.record)), entry.revision), but="date"):
+        elif not has_same_rows(
+            store.files.fetch(key), feed_of(scan(store.fetch_path(entry.record)), entry.revision), but="date"
+        ):
             yield _describe_damage(
                 key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`."
             )
-    feed_keys = store.files.keys("feed")
+    feed_keys = store.files.list_keys("feed")
     state = store.log.refresh()  # a night that was published while this job ran is no stray file
-    withdrawn = {feed_key(day): day for day in state.withdrawals}
-    for key in set(feed_keys) - {feed_key(day) for day in state.live}:
+    withdrawn = {build_feed_key(day): day for day in state.withdrawals}
+    for key in set(feed_keys) - {build_feed_key(day) for day in state.live}:
         if key in withdrawn:
             yield _describe_damage(key, "was withdrawn", f"Run `fairops withdraw --date {withdrawn[key]}` again.")
             continue

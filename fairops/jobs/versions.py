@@ -25,7 +25,7 @@ def list_versions(context: Context, day: dt.date | None = None) -> VersionsResul
     """Return every version, promotion and rejection, and the version in force on a date or else on the next night."""
     state = context.store.state
     return {
-        "versions": [_summarize(context.store.version(number)) for number in state.versions],
+        "versions": [_summarize(context.store.load_version(number)) for number in state.versions],
         "promotions": list_promotions(state),
         "rejections": [entry.dump_as(RejectionInfo) for entry in state.entries if isinstance(entry, Rejected)],
         "in_force": find_version_in_force(context, day),
@@ -35,7 +35,7 @@ def list_versions(context: Context, day: dt.date | None = None) -> VersionsResul
 def find_version_in_force(context: Context, day: dt.date | None = None) -> int | None:
     """Return the number of the version that decides a date, which by default is the next night."""
     state = context.store.state
-    promotion = state.in_force(day or state.next_date or context.config.today())
+    promotion = state.find_in_force(day or state.next_date or context.config.today())
     return promotion.version if promotion else None
 
 
@@ -46,8 +46,8 @@ def list_promotions(state: State) -> list[PromotionInfo]:
 
 def show(context: Context, number: int) -> ShowResult:
     """Return a stored version, and where its file is."""
-    stored = context.store.state.fitted(number).file
-    return {**describe_version(context.store.version(number)), "path": context.store.files.location(stored.key)}
+    stored = context.store.state.get_fit_entry(number).file
+    return {**describe_version(context.store.load_version(number)), "path": context.store.files.locate(stored.key)}
 
 
 def describe_version(version: Version) -> VersionInfo:

@@ -5,12 +5,12 @@ import datetime as dt
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, identify_user
 from fairops.results.nights import WithdrawResult
-from fairops.store import monitoring
+from fairops.store import monitoring_files
 from fairops.store.entries import Withdrawn
-from fairops.store.feed import repair_feed
+from fairops.store.feed_files import repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
-from fairops.store.tally import tally_of
+from fairops.store.tally import read_tally
 
 
 def withdraw(
@@ -31,9 +31,9 @@ def withdraw(
         raise Refused("purged", f"The rows of {day} were purged.", "There is nothing left to withdraw.")
     if day not in state.live and day not in state.withdrawals:
         raise Refused("not_published", f"{day} has no published batch.", "See `fairops status` for the dates.")
-    night = state.revisions(day)[-1]
+    night = state.list_revisions(day)[-1]
     changed = day in state.live
-    accepted = tally_of(store, night).accepted
+    accepted = read_tally(store, night).accepted
     plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {accepted:,} of them acceptances."
     result: WithdrawResult = {
         "date": str(day),
@@ -62,9 +62,11 @@ def withdraw(
 
     store.log.append(build_entry)
     repair_feed(store, day)
-    store.files.delete(monitoring.checks_key(day, None))
-    if any(store.state.runs.values()) or store.files.fetch(monitoring.INCIDENTS_KEY):
-        store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(list(state.incidents.values())))
+    store.files.delete(monitoring_files.build_checks_key(day, None))
+    if any(store.state.runs.values()) or store.files.fetch(monitoring_files.INCIDENTS_KEY):
+        store.files.write(
+            monitoring_files.INCIDENTS_KEY, monitoring_files.encode_incidents(list(state.incidents.values()))
+        )
     return {**result, "changed": changed, "notes": _describe_later_promotions(state, day)}
 
 

@@ -6,14 +6,15 @@ from typing import TypedDict
 
 import numpy as np
 
-from fairops.core.audit.bands import SMALLEST_BAND, ScoreProfile, choose_score_range, round_edges
-from fairops.core.audit.sample import of_groups
+from fairops.core.audit.bands import SMALLEST_BAND, ScoreProfile, choose_round_edges, choose_score_range
+from fairops.core.audit.sample import select_groups
 from fairops.core.counts import Counts, Floats, Levels
-from fairops.core.groups import Group, Key, make_group_key
+from fairops.core.groups import Key, make_group_key
 from fairops.core.roc import Curve, upper_hull
 from fairops.report import words
 from fairops.report.chart import FAINT, GUIDE, PLAIN, STYLES, Axis, Chart, Style
-from fairops.report.parts import Figures, foremost
+from fairops.report.parts import Figures, select_top
+from fairops.results.common import Group
 from fairops.results.versions import RuleInfo
 
 MOST_PANELS = 24
@@ -49,7 +50,7 @@ class GroupCharts:
 
     def with_groups(self, groups: Sequence[Group]) -> "GroupCharts":
         """Return the charts of these groups only. Unless that is all of them, colours are chosen afresh."""
-        return self if len(groups) == len(self._sizes) else GroupCharts(of_groups(self.counts, groups))
+        return self if len(groups) == len(self._sizes) else GroupCharts(select_groups(self.counts, groups))
 
     @property
     def legend(self) -> list[tuple[str, Style]]:
@@ -73,7 +74,7 @@ class GroupCharts:
         A chart with nothing on it is left out.
         """
         axis = self.score_axis
-        edges = round_edges(self._everyone)
+        edges = choose_round_edges(self._everyone)
         rates = Chart("Outcome rate by score", axis, Axis.of_shares("favorable outcomes"))
         distribution = Chart("Distribution of scores", axis, Axis.of_shares("cumulative share of the group"))
         for index, style in self._list_styles():
@@ -167,7 +168,7 @@ class GroupCharts:
     def _choose_groups(self, limit: int) -> list[int]:
         """Return the indexes of at most `limit` groups that have scores, preferring the notable and then the large."""
         scored = [index for index, size in enumerate(self._sizes) if size > 0]
-        return foremost(scored, limit, lambda index: (self._is_notable[index], self._sizes[index]))
+        return select_top(scored, limit, lambda index: (self._is_notable[index], self._sizes[index]))
 
     def _format_name(self, index: int) -> str:
         return words.format_name(self.counts.grouping.groups[index])

@@ -33,7 +33,7 @@ _WHY_LABELS_ARE_UNUSABLE = {
 _LEVEL_ORDER = ("attention", "unmeasured", "info")
 
 
-def audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding]:
+def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding]:
     """Return an audit's findings, with those that need attention first.
 
     Among those, the group that fares worst on the best evidence leads. `full` is the same audit with nothing withheld,

@@ -80,7 +80,7 @@ def make_finding(level: FindingLevel, text: str) -> Finding:
     return {"level": level, "text": text}
 
 
-def foremost(items: Sequence[Item], limit: int, priority: Callable[[Item], tuple[float, ...]]) -> list[Item]:
+def select_top(items: Sequence[Item], limit: int, priority: Callable[[Item], tuple[float, ...]]) -> list[Item]:
     """Return at most `limit` items of the highest priority, in their original order. Of ties, the earlier are kept."""
     kept = sorted(range(len(items)), key=lambda index: priority(items[index]), reverse=True)[:limit]
     return [items[index] for index in sorted(kept)]

@@ -17,7 +17,7 @@ SheetRow = Mapping[str, object]  # by column. A group and an interval each fill 
 Sheet = list[SheetRow]
 
 
-def audit_sheets(audit: Audit) -> dict[str, Sheet]:
+def build_audit_sheets(audit: Audit) -> dict[str, Sheet]:
     """Return an audit's tables by the names of their files. Every field of a row becomes a column."""
     tables = audit["tables"]
     sheets: dict[str, Sheet] = {

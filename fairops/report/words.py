@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fairops.core.audit.bands import blurred
+from fairops.core.audit.bands import round_for_publication
 from fairops.core.groups import format_group
 from fairops.wording import NOT_MEASURABLE
 
@@ -53,4 +53,4 @@ def format_interval(ends: Sequence[float | None] | None, scale: float = 100, pat
 
 def format_score(value: float) -> str:
     """Return a score to the few digits that may be published."""
-    return f"{blurred(value):g}"
+    return f"{round_for_publication(value):g}"

@@ -7,7 +7,7 @@ from typing_extensions import TypedDict
 from fairops.results.common import Group, Problem
 from fairops.results.monitoring import IncidentInfo
 
-Section = dict[str, object]  # the keys of one section of fairops.toml
+ConfigSection = dict[str, object]  # the keys of one section of fairops.toml
 
 
 class CheckResult(TypedDict):
@@ -22,7 +22,7 @@ class InitResult(TypedDict):
     """The result of `init`: the file that was written, what it says, and what `check` finds wrong with it."""
 
     config: str
-    settings: dict[str, Section]
+    settings: dict[str, ConfigSection]
     assumptions: list[str]
     notes: list[str]
     problems: list[Problem]

@@ -7,7 +7,7 @@ from pathlib import Path
 from fairops import buckets
 from fairops.errors import TryLater
 from fairops.scratch import make_temporary_folder
-from fairops.store.files import FEED, unique
+from fairops.store.files import FEED, make_random_name
 
 _LARGEST_SINGLE_UPLOAD = 4 << 30  # S3 and Azure take about 5 GB
 
@@ -17,7 +17,7 @@ class Bucket:
 
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        self._bucket, prefix = buckets.bucket_of(self._url)
+        self._bucket, prefix = buckets.open_bucket(self._url)
         self._prefix = f"{prefix}/" if prefix else ""
         self._cleanup = ExitStack()
         self._downloads = self._cleanup.enter_context(make_temporary_folder())
@@ -26,7 +26,7 @@ class Bucket:
         self._cleanup.close()
 
     def read(self, key: str) -> bytes | None:
-        with buckets.plain_errors(self._url):
+        with buckets.translate_errors(self._url):
             try:
                 return bytes(self._bucket.get(self._prefix + key).bytes())
             except FileNotFoundError as error:
@@ -36,7 +36,7 @@ class Bucket:
     def create(self, key: str, data: bytes) -> bool:
         from obstore.exceptions import AlreadyExistsError
 
-        with buckets.plain_errors(self._url):
+        with buckets.translate_errors(self._url):
             try:
                 self._bucket.put(self._prefix + key, data, mode="create")
             except AlreadyExistsError:
@@ -47,10 +47,10 @@ class Bucket:
         return True
 
     def write(self, key: str, data: bytes) -> None:
-        with buckets.plain_errors(self._url):
+        with buckets.translate_errors(self._url):
             self._bucket.put(self._prefix + key, data, use_multipart=False)
 
-    def staging(self) -> AbstractContextManager[Path]:
+    def make_staging_folder(self) -> AbstractContextManager[Path]:
         return make_temporary_folder()
 
     def remove_abandoned(self) -> None:
@@ -58,7 +58,7 @@ class Bucket:
 
     def put(self, key: str, staged: Path) -> None:
         size = staged.stat().st_size
-        with buckets.plain_errors(self._url), staged.open("rb") as file:
+        with buckets.translate_errors(self._url), staged.open("rb") as file:
             if size > _LARGEST_SINGLE_UPLOAD:  # 10,000 parts at most, so it needs large parts
                 self._bucket.put(self._prefix + key, file, chunk_size=max(16 << 20, size // 5_000))
             else:
@@ -68,10 +68,10 @@ class Bucket:
 
     def fetch(self, key: str) -> Path | None:
         # The feed is replaced in place. Every other file that is fetched never changes.
-        path = self._downloads / (unique() if key.startswith(FEED) else key)
+        path = self._downloads / (make_random_name() if key.startswith(FEED) else key)
         if not path.exists():
-            partial = self._downloads / unique()
-            with buckets.plain_errors(self._url):
+            partial = self._downloads / make_random_name()
+            with buckets.translate_errors(self._url):
                 try:
                     buckets.download(self._bucket, self._prefix + key, partial)
                 except FileNotFoundError as error:
@@ -81,16 +81,16 @@ class Bucket:
             partial.replace(path)
         return path
 
-    def keys(self, prefix: str) -> list[str]:
-        with buckets.plain_errors(self._url):
+    def list_keys(self, prefix: str) -> list[str]:
+        with buckets.translate_errors(self._url):
             found = self._bucket.list(self._prefix + prefix).collect()
         return sorted(each["path"].removeprefix(self._prefix) for each in found)
 
     def delete(self, key: str) -> None:
-        with buckets.plain_errors(self._url), suppress(FileNotFoundError):  # every cloud but S3 raises it
+        with buckets.translate_errors(self._url), suppress(FileNotFoundError):  # every cloud but S3 raises it
             self._bucket.delete(self._prefix + key)
 
-    def location(self, key: str) -> str:
+    def locate(self, key: str) -> str:
         return f"{self._url}/{key}"
 
 

@@ -31,7 +31,7 @@ class Files(Protocol):
     def write(self, key: str, data: bytes) -> None:
         """Write a file, replacing what was there."""
 
-    def staging(self) -> AbstractContextManager[Path]:
+    def make_staging_folder(self) -> AbstractContextManager[Path]:
         """Return a context that gives a private local folder, in which to build files for `put`."""
 
     def remove_abandoned(self) -> None:
@@ -43,33 +43,33 @@ class Files(Protocol):
     def fetch(self, key: str) -> Path | None:
         """Return a local path from which to read a file, or None if there is no such file."""
 
-    def keys(self, prefix: str) -> list[str]:
+    def list_keys(self, prefix: str) -> list[str]:
         """Return the sorted keys of the files in a folder of the store, at any depth."""
 
     def delete(self, key: str) -> None:
         """Delete a file, if it exists."""
 
-    def location(self, key: str) -> str:
+    def locate(self, key: str) -> str:
         """Return the path or URL at which users would open a file."""
 
     def close(self) -> None:
         """Remove any local copies that `fetch` has made."""
 
 
-def sha256_of(path: Path) -> str:
+def hash_file(path: Path) -> str:
     """Return the SHA-256 of a file's contents, in hexadecimal."""
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
 
 
-def unique() -> str:
+def make_random_name() -> str:
     """Return random text for a file's name, so that racing writers never choose the same name."""
     return uuid.uuid4().hex[:12]
 
 
-def new_name() -> str:
+def make_timestamped_name() -> str:
     """Return a name that sorts by the time at which it was made, and is never used twice."""
-    return f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{unique()}"
+    return f"{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%SZ}-{make_random_name()}"
 
 
 class Folder:
@@ -104,8 +104,8 @@ class Folder:
         with self._stage_bytes(data) as staged:
             self.put(key, staged)
 
-    def staging(self) -> AbstractContextManager[Path]:
-        return scratch.make_shared_folder(self._make_folder(_STAGING), unique())
+    def make_staging_folder(self) -> AbstractContextManager[Path]:
+        return scratch.make_shared_folder(self._make_folder(_STAGING), make_random_name())
 
     def remove_abandoned(self) -> None:
         scratch.remove_abandoned(self.root / _STAGING)
@@ -119,7 +119,7 @@ class Folder:
         path = self.root / key
         return path if path.is_file() else None
 
-    def keys(self, prefix: str) -> list[str]:
+    def list_keys(self, prefix: str) -> list[str]:
         found = (path for path in (self.root / prefix).rglob("*") if path.is_file())
         return sorted(path.relative_to(self.root).as_posix() for path in found)
 
@@ -133,13 +133,13 @@ class Folder:
             with suppress(OSError):  # it still holds something
                 folder.rmdir()
 
-    def location(self, key: str) -> str:
+    def locate(self, key: str) -> str:
         return str(self.root / key)
 
     @contextmanager
     def _stage_bytes(self, data: bytes) -> Iterator[Path]:
         """Yield the path of a file with these contents in a new staging folder."""
-        with self.staging() as folder:
+        with self.make_staging_folder() as folder:
             (folder / "file").write_bytes(data)
             yield folder / "file"
 

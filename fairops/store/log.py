@@ -33,7 +33,7 @@ class Log:
         self._state = State()
         self._was_read = False
 
-    def state(self) -> State:
+    def get_state(self) -> State:
         """Return what the log adds up to. It is read on first use, and after that only by `append` and `refresh`.
 
         A job therefore works on one state of the store, whatever other jobs commit meanwhile, until it commits itself.
@@ -79,9 +79,9 @@ class Log:
         """Commit an entry that does not depend on what other jobs have committed."""
         self.append(lambda state: entry)
 
-    def altered_entries(self) -> list[str]:
+    def find_altered_entries(self) -> list[str]:
         """Return the keys of the entries whose own file differs from what the chain of digests says."""
-        self.state()  # reads the log, if that has not happened yet
+        self.get_state()  # reads the log, if that has not happened yet
         keys = map(build_entry_key, range(1, len(self._lines) + 1))
         return [key for key, line in zip(keys, self._lines, strict=True) if self._files.read(key) != line]
 

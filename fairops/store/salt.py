@@ -31,10 +31,10 @@ class Salt:
         key = _load_secret(files, _FINGERPRINT_KEY, may_create=published_fingerprint is None)
         refuse_unless_text(text, SALT_VARIABLE)
         salt = cls(text, hmac.digest(key.encode(), text.encode(), "sha256").hex()[:32])
-        salt.refuse_unless(published_fingerprint)
+        salt.refuse_other_fingerprint(published_fingerprint)
         return salt
 
-    def refuse_unless(self, published_fingerprint: str | None) -> None:
+    def refuse_other_fingerprint(self, published_fingerprint: str | None) -> None:
         """Refuse this salt if batches were published with another one."""
         if published_fingerprint not in (None, self.fingerprint):
             raise Refused(
@@ -56,7 +56,7 @@ def refuse_unless_text(salt: str, name: str) -> None:
         )
 
 
-def fingerprint_key(files: Files, may_create: bool) -> str:
+def load_fingerprint_key(files: Files, may_create: bool) -> str:
     """Return the key of the salt's fingerprint. If it is missing, create it where that is allowed, or else refuse."""
     if not (key := _load_secret(files, _FINGERPRINT_KEY, may_create)):
         raise Refused("store_damaged", f"The store's {_FINGERPRINT_KEY} is missing.", "Restore it from a backup.")

@@ -74,7 +74,7 @@ class State:
     def add(self, entry: AnyEntry) -> None:
         """Apply the log's next entry."""
         self.entries.append(entry)
-        for stored in files_of(entry):
+        for stored in list_entry_files(entry):
             self._positions[stored.key].append(len(self.entries) - 1)
         if isinstance(entry, Rewritten):
             self._rewrite(entry)
@@ -139,28 +139,28 @@ class State:
         """The incidents that have not been resolved."""
         return [incident for incident in self.incidents.values() if incident.resolved is None]
 
-    def in_force(self, day: dt.date) -> Promoted | None:
+    def find_in_force(self, day: dt.date) -> Promoted | None:
         """Return the latest promotion that covers the date, or None if none does."""
         return next((each.entry for each in reversed(self.promotions) if each.covers(day)), None)
 
-    def kept(self, shadow: int | None = None) -> list[Published]:
+    def list_kept_batches(self, shadow: int | None = None) -> list[Published]:
         """Return the current revision of each date whose record has not been purged, in order of date.
 
         These are the live batches, or those of one version's shadow.
         """
         return [entry for day, entry in sorted(self.batches[shadow].items()) if day >= self.purged_before]
 
-    def kept_revisions(self) -> list[Published]:
+    def list_kept_revisions(self) -> list[Published]:
         """Return every batch that has not been purged, including earlier revisions, shadows and withdrawn nights."""
         return [entry for entry in self.entries if isinstance(entry, Published) and entry.date >= self.purged_before]
 
-    def revisions(self, day: dt.date) -> list[Published]:
+    def list_revisions(self, day: dt.date) -> list[Published]:
         """Return every live revision of a date, oldest first."""
         return [
             entry for entry in self.entries if isinstance(entry, Published) and entry.date == day and not entry.shadow
         ]
 
-    def fitted(self, version: int) -> Fitted:
+    def get_fit_entry(self, version: int) -> Fitted:
         """Return the entry that committed a version, and refuse a number that the store does not have."""
         if version not in self.versions:
             known = f"The store has versions 1 to {len(self.versions)}" if self.versions else "The store has none"
@@ -233,6 +233,6 @@ class State:
                 self.runs[new.shadow][new.date] = new
 
 
-def files_of(entry: AnyEntry) -> list[Stored]:
+def list_entry_files(entry: AnyEntry) -> list[Stored]:
     """Return the files that an entry's own fields name."""
     return [value for _, value in entry if isinstance(value, Stored)]

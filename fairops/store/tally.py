@@ -15,7 +15,7 @@ class Tally(Value):
     randomized: int | None
 
 
-def tally_of(store: Store, entry: Published) -> Tally:
+def read_tally(store: Store, entry: Published) -> Tally:
     """Return a batch's tally.
 
     After an erasure, and in format 1, it is counted from the record. After a purge there is only what an entry of
@@ -25,8 +25,8 @@ def tally_of(store: Store, entry: Published) -> Tally:
     if entry.date < state.purged_before:
         return Tally(accepted=entry.accepted, randomized=entry.randomized)
     if entry.tally and entry.tally.key not in state.removed:
-        return Tally.model_validate_json(store.path(entry.tally).read_bytes())
-    counted = scan(store.path(entry.record)).select(
+        return Tally.model_validate_json(store.fetch_path(entry.tally).read_bytes())
+    counted = scan(store.fetch_path(entry.record)).select(
         accepted=pl.col("decision").sum(), randomized=pl.col("coin").count()
     )
     return Tally(**counted.collect().row(0, named=True))

@@ -3,13 +3,13 @@
 import datetime as dt
 from dataclasses import replace
 
-from fairops.config.secrets import shown
+from fairops.config.secrets import mask_passwords
 from fairops.config.settings import Source
 from fairops.errors import Refused, TryLater
 from fairops.sqltext import literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import parse_truth
-from fairops.warehouse.engines.engine import offenders, row_count
+from fairops.warehouse.engines.engine import count_rows, find_offenders
 from fairops.warehouse.opening import build_request
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
@@ -27,19 +27,19 @@ def read_arrived_rows(population: Population, day: dt.date, needs_groups: bool) 
     except NoRows as absent:
         raise _build_not_arrived_error(day, absent.message) from None
     tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
-    if not row_count(population.engine, tonight.sql):
+    if not count_rows(population.engine, tonight.sql):
         condition = rows.read[0].where
         where = f" where {condition}" if condition else ""
         waiting = _build_not_arrived_error(
             day, f"{rows.name} has no rows{' of that date' if rows.dated else ''}{where}."
         )
-        if population.config.batches_have_own_place and row_count(population.engine, rows.sql):
+        if population.config.batches_have_own_place and count_rows(population.engine, rows.sql):
             waiting.remedy += f" If these are its rows, correct {population.config.batch_date}, or check timezone."
         raise waiting
     if rows.dated:
         # Such rows would belong to no batch, and never be decided.
         other = f"OR day <> {literal(day)}" if population.config.batches_have_own_place else ""
-        if strays := offenders(population.engine, rows.where(f"day IS NULL {other}").sql, rows.places):
+        if strays := find_offenders(population.engine, rows.where(f"day IS NULL {other}").sql, rows.places):
             count, first = strays
             raise Refused(
                 "stray_rows",
@@ -60,7 +60,7 @@ def _require_ready(population: Population, day: dt.date) -> None:
         return
     marker = replace(build_request(config, "batches", Source(source=ready)), night=day)
     if not population.engine.snapshots.exists(marker):
-        raise _build_not_arrived_error(day, f"{shown(ready).replace('{date}', str(day))} is not there.")
+        raise _build_not_arrived_error(day, f"{mask_passwords(ready).replace('{date}', str(day))} is not there.")
 
 
 def _run_ready_query(population: Population, ready: str, day: dt.date) -> object:

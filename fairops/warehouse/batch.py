@@ -13,7 +13,7 @@ from fairops.warehouse.arrival import read_arrived_rows
 from fairops.warehouse.columns.meaning import build_rounded_ids_error
 from fairops.warehouse.columns.spellings import has_exponent
 from fairops.warehouse.counts.cells import refuse_too_many
-from fairops.warehouse.engines.engine import Engine, offenders
+from fairops.warehouse.engines.engine import Engine, find_offenders
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
 
@@ -76,14 +76,14 @@ def read_batch(population: Population, day: dt.date, needs_groups: bool) -> Batc
 
 def _refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
     """Refuse rows that have no id, or an id that was rounded to a number with an exponent."""
-    if nameless := offenders(engine, rows.where("id IS NULL").sql, rows.places):
+    if nameless := find_offenders(engine, rows.where("id IS NULL").sql, rows.places):
         count, first = nameless
         raise Refused(
             "missing_id",
             f"{rows.name}: {count:,} rows have no id{first}.",
             "Nothing was published. Give every row an id, or remove those rows.",
         )
-    if not rows.whole_ids and (rounded := offenders(engine, rows.where(has_exponent("id")).sql, rows.places)):
+    if not rows.whole_ids and (rounded := find_offenders(engine, rows.where(has_exponent("id")).sql, rows.places)):
         raise build_rounded_ids_error(rows.name, column, *rounded)
 
 
@@ -92,12 +92,12 @@ def refuse_bad_ids(engine: Engine, rows: Rows, column: str) -> None:
     # Text is costly to read, so one pass looks for every fault: a missing or rounded id repeats an extra empty one.
     usable = f"CASE WHEN id IS NULL OR {has_exponent('id')} THEN '' ELSE id END"
     padded = f"(SELECT {usable} AS id FROM {rows.sql} AS r UNION ALL SELECT '' AS id)"
-    repeats = engine.repeats(rows.sql if rows.whole_ids else padded, "id")
+    repeats = engine.count_repeats(rows.sql if rows.whole_ids else padded, "id")
     if repeats or rows.whole_ids:
         _refuse_unusable_ids(engine, rows, column)
     if repeats:
         twice = f"id IN (SELECT id FROM {rows.sql} AS r GROUP BY id HAVING count(*) > 1)"
-        count, where = offenders(engine, rows.where(twice).sql, rows.places) or (0, "")
+        count, where = find_offenders(engine, rows.where(twice).sql, rows.places) or (0, "")
         raise Refused(
             "duplicate_id",
             f"{rows.name}: {count:,} rows share their {column} with another row{where}.",

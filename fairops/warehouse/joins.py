@@ -8,7 +8,7 @@ from fairops.errors import Refused
 from fairops.sqltext import literal, query
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.spellings import fold_roughly, is_not_plain_integer
-from fairops.warehouse.engines.engine import Engine, row_count
+from fairops.warehouse.engines.engine import Engine, count_rows
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups, is_in_window
 from fairops.warehouse.sources.request import Window
 
@@ -56,9 +56,9 @@ def join_outcomes(
     )
     # One night needs few of the outcomes, so only those are kept. Settling reduces the outcomes to one for each key,
     # and can be skipped if none are to be dropped and no key repeats.
-    size = row_count(engine, rows.sql) if rows.size is None else rows.size
-    sift = row_count(engine, f"({reported})") > _SIFT_FROM * size
-    settle = sift or engine.repeats(f"({reported})", "join_key") > 0
+    size = count_rows(engine, rows.sql) if rows.size is None else rows.size
+    sift = count_rows(engine, f"({reported})") > _SIFT_FROM * size
+    settle = sift or engine.count_repeats(f"({reported})", "join_key") > 0
     if settle:
         is_needed = f"join_key IN (SELECT {row_key} FROM {rows.sql} AS r)" if sift else "TRUE"
         reported = query("read/settled_outcomes", reported=f"({reported})", is_needed=is_needed)

@@ -31,7 +31,7 @@ def list_configured_requests(config: Config) -> list[Request]:
     requests = [build_request(config, "scores")]
     for section in ("batches", "groups", "outcomes"):
         settings = getattr(config, section)
-        if settings and settings.lives_apart:
+        if settings and settings.has_own_source:
             requests.append(build_request(config, section))
     return requests
 

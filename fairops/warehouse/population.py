@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fairops.config.settings import Config, Outcomes, Source
 from fairops.errors import Refused, TryLater
-from fairops.sqltext import finite, literal, query
+from fairops.sqltext import keep_if_finite, literal, query
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import is_named_like_a_date
@@ -45,8 +45,8 @@ class Population:
         Outcomes that are `still_arriving` may all be bad so far, with no value misspelt.
         """
         scores = self.config.scores
-        outcomes = self.config.needs_outcomes() if labelled else None
-        inline_outcomes = outcomes if outcomes and not outcomes.lives_apart else None
+        outcomes = self.config.require_outcomes() if labelled else None
+        inline_outcomes = outcomes if outcomes and not outcomes.has_own_source else None
         # A file can be written before its decisions and outcomes are known.
         may_lack = self._name_score_columns("decision") if decided else {}
         if inline_outcomes:
@@ -100,12 +100,12 @@ class Population:
         """Return a request for the batches of some dates that asks for their date column alone."""
         config = self.config
         date = config.batch_date
-        request = replace(build_request(config, "batches" if config.batches.lives_apart else "scores"), night=night)
+        request = replace(build_request(config, "batches" if config.batches.has_own_source else "scores"), night=night)
         if config.batches_have_own_place:
             # Every row there should be of that date, so all are read, and the place can stand in for the column.
             return replace(request, optional=[date] if date else [])
         request = replace(request, date_column=date, dates=dates)
-        if config.batches.lives_apart and config.batches.date is None:
+        if config.batches.has_own_source and config.batches.date is None:
             return replace(request, optional=[date] if date else [])
         return replace(request, wanted={f"{request.section}.date": date} if date else {})
 
@@ -124,8 +124,8 @@ class Population:
 
         Unless the outcomes `are_history`, they may all be bad, since those arrive first.
         """
-        outcomes = self.config.needs_outcomes()
-        apart = outcomes.lives_apart
+        outcomes = self.config.require_outcomes()
+        apart = outcomes.has_own_source
         key = self._require_id()
         date = self.config.scores.date
         if apart:
@@ -166,7 +166,7 @@ class Population:
         """
         groups = self.config.groups
         names = self.config.scores.groups
-        if not groups.lives_apart:
+        if not groups.has_own_source:
             return rows
         key = groups.id or self.config.scores.person or self._require_id()
         wanted = {"groups.id": key} | {f"scores.groups[{i}]": name for i, name in enumerate(names)}
@@ -234,20 +234,20 @@ class Population:
         outcomes = self.config.outcomes
         table = columns.table
         # A batch's ids are checked with its duplicates. Otherwise only a join depends on them.
-        is_joined = strict and (self.config.groups.lives_apart or bool(outcomes and outcomes.lives_apart))
+        is_joined = strict and (self.config.groups.has_own_source or bool(outcomes and outcomes.has_own_source))
         key, whole_ids = columns.read_key(scores.id, refuse_rounded=is_joined)
         day = columns.read_day(date)
         person, whole_persons = columns.read_key(scores.person) if scores.person else (key, whole_ids)
         score = "NULL"
         decision = _NO_ANSWER
         if scores.score:
-            score = finite(columns.read_number(scores.score, strict))
+            score = keep_if_finite(columns.read_number(scores.score, strict))
         elif scores.prediction:
             score = columns.read_answer(scores.prediction, Answers.of_predictions(scores))
         if decided and scores.decision:
             decision = columns.read_answer(scores.decision, Answers.of_decisions(scores))
         weight = columns.read_weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
-        own_groups = [None] * len(scores.groups) if self.config.groups.lives_apart else scores.groups
+        own_groups = [None] * len(scores.groups) if self.config.groups.has_own_source else scores.groups
         select = query(
             "read/scored_rows",
             source=columns.sql,
@@ -287,7 +287,7 @@ class Population:
 
     def _name_group_columns(self) -> dict[str, str]:
         """Return the protected columns under their settings' names, or none if they have a source of their own."""
-        names = [] if self.config.groups.lives_apart else self.config.scores.groups
+        names = [] if self.config.groups.has_own_source else self.config.scores.groups
         return {f"scores.groups[{index}]": name for index, name in enumerate(names)}
 
 

@@ -29,7 +29,7 @@ def read_recorded_rows(engine: Engine, records: Sequence[Record], columns: Seque
     nights = [
         query(
             "read/recorded_rows",
-            record=engine.parquet([record.path]),
+            record=engine.read_parquet([record.path]),
             day=literal(record.day),
             groups=", ".join(
                 f"{_as_text(name) if name in record.columns else literal('')} AS g{index}"
@@ -80,8 +80,8 @@ class Changes:
     """
 
     def __init__(self, engine: Engine, published: str, again: str, columns: Sequence[str], keep_missing: bool) -> None:
-        self._published = engine.parquet([published])
-        self._again = engine.parquet([again])
+        self._published = engine.read_parquet([published])
+        self._again = engine.read_parquet([again])
         inputs = ["score", "person", "weight", *map(identifier, columns)]
         differ = " OR ".join(f"published.{name} IS DISTINCT FROM again.{name}" for name in inputs)
         compared = query("decide/changes", published=self._published, again=self._again, inputs_differ=differ)
@@ -108,7 +108,7 @@ class Changes:
 
 def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
     """Return whether a batch with as many rows as a record has the same ids and scores."""
-    return not engine.query(query("decide/new_rows", rows=rows.sql, record=engine.parquet([record]))).item()
+    return not engine.query(query("decide/new_rows", rows=rows.sql, record=engine.read_parquet([record]))).item()
 
 
 def _as_text(name: str) -> str:

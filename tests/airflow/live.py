@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from zoneinfo import ZoneInfo
 
-from fairops.demo.airflow.client import Client, path_of
+from fairops.demo.airflow.client import Client, build_run_path
 
 # Its midnight is 10:00 of the day before in UTC, so a date taken in the wrong zone is a wrong date.
 ZONE = ZoneInfo("Pacific/Kiritimati")
@@ -61,25 +61,29 @@ class Airflow(Client):
         """The oldest few, once they exist."""
 
         def enough():
-            runs = [run for run in reversed(self.runs(dag_id)) if run["run_type"] == run_type]
+            runs = [run for run in reversed(self.list_runs(dag_id)) if run["run_type"] == run_type]
             return len(runs) >= count and runs[:count]
 
         return self.until(f"{count} {run_type} runs of {dag_id}", enough)
 
     def ended(self, run):
         """The run's state, and its tasks'."""
-        state = self.until(run["dag_id"], lambda: {self.call("GET", path_of(run))["state"]} & {"success", "failed"})
-        return state.pop(), self.task_states(run)
+        state = self.until(
+            run["dag_id"], lambda: {self.call("GET", build_run_path(run))["state"]} & {"success", "failed"}
+        )
+        return state.pop(), self.fetch_task_states(run)
 
     def reaches(self, run, task, state):
         def there():
-            assert self.call("GET", path_of(run))["state"] not in ("success", "failed"), self.task_states(run)
-            return self.task_states(run).get(task) == state
+            assert self.call("GET", build_run_path(run))["state"] not in ("success", "failed"), self.fetch_task_states(
+                run
+            )
+            return self.fetch_task_states(run).get(task) == state
 
         self.until(f"{task} to be {state}", there)
 
     def of_task(self, run, task, more=""):
-        return self.call("GET", f"{path_of(run)}/taskInstances/{task}{more}")
+        return self.call("GET", f"{build_run_path(run)}/taskInstances/{task}{more}")
 
     def returned(self, run, task):
         return self.of_task(run, task, "/xcomEntries/return_value")["value"]
@@ -92,8 +96,8 @@ class Airflow(Client):
         """The run that the decisions of this date triggered."""
 
         def triggered():
-            for run in self.runs(dag_id):
-                events = self.call("GET", f"{path_of(run)}/upstreamAssetEvents")["asset_events"]
+            for run in self.list_runs(dag_id):
+                events = self.call("GET", f"{build_run_path(run)}/upstreamAssetEvents")["asset_events"]
                 if any(event["extra"]["date"] == str(day) for event in events):
                     return run
             return None

@@ -34,7 +34,12 @@ def in_airflow(folder, code, **variables):
     """The JSON that `code` prints last. Importing Airflow writes a home and rewires logging, so never in here."""
     home = Home(folder / "airflow", ROOT / "dags", variables=variables)
     done = subprocess.run(
-        [sys.executable, "-c", code], env=home.environment(), cwd=folder, capture_output=True, text=True, timeout=600
+        [sys.executable, "-c", code],
+        env=home.build_environment(),
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=600,
     )
     assert done.returncode == 0, done.stderr + done.stdout
     return json.loads(done.stdout.splitlines()[-1])

@@ -5,7 +5,7 @@ import pytest
 
 from fairops.demo.airflow.client import Client
 from fairops.demo.airflow.home import Home
-from fairops.demo.airflow.processes import API_SERVER, running
+from fairops.demo.airflow.processes import API_SERVER, run_servers
 from tests.airflow.support import ROOT
 from tests.support import shared
 
@@ -27,7 +27,7 @@ def test_24_months_through_fit_promote_apply_and_monitor(site, tmp_path):
     )
     home = Home(tmp_path / "airflow", ROOT / "dags", variables={"FAIROPS_PROJECTS": str(site.config)})
     home.prepare()
-    with running(home, API_SERVER) as servers:
+    with run_servers(home, API_SERVER) as servers:
         airflow = Client(servers)
         assert set(airflow.run_unscheduled("fairops_compas_fit", {}, "Two years").values()) == {"success"}
         version = site.ok("fit")

@@ -17,7 +17,7 @@ import pytest
 
 from fairops import Project
 from fairops.demo.airflow.home import Home
-from fairops.demo.airflow.processes import ALL_SERVERS, running
+from fairops.demo.airflow.processes import ALL_SERVERS, run_servers
 from tests.airflow.live import DAG_FILE, PASSWORD, VAULT_SALT, ZONE, Airflow, chat_server
 from tests.airflow.support import processes_of
 from tests.support import Site, people
@@ -47,7 +47,7 @@ def world(tmp_path_factory):
 
         home = Home(folder / "airflow", folder / "dags", variables={"FAIROPS_SALT": "the-workers-own-salt"})
         home.prepare()
-        with running(home, *ALL_SERVERS) as servers:
+        with run_servers(home, *ALL_SERVERS) as servers:
             airflow = Airflow(servers)
             chat = {"conn_type": "json", "host": "127.0.0.1", "port": port, "login": "bot", "password": PASSWORD}
             vault = {"conn_type": "generic", "password": VAULT_SALT, "extra": json.dumps({"folder": "scores"})}

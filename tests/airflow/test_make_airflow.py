@@ -12,7 +12,7 @@ import pytest
 
 from fairops.demo.airflow.processes import stop
 from fairops.demo.lender import NIGHTS
-from fairops.demo.project_folder import fresh
+from fairops.demo.project_folder import create_demo_folder
 from tests.airflow.support import ROOT, addresses_of, processes_of
 
 pytestmark = pytest.mark.integration
@@ -27,7 +27,7 @@ def ask(url, body=None, **headers):
 @pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
 def test_it_serves_the_demo_on_loopback_behind_a_login_and_stops_cleanly(tmp_path):
     today = dt.datetime.now(dt.UTC).date()
-    with fresh(tmp_path, today - dt.timedelta(NIGHTS)):
+    with create_demo_folder(tmp_path, today - dt.timedelta(NIGHTS)):
         home = tmp_path / "airflow"
     command = ["make", "--old-file=install", "airflow", f"BIN={Path(sys.executable).parent}", f"DEMO={tmp_path}"]
     make = subprocess.Popen([*command, "PORT=0"], cwd=ROOT, stdout=subprocess.PIPE, text=True)

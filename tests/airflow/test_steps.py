@@ -8,16 +8,16 @@ import pytest
 from fairops import Refused, TryLater
 from fairops.config.settings import FitSettings
 from fairops.jobs.apply.waiting import require_batch
-from fairops.jobs.context import opened
+from fairops.jobs.context import open_context
 from fairops.jobs.fit.staged import fit_staged, stage_counts
-from fairops.jobs.proposal import promote_approved, propose
+from fairops.jobs.promote import promote_approved, propose
 from fairops.warehouse.sources.request import Window
 from tests.support import day, people
 
 
 def step(site, job, *arguments):
     """With a context of its own, and a result that has been through JSON."""
-    with opened(site.config) as context:
+    with open_context(site.config) as context:
         return json.loads(json.dumps(job(context, *arguments)))
 
 
@@ -69,14 +69,14 @@ def test_an_undated_source_is_waited_for_until_it_is_refreshed(live):
 
 @pytest.mark.integration
 def test_a_refused_date_leaves_no_later_event_unmonitored(live, monkeypatch):
-    from fairops.airflow import monitor as dag  # not at the top: it loads Airflow
+    from fairops.airflow import monitor_dag as dag  # not at the top: it loads Airflow
 
     for offset in (0, 1):
         live.night(offset)
         live.apply(offset)
     live.ok("purge", "--before", day(1))
     events = [SimpleNamespace(extra={"date": str(day(offset))}) for offset in (0, 1)]
-    monkeypatch.setattr(dag, "this_run", lambda: SimpleNamespace(consumed_asset_events=events))
+    monkeypatch.setattr(dag, "get_current_run", lambda: SimpleNamespace(consumed_asset_events=events))
     with pytest.raises(Refused, match="were purged"):
-        dag._monitor(SimpleNamespace(job=lambda: opened(live.config)))
+        dag._monitor(SimpleNamespace(open_job=lambda: open_context(live.config)))
     assert live.ok("status")["last_monitored"] == str(day(1))

@@ -5,7 +5,7 @@ import pytest
 
 from fairops.demo.airflow.client import Client
 from fairops.demo.airflow.home import Home
-from fairops.demo.airflow.processes import API_SERVER, running
+from fairops.demo.airflow.processes import API_SERVER, run_servers
 from tests.engines.servers import PostgreSQL
 from tests.support import people
 
@@ -28,7 +28,7 @@ def test_the_fit_dag_reads_postgresql_through_a_connection(site, tmp_path):
         connection = json.dumps(place | {"login": "reader", "password": PASSWORD, "extra": extra})
         home = Home(tmp_path / "airflow", tmp_path / "dags", variables={"AIRFLOW_CONN_WAREHOUSE": connection})
         home.prepare()
-        with running(home, API_SERVER) as servers:
+        with run_servers(home, API_SERVER) as servers:
             tasks = Client(servers).run_unscheduled("fairops_test_fit", {}, "From the warehouse")
     assert set(tasks.values()) == {"success"}, home.log_of("dags").read_text()[-5000:]
     data = site.ok("show", 1)["data"]

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairops.core.audit.bands import roundest
-from fairops.core.audit.impact import Proportion, measure_impacts, significance
-from fairops.core.audit.ranking import auc_interval, score_distance
+from fairops.core.audit.bands import find_shortest_decimal
+from fairops.core.audit.impact import Proportion, compute_p_value, measure_impacts
+from fairops.core.audit.ranking import compute_auc_interval, measure_score_distance
 from fairops.core.audit.rates import measure_rate_gap, measure_rates
 from fairops.core.audit.sample import LabelStatus
 from fairops.core.counts import Levels
@@ -27,12 +27,12 @@ def levels_of(favorable, unfavorable=()):
 def test_fisher(counts):
     a, n, b, m = counts
     expected = stats.fisher_exact([[a, n - a], [b, m - b]]).pvalue
-    assert significance(Proportion.of(a, n), Proportion.of(b, m)) == (pytest.approx(expected, rel=1e-6), "fisher")
+    assert compute_p_value(Proportion.of(a, n), Proportion.of(b, m)) == (pytest.approx(expected, rel=1e-6), "fisher")
 
 
 def test_large_samples_get_the_z_test():
     expected = stats.chi2_contingency([[50_000, 50_000], [50_400, 49_600]], correction=False).pvalue
-    assert significance(Proportion.of(50_000, 100_000), Proportion.of(50_400, 100_000)) == (
+    assert compute_p_value(Proportion.of(50_000, 100_000), Proportion.of(50_400, 100_000)) == (
         pytest.approx(expected),
         "z",
     )
@@ -76,7 +76,9 @@ def test_kolmogorov_distance_is_that_of_the_furthest_pair(digits):
         pair: stats.ks_2samp(*(samples[i] for i in pair), method="asymp").statistic
         for pair in combinations(range(4), 2)
     }
-    found = score_distance([{"g": str(i)} for i in range(4)], [*map(levels_of, samples)], "favorable", [1.0] * 4)
+    found = measure_score_distance(
+        [{"g": str(i)} for i in range(4)], [*map(levels_of, samples)], "favorable", [1.0] * 4
+    )
     assert found["value"] == pytest.approx(max(pairs.values()))
     assert sorted(int(found[end]["g"]) for end in ("lowest", "highest")) == list(max(pairs, key=pairs.get))
     assert 0 < found["interval"][0] < found["value"] <= found["interval"][1]
@@ -84,9 +86,11 @@ def test_kolmogorov_distance_is_that_of_the_furthest_pair(digits):
 
 def test_auc_interval_covers_at_about_its_level():
     random, truth = np.random.default_rng(1), stats.norm.cdf(1 / np.sqrt(2))
-    intervals = [auc_interval(levels_of(random.normal(1, 1, 150), random.normal(0, 1, 60)), 1.0) for _ in range(400)]
+    intervals = [
+        compute_auc_interval(levels_of(random.normal(1, 1, 150), random.normal(0, 1, 60)), 1.0) for _ in range(400)
+    ]
     assert 0.92 <= np.mean([low <= truth <= high for low, high in intervals]) <= 0.98
-    assert auc_interval(levels_of([2], [1]), 1.0) == (0, 1)
+    assert compute_auc_interval(levels_of([2], [1]), 1.0) == (0, 1)
 
 
 @pytest.mark.parametrize(
@@ -94,4 +98,4 @@ def test_auc_interval_covers_at_about_its_level():
     [(4, 5, 5), (0.4312, 0.5127, 0.5), (-3, 8, 0), (-5, -4, -4), (651.3, 668.1, 660), (1, 1 + 2**-52, 1 + 2**-52)],
 )
 def test_round_edges(low, high, expected):
-    assert roundest(low, high) == expected
+    assert find_shortest_decimal(low, high) == expected

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from fairops.demo.airflow.home import free_port
+from fairops.demo.airflow.home import find_free_port
 from tests.support import unavailable
 
 PASSWORD = "hunter2"
@@ -26,7 +26,7 @@ class PostgreSQL:
         initdb = shutil.which("initdb", path=os.pathsep.join([*folders, os.environ["PATH"]]))
         if not initdb:
             unavailable("PostgreSQL's server is not installed")
-        self.programs, self.port = Path(initdb).parent, free_port()
+        self.programs, self.port = Path(initdb).parent, find_free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="fairops-postgres-"))
         (self.folder / "password").write_text(PASSWORD)
         self.user = "postgres" if os.geteuid() == 0 else None  # the server refuses to run as root
@@ -76,7 +76,7 @@ class Pooler:
     def __init__(self, postgres):
         if not (program := shutil.which("pgbouncer", path=f"/usr/sbin{os.pathsep}{os.environ['PATH']}")):
             unavailable("pgbouncer is not installed")
-        port = free_port()
+        port = find_free_port()
         (postgres.folder / "users").write_text(f'"tester" "{PASSWORD}"')
         (postgres.folder / "pooler.ini").write_text(
             f"[databases]\npostgres = host=127.0.0.1 port={postgres.port}\n[pgbouncer]\nlisten_addr = 127.0.0.1\n"
@@ -110,7 +110,7 @@ class Azure:
     def __init__(self, folder):
         if not (program := shutil.which("azurite-blob")):
             unavailable("Azurite is not installed")
-        port, key = free_port(), base64.b64encode(PASSWORD.encode() * 8).decode()
+        port, key = find_free_port(), base64.b64encode(PASSWORD.encode() * 8).decode()
         endpoint = f"http://127.0.0.1:{port}/tester"
         flags = ["--blobHost", "127.0.0.1", "--blobPort", str(port), "--inMemoryPersistence", "--disableTelemetry"]
         environment = os.environ | {"AZURITE_ACCOUNTS": f"tester:{key}"}
@@ -136,7 +136,7 @@ class Azure:
 
 class S3:
     def __init__(self):
-        self.endpoint = f"http://127.0.0.1:{(port := free_port())}"
+        self.endpoint = f"http://127.0.0.1:{(port := find_free_port())}"
         command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
         self.process = started(command, port)
         self.variables = {
@@ -165,7 +165,7 @@ class S3:
 
 class Google:
     def __init__(self):
-        self.endpoint = f"http://127.0.0.1:{(port := free_port())}"
+        self.endpoint = f"http://127.0.0.1:{(port := find_free_port())}"
         command = [sys.executable, "-m", "tests.engines.google_emulator", str(port)]
         self.process = started(command, port, cwd=Path(__file__).parents[2])
         # With these, the client asks nobody for a token.

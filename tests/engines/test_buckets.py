@@ -24,7 +24,7 @@ pytestmark = pytest.mark.integration
 class InBucket(Site):
     def __init__(self, folder, url):
         super().__init__(folder)
-        self.url, self.bucket = url, buckets.bucket_of(url)[0]
+        self.url, self.bucket = url, buckets.open_bucket(url)[0]
         self.configure(scores={"source": f"{url}/scores"})
 
     def write(self, name, content):
@@ -143,7 +143,7 @@ class _Upload(OutputFile):
         return BucketFileIO().new_input(self.location)
 
     def create(self, overwrite=False):
-        bucket, key = buckets.bucket_of(self.location)
+        bucket, key = buckets.open_bucket(self.location)
 
         class Uploaded(io.BytesIO):
             def close(self):

@@ -8,7 +8,7 @@ import polars as pl
 import psycopg
 import pytest
 
-from fairops.demo.airflow.home import free_port
+from fairops.demo.airflow.home import find_free_port
 from fairops.warehouse.engines.postgres import Postgres
 from tests.engines.servers import PASSWORD, Pooler
 from tests.sources.support import FRAME, result
@@ -73,7 +73,7 @@ def test_a_ready_query(served):
 @pytest.mark.parametrize("fault", ["down", "password", "table", "url"])
 def test_failures_are_clear_and_show_no_password(served, postgres, fault):
     change, status, code = {
-        "down": ({"source": postgres.url.replace(str(postgres.port), str(free_port()))}, 75, "server_down"),
+        "down": ({"source": postgres.url.replace(str(postgres.port), str(find_free_port()))}, 75, "server_down"),
         "password": ({"source": postgres.url.replace(PASSWORD, f"{PASSWORD}x")}, 2, "bad_login"),
         "table": ({"table": "nowhere"}, 2, "bad_source"),
         "url": ({"source": postgres.url.replace(PASSWORD, f"{PASSWORD}%zz")}, 2, "bad_source"),
@@ -134,7 +134,7 @@ def test_a_table_that_is_truncated_and_loaded_again_is_never_seen_empty(small, p
 
 def test_every_table_is_locked_before_the_first_is_read(small, postgres, monkeypatch):
     postgres.load("people", FRAME.select("id", "group"))
-    columns, blocked = Postgres._columns, []
+    columns, blocked = Postgres._read_columns, []
 
     def truncating(self, rows):
         with pytest.raises(psycopg.errors.LockNotAvailable) as error:
@@ -142,7 +142,7 @@ def test_every_table_is_locked_before_the_first_is_read(small, postgres, monkeyp
         blocked.append(error)
         return columns(self, rows)
 
-    monkeypatch.setattr(Postgres, "_columns", truncating)
+    monkeypatch.setattr(Postgres, "_read_columns", truncating)
     assert small.configure(groups={"table": "people"}).ok("fit")["data"]["rows"] == 200
     assert len(blocked) == 2
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from fairops import Refused, TryLater
-from fairops.demo.airflow.home import free_port
+from fairops.demo.airflow.home import find_free_port
 from fairops.store import log
 from fairops.store.bucket import Bucket
 from tests.engines.servers import PASSWORD
@@ -104,8 +104,8 @@ def test_a_server_that_goes_away_midway(remote, monkeypatch, method, area, commi
 
     def unreachable(self, key, data):
         with monkeypatch.context() as patch:
-            patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
-            return original(Bucket(self.location("")) if key.startswith(area) else self, key, data)
+            patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{find_free_port()}")
+            return original(Bucket(self.locate("")) if key.startswith(area) else self, key, data)
 
     with monkeypatch.context() as patch:
         patch.setattr(Bucket, method, unreachable)

@@ -6,7 +6,7 @@ import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Message
 
-from fairops.demo.airflow.home import free_port
+from fairops.demo.airflow.home import find_free_port
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def mailbox():
         def handle_message(self, message):
             server.received.append(message)
 
-    port = free_port()
+    port = find_free_port()
     server = Controller(Handler(), hostname="127.0.0.1", port=port, ready_timeout=30)
     server.received, server.url = [], f"mailto://127.0.0.1:{port}?from=fairops@example.com&to=oncall@example.com"
     server.start()

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fairops.jobs.context import opened
+from fairops.jobs.context import open_context
 from fairops.jobs.fit.staged import fit_staged, stage_counts
 from fairops.jobs.monitor import observe
 from fairops.warehouse.sources.request import Window
@@ -57,7 +57,7 @@ def test_a_fit_without_dates_learns_from_live_nights_and_says_so(watched):
 
 def test_a_staged_fit_keeps_its_nights(site):
     site.write("scores/history.parquet", over_weeks(people(84_000)))
-    with opened(site.config) as context:
+    with open_context(site.config) as context:
         fit_staged(context, stage_counts(context, Window(), None, context.config.fit), context.config.fit)
     site.ok("promote", 1)
     assert not list(site.store.glob("restricted/monitor/*")) and run_night(site, 0, 1000)["notes"] == []

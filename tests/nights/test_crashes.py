@@ -17,7 +17,7 @@ pytestmark = pytest.mark.integration
 # Runs a command that is killed just before its nth step that changes the disk.
 DYING = """
 import os, signal, sys
-from fairops.cli.app import exit_status
+from fairops.cli.app import run_command_line
 left = [int(sys.argv[1])]
 def counted(step):
     def run(*arguments, **keywords):
@@ -28,7 +28,7 @@ def counted(step):
     return run
 for name in ("fsync", "link", "replace"):
     setattr(os, name, counted(getattr(os, name)))
-sys.exit(exit_status(sys.argv[2:]))
+sys.exit(run_command_line(sys.argv[2:]))
 """
 
 

@@ -58,12 +58,12 @@ def test_verify_names_the_damaged_file(nights, damage):
 
 
 def test_verify_recomputes_decisions_even_when_the_digest_agrees(nights):
-    from fairops.store.files import sha256_of
+    from fairops.store.files import hash_file
 
     flip_decisions(nights.batches[1]["record"])
     last = max((nights.store / "log").glob("0*.json"))
     entry = json.loads(last.read_text())
-    entry["record"]["sha256"] = sha256_of(Path(nights.batches[1]["record"]))
+    entry["record"]["sha256"] = hash_file(Path(nights.batches[1]["record"]))
     last.write_text(json.dumps(entry) + "\n")
     assert "300 rows that version 1 decides otherwise" in nights.ok("verify", status=2)["problems"][0]["message"]
 

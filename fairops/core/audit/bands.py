@@ -15,7 +15,7 @@ SMALLEST_BAND = LEAST_CELL
 SMALLEST_CELL = 5  # people of one label, in a band that is a single score
 
 
-def round_edges(everyone: Levels) -> list[float]:
+def choose_round_edges(everyone: Levels) -> list[float]:
     """Return rising edges near the quantiles of the signed score, each the shortest decimal in its neighbourhood."""
     bands = int(min(everyone.people.sum() // (2 * SMALLEST_BAND), MOST_BANDS))
     signed_scores = everyone.worst[::-1].tolist()
@@ -28,11 +28,11 @@ def round_edges(everyone: Levels) -> list[float]:
         neighbourhoods = [(low, high)] if low < high else [(low - 1, low), (low, low + 1)]
         for first, last in neighbourhoods:
             if first >= 0 and last < len(signed_scores):
-                edges.add(roundest(signed_scores[first], signed_scores[last]))
+                edges.add(find_shortest_decimal(signed_scores[first], signed_scores[last]))
     return sorted(edges)
 
 
-def roundest(low: float, high: float, inside: bool = False) -> float:
+def find_shortest_decimal(low: float, high: float, inside: bool = False) -> float:
     """Return a short decimal above `low` and up to `high`. With `inside`, it is under `high` wherever there is room."""
     if low < 0 < high:
         return 0.0
@@ -44,7 +44,7 @@ def roundest(low: float, high: float, inside: bool = False) -> float:
     return high
 
 
-def blurred(score: float) -> float:
+def round_for_publication(score: float) -> float:
     """Return a score to four significant digits, since a threshold or a median is somebody's own score."""
     return float(f"{score:.4g}") if abs(score) < 1e300 else score
 

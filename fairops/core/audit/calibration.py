@@ -7,11 +7,11 @@ import numpy as np
 
 from fairops.core.audit.bands import SMALLEST_BAND, find_publishable_starts, list_band_ends
 from fairops.core.audit.rates import list_ends
-from fairops.core.audit.sample import LabelStatus, Sample, compute_share_interval, headcount
+from fairops.core.audit.sample import LabelStatus, Sample, as_headcount, compute_share_interval
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.expected import compute_share
-from fairops.core.groups import Group
 from fairops.results.audit import Calibration, ScoreBand
+from fairops.results.common import Group
 
 NO_CALIBRATION: Calibration = {
     "calibration": None,
@@ -22,7 +22,7 @@ NO_CALIBRATION: Calibration = {
 
 
 @dataclass(frozen=True)
-class Scale:
+class ScoreScale:
     """The bands of score that all groups share, and the counts of everyone in them."""
 
     edges: list[float]  # rising signed scores
@@ -31,7 +31,7 @@ class Scale:
     everyone: Floats  # by band and label
 
 
-def measure_calibration(sample: Sample, scale: Scale) -> Calibration:
+def measure_calibration(sample: Sample, scale: ScoreScale) -> Calibration:
     """Return how far a group's share of favorable outcomes is from what its scores would suggest.
 
     `calibration` is that share less the share among everyone with like scores. `calibration_error` is that share less
@@ -58,7 +58,7 @@ def measure_calibration(sample: Sample, scale: Scale) -> Calibration:
     return calibration
 
 
-def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status: LabelStatus) -> list[ScoreBand]:
+def measure_score_bands(group: Group, sample: Sample, scale: ScoreScale, label_status: LabelStatus) -> list[ScoreBand]:
     """Return a group's people and outcomes by band of score, worst first, in bands that are large enough to publish."""
     starts = find_publishable_starts(sample.bands / sample.design_effect, sample.levels, scale.edges)
     people, score_sums = np.add.reduceat(sample.bands, starts), np.add.reduceat(sample.predicted, starts)
@@ -74,10 +74,10 @@ def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status
                 "group": group,
                 "threshold": threshold,
                 "until": until,
-                "unfavorable": headcount(by_label[UNFAVORABLE]),
-                "favorable": headcount(by_label[FAVORABLE]),
-                "unlabelled": headcount(by_label[UNLABELLED]),
-                "immature": headcount(by_label[IMMATURE]),
+                "unfavorable": as_headcount(by_label[UNFAVORABLE]),
+                "favorable": as_headcount(by_label[FAVORABLE]),
+                "unlabelled": as_headcount(by_label[UNLABELLED]),
+                "immature": as_headcount(by_label[IMMATURE]),
                 "outcome_rate": compute_share(by_label[FAVORABLE], labelled),
                 "outcome_rate_interval": list_ends(
                     compute_share_interval(by_label[FAVORABLE], labelled, sample.design_effect)
@@ -88,7 +88,7 @@ def measure_score_bands(group: Group, sample: Sample, scale: Scale, label_status
     return bands
 
 
-def _compute_predicted_rate(score_sum: float, people: float, scale: Scale) -> float:
+def _compute_predicted_rate(score_sum: float, people: float, scale: ScoreScale) -> float:
     """Return the mean predicted probability of the favorable outcome.
 
     Where lower is better, a score is the probability of the unfavorable outcome.

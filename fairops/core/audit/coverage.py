@@ -6,7 +6,7 @@ from fairops.core.plausibility import measure_coverage_spread
 from fairops.results.audit import Labels
 
 
-def state_of_labels(decisions: Floats, bands: Floats, accepted_only: bool) -> Labels:
+def classify_labels(decisions: Floats, bands: Floats, accepted_only: bool) -> Labels:
     """Return whether the labels speak for everyone ("usable"), or else why they do not.
 
     `decisions` is people by stratum, decision and label, and `bands` is people by stratum, band of score and label.

@@ -25,7 +25,7 @@ class Withheld:
 
     sums: dict[FigureKind, set[frozenset[int]]]
 
-    def of(self, cells: Sequence[int]) -> list[FigureKind]:
+    def get_kinds(self, cells: Sequence[int]) -> list[FigureKind]:
         """Return the kinds of figure that are withheld for the sum of these cells. "decisions" stands for all kinds."""
         kinds = [kind for kind, hidden in self.sums.items() if frozenset(cells) in hidden]
         return ["decisions"] if "decisions" in kinds else kinds
@@ -41,8 +41,8 @@ def choose_withheld(samples: Sequence[Sample], breakdowns: Sequence[Breakdown], 
     for index, cells in enumerate(row_cells):
         rows[index, list(cells)] = 1
     design_effects = np.array([[sample.design_effect] for sample in samples])
-    decision_sizes = np.array([sizes_behind_decisions(sample.decisions) for sample in samples]) / design_effects
-    outcome_sizes = np.array([sizes_behind_outcomes(sample.decisions) for sample in samples]) / design_effects
+    decision_sizes = np.array([count_people_behind_decisions(sample.decisions) for sample in samples]) / design_effects
+    outcome_sizes = np.array([count_people_behind_outcomes(sample.decisions) for sample in samples]) / design_effects
     people = decision_sizes[:, 0]
 
     def as_sets(cell_mask: Mask, row_mask: Mask) -> set[frozenset[int]]:
@@ -84,7 +84,7 @@ def choose_left_out(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) 
     return sorted(small - (in_sizeable_part & in_every_table))
 
 
-def sizes_behind_decisions(decisions: Floats) -> Floats:
+def count_people_behind_decisions(decisions: Floats) -> Floats:
     """Return the numbers of people that a cell's figures on decisions describe: everyone, and those not held.
 
     `decisions` is people by label and decision.
@@ -92,7 +92,7 @@ def sizes_behind_decisions(decisions: Floats) -> Floats:
     return np.array([decisions.sum(), decisions[:, :HELD].sum()])
 
 
-def sizes_behind_outcomes(decisions: Floats) -> Floats:
+def count_people_behind_outcomes(decisions: Floats) -> Floats:
     """Return the numbers of labelled people that a cell's figures on outcomes describe.
 
     They are the favorable, the unfavorable, the accepted and the declined. Each must be large, because whoever knows

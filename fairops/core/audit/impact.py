@@ -89,7 +89,7 @@ def measure_impacts(
         impact["shortfall"] = _count_shortfall(own, reference_rate)
         impact["shortfall_to_four_fifths"] = _count_shortfall(own, FOUR_FIFTHS * reference_rate)
         if index != reference:
-            p_value, test = significance(own, rates[reference])
+            p_value, test = compute_p_value(own, rates[reference])
             low, high = find_interval(own)
             highest_ratio = high / reference_low if reference_low else None
             impact["p_value"] = p_value
@@ -105,7 +105,7 @@ def as_scoring_impact(impact: Impact) -> ScoringImpact:
     return cast(ScoringImpact, {f"scoring_{name}": value for name, value in impact.items()})
 
 
-def significance(one: Proportion, other: Proportion) -> tuple[float, Test]:
+def compute_p_value(one: Proportion, other: Proportion) -> tuple[float, Test]:
     """Return the two-sided p-value of equal rates among the independent people, and the test's name."""
     sizes = one.independent_people, other.independent_people
     rarer_side = min(one.rate + other.rate, 2 - one.rate - other.rate) / 2  # the mean rate, or one less it

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairops.core.audit.impact import Proportion
-from fairops.core.audit.sample import ACCEPTED, HELD, Breakdown, headcount
-from fairops.core.groups import Group
+from fairops.core.audit.sample import ACCEPTED, HELD, Breakdown, as_headcount
 from fairops.results.audit import FigureKind
+from fairops.results.common import Group
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _list_categories(
     breakdown: Breakdown, counts: list[tuple[float, float]], hidden_by: set[FigureKind], exclude_small: bool
 ) -> Iterator[Category]:
     """Yield a row for each group, from its numerator and denominator in `counts`."""
-    rates = [Proportion.of(headcount(part), headcount(whole)) for part, whole in counts]
+    rates = [Proportion.of(as_headcount(part), as_headcount(whole)) for part, whole in counts]
     hidden = [bool(hidden_by.intersection(kinds)) for kinds in breakdown.withheld]
     excluded = [breakdown.is_small(index) and (exclude_small or hidden[index]) for index in range(len(rates))]
     taking_part = [index for index, each in enumerate(rates) if each.whole and not excluded[index]]
@@ -71,12 +71,12 @@ def _list_categories(
         yield Category(
             by=breakdown.by,
             group=breakdown.groups[index],
-            whole=headcount(breakdown.sizes[index] if hidden[index] else whole),
-            part=None if hidden[index] else headcount(part),
+            whole=as_headcount(breakdown.sizes[index] if hidden[index] else whole),
+            part=None if hidden[index] else as_headcount(part),
             rate=None if rate is None else float(rate),
             impact_ratio=float(rate / highest) if highest and rate is not None and not excluded[index] else None,
             excluded=excluded[index],
-            unknown=headcount(breakdown.unknown),
+            unknown=as_headcount(breakdown.unknown),
             withheld=hidden[index],
-            left_out=headcount(breakdown.left_out[index]),
+            left_out=as_headcount(breakdown.left_out[index]),
         )

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairops.core.audit.rates import measure_rate_gap, measure_rates
-from fairops.core.audit.sample import ERROR, LabelStatus, compute_share_interval, headcount
+from fairops.core.audit.sample import ERROR, LabelStatus, as_headcount, compute_share_interval
 from fairops.core.counts import Floats
 from fairops.core.expected import compute_share
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
-from fairops.core.groups import Group
 from fairops.criteria import RATES, Rate
 from fairops.results.audit import DecisionRates, PromiseFigures, PromiseRow, get_rate
+from fairops.results.common import Group
 
 
 @dataclass(frozen=True)
-class Period:
+class PeriodCounts:
     """The decisions of one version, over all its dates or one month's, by that version's groups."""
 
     decisions: Floats  # people by group, label and decision
@@ -24,7 +24,7 @@ class Period:
 
 
 def compare_with_promises(
-    period: Period, groups: Sequence[Group], evidence: Evidence, label_status: LabelStatus
+    period: PeriodCounts, groups: Sequence[Group], evidence: Evidence, label_status: LabelStatus
 ) -> PromiseFigures:
     """Return each group's rates in the period, and their gaps, beside those that the version promised."""
     error = ERROR / (len(RATES) * len(groups))
@@ -36,7 +36,7 @@ def compare_with_promises(
             {
                 **rates,
                 "expected_selection_rate": compute_share(period.expected[index], rates["count"]),
-                "by_chance": headcount(period.by_chance[index]),
+                "by_chance": as_headcount(period.by_chance[index]),
                 "randomized_share": compute_share(period.by_chance[index], rates["count"]),
                 "promised_tpr": promised.tpr,
                 "tpr_departs": _departs_from_promise(rates, "tpr", promised, error),
@@ -48,7 +48,7 @@ def compare_with_promises(
         )
     decided = sum(row["count"] for row in rows)
     return {
-        "count": headcount(decided),
+        "count": as_headcount(decided),
         "randomized_share": compute_share(period.by_chance.sum(), decided),
         "promised_randomized_share": evidence.randomized_share,
         "gaps": {

@@ -9,14 +9,14 @@ import numpy as np
 from fairops.core.audit.sample import ERROR
 from fairops.core.bounds import Interval, add_margin, kolmogorov_margin
 from fairops.core.counts import Floats, Levels
-from fairops.core.groups import Group
 from fairops.core.roc import auc, cumulative_share
 from fairops.results.audit import Distance
+from fairops.results.common import Group
 
 _FEWEST_FOR_DELONG = 20  # people of each label
 
 
-def auc_interval(levels: Levels, design_effect: float, error: float = ERROR) -> Interval | None:
+def compute_auc_interval(levels: Levels, design_effect: float, error: float = ERROR) -> Interval | None:
     """Return a confidence interval for the AUC, or None unless there are people of both labels.
 
     It is DeLong's, on the logit scale. With few people or no spread it is Hoeffding's, which always holds.
@@ -40,7 +40,7 @@ def auc_interval(levels: Levels, design_effect: float, error: float = ERROR) -> 
     return float(expit(logit(area) - margin)), float(expit(logit(area) + margin))
 
 
-def score_distance(
+def measure_score_distance(
     groups: Sequence[Group],
     levels: Sequence[Levels],
     label: Literal["favorable", "unfavorable"],

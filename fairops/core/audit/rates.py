@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, LabelStatus, compute_share_interval, headcount
+from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR, HELD, LabelStatus, as_headcount, compute_share_interval
 from fairops.core.bounds import Interval, bound_gap, bound_share_with_missing
 from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.expected import compute_share
-from fairops.core.groups import Group
 from fairops.results.audit import AuditRate, DecisionRates, Gap, RateFigures, get_rate
-from fairops.results.common import Ends
+from fairops.results.common import Ends, Group
 
 
 def measure_rates(group: Group, decisions: Floats, design_effect: float, label_status: LabelStatus) -> DecisionRates:
@@ -17,7 +16,7 @@ def measure_rates(group: Group, decisions: Floats, design_effect: float, label_s
 
     def measure(rate: AuditRate, part: float, whole: float) -> RateFigures:
         """Return a rate with its interval. Where the labels are partial, return only its bounds."""
-        part, whole = headcount(part), headcount(whole)
+        part, whole = as_headcount(part), as_headcount(whole)
         if _can_be_measured(rate, label_status):
             return RateFigures(
                 compute_share(part, whole),
@@ -37,11 +36,11 @@ def measure_rates(group: Group, decisions: Floats, design_effect: float, label_s
         "group": group,
         "count": selection.whole,
         "selected": selection.part,
-        "held": headcount(decisions[:, HELD].sum()),
+        "held": as_headcount(decisions[:, HELD].sum()),
         "favorable": tpr.whole,
         "unfavorable": fpr.whole,
-        "unlabelled": headcount(decided[UNLABELLED].sum()),
-        "immature": headcount(decided[IMMATURE].sum()),
+        "unlabelled": as_headcount(decided[UNLABELLED].sum()),
+        "immature": as_headcount(decided[IMMATURE].sum()),
         "selected_favorable": tpr.part,
         "selected_unfavorable": fpr.part,
         "selected_labelled": precision.whole,

@@ -11,9 +11,10 @@ import numpy as np
 
 from fairops.core.bounds import CONFIDENCE, Interval, compute_wilson_intervals
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
-from fairops.core.groups import Group, Grouping
+from fairops.core.groups import Grouping
 from fairops.core.independence import design_effect
 from fairops.results.audit import FigureKind, Labels
+from fairops.results.common import Group
 
 DECLINED, ACCEPTED, HELD = range(3)
 ERROR = 1 - CONFIDENCE  # the probability that an interval misses
@@ -115,7 +116,7 @@ class Breakdown:
 
     def is_small(self, index: int) -> bool:
         """Return whether a group is under 2% of everyone, in exact arithmetic."""
-        return 50 * Fraction(str(headcount(self.sizes[index]))) < Fraction(str(headcount(self.people)))
+        return 50 * Fraction(str(as_headcount(self.sizes[index]))) < Fraction(str(as_headcount(self.people)))
 
     def without_withheld(self) -> "Breakdown":
         """Return a copy whose samples hold nothing from which a withheld figure could be made."""
@@ -139,7 +140,7 @@ def compute_share_interval(part: float, whole: float, design_effect: float, erro
     return None
 
 
-def of_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
+def select_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
     """Return the counts of these groups only, in this order."""
     grouping = Grouping(columns=counts.grouping.columns, merge={}, groups=list(groups), pooled=[])
     indexes = [counts.grouping.groups.index(group) for group in groups]
@@ -148,7 +149,7 @@ def of_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
     return replace(counts, grouping=grouping, levels=levels, design_effects=design_effects)
 
 
-def headcount(people: float) -> int | float:
+def as_headcount(people: float) -> int | float:
     """Return a sum of weights without the rounding error of adding floats, and as an int if it is whole."""
     rounded = float(people if float(people).is_integer() else f"{people:.13g}")
     return int(rounded) if rounded.is_integer() else rounded

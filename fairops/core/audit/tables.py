@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from fairops.core.audit.calibration import NO_CALIBRATION, Scale, measure_calibration, measure_score_bands
+from fairops.core.audit.calibration import NO_CALIBRATION, ScoreScale, measure_calibration, measure_score_bands
 from fairops.core.audit.impact import Proportion, as_scoring_impact, can_be_reference, measure_impacts
-from fairops.core.audit.ranking import auc_interval, score_distance
+from fairops.core.audit.ranking import compute_auc_interval, measure_score_distance
 from fairops.core.audit.rates import list_ends, measure_gap, measure_rate_gap, measure_rates
-from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, compute_share_interval, headcount
+from fairops.core.audit.sample import ERROR, Breakdown, LabelStatus, Sample, as_headcount, compute_share_interval
 from fairops.core.expected import compute_share
-from fairops.core.groups import Group
 from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import (
@@ -25,6 +24,7 @@ from fairops.results.audit import (
     ScoreBand,
     ScoreMeasures,
 )
+from fairops.results.common import Group
 
 _SOUNDS_LIKE_NO_ANSWER = re.compile(
     r"(?i)declin|refus|prefer not|rather not|(wish|want|not) to|un(known|disclosed|specified|reported)|missing|^n/a$|"
@@ -45,7 +45,7 @@ _HIDDEN_FIELDS: dict[FigureKind, set[str]] = {
 
 
 @dataclass(frozen=True)
-class Ratios:
+class RatioSettings:
     """The user's choices on how impact ratios are taken."""
 
     reference: Group  # a table whose columns are not all named here uses the highest rate
@@ -54,7 +54,7 @@ class Ratios:
 
 
 def build_table(
-    breakdown: Breakdown, scale: Scale | None, label_status: LabelStatus, ratio_settings: Ratios
+    breakdown: Breakdown, scale: ScoreScale | None, label_status: LabelStatus, ratio_settings: RatioSettings
 ) -> AuditTable:
     """Return a row for each group of the breakdown, and the gaps between them. Without a score there is no `scale`."""
     measures = [
@@ -78,22 +78,22 @@ def build_table(
     gaps: dict[str, Gap] = {rate: measure_rate_gap(rows, rate) for rate in AUDIT_RATES}
     return {
         "by": breakdown.by,
-        "unknown": headcount(breakdown.unknown),
+        "unknown": as_headcount(breakdown.unknown),
         "reference": reference,
         "scoring_reference": scoring_reference,
         "reference_named": reference is not None and _is_named_reference(reference, ratio_settings),
         "rows": rows,
         "gaps": gaps | {"auc": _measure_auc_gap(rows, ranked_samples)},
         "score_distances": {
-            "favorable": score_distance(breakdown.groups, levels, "favorable", design_effects),
-            "unfavorable": score_distance(breakdown.groups, levels, "unfavorable", design_effects),
+            "favorable": measure_score_distance(breakdown.groups, levels, "favorable", design_effects),
+            "unfavorable": measure_score_distance(breakdown.groups, levels, "unfavorable", design_effects),
         },
         "bands": bands,
     }
 
 
 def _measure_group(
-    breakdown: Breakdown, index: int, scale: Scale | None, label_status: LabelStatus, ratio_settings: Ratios
+    breakdown: Breakdown, index: int, scale: ScoreScale | None, label_status: LabelStatus, ratio_settings: RatioSettings
 ) -> GroupMeasures:
     """Return all that is measured on one group alone, with None in place of what is withheld."""
     sample = breakdown.samples[index]
@@ -106,22 +106,22 @@ def _measure_group(
         "excluded": is_small and ratio_settings.exclude_small,
         "withheld": list(withheld),
         **_measure_score(sample, scale, label_status),
-        "left_out": headcount(breakdown.left_out[index]),
+        "left_out": as_headcount(breakdown.left_out[index]),
     }
     if "decisions" in withheld:
-        measures["count"] = headcount(breakdown.sizes[index])
+        measures["count"] = as_headcount(breakdown.sizes[index])
     hidden = {name for kind in withheld for name in _HIDDEN_FIELDS[kind]}
     return cast(GroupMeasures, {name: None if name in hidden else value for name, value in measures.items()})
 
 
-def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatus) -> ScoreMeasures:
+def _measure_score(sample: Sample, scale: ScoreScale | None, label_status: LabelStatus) -> ScoreMeasures:
     """Return a group's scoring rate, and where the labels are usable, its AUC and calibration."""
-    scored, above_median = headcount(sample.bands.sum()), headcount(sample.above_median)
+    scored, above_median = as_headcount(sample.bands.sum()), as_headcount(sample.above_median)
     area, area_interval = None, None
     calibration = NO_CALIBRATION
     if scale and label_status.labels == "usable":
         area = auc(sample.levels.favorable, sample.levels.unfavorable)
-        area_interval = auc_interval(sample.levels, sample.design_effect)
+        area_interval = compute_auc_interval(sample.levels, sample.design_effect)
         calibration = measure_calibration(sample, scale)
     return {
         "scored": scored,
@@ -135,7 +135,9 @@ def _measure_score(sample: Sample, scale: Scale | None, label_status: LabelStatu
 
 
 def _compare_groups(
-    measures: Sequence[GroupMeasures], fractions: Sequence[tuple[float | None, float | None]], ratio_settings: Ratios
+    measures: Sequence[GroupMeasures],
+    fractions: Sequence[tuple[float | None, float | None]],
+    ratio_settings: RatioSettings,
 ) -> tuple[list[Impact], Group | None]:
     """Return each group's impact ratio for one rate, and the reference group.
 
@@ -162,11 +164,11 @@ def _compare_groups(
     return impacts, None if reference is None else measures[reference]["group"]
 
 
-def _is_named_reference(group: Group, ratio_settings: Ratios) -> bool:
+def _is_named_reference(group: Group, ratio_settings: RatioSettings) -> bool:
     return group.items() <= ratio_settings.reference.items()
 
 
-def _is_stated_group(group: Group, ratio_settings: Ratios) -> bool:
+def _is_stated_group(group: Group, ratio_settings: RatioSettings) -> bool:
     """Return whether all of a group's values are real answers, unlike "Prefer not to say" or a missing value.
 
     No list of such answers is complete, and a false match only costs a group its place as the default reference.
@@ -180,6 +182,6 @@ def _measure_auc_gap(rows: Sequence[AuditRow], samples: Sequence[Sample]) -> Gap
     """Return the highest group's AUC less the lowest's, with an interval that holds for all groups together."""
     areas = {index: row["auc"] for index, row in enumerate(rows) if row["auc"] is not None}
     intervals = [
-        auc_interval(samples[index].levels, samples[index].design_effect, ERROR / len(areas)) for index in areas
+        compute_auc_interval(samples[index].levels, samples[index].design_effect, ERROR / len(areas)) for index in areas
     ]
     return measure_gap([(rows[index]["group"], area) for index, area in areas.items()], intervals)

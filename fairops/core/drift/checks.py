@@ -4,8 +4,9 @@ import datetime as dt
 
 from pydantic import Field
 
-from fairops.core.groups import Group, make_group_key
+from fairops.core.groups import make_group_key
 from fairops.criteria import Rate
+from fairops.results.common import Group
 from fairops.results.monitoring import CheckKind, Severity, Verdict
 from fairops.values import Value
 

@@ -16,9 +16,9 @@ from fairops.core.bounds import CONFIDENCE, Interval, add_margin, kolmogorov_mar
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Counts, Floats, Levels
 from fairops.core.expected import compute_probabilities
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence
-from fairops.core.groups import Group
 from fairops.core.predictor import DerivedPredictor
 from fairops.criteria import CRITERIA, Rate
+from fairops.results.common import Group
 from fairops.values import Value
 
 LONGEST_WINDOW = 28  # batches, counting back

@@ -22,9 +22,10 @@ from fairops.core.drift.checks import (
     name_check,
     name_subject,
 )
-from fairops.core.groups import Group, format_group
+from fairops.core.groups import format_group
+from fairops.results.common import Group
 from fairops.results.monitoring import CheckKind, Severity
-from fairops.values import Value, digest_of
+from fairops.values import Value, compute_digest
 
 _REFIT = (
     "Ask the score's owner what changed upstream. If the change is real and lasting, refit on recent data, "
@@ -195,7 +196,7 @@ def _find_cause_of_gap(gap: Check, alerts: dict[str, list[Check]], still_open: d
 def _open_incident(subject: str, alerts: list[Check], day: dt.date) -> Incident:
     """Return a new incident, with nothing of its alerts recorded yet but the night when their evidence begins."""
     since = min(check.first_date or day for check in alerts)
-    name = f"{day}-{digest_of(subject)[:6]}"
+    name = f"{day}-{compute_digest(subject)[:6]}"
     return Incident(id=name, subject=subject, kinds=[], group=None, version=None, since=since, opened=day, summary="")
 
 

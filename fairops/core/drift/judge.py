@@ -11,8 +11,9 @@ from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
 from fairops.core.drift.windows import Windows
-from fairops.core.groups import Group, format_group
+from fairops.core.groups import format_group
 from fairops.criteria import Rate
+from fairops.results.common import Group
 from fairops.results.monitoring import CheckKind, Verdict
 from fairops.values import Value
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from fairops.core.counts import Floats
+from fairops.core.counts import Floats, Mask
 from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS
 from fairops.core.drift.shares import OUTCOME_SHARES, SCORE_SHARES, NightlyShares, Reference, Share, to_angle
 
@@ -33,8 +33,6 @@ _LIVE_ALLOWANCE = 1.2  # a factor on the effects of windows, when learning from 
 # A live night is a break if it is further from its centre than both this size and so many usual steps between nights.
 _BREAK_SIZE = 0.15
 _BREAK_STEPS = 7.0
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

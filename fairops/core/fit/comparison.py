@@ -11,11 +11,11 @@ from fairops.core.expected import (
     expect_counts,
 )
 from fairops.core.fit.derive import Derivation
-from fairops.core.groups import Group
 from fairops.core.predictor import DerivedPredictor, Rule
 from fairops.core.roc import Curve
 from fairops.criteria import CRITERIA, RATES
 from fairops.errors import Refused
+from fairops.results.common import Group
 from fairops.results.versions import (
     ComparedGroup,
     ComparedRule,

@@ -10,7 +10,7 @@ from fairops.config.settings import ColumnValue, Merges
 from fairops.core.counts import Counts, Levels
 from fairops.core.groups import Grouping, tidy
 from fairops.core.plausibility import build_selective_labels_error, measure_coverage_spread
-from fairops.errors import Refused, missing_extra
+from fairops.errors import Refused, build_missing_extra_error
 from fairops.limits import MAX_GROUPS
 
 
@@ -41,7 +41,7 @@ def with_noise(counts: Counts, bin_signed_scores: Sequence[float], epsilon: floa
     try:
         import opendp.prelude as dp
     except ImportError:
-        raise missing_extra("privacy", "A private fit") from None
+        raise build_missing_extra_error("privacy", "A private fit") from None
 
     signed_scores = np.array(bin_signed_scores, dtype=float)
     exact = np.zeros((len(counts.levels), 3, len(signed_scores)), dtype=np.int64)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairops.core.audit.bands import roundest
+from fairops.core.audit.bands import find_shortest_decimal
 from fairops.core.counts import Counts, Floats, Indexes, Levels
 from fairops.limits import LEAST_CELL
 
@@ -93,7 +93,9 @@ def _redistribute(people: Floats, pooled: Floats, least: float) -> Floats:
 
 def _choose_floors(everyone: Levels, starts: Indexes) -> Floats:
     """Return each band's lower end: a short decimal between two people's scores, and for the last, below them all."""
-    between = [roundest(everyone.best[start], everyone.worst[start - 1], inside=True) for start in starts[1:]]
+    between = [
+        find_shortest_decimal(everyone.best[start], everyone.worst[start - 1], inside=True) for start in starts[1:]
+    ]
     last_edge = between[-1] if between else everyone.best[0] + 1
     return np.array([*between, _round_outward(everyone.worst[-1], last_edge)])
 
@@ -103,4 +105,4 @@ def _round_outward(extreme: float, edge: float) -> float:
     step = np.sign(extreme - edge or 1.0) * max(abs(extreme / 2 - edge / 2), abs(extreme) * 1e-6, 1e-300)
     far = float(np.clip(extreme + step, -1.7e308, 1.7e308))
     low, high = sorted((extreme + (far - extreme) / 8, far))
-    return roundest(low, high)
+    return find_shortest_decimal(low, high)

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Collection
 
-from fairops.core.groups import Group
 from fairops.criteria import Rate
 from fairops.limits import LEAST_CELL
+from fairops.results.common import Group
 from fairops.results.versions import Trivial
 from fairops.values import Value
 

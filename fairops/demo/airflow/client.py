@@ -46,19 +46,19 @@ class Client:
         """Start a run with no logical date, as Airflow's command line does, and return it."""
         return cast(DagRun, self.call("POST", f"/dags/{dag_id}/dagRuns", {"logical_date": None, "conf": conf}))
 
-    def runs(self, dag_id: str) -> list[DagRun]:
+    def list_runs(self, dag_id: str) -> list[DagRun]:
         """Return a DAG's newest hundred runs, newest first."""
         return list(self.call("GET", f"/dags/~/dagRuns?dag_id_pattern={dag_id}&order_by=-id&limit=100")["dag_runs"])
 
-    def task_states(self, run: DagRun) -> dict[str, str]:
+    def fetch_task_states(self, run: DagRun) -> dict[str, str]:
         """Return the state of each of a run's tasks, by task id."""
-        tasks = self.call("GET", f"{path_of(run)}/taskInstances")["task_instances"]
+        tasks = self.call("GET", f"{build_run_path(run)}/taskInstances")["task_instances"]
         return {task["task_id"]: task["state"] for task in tasks}
 
     def answer(self, run: DagRun, choice: str, **form: object) -> None:
         """Answer the question that a run's approve task is waiting on."""
         body = {"chosen_options": [choice], "params_input": form}
-        self.call("PATCH", f"{path_of(run)}/taskInstances/approve/-1/hitlDetails", body)
+        self.call("PATCH", f"{build_run_path(run)}/taskInstances/approve/-1/hitlDetails", body)
 
     def run_unscheduled(self, dag_id: str, conf: dict[str, str], approve_because: str | None = None) -> dict[str, str]:
         """Run a DAG once with no scheduler, by `airflow dags test`, and return the state of each task.
@@ -69,8 +69,8 @@ class Client:
 
         def has_ended() -> bool:
             if approve_because:
-                runs = self.runs(dag_id)
-                if runs and self.task_states(runs[0]).get("approve") == "awaiting_input":
+                runs = self.list_runs(dag_id)
+                if runs and self.fetch_task_states(runs[0]).get("approve") == "awaiting_input":
                     self.answer(runs[0], "Approve", reason=approve_because)
             return process.poll() is not None
 
@@ -78,10 +78,10 @@ class Client:
             self.servers.wait_for(dag_id, has_ended)
         finally:
             stop(process)
-        runs = self.runs(dag_id)
+        runs = self.list_runs(dag_id)
         if not runs or runs[0]["conf"] != conf:
             raise self.home.build_error("dags", f"Airflow did not start {dag_id}.")
-        return self.task_states(runs[0])
+        return self.fetch_task_states(runs[0])
 
     def _log_in(self) -> str | None:
         """Return an access token, or None while the server does not accept connections yet."""
@@ -104,6 +104,6 @@ class Client:
             return json.load(response)
 
 
-def path_of(run: DagRun) -> str:
+def build_run_path(run: DagRun) -> str:
     """Return a run's path in the API."""
     return f"/dags/{run['dag_id']}/dagRuns/{quote(run['dag_run_id'], safe='')}"

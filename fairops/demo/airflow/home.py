@@ -41,7 +41,7 @@ def airflow_is_installed() -> bool:
         return False
 
 
-def free_port(preferred: int = 0) -> int:
+def find_free_port(preferred: int = 0) -> int:
     """Return the preferred port if it is free on 127.0.0.1, and otherwise any free one."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the server does, so a restart keeps its port
@@ -58,7 +58,7 @@ class Home:
 
     folder: Path
     dags: Path
-    port: int = field(default_factory=free_port)
+    port: int = field(default_factory=find_free_port)
     variables: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -98,7 +98,7 @@ class Home:
         with self.get_log_path(command).open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-m", "airflow", command, *arguments],
-                env=self.environment(),
+                env=self.build_environment(),
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -114,7 +114,7 @@ class Home:
         """Return the error for a command that failed, which points at its log."""
         return FairopsError("airflow_failed", message, f"See {self.get_log_path(command)}.")
 
-    def environment(self) -> dict[str, str]:
+    def build_environment(self) -> dict[str, str]:
         """Return the environment for Airflow's processes, without the user's own Airflow and telemetry settings."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "OTEL_"))}
         settings = _SETTINGS | {

@@ -43,7 +43,7 @@ class Servers:
 
 
 @contextmanager
-def running(home: Home, *commands: tuple[str, ...]) -> Iterator[Servers]:
+def run_servers(home: Home, *commands: tuple[str, ...]) -> Iterator[Servers]:
     """Run these Airflow commands for the length of the block."""
     servers = Servers(home)
     with _treat_signals_as_interrupts():

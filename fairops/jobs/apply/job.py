@@ -10,7 +10,7 @@ from fairops.jobs.apply.late_rows import log_late_rows
 from fairops.jobs.apply.publish import Night, RevisionRequest, StateMoved, publish
 from fairops.jobs.apply.waiting import is_undated, refuse_stale_batch
 from fairops.jobs.context import Context
-from fairops.jobs.dates import resolve_date_range, scheduled
+from fairops.jobs.dates import list_scheduled_dates, resolve_date_range
 from fairops.jobs.status import describe_late_rows
 from fairops.results.common import SourceReadInfo
 from fairops.results.nights import (
@@ -24,10 +24,10 @@ from fairops.results.nights import (
 )
 from fairops.sqltext import query
 from fairops.store.entries import Published
-from fairops.store.feed import feed_key, repair_feed
+from fairops.store.feed_files import build_feed_key, repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
-from fairops.store.tally import tally_of
+from fairops.store.tally import read_tally
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch, read_batch
 
@@ -70,7 +70,7 @@ def apply(
     A range is atomic date by date, and stops at the first date that cannot be published.
     """
     first, last = resolve_date_range(day, first, last)
-    days = [day] if day else scheduled(context.config.batches.schedule, first, last)
+    days = [day] if day else list_scheduled_dates(context.config.batches.schedule, first, last)
     if not days:
         message = f"batches.schedule has no date from {first} to {last}."
         raise Refused("bad_dates", message, "Widen the range, or name one date with --date.")
@@ -121,14 +121,14 @@ def _plan_night(context: Context, day: dt.date, options: ApplyOptions) -> Night:
     published = state.batches[options.shadow].get(day)
     if options.version is not None and published is None:
         raise Refused("not_published", f"{day} has no published batch to revise.", "Run it without --version.")
-    version = context.store.own_version(_choose_version(state, day, published, options))
+    version = context.store.load_own_version(_choose_version(state, day, published, options))
     version.refuse_other_meaning(context.config)
     if published and options.version is not None and options.version != published.version:
         state.refuse_rejected(version.version)
         was_promoted = any(each.entry.version == version.version for each in state.promotions)
         version.refuse_trivial(was_promoted, f"through `fairops promote {version.version} --allow-trivial` first")
     if options.shadow is None:
-        last_revision = max((entry.revision for entry in state.revisions(day)), default=0)
+        last_revision = max((entry.revision for entry in state.list_revisions(day)), default=0)
     else:
         last_revision = published.revision if published else 0
     return Night(
@@ -151,7 +151,7 @@ def _choose_version(state: State, day: dt.date, published: Published | None, opt
         return options.version
     if published:
         return published.version  # late rows join a night under the version that decided it
-    if promotion := state.in_force(day):
+    if promotion := state.find_in_force(day):
         return promotion.version
     raise Refused("no_version", f"No version is in force on {day}.", "Run `fairops fit`, then `fairops promote V`.")
 
@@ -203,12 +203,12 @@ def _refuse_unlikely_date(context: Context, batch: Batch, night: Night, confirme
 def _list_scheduled_between(schedule: str, after: dt.date, before: dt.date) -> list[dt.date]:
     """Return the scheduled dates strictly between two dates, looking no further than _MOST_DAYS_SEARCHED."""
     days = min((before - after).days - 1, _MOST_DAYS_SEARCHED)
-    return scheduled(schedule, after + dt.timedelta(1), after + dt.timedelta(days)) if days > 0 else []
+    return list_scheduled_dates(schedule, after + dt.timedelta(1), after + dt.timedelta(days)) if days > 0 else []
 
 
 def _describe_batch(context: Context, entry: Published, version: Version, status: BatchStatus) -> BatchInfo:
     """Return a published batch's totals and files and, for a shadow, how it compares with the live night."""
-    files, tally = context.store.files, tally_of(context.store, entry)
+    files, tally = context.store.files, read_tally(context.store, entry)
     batch: BatchRecord = {
         "date": str(entry.date),
         "revision": entry.revision,
@@ -221,9 +221,9 @@ def _describe_batch(context: Context, entry: Published, version: Version, status
         "randomized": tally.randomized,
         "held": sum(entry.held.values()),
         "held_by_reason": entry.held,
-        "decisions": None if entry.shadow else files.location(feed_key(entry.date)),
-        "record": files.location(entry.record.key),
-        "changed_ids": files.location(entry.changed_ids.key) if entry.changed_ids else None,
+        "decisions": None if entry.shadow else files.locate(build_feed_key(entry.date)),
+        "record": files.locate(entry.record.key),
+        "changed_ids": files.locate(entry.changed_ids.key) if entry.changed_ids else None,
         "observed_for": version.data.observed_for,
     }
     if entry.shadow:
@@ -236,8 +236,8 @@ def _compare_with_live(context: Context, shadow: Published) -> AgainstLive | Non
     live = context.store.state.live.get(shadow.date)
     if live is None:
         return None
-    shadow_rows = context.recorded([shadow], shadow.columns)
-    live_rows = context.recorded([live], shadow.columns)
+    shadow_rows = context.read_records([shadow], shadow.columns)
+    live_rows = context.read_records([live], shadow.columns)
     groups = ", ".join(f"shadow.{name}" for name in shadow_rows.group_columns)
     counts = context.engine.query(query("decide/shadow", shadow=shadow_rows.sql, live=live_rows.sql, groups=groups))
     by_group: list[ShadowGroup] = []

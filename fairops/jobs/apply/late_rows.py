@@ -23,7 +23,7 @@ def log_late_rows(context: Context, applied: Sequence[dt.date]) -> list[str]:
     if not (config.batch_date or config.batches_have_own_place):
         return []
     faults = []
-    earlier = [entry for entry in log.state().kept() if entry.date < applied[0]][-_BATCHES_LOOKED_AT:]
+    earlier = [entry for entry in log.get_state().list_kept_batches() if entry.date < applied[0]][-_BATCHES_LOOKED_AT:]
     late_rows = dict.fromkeys(applied, 0)
     changed = [entry for entry in earlier if _may_have_changed(context, entry)]
     for entries in _group_by_source(context, changed):
@@ -93,6 +93,6 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
         if size and (size != entry.rows or is_quick):
             rows = context.population.read_night(entry.date, needs_groups=False)
             ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
-            record = engine.parquet([str(context.store.path(entry.record))])
+            record = engine.read_parquet([str(context.store.fetch_path(entry.record))])
             late[entry.date] = engine.query(query("decide/late_rows", rows=ids.sql, record=record)).item()
     return late

@@ -8,13 +8,13 @@ from fairops.errors import Refused
 from fairops.jobs.apply.recording import Draft, Recorder, refuse_too_many_held
 from fairops.jobs.apply.waiting import is_undated
 from fairops.jobs.context import Context, identify_user
-from fairops.parquet_files import holds, scan
+from fairops.parquet_files import has_same_rows, scan
 from fairops.results.nights import BatchStatus
 from fairops.store.entries import Published, Stored
-from fairops.store.feed import feed_key, repair_feed
-from fairops.store.files import RESTRICTED, unique
+from fairops.store.feed_files import build_feed_key, repair_feed
+from fairops.store.files import RESTRICTED, make_random_name
 from fairops.store.salt import Salt
-from fairops.store.state import State, files_of
+from fairops.store.state import State, list_entry_files
 from fairops.store.store import Store
 from fairops.store.tally import Tally
 from fairops.store.version import Version
@@ -55,7 +55,7 @@ class Night:
     def make_key(self, name: str, suffix: str = "parquet") -> str:
         """Return a new, unique key in the store for one of this revision's files."""
         area = f"shadow/version={self.stream}" if self.shadow else "records"
-        return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{unique()}.{suffix}"
+        return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{make_random_name()}.{suffix}"
 
 
 def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, BatchStatus]:
@@ -65,7 +65,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
     """
     store = context.store
     salt = Salt.of(store.files, store.state.salt)
-    with store.files.staging() as folder:
+    with store.files.make_staging_folder() as folder:
         recorder = Recorder(context, folder, night.next_revision, with_feed=not night.shadow)
         draft = recorder.decide(batch, night.version, salt.text)
         context.confirm_sources_unchanged()
@@ -116,7 +116,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
 
 def _compare_with_published(context: Context, night: Night, published: Published, draft: Draft) -> Changes | None:
     """Return the rows in which a draft differs from the published record. None if a quick test finds them the same."""
-    earlier = context.store.path(published.record)
+    earlier = context.store.fetch_path(published.record)
     if draft.rows == published.rows and context.engine.is_surely_same(earlier, draft.record):
         return None
     columns = night.version.predictor.grouping.columns
@@ -167,8 +167,8 @@ def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None
     A range or a scheduler's retry would otherwise undo a withdrawal, and nobody would know.
     """
     state = store.state
-    withdrawal, earlier = state.withdrawals[night.day], state.revisions(night.day)[-1]
-    if draft.rows == earlier.rows and holds(store.path(earlier.record), scan(draft.record)):
+    withdrawal, earlier = state.withdrawals[night.day], state.list_revisions(night.day)[-1]
+    if draft.rows == earlier.rows and has_same_rows(store.fetch_path(earlier.record), scan(draft.record)):
         raise Refused(
             "withdrawn",
             f"These very decisions of {night.day} were withdrawn by {withdrawal.by}: {withdrawal.reason}",
@@ -196,7 +196,7 @@ def _commit(store: Store, night: Night, salt: Salt, entry: Published) -> None:
             _raise_if_moved(state, night, salt, entry)
         except (StateMoved, Refused):
             # Only here is it certain that no entry names these files. A failed write may have landed.
-            for unused in files_of(entry):
+            for unused in list_entry_files(entry):
                 store.files.delete(unused.key)
             raise
         return entry
@@ -207,7 +207,7 @@ def _commit(store: Store, night: Night, salt: Salt, entry: Published) -> None:
 def _publish_feed(store: Store, entry: Published, feed: Path) -> None:
     """Put a committed revision's feed in place, unless a newer revision has landed."""
     if store.log.refresh().live.get(entry.date) == entry:
-        store.files.put(feed_key(entry.date), feed)
+        store.files.put(build_feed_key(entry.date), feed)
     if store.log.refresh().live.get(entry.date) != entry:
         # A newer revision landed meanwhile, and its feed may have been overwritten with this one.
         repair_feed(store, entry.date)
@@ -215,8 +215,8 @@ def _publish_feed(store: Store, entry: Published, feed: Path) -> None:
 
 def _raise_if_moved(state: State, night: Night, salt: Salt, entry: Published) -> None:
     """Raise StateMoved if a revision, promotion, withdrawal, purge or erasure has made the entry out of date."""
-    salt.refuse_unless(state.salt)
-    promotion = state.in_force(night.day)
+    salt.refuse_other_fingerprint(state.salt)
+    promotion = state.find_in_force(night.day)
     has_right_version = night.shadow or night.published or (promotion and promotion.version == entry.version)
     if state.batches[night.stream].get(night.day) != night.published or not has_right_version:
         raise StateMoved

@@ -7,7 +7,7 @@ from fairops.errors import TryLater
 from fairops.jobs.context import Context
 from fairops.store.entries import Published
 from fairops.warehouse.arrival import read_arrived_rows
-from fairops.warehouse.engines.engine import row_count
+from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.records import holds_same_rows
 from fairops.warehouse.rows import Rows
 
@@ -29,7 +29,7 @@ def refuse_stale_batch(context: Context, rows: Rows, day: dt.date, shadow: int |
 
     Rows that carry no date can only be told from another night's by their contents.
     """
-    others = [entry for entry in context.store.state.kept(shadow) if entry.date != day]
+    others = [entry for entry in context.store.state.list_kept_batches(shadow) if entry.date != day]
     if not (is_undated(context, rows) and others):
         return
     _refuse_rows_of_other_night(context, rows, others, day)
@@ -41,9 +41,9 @@ def refuse_stale_batch(context: Context, rows: Rows, day: dt.date, shadow: int |
 
 def _refuse_rows_of_other_night(context: Context, rows: Rows, others: Sequence[Published], day: dt.date) -> None:
     """Raise TryLater if the rows are those of one of the latest other records of the same size."""
-    size = row_count(context.engine, rows.sql)
+    size = count_rows(context.engine, rows.sql)
     for entry in [entry for entry in others if entry.rows == size][-_STALE_CANDIDATES:]:
-        if holds_same_rows(context.engine, rows, str(context.store.path(entry.record))):
+        if holds_same_rows(context.engine, rows, str(context.store.fetch_path(entry.record))):
             raise TryLater(
                 "stale_batch",
                 f"{rows.name} still holds the rows of {entry.date}, not a batch for {day}.",

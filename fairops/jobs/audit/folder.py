@@ -14,18 +14,17 @@ import polars as pl
 from pydantic import JsonValue
 
 from fairops import __version__
-from fairops.config.secrets import shown
+from fairops.config.secrets import mask_passwords
 from fairops.core.audit.calibration import measure_score_bands
 from fairops.core.audit.local_law_144 import LawTables
-from fairops.core.audit.sample import UNKNOWN, headcount
-from fairops.core.groups import Group
+from fairops.core.audit.sample import UNKNOWN, as_headcount
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
-from fairops.report.sheets import Sheet, SheetRow, as_csv, audit_sheets, build_law_sheets
+from fairops.report.sheets import Sheet, SheetRow, as_csv, build_audit_sheets, build_law_sheets
 from fairops.results.audit import Audit, AuditFolders
-from fairops.results.common import Spelled
-from fairops.store.files import RESTRICTED, new_name, sha256_of
+from fairops.results.common import Group, Spelled
+from fairops.store.files import RESTRICTED, hash_file, make_timestamped_name
 from fairops.warehouse.engines.transcript import Transcript
 from fairops.warehouse.sources.table import SourceTable
 
@@ -56,7 +55,7 @@ def write_folders(
     manifest = _build_manifest(context, subject, transcript)
     files = context.store.files
     context.confirm_sources_unchanged()
-    folder = f"audits/{new_name()}"
+    folder = f"audits/{make_timestamped_name()}"
     restricted = None
     if public is not full:
         restricted = f"{RESTRICTED}/{folder}"
@@ -65,9 +64,9 @@ def write_folders(
         public = replace(public, local_law_144=full.local_law_144, notice=_NOTICE)
     _write_edition(context, folder, public, manifest | {"notice": public.notice}, transcript)
     return {
-        "folder": files.location(folder),
-        "report": files.location(f"{folder}/report.html"),
-        "restricted_folder": files.location(restricted) if restricted else None,
+        "folder": files.locate(folder),
+        "report": files.locate(f"{folder}/report.html"),
+        "restricted_folder": files.locate(restricted) if restricted else None,
     }
 
 
@@ -76,13 +75,13 @@ def _write_edition(
 ) -> None:
     """Write one folder. The manifest comes last, so a folder without one was cut short."""
     result = edition.result
-    tables = audit_sheets(result) | build_law_sheets(edition.local_law_144, edition.notice)
+    tables = build_audit_sheets(result) | build_law_sheets(edition.local_law_144, edition.notice)
     sheets = {f"tables/{name}": rows for name, rows in tables.items()}
     sheets |= {f"counts/{name}": rows for name, rows in _build_count_sheets(edition.measured).items()}
     texts = {
         "report.html": edition.page,
         "tables.json": _as_json({"format": _FORMAT, **result}),
-        "queries.sql": transcript.text(),
+        "queries.sql": transcript.to_script(),
     }
     texts |= {f"{name}.csv": as_csv(rows, context.config.scores.groups) for name, rows in sheets.items() if rows}
     contents = {name: text.encode() for name, text in texts.items()}
@@ -108,7 +107,7 @@ def _build_manifest(context: Context, subject: Subject, transcript: Transcript) 
         },
         "sources": [_describe_source(table) for table in tables.values()],
         "versions": [
-            {"version": each.version, **state.fitted(each.version).file.as_dict()} for each in subject.versions
+            {"version": each.version, **state.get_fit_entry(each.version).file.as_dict()} for each in subject.versions
         ],
         "batches": [
             batch.model_dump(mode="json", include={"date", "revision", "version", "rows", "record"})
@@ -121,12 +120,12 @@ def _describe_source(table: SourceTable) -> dict[str, JsonValue]:
     """Return what was read from a source, with a digest of each file's contents if the files are local."""
     source = table.read.as_dict()
     query = table.request.settings.query
-    source["query"] = shown(query) if query else None
+    source["query"] = mask_passwords(query) if query else None
     if paths := [Path(path) for path in table.paths]:
         sizes = [path.stat().st_size for path in paths]
         can_hash = sum(sizes) <= _MOST_BYTES_HASHED
         source["files"] = [
-            {"name": path.name, "bytes": size, "sha256": sha256_of(path) if can_hash else None}
+            {"name": path.name, "bytes": size, "sha256": hash_file(path) if can_hash else None}
             for path, size in zip(paths, sizes, strict=True)
         ]
     return source
@@ -149,7 +148,7 @@ def _build_count_sheets(measured: Measured) -> dict[str, Sheet]:
                 )
         if "scoring rate" not in withheld:
             median.append(
-                {**named, "scored": headcount(sample.bands.sum()), "above_median": headcount(sample.above_median)}
+                {**named, "scored": as_headcount(sample.bands.sum()), "above_median": as_headcount(sample.above_median)}
             )
     return {"decisions": list(_count_decisions(measured)), "scores": scores, "median": median}
 
@@ -183,9 +182,9 @@ def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
             "decision": "withheld" if decision is None else _DECISIONS[decision],
             "held": held,
             "rows": rows,
-            "people": headcount(people),
-            "expected_accepted": headcount(round(expected, 6)) if version else None,
-            "by_chance": headcount(by_chance) if version else None,
+            "people": as_headcount(people),
+            "expected_accepted": as_headcount(round(expected, 6)) if version else None,
+            "by_chance": as_headcount(by_chance) if version else None,
         }
 
 

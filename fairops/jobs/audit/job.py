@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
-from fairops.core.audit.bands import blurred
+from fairops.core.audit.bands import round_for_publication
 from fairops.core.audit.local_law_144 import build_law_tables
-from fairops.core.audit.sample import HELD, UNKNOWN, headcount
-from fairops.core.audit.tables import Ratios, build_table
+from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
+from fairops.core.audit.tables import RatioSettings, build_table
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
-from fairops.core.groups import Group, fold, format_group
+from fairops.core.groups import fold, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
 from fairops.jobs.audit.folder import Edition, write_folders
@@ -22,9 +22,10 @@ from fairops.jobs.audit.what_if import compare_on_audited_people
 from fairops.jobs.context import Context
 from fairops.jobs.versions import list_promotions
 from fairops.limits import LEAST_CELL
-from fairops.report.findings import audit_findings
-from fairops.report.pages.audit import audit_page
+from fairops.report.findings import list_audit_findings
+from fairops.report.pages.audit_page import render_audit_page
 from fairops.results.audit import Audit, AuditResult, AuditTable, SubjectInfo
+from fairops.results.common import Group
 from fairops.warehouse.engines.transcript import Transcript
 from fairops.wording import list_briefly
 
@@ -48,7 +49,7 @@ def audit(
     subject = read_subject(context, request)
     context.progress("Counting")
     measured = measure(context, transcript, subject, request.threshold)
-    ratios = Ratios(_parse_reference(reference, measured), exclude_small, measured.not_stated)
+    ratios = RatioSettings(_parse_reference(reference, measured), exclude_small, measured.not_stated)
     context.progress("Writing the report")
     full = _build_edition(context, request, subject, measured, ratios)
 
@@ -65,7 +66,7 @@ def _build_edition(
     request: AuditRequest,
     subject: Subject,
     measured: Measured,
-    ratios: Ratios,
+    ratios: RatioSettings,
     full: Audit | None = None,
 ) -> Edition:
     """Return the figures, page and Local Law 144 tables of one edition. `full` is the one that withholds nothing."""
@@ -88,8 +89,8 @@ def _build_edition(
         "notes": [*subject.notes, *_compose_notes(context, subject, measured, tables, ratios)],
         "findings": [],
     }
-    result["findings"] = audit_findings(result, full)
-    page = audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
+    result["findings"] = list_audit_findings(result, full)
+    page = render_audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
     law = build_law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
     return Edition(result, page, law, measured)
 
@@ -116,20 +117,20 @@ def _describe_subject(
         "matured_by": _format_date(subject.matured_by),
         "rows": rows,
         "people": _count_people(frame),
-        "left_out": headcount(measured.left_out),
+        "left_out": as_headcount(measured.left_out),
         "rows_per_person": rows / max(rows - subject.repeats, 1),
-        "held": {reason: headcount(people) for reason, people in held.rows()} if has_totals else None,
+        "held": {reason: as_headcount(people) for reason, people in held.rows()} if has_totals else None,
         "labels": measured.label_status.labels,
         "labelled": _count_people(frame.filter(pl.col("label_code") < UNLABELLED)) if has_totals else None,
         "immature": _count_people(frame.filter(label_code=IMMATURE)) if has_totals else None,
         "higher_is_better": context.config.scores.higher_is_better,
-        "median": None if measured.median is None else blurred(measured.median),
+        "median": None if measured.median is None else round_for_publication(measured.median),
         "backward_auc": backward_auc,
     }
 
 
 def _compose_notes(
-    context: Context, subject: Subject, measured: Measured, tables: list[AuditTable], ratios: Ratios
+    context: Context, subject: Subject, measured: Measured, tables: list[AuditTable], ratios: RatioSettings
 ) -> Iterator[str]:
     """Yield what a reader must know about the tables: what was merged, left out, withheld or approximated."""
     config, outcomes = context.config, context.config.outcomes
@@ -198,7 +199,7 @@ def _parse_reference(given: NamedReference, measured: Measured) -> Group:
 
 
 def _count_people(frame: pl.DataFrame) -> float:
-    return headcount(float(frame["people"].sum()))
+    return as_headcount(float(frame["people"].sum()))
 
 
 def _format_date(day: dt.date | None) -> str | None:

@@ -7,17 +7,18 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from fairops.core.audit.bands import round_edges
-from fairops.core.audit.calibration import Scale
-from fairops.core.audit.coverage import state_of_labels
-from fairops.core.audit.promises import Period, compare_with_promises
+from fairops.core.audit.bands import choose_round_edges
+from fairops.core.audit.calibration import ScoreScale
+from fairops.core.audit.coverage import classify_labels
+from fairops.core.audit.promises import PeriodCounts, compare_with_promises
 from fairops.core.audit.sample import UNKNOWN, Breakdown, LabelStatus, Sample
 from fairops.core.counts import Counts, Levels
-from fairops.core.groups import Group, Grouping, fold
+from fairops.core.groups import Grouping, fold
 from fairops.errors import Refused
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
 from fairops.results.audit import FigureKind, PromiseMonth, PromisePeriod, Promises
+from fairops.results.common import Group
 from fairops.store.version import Version
 from fairops.warehouse.counts.cells import MakeGrouping, sum_into_array
 from fairops.warehouse.counts.clusters import BY_LABEL_AND_DECISION, sum_clusters
@@ -36,7 +37,7 @@ class Measured:
     stated_breakdowns: list[Breakdown]  # the same, with missing values left out whatever groups.missing says
     not_stated: Group  # what groups.missing is called in each column
     label_status: LabelStatus
-    scale: Scale | None  # the score bands; None if nothing is measured on the score
+    scale: ScoreScale | None  # the score bands; None if nothing is measured on the score
     median: float | None  # of everyone's scores
     binned: bool  # whether scores were counted in fine bins, rather than one by one
     withheld: Sequence[Sequence[FigureKind]]  # for each cell, the kinds of figure that are not to be shown
@@ -60,7 +61,7 @@ def measure(
     make_grouping = partial(
         Grouping.of, columns=columns, missing=UNKNOWN, merge=config.groups.merge, unknown=config.no_group_answers
     )
-    with transcript.hiding_scores(but=threshold):
+    with transcript.hide_scores(but=threshold):
         scores, banding, binned = (
             _measure_scores(context, subject, make_grouping) if subject.scored else (None, None, False)
         )
@@ -86,7 +87,7 @@ def measure(
         stated_breakdowns,
         not_stated,
         _find_label_status(context, subject, cells, max(sample.design_effect for sample in samples)),
-        Scale(banding.edges, banding.sign, banding.probabilities, everyone) if banding else None,
+        ScoreScale(banding.edges, banding.sign, banding.probabilities, everyone) if banding else None,
         banding.median.score if banding else None,
         binned,
         withheld=[() for _ in samples],
@@ -155,13 +156,13 @@ def _measure_scores(
     ends = counts.sign * everyone.best[0], counts.sign * everyone.worst[-1]
     are_probabilities = not context.config.scores.prediction and all(0 <= end <= 1 for end in ends)
     median = find_median(context.engine, subject.rows, everyone, counts.sign)
-    return counts, Banding(counts.sign, round_edges(everyone), median, are_probabilities), counted.binned
+    return counts, Banding(counts.sign, choose_round_edges(everyone), median, are_probabilities), counted.binned
 
 
 def _find_label_status(context: Context, subject: Subject, cells: AuditCounts, effect: float) -> LabelStatus:
     """Return whether the outcomes are usable, judging by who has one. `effect` is the largest design effect."""
     people, labelled = cells.sum_by_stratum()
-    labels = state_of_labels(people / effect, labelled / effect, context.config.accepted_only)
+    labels = classify_labels(people / effect, labelled / effect, context.config.accepted_only)
     # A cut-off or a shadow accepts some people who were declined in fact, and whose outcome nobody saw.
     return LabelStatus(labels, accepted_are_seen=labels == "accepted_only" and subject.kind in ("published", "column"))
 
@@ -190,7 +191,7 @@ def _compare_period(frame: pl.DataFrame, version: Version, label_status: LabelSt
     groups = version.predictor.grouping.groups
     placed = frame.drop_nulls("group")
     effects = dict(placed.group_by("group").agg(pl.col("design_effect").max()).rows())
-    period = Period(
+    period = PeriodCounts(
         sum_into_array(placed, "people", group=len(groups), label_code=4, decision_code=3),
         sum_into_array(placed, "expected", group=len(groups)),
         sum_into_array(placed, "by_chance", group=len(groups)),

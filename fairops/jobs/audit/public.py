@@ -13,9 +13,9 @@ from fairops.core.audit.disclosure import (
     Withheld,
     choose_left_out,
     choose_withheld,
+    count_people_behind_decisions,
+    count_people_behind_outcomes,
     is_large,
-    sizes_behind_decisions,
-    sizes_behind_outcomes,
 )
 from fairops.core.audit.sample import Breakdown
 from fairops.jobs.audit.measure import Measured
@@ -33,7 +33,7 @@ def withhold_small_figures(full: Measured, subject: Subject, measure_again: Call
     If nothing needs to be withheld, the result is the same object as `full`.
     """
     measured, withheld, left_out = _leave_out_small_cells(full, subject, measure_again)
-    withheld_by_cell = [withheld.of([cell]) for cell in range(len(measured.samples))]
+    withheld_by_cell = [withheld.get_kinds([cell]) for cell in range(len(measured.samples))]
     shown = [
         cell for cell, kinds in enumerate(withheld_by_cell) if "decisions" not in kinds and "outcomes" not in kinds
     ]
@@ -44,7 +44,7 @@ def withhold_small_figures(full: Measured, subject: Subject, measure_again: Call
 
     def mark_withheld(breakdown: Breakdown, full_breakdown: Breakdown) -> Breakdown:
         """Return a table whose rows say what is withheld, and how many of their people are left out."""
-        kinds_by_row = [withheld.of(cells) for cells in full_breakdown.members]
+        kinds_by_row = [withheld.get_kinds(cells) for cells in full_breakdown.members]
         # A row with no figures is listed with its whole size.
         people_left_out = [
             0.0 if "decisions" in kinds else sum(full.samples[cell].people for cell in cells if cell in left_out)
@@ -116,6 +116,6 @@ def _find_splittable_cells(measured: Measured, subject: Subject, cells: list[int
         nights = part.select((pl.col("last_day").max() - pl.col("first_day").min()).dt.total_days()).item() + 1
         effect = max(measured.samples[cell].design_effect, min(nights, subject.repeats + 1, _LONGEST_MONTH))
         people = sum_into_array(part, "people", label_code=4, decision_code=3) / effect
-        if not (is_large(sizes_behind_decisions(people)) and is_large(sizes_behind_outcomes(people))):
+        if not (is_large(count_people_behind_decisions(people)) and is_large(count_people_behind_outcomes(people))):
             too_small.add(cell)
     return [cell for cell in cells if cell not in too_small]

@@ -127,7 +127,7 @@ def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind
         version=_NULL_INTEGER,
         probability=_NULL_DOUBLE,
     )
-    repeats = context.engine.repeats(rows.counted.sql, "person") if scores.person or scores.id else 0
+    repeats = context.engine.count_repeats(rows.counted.sql, "person") if scores.person or scores.id else 0
     notes += _note_mixed_models(context, rows)
     return Subject(kind, f"{description}, on {rows.name}", shaped, repeats, final, matured_by, scored, notes)
 
@@ -136,11 +136,11 @@ def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKin
     """Return a subject from the store's records of published or shadow nights, joined with their outcomes."""
     config = context.config
     batches, notes = _find_batches(context, request)
-    versions = [context.store.version(number) for number in sorted({batch.version for batch in batches})]
-    rows = context.recorded(batches)
+    versions = [context.store.load_version(number) for number in sorted({batch.version for batch in batches})]
+    rows = context.read_records(batches)
     label = _NULL_INTEGER
     can_recur = people_can_recur(context.engine, rows, len(batches))
-    repeats = context.engine.repeats(rows.counted.sql, "person") if can_recur else 0
+    repeats = context.engine.count_repeats(rows.counted.sql, "person") if can_recur else 0
     carried = ["day", "score", "weight", "decision", "held", "version", "probability"]
     if repeats:
         carried.append("person")
@@ -184,9 +184,9 @@ def _find_batches(context: Context, request: AuditRequest) -> tuple[list[Publish
     """Return the kept batches of the dates asked for, and a note if some of those dates were purged."""
     state = context.store.state
     if request.shadow is not None:
-        state.fitted(request.shadow)
+        state.get_fit_entry(request.shadow)
     days = [day for day in state.batches[request.shadow] if day in request.window and day <= (request.as_of or day)]
-    kept = [batch for batch in state.kept(request.shadow) if batch.date in set(days)]
+    kept = [batch for batch in state.list_kept_batches(request.shadow) if batch.date in set(days)]
     if kept:
         purged = len(days) - len(kept)
         note = f"Left out: {purged:,} dates before {state.purged_before}, whose rows were purged."
@@ -206,7 +206,7 @@ def _build_maturity_condition(context: Context, request: AuditRequest, rows: Row
     """Return the SQL condition under which a row's outcome is final, and the last date that meets it."""
     if not (context.config.outcomes_take_time and rows.dated):
         return "TRUE", None
-    matured_by = context.config.last_mature_date(request.as_of)
+    matured_by = context.config.find_last_mature_date(request.as_of)
     return f"day <= {literal(matured_by)}", matured_by
 
 

@@ -1,13 +1,13 @@
 """Works out, for an audit, what each criterion would have done for the same people."""
 
 from fairops.config.settings import FitSettings
-from fairops.core.audit.bands import SMALLEST_BAND, blurred
-from fairops.core.audit.sample import of_groups
+from fairops.core.audit.bands import SMALLEST_BAND, round_for_publication
+from fairops.core.audit.sample import select_groups
 from fairops.core.counts import Counts
 from fairops.core.fit.comparison import compare_criteria
 from fairops.core.groups import format_group
 from fairops.errors import Refused
-from fairops.report.parts import foremost
+from fairops.report.parts import select_top
 from fairops.results.audit import WhatIf
 from fairops.wording import list_briefly
 
@@ -30,12 +30,12 @@ def compare_on_audited_people(counts: Counts, settings: FitSettings) -> WhatIf |
     lacking = [format_group(group) for group, is_kept in zip(groups, has_curve, strict=True) if not is_kept]
     notes = [f"Left out, with too few outcomes: {list_briefly(lacking)}."] if lacking else []
     if len(kept) > _MOST_GROUPS_SOLVED:
-        kept = foremost(kept, _MOST_GROUPS_SOLVED, lambda index: (counts.levels[index].labelled.sum(),))
+        kept = select_top(kept, _MOST_GROUPS_SOLVED, lambda index: (counts.levels[index].labelled.sum(),))
         notes.append(f"Only the {len(kept)} largest groups take part. `fairops compare --report` takes them all.")
     basic_settings = settings.model_dump(
         include={"criterion", "tolerance", "false_positive_cost", "false_negative_cost"}
     )
-    fitted = of_groups(counts, [groups[index] for index in kept])
+    fitted = select_groups(counts, [groups[index] for index in kept])
     try:
         comparison = compare_criteria(fitted, FitSettings(**basic_settings), accepted_only=False)
     except Refused:
@@ -45,5 +45,5 @@ def compare_on_audited_people(counts: Counts, settings: FitSettings) -> WhatIf |
             continue
         for group in rule["groups"]:
             for step in group["steps"]:
-                step["threshold"] = blurred(step["threshold"])
+                step["threshold"] = round_for_publication(step["threshold"])
     return {**comparison, "groups": fitted.grouping.groups, "notes": notes}

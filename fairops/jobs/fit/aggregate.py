@@ -16,13 +16,13 @@ from fairops.jobs.context import Context
 from fairops.sqltext import LARGEST_FLOAT, literal
 from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
-from fairops.store.files import RESTRICTED, unique
+from fairops.store.files import RESTRICTED, make_random_name
 from fairops.store.version import FitData
 from fairops.warehouse.counts.clusters import BY_LABEL, sum_clusters
 from fairops.warehouse.counts.for_fits import Counted, build_grouping_maker, count_in_bins, count_scores
 from fairops.warehouse.counts.for_monitoring import count_cohorts
 from fairops.warehouse.counts.survey import Calendar, count_label_coverage, survey_calendar
-from fairops.warehouse.engines.engine import row_count
+from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.records import with_propensities
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
@@ -61,12 +61,12 @@ def aggregate(
     The counts are exact, or noisy if the settings have an epsilon. With `by_night`, the rows of an exact fit are also
     counted by date, for monitoring to learn from.
     """
-    config, outcomes = context.config, context.config.needs_outcomes()
+    config, outcomes = context.config, context.config.require_outcomes()
     if not (config.scores.score or config.scores.prediction):
         raise Refused("bad_config", "A fit needs a score.", "Set scores.score or scores.prediction.")
     context.progress("Reading the scores")
     rows = context.population.read_history(window, labelled=True, as_of=as_of)
-    matured_by = config.last_mature_date(as_of) if rows.dated and (config.outcomes_take_time or as_of) else None
+    matured_by = config.find_last_mature_date(as_of) if rows.dated and (config.outcomes_take_time or as_of) else None
     mature_rows = rows.where(f"day <= {literal(matured_by)}") if matured_by else rows
     data = FitData(
         source=rows.name,
@@ -94,15 +94,15 @@ def aggregate(
 
 def save_counts(context: Context, counted: Aggregate) -> Stored:
     """Write counts to the store, for a version or for a later task."""
-    with context.store.files.staging() as folder:
+    with context.store.files.make_staging_folder() as folder:
         write_counts(folder / "counts", counted.counts, counted.data)
-        key = f"{RESTRICTED}/counts/{counted.counts.digest[:16]}-{unique()}.parquet"
+        key = f"{RESTRICTED}/counts/{counted.counts.digest[:16]}-{make_random_name()}.parquet"
         return context.store.keep(key, folder / "counts")
 
 
-def unstash(context: Context, stored: Stored) -> Aggregate:
+def load_counts(context: Context, stored: Stored) -> Aggregate:
     """Read the counts that `save_counts` wrote. They have no counts by date."""
-    return Aggregate(*read_counts(context.store.path(stored)))
+    return Aggregate(*read_counts(context.store.fetch_path(stored)))
 
 
 def _count_exactly(
@@ -119,7 +119,7 @@ def _count_exactly(
     if accepted_only:
         all_rows = rows
         rows, thresholds = _select_first_decisions(context, all_rows)
-        left_out["later_decision"] = row_count(context.engine, all_rows.sql) - row_count(context.engine, rows.sql)
+        left_out["later_decision"] = count_rows(context.engine, all_rows.sql) - count_rows(context.engine, rows.sql)
 
     counted = count_scores(
         context.engine,
@@ -195,19 +195,19 @@ def _select_first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[fl
 
     The propensity is the probability of being accepted, and so of having an outcome.
     """
-    batches = context.store.state.kept() if context.config.scores.id else []
-    versions = [context.store.version(number) for number in {batch.version for batch in batches}]
+    batches = context.store.state.list_kept_batches() if context.config.scores.id else []
+    versions = [context.store.load_version(number) for number in {batch.version for batch in batches}]
     rules = [rule for version in versions for rule in version.predictor.rules]
     thresholds = {step.threshold for rule in rules for step in rule.steps}
-    records = context.recorded(batches) if batches else None
+    records = context.read_records(batches) if batches else None
     return with_propensities(context.engine, rows, records), sorted(thresholds)
 
 
 def _has_recurring_people(context: Context, rows: Rows) -> bool:
     """Return whether any person has several rows. Refuse repeated ids if outcomes are joined by id alone."""
-    scores, outcomes = context.config.scores, context.config.needs_outcomes()
-    joined_by_id_alone = outcomes.lives_apart and not outcomes.date
-    repeats = context.engine.repeats(rows.sql, "id") if joined_by_id_alone else 0
+    scores, outcomes = context.config.scores, context.config.require_outcomes()
+    joined_by_id_alone = outcomes.has_own_source and not outcomes.date
+    repeats = context.engine.count_repeats(rows.sql, "id") if joined_by_id_alone else 0
     if repeats:
         raise Refused(
             "recurring_id",
@@ -215,7 +215,7 @@ def _has_recurring_people(context: Context, rows: Rows) -> bool:
             "Set outcomes.date to the column that says which decision an outcome belongs to, or narrow the dates.",
         )
     may_recur = scores.person or (scores.id and not joined_by_id_alone)
-    return bool(may_recur and context.engine.repeats(rows.sql, "person"))
+    return bool(may_recur and context.engine.count_repeats(rows.sql, "person"))
 
 
 def _refuse_limits_that_leave_people_out(context: Context, settings: FitSettings, ungrouped: int) -> None:

@@ -10,7 +10,7 @@ from fairops.jobs.fit.aggregate import Aggregate, CountedNights
 from fairops.store.version import Version
 
 
-def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[float]) -> Baseline:
+def build_baseline(version: Version, fitted: Aggregate, held_by_group: Sequence[float]) -> Baseline:
     """Return the baseline that monitoring compares a version's nights with, from the counts of its fit.
 
     `held_by_group` is the share of each group whose scores were unusable. If it is empty, upper bounds stand in for it.
@@ -38,7 +38,7 @@ def baseline_of(version: Version, fitted: Aggregate, held_by_group: Sequence[flo
 
 def build_history(version: Version, fitted: Aggregate, nights: CountedNights) -> History:
     """Return the fit's nights as they would have been had the version decided them."""
-    reference = Reference(baseline_of(version, fitted, compute_held_shares(nights.cohorts).tolist()))
+    reference = Reference(build_baseline(version, fitted, compute_held_shares(nights.cohorts).tolist()))
     acceptance = compute_acceptance_by_band(fitted.counts, version.predictor, reference.baseline.edges)
     sizes = dict(list(nights.rows_by_day.items())[-VOLUME_HISTORY_NIGHTS:])
     return History.of(nights.cohorts, reference.compute_shares_under_rule(nights.cohorts, acceptance), sizes)

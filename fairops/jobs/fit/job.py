@@ -14,11 +14,11 @@ from fairops.jobs.fit.notes import compose_notes
 from fairops.jobs.versions import show
 from fairops.results.versions import FitResult
 from fairops.store.entries import Fitted, Stored
-from fairops.store.files import RESTRICTED, unique
-from fairops.store.monitoring import history_table
+from fairops.store.files import RESTRICTED, make_random_name
+from fairops.store.monitoring_files import encode_history
 from fairops.store.state import State
 from fairops.store.version import FitData, Meaning, Version
-from fairops.values import digest_of
+from fairops.values import compute_digest
 from fairops.warehouse.sources.request import Window
 
 
@@ -104,8 +104,8 @@ def _save_history(context: Context, draft: Version, counted: Aggregate) -> Store
     """Store how the fit's nights varied, if they were counted by date."""
     if not counted.nights:
         return None
-    table = history_table(build_history(draft, counted, counted.nights))
-    return context.store.keep_bytes(f"{RESTRICTED}/history/{unique()}.parquet", table)
+    table = encode_history(build_history(draft, counted, counted.nights))
+    return context.store.keep_bytes(f"{RESTRICTED}/history/{make_random_name()}.parquet", table)
 
 
 def _may_describe_purged_people(state: State, data: FitData) -> bool:
@@ -117,8 +117,8 @@ def _compute_identity(draft: Version) -> str:
     """Return a digest of everything that changes a version's results, by which a repeated fit is recognized."""
     parts = draft.model_dump(mode="json", include={"settings", "meaning", "counts_digest", "predictor"})
     # Each private fit spends privacy, so each is a version of its own.
-    nonce = unique() if draft.data.epsilon else None
-    return digest_of(parts, draft.data.model, draft.data.observed_for, nonce)
+    nonce = make_random_name() if draft.data.epsilon else None
+    return compute_digest(parts, draft.data.model, draft.data.observed_for, nonce)
 
 
 def _find_by_identity(state: State, identity: str) -> int | None:

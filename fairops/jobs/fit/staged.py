@@ -7,14 +7,14 @@ from typing import TypedDict
 from fairops.config.settings import FitSettings
 from fairops.errors import Refused
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import CountedNights, aggregate, save_counts, unstash
+from fairops.jobs.fit.aggregate import CountedNights, aggregate, load_counts, save_counts
 from fairops.jobs.fit.job import fit_counts
 from fairops.results.versions import FitResult
 from fairops.store.entries import Stored
-from fairops.store.files import RESTRICTED, unique
-from fairops.store.monitoring import cohorts_table, read_cohorts
+from fairops.store.files import RESTRICTED, make_random_name
+from fairops.store.monitoring_files import encode_cohorts, read_cohorts
 from fairops.store.version import Meaning
-from fairops.values import digest_of
+from fairops.values import compute_digest
 from fairops.warehouse.sources.request import Window
 
 _START_AGAIN = "Run the fit again from its aggregate step."
@@ -34,8 +34,8 @@ def stage_counts(context: Context, window: Window, as_of: dt.date | None, settin
     nights = None
     if counted.nights:
         # Beside monitoring's counts, where a purge removes whatever no entry names.
-        table = cohorts_table(counted.nights.cohorts, counted.nights.rows_by_day)
-        nights = context.store.keep_bytes(f"{RESTRICTED}/monitor/fit-{unique()}.parquet", table).key
+        table = encode_cohorts(counted.nights.cohorts, counted.nights.rows_by_day)
+        nights = context.store.keep_bytes(f"{RESTRICTED}/monitor/fit-{make_random_name()}.parquet", table).key
     return {
         "counts": save_counts(context, counted).model_dump(),
         "nights": nights,
@@ -50,7 +50,7 @@ def fit_staged(context: Context, reference: StagedCounts, settings: FitSettings)
         raise Refused("config_changed", "The configuration changed after the counts were made.", _START_AGAIN)
     if context.store.files.fetch(stored.key) is None:
         raise Refused("counts_gone", f"{stored.key} is no longer in the store.", _START_AGAIN)
-    counted = unstash(context, stored)
+    counted = load_counts(context, stored)
     nights = reference.get("nights")
     # It is gone after a purge, or if this step has run before.
     if nights and (path := context.store.files.fetch(nights)):
@@ -59,11 +59,11 @@ def fit_staged(context: Context, reference: StagedCounts, settings: FitSettings)
     if nights:
         context.store.files.delete(nights)
     # Exact counts describe people, so a copy that no version needs must not stay.
-    if context.store.state.fitted(result["version"]).counts != stored:
+    if context.store.state.get_fit_entry(result["version"]).counts != stored:
         context.store.files.delete(stored.key)
     return result
 
 
 def _digest_settings(context: Context, settings: FitSettings) -> str:
     """Return a digest of the settings that must not change between the two steps."""
-    return digest_of(settings.as_dict(), Meaning.of(context.config).as_dict())
+    return compute_digest(settings.as_dict(), Meaning.of(context.config).as_dict())

@@ -11,7 +11,7 @@ from fairops.config.settings import ColumnValue
 from fairops.core.groups import Grouping
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
-from fairops.sqltext import finite, literal
+from fairops.sqltext import keep_if_finite, literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.meaning import Columns
@@ -111,7 +111,7 @@ def _rises_with(columns: Columns, score: str, good: str, groups: Sequence[str]) 
     """Return whether good results go with higher scores within groups, or None if the evidence is not clear."""
     group_values = as_groups([columns.read_text(name) for name in groups])
     select = (
-        f"SELECT {group_values}, {finite(f'CAST({score} AS DOUBLE)')} AS score, "
+        f"SELECT {group_values}, {keep_if_finite(f'CAST({score} AS DOUBLE)')} AS score, "
         f"{literal(1.0)} AS weight, {good} AS label FROM {columns.sql} AS source"
     )
     rows = Rows(select, columns.source, len(groups))

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from fairops.config.load import validated
-from fairops.config.secrets import is_written_secret, shown
+from fairops.config.load import validate_settings
+from fairops.config.secrets import is_written_secret, mask_passwords
 from fairops.config.settings import ColumnValue, Config, Scores, Source
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.check import check
-from fairops.jobs.context import Progress, opened
+from fairops.jobs.context import Progress, open_context
 from fairops.jobs.init.directions import describe_values, infer_answers, infer_higher_is_better
 from fairops.jobs.init.flags import Flags
 from fairops.jobs.init.roles import Roles, find_roles
-from fairops.results.setup import InitResult, Section
+from fairops.results.setup import ConfigSection, InitResult
 from fairops.warehouse.columns.answers import DECISIONS, OUTCOMES, Answers
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.opening import build_request, open_columns
@@ -44,7 +44,7 @@ def init(path: Path, flags: Flags, progress: Progress | None = None) -> InitResu
     draft._folder = folder
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with opened(draft, progress) as context:
+        with open_context(draft, progress) as context:
             context.progress("Reading the table")
             wanted = _list_named_columns(flags)
             request = replace(build_request(draft, "scores"), wanted=wanted, every_column=True)
@@ -52,7 +52,9 @@ def init(path: Path, flags: Flags, progress: Progress | None = None) -> InitResu
             roles = find_roles(columns, flags)
             scores, outcomes = _infer_settings(columns, roles, flags)
         sections = {"scores": source_settings | scores, "outcomes": outcomes}
-        config = validated(Config, {"name": draft.name} | {name: keys for name, keys in sections.items() if keys})
+        config = validate_settings(
+            Config, {"name": draft.name} | {name: keys for name, keys in sections.items() if keys}
+        )
     except FairopsError as error:
         error.message, error.remedy = (
             _replace_settings_with_flags(error.message),
@@ -85,13 +87,13 @@ def _list_named_columns(flags: Flags) -> dict[str, str]:
     return {setting: name for setting, name in named.items() if name}
 
 
-def _build_source_settings(source: Source, folder: Path) -> Section:
+def _build_source_settings(source: Source, folder: Path) -> ConfigSection:
     """Return the settings that say how to read the source, with a relative path made relative to `folder`.
 
     Refuse a source that has a password written in it.
     """
     location = str(source.source)
-    if shown(location) != location or any(is_written_secret(*option) for option in source.options.items()):
+    if mask_passwords(location) != location or any(is_written_secret(*option) for option in source.options.items()):
         message = "The source holds a password, which would be written to the configuration."
         raise Refused("bad_config", message, "Write it as ${NAME}, in single quotes, and set that variable.")
     is_a_name = (source.driver and "sqlite" not in source.driver) or (source.table and source.format == "iceberg")
@@ -100,10 +102,10 @@ def _build_source_settings(source: Source, folder: Path) -> Section:
     return source.but(source=location).model_dump(exclude_defaults=True)
 
 
-def _infer_settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Section, Section]:
+def _infer_settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[ConfigSection, ConfigSection]:
     """Return the sections [scores] and [outcomes], from the flags and from the columns' values."""
-    scores: Section = {role: name for role, name in asdict(roles).items() if name and role != "label"}
-    outcomes: Section = {}
+    scores: ConfigSection = {role: name for role, name in asdict(roles).items() if name and role != "label"}
+    outcomes: ConfigSection = {}
     is_good = None  # SQL for whether a row's result was good: its outcome if there is one, or else its decision
 
     given = replace(DECISIONS, yes=flags.accepted, no=flags.declined, neither=flags.undecided)
@@ -144,12 +146,12 @@ def _infer_settings(columns: Columns, roles: Roles, flags: Flags) -> tuple[Secti
     return scores, outcomes
 
 
-def _infer_outcomes(columns: Columns, label: str, flags: Flags) -> tuple[Section, str]:
+def _infer_outcomes(columns: Columns, label: str, flags: Flags) -> tuple[ConfigSection, str]:
     """Return the section [outcomes], and SQL for whether a row's outcome is favorable."""
     given = replace(OUTCOMES, yes=flags.favorable, no=flags.unfavorable, neither=flags.pending)
     answers = infer_answers(columns, label, given, "--favorable")
     is_good = columns.read_answer(label, answers)
-    outcomes: Section = {"label": label}
+    outcomes: ConfigSection = {"label": label}
     outcomes |= _build_value_settings(favorable=answers.yes, unfavorable=answers.no)
     if answers.neither:
         outcomes["unknown"] = [_convert_whole_number(value) for value in answers.neither]
@@ -166,7 +168,7 @@ def _is_yes_or_no(columns: Columns, name: str, answers: Answers) -> bool:
     return True
 
 
-def _build_value_settings(**lists: Sequence[ColumnValue]) -> Section:
+def _build_value_settings(**lists: Sequence[ColumnValue]) -> ConfigSection:
     """Return a setting for each list that is not empty. A list of one is written as its value alone."""
     cells = {key: list(map(_convert_whole_number, values)) for key, values in lists.items() if values}
     return {key: values[0] if len(values) == 1 else values for key, values in cells.items()}
@@ -234,7 +236,7 @@ def _replace_settings_with_flags(text: str) -> str:
     return _SETTING.sub(lambda found: _FLAGS.get(found[1], found[0]), text)
 
 
-def _format_toml(name: str, sections: Mapping[str, Section]) -> str:
+def _format_toml(name: str, sections: Mapping[str, ConfigSection]) -> str:
     """Return the text of the configuration file, with a [fit] section if there is a score and an outcome to fit on."""
 
     def as_toml(value: object) -> str:

@@ -11,7 +11,7 @@ from fairops.jobs.context import Context
 from fairops.results.monitoring import Delivery
 from fairops.scratch import MACHINE
 from fairops.store.entries import Delivered, Sending
-from fairops.store.salt import fingerprint_key
+from fairops.store.salt import load_fingerprint_key
 from fairops.store.state import State
 
 _CLAIM_LASTS = dt.timedelta(minutes=15)  # after which the job that made it is taken for dead
@@ -33,13 +33,13 @@ def deliver(context: Context) -> Delivery:
     # Another job may queue a message while this one sends, and will have left it to this one.
     while not failures and log.append(claim):
         try:
-            for message in list(log.state().queued.values()):
+            for message in list(log.get_state().queued.values()):
                 sent += _send_to_all(context, message, targets, failures)
         finally:
             log.add(Sending(machine=MACHINE, process=None))
     return {
         "sent": sent,
-        "waiting": len(log.state().queued),
+        "waiting": len(log.get_state().queued),
         "failures": [f"monitor.notify[{index}]: {problem}" for index, problem in failures.items()],
     }
 
@@ -51,22 +51,22 @@ def _send_to_all(context: Context, message: Message, targets: Sequence[str], fai
     """
     log = context.store.log
     # Keyed, because a URL is a secret, and the log is not.
-    key = fingerprint_key(context.store.files, may_create=not log.state().salt).encode()
+    key = load_fingerprint_key(context.store.files, may_create=not log.get_state().salt).encode()
     names = [hmac.digest(key, f"target {target}".encode(), "sha256").hex()[:12] for target in targets]
     whole = Notice(key=message.id, title=message.title, body=message.body, level=message.level)
     sent = 0
     for index, (target, name) in enumerate(zip(targets, names, strict=True)):
-        if name in log.state().delivered[message.id] or index in failures:
+        if name in log.get_state().delivered[message.id] or index in failures:
             continue
         notices = message.notices if message.notices is not None and is_pager(target) else [whole]
         if problem := _send_notices(target, notices):
             failures[index] = problem
         else:
-            complete = set(names) <= {name, *log.state().delivered[message.id]}
+            complete = set(names) <= {name, *log.get_state().delivered[message.id]}
             log.add(Delivered(message=message.id, targets=[name], complete=complete))
             sent += 1
     # The one target that it still lacked may have been taken out of the configuration.
-    if message.id in log.state().queued and set(names) <= log.state().delivered[message.id]:
+    if message.id in log.get_state().queued and set(names) <= log.get_state().delivered[message.id]:
         log.add(Delivered(message=message.id, targets=[], complete=True))
     return sent
 

@@ -20,9 +20,9 @@ from fairops.jobs.monitor.observe import Observer
 from fairops.jobs.monitor.observers import OwnDecisions, PublishedNights
 from fairops.jobs.status import describe_incident, describe_late_rows
 from fairops.results.monitoring import CheckedNight, CheckInfo, MonitorResult
-from fairops.store import monitoring
+from fairops.store import monitoring_files
 from fairops.store.entries import Monitored
-from fairops.store.files import RESTRICTED, unique
+from fairops.store.files import RESTRICTED, make_random_name
 from fairops.store.migration import migrate
 from fairops.store.state import State
 
@@ -48,7 +48,7 @@ def monitor(
     migrate(context.store)
     state = context.store.state
     if shadow is not None:
-        state.fitted(shadow)
+        state.get_fit_entry(shadow)
     has_own_decisions = context.config.scores.decision and shadow is None and not state.live
     observer = OwnDecisions(context, last) if has_own_decisions else PublishedNights(context, shadow, last)
     days = [each for each in observer.rows_by_day if first <= each <= last]
@@ -63,7 +63,7 @@ def monitor(
         nights.append(_monitor_date(context, observer, each, shadow, announce=each == announce_on))
     incidents = list(context.store.state.incidents.values())
     if shadow is None:
-        context.store.files.write(monitoring.INCIDENTS_KEY, monitoring.incidents_table(incidents))
+        context.store.files.write(monitoring_files.INCIDENTS_KEY, monitoring_files.encode_incidents(incidents))
     result = _build_result(context, nights, days[-1], shadow)
     if shadow is None:
         result["delivery"] = deliver(context)
@@ -111,11 +111,11 @@ def _rerun_checks(context: Context, run: Monitored) -> list[Check]:
     Where a purge or an erasure has taken the counts, the checks that were stored are all that is left.
     """
     if run.counts.key in context.store.state.removed:
-        return monitoring.read_checks(context.store.path(run.checks))
-    stored = monitoring.read_run(context.store.path(run.counts))
+        return monitoring_files.read_checks(context.store.fetch_path(run.checks))
+    stored = monitoring_files.read_run(context.store.fetch_path(run.counts))
     if stored.observed:
         return run_checks(stored.observed)
-    return stored.full_checks or monitoring.read_checks(context.store.path(run.checks))
+    return stored.full_checks or monitoring_files.read_checks(context.store.fetch_path(run.checks))
 
 
 def _reuse_earlier_run(context: Context, observer: Observer, day: dt.date, shadow: int | None) -> None:
@@ -124,7 +124,7 @@ def _reuse_earlier_run(context: Context, observer: Observer, day: dt.date, shado
     run = max((run for run in state.runs[shadow].values() if run.date <= day), key=lambda run: run.date, default=None)
     # It is only a shortcut, so a file that is gone is no reason to stop.
     path = context.store.files.fetch(run.counts.key) if run and run.counts.key not in state.removed else None
-    if path and (observed := monitoring.read_run(path).observed):
+    if path and (observed := monitoring_files.read_run(path).observed):
         observer.reuse(observed)
 
 
@@ -138,7 +138,7 @@ def _monitor_date(
     checks = run_checks(observed)
     outcomes_unread = bool(observer.outcomes_fault and not observed.matured)
     public = redact_checks(checks, observed.recent.cohorts, observed.matured.cohorts if observed.matured else None)
-    checks_table = monitoring.checks_table(public)
+    checks_table = monitoring_files.encode_checks(public)
     incident_checks = [_prepare_for_incidents(check, redacted) for check, redacted in zip(checks, public, strict=True)]
     run = _store_run(context, day, shadow, observed, checks_table)
 
@@ -153,7 +153,7 @@ def _monitor_date(
         return None if nothing_new else entry
 
     entry = store.log.append(build_entry)
-    store.files.write(monitoring.checks_key(day, shadow), checks_table)
+    store.files.write(monitoring_files.build_checks_key(day, shadow), checks_table)
     return _describe_night(context, entry or run, checks)
 
 
@@ -165,13 +165,13 @@ def _store_run(
     If the date's earlier run stored the very same files, those are used.
     """
     store = context.store
-    counts_table = monitoring.observed_table(observed)
+    counts_table = monitoring_files.encode_observed(observed)
     identity = sha256(counts_table + checks_table).hexdigest()
     earlier = store.state.runs[shadow].get(day)
     if earlier and earlier.identity == identity and earlier.counts.key not in store.state.removed:
         counts_file, checks_file = earlier.counts, earlier.checks
     else:
-        name = f"date={day}/{unique()}.parquet"
+        name = f"date={day}/{make_random_name()}.parquet"
         counts_file = store.keep_bytes(f"{RESTRICTED}/monitor/{name}", counts_table)
         checks_file = store.keep_bytes(f"{RESTRICTED}/runs/{name}", checks_table)
     return Monitored(
@@ -252,7 +252,9 @@ def _advance_incidents(
         late_rows=dict(late.values()),
     )
     message = (
-        compose_message(f"{run.date}-{unique()}", context.config.name, run.date, news) if can_notify and news else None
+        compose_message(f"{run.date}-{make_random_name()}", context.config.name, run.date, news)
+        if can_notify and news
+        else None
     )
     incidents = [each.as_told() if each in (*news.opened, *news.worse) else each for each in incidents]
     return run.but(incidents=incidents, findings=[*findings, *late], message=message)
@@ -262,7 +264,7 @@ def _describe_night(context: Context, run: Monitored, checks: Sequence[Check]) -
     return {
         "date": str(run.date),
         "checks": [check.dump_as(CheckInfo) for check in checks],
-        "table": context.store.files.location(run.checks.key),
+        "table": context.store.files.locate(run.checks.key),
     }
 
 

@@ -18,7 +18,7 @@ from fairops.core.drift.variation import Variation
 from fairops.core.groups import Grouping
 from fairops.errors import FairopsError
 from fairops.jobs.context import Context
-from fairops.values import digest_of
+from fairops.values import compute_digest
 from fairops.warehouse.counts.for_monitoring import count_cohorts, measure_design_effects, measure_recurrence
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
@@ -101,7 +101,7 @@ class Observer(ABC):
         config = self.context.config
         if not config.outcomes:
             return None
-        mature_batches = bisect_right(self.days, config.last_mature_date(day))
+        mature_batches = bisect_right(self.days, config.find_last_mature_date(day))
         if not mature_batches:
             return None
         try:
@@ -178,7 +178,7 @@ class Observer(ABC):
             self.is_learning = is_still_learning(count)
         days = live_days[: min(count or 0, reference_data.baseline.most_nights)][::-1]
         sources = [self._digest_source(reference_data, day, labelled) for day in days]
-        learned = digest_of(reference_data.digest, sources, size if count is not None else None)[:16]
+        learned = compute_digest(reference_data.digest, sources, size if count is not None else None)[:16]
         if learned not in self._variations:
             nights = [each.cohorts for each in self._gather_nights(reference_data, days, as_of, labelled)]
             live = Cohorts.of_nights(nights) if nights else None
@@ -191,8 +191,8 @@ class Observer(ABC):
         With labels it has a second word, for the outcomes' settings. The first is the digest of the night without them.
         """
         config = self.context.config
-        rows = digest_of(reference_data.bands, self.identify_batch(day).name, config.scores.weight_is)[:16]
-        return f"{rows} {digest_of(config.needs_outcomes().as_dict())[:8]}" if labelled else rows
+        rows = compute_digest(reference_data.bands, self.identify_batch(day).name, config.scores.weight_is)[:16]
+        return f"{rows} {compute_digest(config.require_outcomes().as_dict())[:8]}" if labelled else rows
 
     def _gather_nights(
         self, reference_data: ReferenceData, days: list[dt.date], as_of: dt.date, labelled: bool
@@ -226,7 +226,7 @@ class Observer(ABC):
         """Return later nights that this job will need, as far as they can be counted in the same statement."""
         if self._last is None:
             return []
-        last = self.context.config.last_mature_date(self._last) if labelled else self._last
+        last = self.context.config.find_last_mature_date(self._last) if labelled else self._last
         later = self.days[bisect_right(self.days, days[-1]) : bisect_right(self.days, last)]
         version = self.get_version(days[-1])
         later = list(
@@ -276,7 +276,7 @@ class Observer(ABC):
         before = self._list_window(days[0])
         between = self.days[bisect_left(self.days, days[0]) + 1 : bisect_right(self.days, days[-1])]
         rows = self.select_rows([*reversed(before[: self._count_nights_that_fit(before, least=2)]), *between])
-        return self.context.engine.repeats(rows.sql, "person") > 0
+        return self.context.engine.count_repeats(rows.sql, "person") > 0
 
     def _measure_recurrence(self, reference_data: ReferenceData, day: dt.date) -> Floats:
         """Return, for each window that ends on this date and each group, on how many nights a person is counted."""

@@ -11,12 +11,12 @@ from fairops.core.drift.shares import Reference
 from fairops.core.groups import fold
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.context import Context
-from fairops.jobs.fit.aggregate import unstash
-from fairops.jobs.fit.baseline import baseline_of
+from fairops.jobs.fit.aggregate import load_counts
+from fairops.jobs.fit.baseline import build_baseline
 from fairops.jobs.monitor.observe import BatchIdentity, Observer, ReferenceData
 from fairops.sqltext import literal, literals
-from fairops.store.monitoring import read_history
-from fairops.values import digest_of
+from fairops.store.monitoring_files import read_history
+from fairops.values import compute_digest
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.counts.for_fits import build_grouping_maker, count_scores
 from fairops.warehouse.counts.for_monitoring import (
@@ -34,7 +34,7 @@ class PublishedNights(Observer):
 
     def __init__(self, context: Context, shadow: int | None, last: dt.date) -> None:
         self._shadow = shadow
-        self._batches = {entry.date: entry for entry in context.store.state.kept(shadow)}
+        self._batches = {entry.date: entry for entry in context.store.state.list_kept_batches(shadow)}
         self._references: dict[int, ReferenceData] = {}
         super().__init__(context, {day: entry.rows for day, entry in self._batches.items()}, last)
 
@@ -60,10 +60,10 @@ class PublishedNights(Observer):
         if labelled:
             self._refuse_changed_outcome(number)
         if number not in self._references:
-            entry = store.state.fitted(number)
-            version = store.version(number)
-            history = read_history(store.path(entry.history)) if entry.history else History(None, {}, [])
-            baseline = baseline_of(version, unstash(self.context, entry.counts), history.held_by_group)
+            entry = store.state.get_fit_entry(number)
+            version = store.load_version(number)
+            history = read_history(store.fetch_path(entry.history)) if entry.history else History(None, {}, [])
+            baseline = build_baseline(version, load_counts(self.context, entry.counts), history.held_by_group)
             reference = Reference(baseline.but(accepted_only=self.context.config.accepted_only))
             digest = f"{number} {entry.counts.sha256}"
             self._references[number] = ReferenceData(reference, version.predictor.grouping, history, digest, digest)
@@ -75,8 +75,8 @@ class PublishedNights(Observer):
 
     def select_rows(self, days: Sequence[dt.date]) -> Rows:
         """Return the recorded decisions of these dates, with their groups."""
-        columns = self.context.store.version(self.get_version(days[0])).predictor.grouping.columns
-        rows = self.context.recorded([self._batches[day] for day in days], columns)
+        columns = self.context.store.load_version(self.get_version(days[0])).predictor.grouping.columns
+        rows = self.context.read_records([self._batches[day] for day in days], columns)
         return (
             self.context.population.with_groups(rows, required=False)
             if self._are_groups_joined_later(days[0])
@@ -87,7 +87,7 @@ class PublishedNights(Observer):
         self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool
     ) -> tuple[Rows | None, dict[dt.date, dt.date]]:
         """Return the rows joined to their outcomes, and the date of each night's last label if outcomes are dated."""
-        dated = self.context.config.needs_outcomes().known_on is not None
+        dated = self.context.config.require_outcomes().known_on is not None
         carried = ["day", "score", "weight", "decision"]
         if clustered:
             carried.append("person")
@@ -107,15 +107,17 @@ class PublishedNights(Observer):
         A group-blind rule can decide before anyone's protected values are known.
         """
         config = self.context.config
-        predictor = self.context.store.version(self.get_version(day)).predictor
+        predictor = self.context.store.load_version(self.get_version(day)).predictor
         return (
-            predictor.group_blind and config.groups.lives_apart and predictor.grouping.columns == config.scores.groups
+            predictor.group_blind
+            and config.groups.has_own_source
+            and predictor.grouping.columns == config.scores.groups
         )
 
     def _refuse_changed_outcome(self, number: int) -> None:
         """Raise if a value that was favorable when this version was fitted is no longer configured as favorable."""
-        fitted = self.context.store.version(number).data
-        outcomes = self.context.config.needs_outcomes()
+        fitted = self.context.store.load_version(number).data
+        outcomes = self.context.config.require_outcomes()
         then = Answers.of_outcomes(outcomes.but(favorable=fitted.favorable))
         now = Answers.of_outcomes(outcomes)
         # A new word for a good outcome may join the list, as when loans start to be prepaid.
@@ -145,7 +147,7 @@ class OwnDecisions(Observer):
         if last < self._start:
             raise self.explain_absence(last)
         self._references: dict[dt.date | None, ReferenceData] = {}  # by the date of its labels; None without them
-        self._settings = digest_of(context.config.model_dump(mode="json", include={"scores", "groups"}))
+        self._settings = compute_digest(context.config.model_dump(mode="json", include={"scores", "groups"}))
         super().__init__(
             context, count_rows_by_day(context.engine, self._select_window(Window(self._start, last))), last
         )
@@ -222,7 +224,7 @@ class OwnDecisions(Observer):
         )
         bands = build_empty_baseline(counts, scored)
         grouping = counts.grouping
-        recurring = engine.repeats(rows.sql, "person") > 0
+        recurring = engine.count_repeats(rows.sql, "person") > 0
 
         as_one_night = rows.with_constants(day=self._start)
         whole = replace(
@@ -240,5 +242,5 @@ class OwnDecisions(Observer):
         )
         history = History.of(nights, reference.compute_shares(nights), sizes)
         return ReferenceData(
-            reference, grouping, history, digest_of(bands.as_dict()), digest_of(reference.baseline.as_dict())
+            reference, grouping, history, compute_digest(bands.as_dict()), compute_digest(reference.baseline.as_dict())
         )

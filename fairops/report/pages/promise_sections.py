@@ -7,7 +7,7 @@ from fairops.core.predictor import DerivedPredictor
 from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
 from fairops.report.figures import GroupCharts
-from fairops.report.parts import Block, Cell, Figures, Section, Table, foremost
+from fairops.report.parts import Block, Cell, Figures, Section, Table, select_top
 from fairops.report.table_cells import build_rate_cell
 from fairops.results.audit import (
     Audit,
@@ -83,7 +83,7 @@ def _build_gap_cell(gap: PromisedGap) -> Cell:
 
 def _build_groups_table(period: PromisePeriod, max_rows: int) -> Table:
     """Return a table of one version's realized rates by group, preferring the groups that are off their promise."""
-    shown = foremost(period["rows"], max_rows, lambda row: (bool(list_departed_rates(row)), row["count"]))
+    shown = select_top(period["rows"], max_rows, lambda row: (bool(list_departed_rates(row)), row["count"]))
     rows: list[list[Cell | str]] = [
         [
             words.format_name(row["group"]),

@@ -8,11 +8,11 @@ from typing import Literal
 from fairops.core.groups import fold
 from fairops.errors import Refused
 from fairops.limits import MAX_WEIGHT
-from fairops.sqltext import finite, literal, literals, query
+from fairops.sqltext import keep_if_finite, literal, literals, query
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.conventions import Conventions, read_by_file
-from fairops.warehouse.engines.engine import Engine, offenders, row_count
+from fairops.warehouse.engines.engine import Engine, count_rows, find_offenders
 from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, ColumnKind, SourceTable
 
 # What a condition does with a column. A code is a whole number in quotes, which 1.0 also matches. A flag is 1 or 0,
@@ -169,7 +169,7 @@ class Columns:
         if use in ("number", "flag"):
             numbers = self._require_kinds(name, stored, *NUMBER_KINDS)
             number = _null_nan(_coalesce([self._read_stored_number(name, each, strict=True) for each in numbers]))
-            if found := self.find_faulty(f"abs({finite(number)}) >= {2**53}"):
+            if found := self.find_faulty(f"abs({keep_if_finite(number)}) >= {2**53}"):
                 message = f"{self.source}: {found[0]:,} values of {name} are too long to be compared as numbers."
                 raise Refused("ambiguous_value", message, "Compare them as text, with the number in single quotes.")
             return number
@@ -182,12 +182,12 @@ class Columns:
 
     def count_where(self, condition: str) -> int:
         """Return how many rows meet a condition."""
-        return row_count(self.engine, f"(SELECT 1 AS one FROM {self.sql} AS r WHERE {condition})")
+        return count_rows(self.engine, f"(SELECT 1 AS one FROM {self.sql} AS r WHERE {condition})")
 
     def find_faulty(self, condition: str) -> tuple[int, str] | None:
         """Return how many of the job's rows meet a condition, and where the first is. None if none does."""
         places = f"SELECT {FILE} AS file, {ROW} AS line FROM {self._checked} AS r WHERE {condition}"
-        return offenders(self.engine, f"({places})", self.table.places)
+        return find_offenders(self.engine, f"({places})", self.table.places)
 
     def _get_stored(self, name: str, *usable: ColumnKind) -> Sequence[Column]:
         """Return the column in each type that it is stored in, all of which must be of a `usable` kind."""

@@ -19,7 +19,7 @@ from fairops.core.fit.binning import (
 from fairops.core.groups import Grouping, Spelling
 from fairops.errors import Refused
 from fairops.limits import MAX_GROUP_SPELLINGS, MAX_GROUPS
-from fairops.sqltext import LARGEST_FLOAT, by_range, literal, query
+from fairops.sqltext import LARGEST_FLOAT, choose_by_range, literal, query
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
@@ -86,7 +86,7 @@ def build_cell_sql(grid: Grid) -> str:
             rounded, clipped, edge = ("floor", "greatest", start) if start >= 0 else ("ceil", "least", end)
             cell = f"{rounded}(score * {literal(2.0**power)}) * {literal(2.0**-power)}"
             cells.append(f"{clipped}({cell}, {literal(edge)})")
-    return f"CASE WHEN score IS NOT NULL THEN {by_range('score', grid.edges.tolist(), cells)} END"
+    return f"CASE WHEN score IS NOT NULL THEN {choose_by_range('score', grid.edges.tolist(), cells)} END"
 
 
 def _list_group_columns(cells: pl.DataFrame) -> list[str]:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairops.core.audit.bands import roundest
+from fairops.core.audit.bands import find_shortest_decimal
 from fairops.core.audit.sample import Sample
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Grouping
-from fairops.sqltext import band_of, literal, query
+from fairops.sqltext import find_band, literal, query
 from fairops.warehouse.counts.cells import MakeGrouping, build_grouping, refuse_too_many, sum_into_array
 from fairops.warehouse.counts.for_fits import count_scores
 from fairops.warehouse.engines.engine import Engine
@@ -94,7 +94,7 @@ def count_audit_cells(
             rows=rows.sql,
             groups=rows.groups,
             final=final,
-            band=band_of(signed_score, banding.edges) if banding else "CAST(NULL AS INTEGER)",
+            band=find_band(signed_score, banding.edges) if banding else "CAST(NULL AS INTEGER)",
             people=rows.sum_people(),
             above_median="0" if cut is None else rows.sum_people(f"{signed_score} >= {literal(cut)}"),
             predicted="coalesce(sum(weight * score), 0)" if banding and banding.probabilities else "0",
@@ -136,4 +136,4 @@ def find_median(engine: Engine, rows: Rows, everyone: Levels, sign: float) -> Me
     better = float(levels.worst[middle - 1])
     splits_evenly = reached[rank] <= half * (1 + 1e-13)
     signed_median = worst / 2 + better / 2 if splits_evenly else worst
-    return Median(sign * signed_median, roundest(worst, better, inside=True))
+    return Median(sign * signed_median, find_shortest_decimal(worst, better, inside=True))

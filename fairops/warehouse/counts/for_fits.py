@@ -20,7 +20,7 @@ from fairops.core.fit.binning import (
     refine_grid,
 )
 from fairops.core.groups import Grouping
-from fairops.sqltext import by_range, literal
+from fairops.sqltext import choose_by_range, literal
 from fairops.warehouse.counts.cells import (
     GroupCells,
     MakeGrouping,
@@ -29,7 +29,7 @@ from fairops.warehouse.counts.cells import (
     count_score_cells,
     split_by_group,
 )
-from fairops.warehouse.engines.engine import Engine, row_count
+from fairops.warehouse.engines.engine import Engine, count_rows
 from fairops.warehouse.rows import Rows
 
 _SAMPLE = 110_000
@@ -63,7 +63,7 @@ def count_scores(
     Higher scores come first. If asked to, it also sums the rows' `propensity` column. With `ungrouped_too`, people who
     are in no group are counted as well, apart from the groups.
     """
-    total = row_count(engine, rows.sql)
+    total = count_rows(engine, rows.sql)
     grid = _choose_first_grid(engine, rows, make_grouping, total) if total > EXACT_ROWS else Grid.even(EXACT)
     cells = count_score_cells(engine, rows, build_cell_sql(grid), with_propensity)
     grouping = build_grouping_from_cells(cells, make_grouping)
@@ -106,7 +106,7 @@ def count_in_bins(
 ) -> Counts:
     """Count people in fixed bins: a signed score counts at the highest edge that it reaches, or else at `floor`."""
     ends = [literal(float(end)) for end in (floor, *edges)]
-    moved = f"CASE WHEN score IS NOT NULL THEN {by_range(f'score * {sign}', edges, ends)} END"
+    moved = f"CASE WHEN score IS NOT NULL THEN {choose_by_range(f'score * {sign}', edges, ends)} END"
     rows = rows.but(select=f"SELECT {rows.groups}, weight, label, {moved} AS score FROM {rows.sql} AS r")
     cells = count_score_cells(engine, rows, "score", with_propensity=False)
     return _assemble_counts(split_by_group(cells, grouping), grouping, cells, binned=True).counts

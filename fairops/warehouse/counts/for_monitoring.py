@@ -10,7 +10,7 @@ from fairops.core.counts import UNLABELLED, Floats
 from fairops.core.drift.cohorts import LONGEST_WINDOW, WINDOWS, Baseline, Cohorts
 from fairops.core.groups import Grouping
 from fairops.core.independence import design_effect
-from fairops.sqltext import band_of, literal, query
+from fairops.sqltext import find_band, literal, query
 from fairops.warehouse.counts.cells import sum_into_array
 from fairops.warehouse.counts.clusters import BY_LABEL, ONE_CELL, sum_clusters
 from fairops.warehouse.engines.engine import Engine
@@ -30,7 +30,7 @@ def count_cohorts(
             "count/cohorts",
             rows=rows.sql,
             groups=rows.groups,
-            band=band_of(signed_score, baseline.edges) if baseline.edges else "0",
+            band=find_band(signed_score, baseline.edges) if baseline.edges else "0",
             label="label" if labelled else "CAST(NULL AS INTEGER)",
             people=rows.sum_people(),
         )

@@ -8,7 +8,7 @@ import polars as pl
 
 from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.groups import tidy
-from fairops.sqltext import band_of, query
+from fairops.sqltext import find_band, query
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
@@ -57,7 +57,7 @@ def count_label_coverage(engine: Engine, rows: Rows, counts: Counts) -> tuple[Fl
             "count/coverage",
             rows=rows.sql,
             groups=rows.groups,
-            band=band_of("score", edges.tolist()),
+            band=find_band("score", edges.tolist()),
             people=rows.sum_people(),
             labelled=rows.sum_people("label IS NOT NULL"),
         )

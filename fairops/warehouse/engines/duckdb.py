@@ -12,14 +12,14 @@ import numpy as np
 import polars as pl
 
 from fairops.errors import TryLater
-from fairops.parquet_files import holds, scan, sink
+from fairops.parquet_files import has_same_rows, scan, sink
 from fairops.provenance import FileRead, SourceRead
 from fairops.rule.feed import feed_of
 from fairops.scratch import make_temporary_folder
 from fairops.sql_log import log_statement
 from fairops.sqltext import COIN_BITS, identifier, literal, literals, query
-from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql, row_count
-from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql, count_rows
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.duckdb_file import fetch_database, is_duckdb_file
 from fairops.warehouse.sources.parquet_footers import read_schemas
 from fairops.warehouse.sources.request import Request
@@ -106,7 +106,7 @@ class DuckDB:
         # DuckDB takes a stream for one row, and would build a join's hash table of it.
         self._run("SET disabled_optimizers = 'join_order,build_side_probe_side'")
 
-    def parquet(self, paths: Sequence[str]) -> str:
+    def read_parquet(self, paths: Sequence[str]) -> str:
         return _read_parquet(paths)
 
     def query(self, sql: str) -> pl.DataFrame:
@@ -123,14 +123,14 @@ class DuckDB:
         path = str(self.make_scratch_path(".parquet"))
         with self._translate_errors():
             self._run(f"COPY ({sql}) TO {literal(path)} ({_SCRATCH_PARQUET_OPTIONS})")
-        return self.parquet([path])
+        return self.read_parquet([path])
 
-    def repeats(self, rows: str, column: str) -> int:
+    def count_repeats(self, rows: str, column: str) -> int:
         """Return how many rows repeat an earlier row's value in this column. Nulls do not count.
 
         Whole numbers in a narrow range are counted with a bit for each possible value, and all else by hashes.
         """
-        size = row_count(self, rows)
+        size = count_rows(self, rows)
         if self._build_part(f"(SELECT {column} FROM {rows} AS r)").columns[0].kind == "whole":
             ends = f"SELECT CAST(min({column}) AS TEXT), CAST(max({column}) AS TEXT) FROM {rows} AS r"
             low, high = self.query(ends).row(0)
@@ -159,7 +159,7 @@ class DuckDB:
             return pl.collect_all(outputs, engine="streaming")[0]
 
     def is_surely_same(self, first: Path, second: Path) -> bool:
-        return holds(first, scan(second))
+        return has_same_rows(first, scan(second))
 
     def make_scratch_path(self, suffix: str) -> Path:
         return self._scratch / f"{self._make_name()}{suffix}"
@@ -254,7 +254,7 @@ class DuckDB:
             if "Could not set lock" in str(error):
                 message = f"{sources} is locked by a process that writes it."
                 raise TryLater("source_locked", message, "Try again later.") from None
-            raise explained(error, sources) from None
+            raise translate_error(error, sources) from None
 
     def _limit_memory(self, gigabytes: float | None) -> int:
         """Limit DuckDB's memory and threads, and return the limit in bytes. Beyond it, joins and sorts use the disk."""

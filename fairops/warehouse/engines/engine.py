@@ -52,7 +52,7 @@ class Engine(Protocol):
     def digest_listing(self, request: Request) -> str | None:
         """Return the digest of the files that `open` would record, without reading rows. None if there are no files."""
 
-    def parquet(self, paths: Sequence[str]) -> str:
+    def read_parquet(self, paths: Sequence[str]) -> str:
         """Return a table expression that reads some of the store's own Parquet files."""
 
     def query(self, sql: str) -> pl.DataFrame:
@@ -64,7 +64,7 @@ class Engine(Protocol):
     def keep(self, sql: str) -> str:
         """Run a costly statement once, and return a table expression for its result."""
 
-    def repeats(self, rows: str, column: str) -> int:
+    def count_repeats(self, rows: str, column: str) -> int:
         """Return how many rows repeat an earlier row's value in this column. Nulls do not count."""
 
     def write(self, sql: str, path: Path) -> None:
@@ -83,17 +83,17 @@ class Engine(Protocol):
         """Release the engine's connections and scratch files."""
 
 
-def row_count(engine: Engine, rows: str) -> int:
+def count_rows(engine: Engine, rows: str) -> int:
     """Return the number of rows in a table expression."""
     return int(engine.query(f"SELECT count(*) AS n FROM {rows} AS r").item())
 
 
-def offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tuple[int, str] | None:
+def find_offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tuple[int, str] | None:
     """Return the number of some faulty rows, and words for an error message on where the first is.
 
     Return None if there are no such rows.
     """
-    if not (count := row_count(engine, rows)):
+    if not (count := count_rows(engine, rows)):
         return None
     file, line = engine.query(query("read/first_row", rows=rows)).select("file", "line").row(0)
     place = places[file]

@@ -34,7 +34,7 @@ _BAD_VALUE = "Conversion Error|invalid input syntax|out of range"
 _USERS_WORDS = re.compile(r"""(?<!\w)"[^"\n]*"|(?<!\w)'[^'\n]*'(?!\w)|`[^`\n]*`|(?<!\w)(\w+:/)?/\S+""")
 
 
-def explained(error: BaseException, sources: str, symptoms: Symptoms = _NO_SYMPTOMS) -> FairopsError:
+def translate_error(error: BaseException, sources: str, symptoms: Symptoms = _NO_SYMPTOMS) -> FairopsError:
     """Return the error to raise for a library's error on these sources. `symptoms` adds an engine's own."""
     cause = str(error).strip().partition("\n")[0][:300]
     text = _USERS_WORDS.sub("''", str(error))

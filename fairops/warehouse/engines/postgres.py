@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 import polars as pl
 from sqlglot import exp
 
-from fairops.errors import Refused, missing_extra
+from fairops.errors import Refused, build_missing_extra_error
 from fairops.provenance import SourceRead
 from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, literal, query
 from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
-from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.request import Request, build_source_changed_error
 from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
 
@@ -60,7 +60,7 @@ class Postgres:
         try:
             from adbc_driver_postgresql import dbapi
         except ImportError:
-            raise missing_extra("postgres", "Reading PostgreSQL") from None
+            raise build_missing_extra_error("postgres", "Reading PostgreSQL") from None
         self.name = name
         # A source stands in statements under a random name, so the user's own SQL is never translated.
         self.tables: dict[str, str] = {}
@@ -69,7 +69,7 @@ class Postgres:
         try:
             self._connection = dbapi.connect(url, autocommit=True)
         except dbapi.Error as error:
-            failure = explained(error, name)
+            failure = translate_error(error, name)
             if failure.code == "bad_source":  # libpq quotes the part of the URL that it could not read
                 failure = Refused("bad_source", f"{name} is not a usable PostgreSQL URL.", "Correct it.")
             raise failure from None
@@ -93,7 +93,7 @@ class Postgres:
             if self._sees_a_rewritten_table():
                 raise build_source_changed_error(request.name)
             token = f"server_{uuid.uuid4().hex}"
-            self._parts[rows] = Part(f"{token} AS r", self._columns(rows))
+            self._parts[rows] = Part(f"{token} AS r", self._read_columns(rows))
             self.tables[token] = rows
         read = SourceRead(section=request.section, source=request.name, format="postgresql", snapshot=self._snapshot)
         return join_parts(request, [self._parts[rows]], read, reads_spellings=False)
@@ -148,7 +148,7 @@ class Postgres:
         """Return whether a locked table was truncated, rewritten or made after the snapshot, and so looks empty."""
         return bool(self._fetch(query("read/postgres_rewritten")).item())
 
-    def _columns(self, rows: str) -> list[Column]:
+    def _read_columns(self, rows: str) -> list[Column]:
         """Return the columns of a table expression, leaving out any whose name occurs twice."""
         # One row of nulls tells the names and types, without the driver having to carry every type.
         null_row = (
@@ -194,7 +194,7 @@ class Postgres:
             # After one failure the transaction would refuse all else, and `check` has more to ask.
             with suppress(Error), self._connection.cursor() as cursor:
                 cursor.execute("ROLLBACK TO unspoilt")
-            raise explained(error, self.name) from None
+            raise translate_error(error, self.name) from None
 
 
 def _execute(cursor: "Cursor", sql: str) -> None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fairops.config.secrets import shown
+from fairops.config.secrets import mask_passwords
 from fairops.errors import Refused
 from fairops.warehouse.engines.duckdb import DuckDB
 from fairops.warehouse.engines.engine import count_repeats_in_sql
-from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import SourceTable
 
@@ -50,7 +50,7 @@ class WithServers(DuckDB):
                 with suppress(Refused):  # such as a variable that only another command needs
                     if each.location == url:
                         sources.append(replace(each, night=request.night).build_database_rows())
-            self._servers[url] = Postgres(url, shown(request.settings.source or ""), request.timezone, sources)
+            self._servers[url] = Postgres(url, mask_passwords(request.settings.source or ""), request.timezone, sources)
         return self._servers[url].open(request)
 
     def digest_listing(self, request: Request) -> str | None:
@@ -72,8 +72,12 @@ class WithServers(DuckDB):
         # Repeating the work costs less than needing the right to create tables, which a replica never gives.
         return f"({sql})" if self._route_to_server(sql) else super().keep(self._localize(sql))
 
-    def repeats(self, rows: str, column: str) -> int:
-        return count_repeats_in_sql(self, rows, column) if self._reads_a_server(rows) else super().repeats(rows, column)
+    def count_repeats(self, rows: str, column: str) -> int:
+        return (
+            count_repeats_in_sql(self, rows, column)
+            if self._reads_a_server(rows)
+            else super().count_repeats(rows, column)
+        )
 
     def _reads_a_server(self, sql: str) -> bool:
         """Return whether some SQL reads a table of any server."""
@@ -118,8 +122,8 @@ class WithServers(DuckDB):
             try:
                 server.stream(select).sink_parquet(path, compression="snappy")
             except pl.exceptions.PolarsError as error:
-                raise explained(error, server.name) from None
-            self._streamed[key] = self.parquet([str(path)])
+                raise translate_error(error, server.name) from None
+            self._streamed[key] = self.read_parquet([str(path)])
         return self._streamed[key]
 
 

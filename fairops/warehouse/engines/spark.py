@@ -12,16 +12,16 @@ from typing import Any
 
 import polars as pl
 
-from fairops.config.secrets import expanded
+from fairops.config.secrets import expand_variables
 from fairops.config.settings import SparkSettings
-from fairops.errors import Refused, missing_extra
+from fairops.errors import Refused, build_missing_extra_error
 from fairops.provenance import SourceRead
 from fairops.rule.sql import build_record_sql
 from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, query
 from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
 from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql
-from fairops.warehouse.engines.failures import Symptoms, explained
+from fairops.warehouse.engines.failures import Symptoms, translate_error
 from fairops.warehouse.engines.hadoop import Hadoop, escape_glob
 from fairops.warehouse.sources.pushdown import find_date_range, select_columns
 from fairops.warehouse.sources.request import Request
@@ -72,7 +72,7 @@ class Spark:
         try:
             from pyspark.sql import SparkSession
         except ImportError:
-            raise missing_extra("spark", "The [spark] section") from None
+            raise build_missing_extra_error("spark", "The [spark] section") from None
         if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
             raise Refused("no_java", "Spark needs Java, and none was found.", "Install Java 17, or set JAVA_HOME.")
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
@@ -85,9 +85,9 @@ class Spark:
         self._scratch_lock = Lock()  # files are fetched on several threads
         self._cleanup = ExitStack()
         self.snapshots = Snapshots(self)
-        options = _DEFAULTS | {key: expanded(value) for key, value in settings.settings.items()}
+        options = _DEFAULTS | {key: expand_variables(value) for key, value in settings.settings.items()}
         with self._translate_errors():
-            builder = SparkSession.builder.master(expanded(settings.master)).appName("fairops")
+            builder = SparkSession.builder.master(expand_variables(settings.master)).appName("fairops")
             # A session of our own, on a context that later commands of this process use again.
             self._session: Any = builder.config(map=dict(options)).getOrCreate().newSession()
             for key, value in (_REQUIRED | {"spark.sql.session.timeZone": timezone}).items():
@@ -113,7 +113,7 @@ class Spark:
     def digest_listing(self, request: Request) -> str | None:
         return None if request.location == CATALOG else self.snapshots.resolve(request).digest_listing(request)
 
-    def parquet(self, paths: Sequence[str]) -> str:
+    def read_parquet(self, paths: Sequence[str]) -> str:
         with self._translate_errors():
             return self._register_view(self._session.read.parquet(*(escape_glob(_to_url(path)) for path in paths)))
 
@@ -130,7 +130,7 @@ class Spark:
             self._kept.append(self._build_frame(sql).persist())
             return self._register_view(self._kept[-1])
 
-    def repeats(self, rows: str, column: str) -> int:
+    def count_repeats(self, rows: str, column: str) -> int:
         return count_repeats_in_sql(self, rows, column)
 
     def write(self, sql: str, path: Path, parameters: Mapping[str, str] | None = None) -> None:
@@ -154,7 +154,7 @@ class Spark:
             self.write(decided, files.record, {"salt": decider.salt})
         else:
             self.write(sql, files.record)
-        record = self.parquet([str(files.record)])
+        record = self.read_parquet([str(files.record)])
         if files.feed:
             self.write(query("decide/feed", record=record, revision=files.revision), files.feed)
         return self.query(query("count/totals", record=record))
@@ -269,7 +269,9 @@ class Spark:
             text = f"{getattr(error, 'java_exception', None) or error}"
             for secret in secrets:
                 text = text.replace(secret, "***")
-            raise explained(RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark", _SYMPTOMS) from None
+            raise translate_error(
+                RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark", _SYMPTOMS
+            ) from None
 
 
 def _list_columns(frame: Any) -> list[Column]:

@@ -36,13 +36,13 @@ class Transcript:
         self._visible_numbers: set[float] | None = None  # while scores are hidden, the constants that are not
         self.tables: list[SourceTable] = []
 
-    def text(self) -> str:
+    def to_script(self) -> str:
         """Return the statements so far as an SQL script, under a heading that lists the sources."""
         statements = "".join(f"\n{statement};\n" for statement in self._statements)
         return _HEADING + "".join(f"--   {line}\n" for line in self._legend) + statements
 
     @contextmanager
-    def hiding_scores(self, but: float | None) -> Iterator[None]:
+    def hide_scores(self, but: float | None) -> Iterator[None]:
         """Write the floats in this block's statements as $score, since they may be people's scores.
 
         The number `but` stays visible, and so do the constants 1 and the largest float, each with either sign.
@@ -67,8 +67,8 @@ class Transcript:
     def digest_listing(self, request: Request) -> str | None:
         return self.unrecorded.digest_listing(request)
 
-    def parquet(self, paths: Sequence[str]) -> str:
-        rows = self.unrecorded.parquet(paths)
+    def read_parquet(self, paths: Sequence[str]) -> str:
+        rows = self.unrecorded.read_parquet(paths)
         if name := self._assign_name(rows, "record"):
             keys = ["restricted/" + path.rpartition("/restricted/")[2] for path in paths]
             self._statements.append(f"CREATE TEMPORARY VIEW {name} AS SELECT * FROM read_parquet([{literals(keys)}])")
@@ -89,9 +89,9 @@ class Transcript:
         self._names[kept] = name
         return kept
 
-    def repeats(self, rows: str, column: str) -> int:
+    def count_repeats(self, rows: str, column: str) -> int:
         self._record(query("read/repeats", rows=rows, column=column))
-        return self.unrecorded.repeats(rows, column)
+        return self.unrecorded.count_repeats(rows, column)
 
     def write(self, sql: str, path: Path) -> None:
         self._record(sql)

@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 from adbc_driver_manager import AdbcStatusCode, Error, dbapi
 
-from fairops.config.secrets import expanded
+from fairops.config.secrets import expand_variables
 from fairops.errors import Refused, TryLater
 from fairops.provenance import SourceRead
 from fairops.sql_log import log_statement
-from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.arrow import stream_plain_rows
 from fairops.warehouse.sources.pushdown import select_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
@@ -32,7 +32,7 @@ class QuerySnapshot:
         name = Path(str(request.settings.driver)).name.partition(".")[0]
         self._driver = name.replace("-", "_").rpartition("adbc_driver_")[2]
         # A table's name, like a query and a condition, is in the warehouse's own dialect.
-        rows = expanded(request.settings.table) if request.settings.table else request.build_database_rows()
+        rows = expand_variables(request.settings.table) if request.settings.table else request.build_database_rows()
         condition = f"({request.settings.where}\n)" if request.settings.where else "1 = 1"
         with self._translate_errors(request), self._connect(request) as connection, connection.cursor() as cursor:
             self._execute(cursor, f"SELECT * FROM {rows} r WHERE 1 = 0")
@@ -77,7 +77,7 @@ class QuerySnapshot:
             if not path.is_file():
                 raise NoRows("no_rows", f"{request.name} matches no file.", f"Check {request.setting('source')}.")
             uri = f"{path.absolute().as_uri()}?mode=ro"
-        options = {key: expanded(value) for key, value in request.settings.options.items()}
+        options = {key: expand_variables(value) for key, value in request.settings.options.items()}
         # A driver comes as a Python package, or is one that the driver manager finds by its name or path.
         package = f"adbc_driver_{self._driver}"
         driver = request.settings.driver
@@ -93,7 +93,7 @@ class QuerySnapshot:
                     f"Run `pip install {package.replace('_', '-')}`, or set {request.setting('driver')} "
                     "to the path of the driver's library.",
                 ) from None
-            failure = explained(error, request.name)
+            failure = translate_error(error, request.name)
             if failure.code == "bad_source":  # drivers quote the part of the URI that they could not read
                 remedy = (
                     f"Check {request.setting('source')} and {request.setting('options')} against the driver's manual."
@@ -123,7 +123,7 @@ class QuerySnapshot:
             if getattr(error, "status_code", None) in (AdbcStatusCode.TIMEOUT, AdbcStatusCode.CANCELLED):
                 message = f"The query on {request.name} ran out of time, or was cancelled."
                 raise TryLater("server_down", message, "Nothing was published. Run it again.") from None
-            raise explained(error, request.name) from None
+            raise translate_error(error, request.name) from None
 
 
 def _cast_sqlite_to_text(column: str) -> str:

@@ -18,7 +18,7 @@ from fairops.errors import Refused
 from fairops.sql_log import log_statement
 from fairops.sqltext import literal, literals, query
 from fairops.warehouse.columns.names import build_ambiguous_column_error, find_positions, normalize_name
-from fairops.warehouse.engines.failures import explained
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.request import Request
 
 _BOM = "\ufeff"
@@ -372,7 +372,7 @@ def _translate_errors(name: str, request: Request) -> Iterator[None]:
         raise Refused("bad_config", f"{setting} is not a known encoding.", 'Use a name such as "cp1252".') from None
     except (duckdb.Error, pl.exceptions.ComputeError, csv.Error) as error:
         if not (isinstance(error, csv.Error) or "Invalid Input Error" in str(error)):
-            raise explained(error, name) from None
+            raise translate_error(error, name) from None
         line = re.search(r"Error on Line: (\d+)", str(error))
         cells = re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", str(error))
         cause = ""

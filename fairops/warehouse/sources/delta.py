@@ -9,12 +9,12 @@ from functools import cached_property
 import polars as pl
 
 from fairops import buckets
-from fairops.config.secrets import expanded
-from fairops.errors import Refused, TryLater, missing_extra
+from fairops.config.secrets import expand_variables
+from fairops.errors import Refused, TryLater, build_missing_extra_error
 from fairops.provenance import SourceRead
 from fairops.sqltext import identifier, literal
-from fairops.values import digest_of
-from fairops.warehouse.engines.failures import explained
+from fairops.values import compute_digest
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.pushdown import Bound, find_date_range, select_columns
 from fairops.warehouse.sources.reader import Reader, open_staged, stage_rows
 from fairops.warehouse.sources.request import NoRows, Request
@@ -37,12 +37,12 @@ class DeltaSnapshot:
         try:
             from deltalake import DeltaTable
         except ImportError:
-            raise missing_extra("delta", f"{request.name} is a Delta table, and reading it") from None
+            raise build_missing_extra_error("delta", f"{request.name} is a Delta table, and reading it") from None
         self._reader = reader
         self._request = request
         self._staged: dict[tuple[object, ...], str] = {}
         options = {"allow_http": "true"} if buckets.allows_http(folder) else {}
-        options |= {key: expanded(value) for key, value in request.settings.options.items()}
+        options |= {key: expand_variables(value) for key, value in request.settings.options.items()}
         with self._translate_errors():
             self._table = DeltaTable(folder, storage_options=options or None)
             self._kinds: dict[str, ColumnKind] = {
@@ -132,12 +132,12 @@ class DeltaSnapshot:
                     f"A file of {name} is gone, perhaps vacuumed while it was being read.",
                     "Nothing was published. Run it again. If that fails too, restore the table.",
                 ) from None
-            raise explained(error, name) from None
+            raise translate_error(error, name) from None
 
 
 def _digest_files(files: list[str]) -> str:
     """Return a digest of the files' names. A data file never changes, and its name is never used twice."""
-    return digest_of(sorted(path.rpartition("/")[2] for path in files))
+    return compute_digest(sorted(path.rpartition("/")[2] for path in files))
 
 
 def _to_literal(bound: Bound) -> str:

@@ -12,7 +12,7 @@ import duckdb
 
 from fairops.errors import FairopsError, Refused
 from fairops.provenance import MOST_FILES_LISTED, FileRead, SourceRead
-from fairops.values import digest_of
+from fairops.values import compute_digest
 from fairops.warehouse.columns.names import find_positions, normalize_name
 from fairops.warehouse.sources.csv import Layout, stage_csv
 from fairops.warehouse.sources.formats import Unpacked, has_data_suffix, unpack
@@ -51,7 +51,7 @@ class FileSnapshot:
         below = [
             (*self._pattern.fixed, *file.entry.parts, file.entry.size, int(file.entry.modified)) for file in self.files
         ]
-        return digest_of(below)
+        return compute_digest(below)
 
     def has_changed(self) -> bool:
         """List the files again, and return whether the listing differs or now fails. A server that is down raises."""

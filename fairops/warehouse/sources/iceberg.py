@@ -21,11 +21,11 @@ from pyiceberg.table import FileScanTask, StaticTable
 from pyiceberg.table import Table as IcebergTable
 
 from fairops import buckets
-from fairops.config.secrets import expanded
+from fairops.config.secrets import expand_variables
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.provenance import SourceRead
-from fairops.values import digest_of
-from fairops.warehouse.engines.failures import explained
+from fairops.values import compute_digest
+from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.arrow import stream_plain_rows
 from fairops.warehouse.sources.markers import ICEBERG_METADATA
 from fairops.warehouse.sources.pushdown import DateRange, find_date_range, select_columns
@@ -88,7 +88,7 @@ class IcebergSnapshot:
         else:
             name = location
         with _translate_errors(request):
-            table_name = expanded(request.settings.table or "")
+            table_name = expand_variables(request.settings.table or "")
             if "." not in table_name:
                 raise exceptions.NoSuchNamespaceError
             table = load_catalog(name, **properties).load_table(table_name)
@@ -177,7 +177,7 @@ class _BucketObject(InputFile):
     """An object in a bucket, as the kind of file that pyiceberg reads."""
 
     def __len__(self) -> int:
-        bucket, key = buckets.bucket_of(self.location)
+        bucket, key = buckets.open_bucket(self.location)
         return bucket.head(key)["size"]
 
     def exists(self) -> bool:
@@ -186,7 +186,7 @@ class _BucketObject(InputFile):
 
     def open(self, seekable: bool = True) -> InputStream:
         """Download the whole object, and return it as a stream."""
-        bucket, key = buckets.bucket_of(self.location)
+        bucket, key = buckets.open_bucket(self.location)
         stream: InputStream = pa.BufferReader(pa.py_buffer(bucket.get(key).bytes()))
         return stream
 
@@ -205,7 +205,7 @@ def _build_filters(dates: DateRange | None) -> list[expressions.BooleanExpressio
 
 def _build_properties(request: Request) -> dict[str, str]:
     """Return pyiceberg's properties: the source's `options`, and `BucketFileIO` as its way to read files."""
-    options = {key: expanded(value) for key, value in request.settings.options.items()}
+    options = {key: expand_variables(value) for key, value in request.settings.options.items()}
     return {"py-io-impl": f"{__name__}.{BucketFileIO.__name__}"} | options
 
 
@@ -234,7 +234,7 @@ def _find_newest_metadata(storage: Storage, folder: str, request: Request) -> st
 
 def _digest_files(tasks: Sequence[FileScanTask]) -> str:
     """Return a digest of the files' names. A data file never changes, and its name is never used twice."""
-    return digest_of(sorted(task.file.file_path.rpartition("/")[2] for task in tasks))
+    return compute_digest(sorted(task.file.file_path.rpartition("/")[2] for task in tasks))
 
 
 @contextmanager
@@ -270,4 +270,4 @@ def _translate_errors(request: Request) -> Iterator[None]:
                 f"A file of {name} is gone, perhaps expired while it was being read.",
                 "Nothing was published. Run it again. If that fails too, restore the table's files.",
             ) from None
-        raise explained(error, name) from None
+        raise translate_error(error, name) from None

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fairops.config.secrets import expanded, shown
+from fairops.config.secrets import expand_variables, mask_passwords
 from fairops.config.settings import Source
 from fairops.errors import Refused, TryLater
 from fairops.sqltext import identifier
@@ -55,7 +55,7 @@ class Request:
     @property
     def name(self) -> str:
         """The source as it may be printed and stored."""
-        name = shown(self.settings.source or "")
+        name = mask_passwords(self.settings.source or "")
         if self.settings.table:
             name += f" ({self.settings.table})"
         return self._fill_in_date(name)
@@ -63,7 +63,7 @@ class Request:
     @property
     def location(self) -> str:
         """The source with its variables filled in, which may hold a password."""
-        return expanded(self.settings.source or "")
+        return expand_variables(self.settings.source or "")
 
     @property
     def column_names(self) -> list[str]:
@@ -77,7 +77,7 @@ class Request:
     def build_database_rows(self) -> str:
         """Return the `table` or `query` of a database source, fit to follow FROM."""
         if self.settings.table:
-            return ".".join(map(identifier, expanded(self.settings.table).split(".")))
+            return ".".join(map(identifier, expand_variables(self.settings.table).split(".")))
         if not self.settings.query:
             remedy = f"Set {self.setting('table')} or {self.setting('query')}."
             raise Refused("bad_config", f"{self.name} is a database.", remedy)
@@ -87,7 +87,7 @@ class Request:
                 f"{self.setting('query')} holds {{date}}, but it is read here for many dates at once.",
                 "Write it so that it gives all dates. A query for one night goes in [batches], with scores.date set.",
             )
-        return f"({self._fill_in_date(expanded(self.settings.query)).strip().rstrip(';')}\n)"
+        return f"({self._fill_in_date(expand_variables(self.settings.query)).strip().rstrip(';')}\n)"
 
     def _fill_in_date(self, text: str) -> str:
         return text.replace("{date}", str(self.night)) if self.night else text

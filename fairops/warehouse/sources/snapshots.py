@@ -15,7 +15,7 @@ A format of single files is added in formats.py instead.
 from typing import TYPE_CHECKING, Protocol
 
 from fairops import buckets
-from fairops.errors import Refused, missing_extra
+from fairops.errors import Refused, build_missing_extra_error
 from fairops.warehouse.sources.file_snapshot import FileSnapshot
 from fairops.warehouse.sources.listing import anything_matches
 from fairops.warehouse.sources.markers import (
@@ -121,7 +121,7 @@ class Snapshots:
             try:
                 from fairops.warehouse.sources.adbc import QuerySnapshot
             except ImportError:
-                raise missing_extra("adbc", "Reading through a driver") from None
+                raise build_missing_extra_error("adbc", "Reading through a driver") from None
             return QuerySnapshot(self._reader, request)
         if settings.table and (settings.format == "iceberg" or request.location.startswith(_CATALOG_SCHEMES)):
             return _import_iceberg(request).of_catalog(self._reader, request)
@@ -152,5 +152,5 @@ def _import_iceberg(request: Request) -> "type[IcebergSnapshot]":
     try:
         from fairops.warehouse.sources.iceberg import IcebergSnapshot
     except ImportError:
-        raise missing_extra("iceberg", f"{request.name} is an Iceberg table, and reading it") from None
+        raise build_missing_extra_error("iceberg", f"{request.name} is an Iceberg table, and reading it") from None
     return IcebergSnapshot

@@ -102,7 +102,7 @@ class BucketStorage:
     """
 
     def __init__(self, url: str, name: str) -> None:
-        self._bucket, _ = buckets.bucket_of(url)
+        self._bucket, _ = buckets.open_bucket(url)
         self._name = name
 
     def find(self, path: str) -> ListedPath | None:
@@ -110,7 +110,7 @@ class BucketStorage:
         key = _parse_key(path)
         if not key:
             return None
-        with buckets.plain_errors(self._name):
+        with buckets.translate_errors(self._name):
             try:
                 found = self._bucket.head(key)
             except FileNotFoundError:
@@ -124,7 +124,7 @@ class BucketStorage:
     def walk(self, folder: str, enter: Enter) -> Iterator[ListedPath]:
         """Yield every object below a URL. One listing gives them all, so `enter` is not asked."""
         prefix = _parse_key(folder)
-        with buckets.plain_errors(self._name):
+        with buckets.translate_errors(self._name):
             for page in self._bucket.list(prefix):
                 for found in page:
                     if below := found["path"].removeprefix(prefix).strip("/"):
@@ -137,7 +137,7 @@ class BucketStorage:
 
     def copy(self, entry: ListedPath, target: Path) -> Path:
         """Download an object to `target`. Raise TryLater if it has gone or changed since it was listed."""
-        with buckets.plain_errors(self._name):
+        with buckets.translate_errors(self._name):
             try:
                 tag = buckets.download(self._bucket, _parse_key(entry.path), target)
             except FileNotFoundError:

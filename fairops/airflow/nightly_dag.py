@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 from airflow.sdk import DAG, PokeReturnValue, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
-from fairops.airflow.business_date import business_date, every_day, is_backfill
+from fairops.airflow.business_date import find_business_date, is_backfill, make_daily
 from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log
 from fairops.errors import TryLater
-from fairops.jobs.dates import scheduled
+from fairops.jobs.dates import list_scheduled_dates
 
 
 def build_nightly_dag(project: Deployment) -> DAG:
@@ -19,7 +19,7 @@ def build_nightly_dag(project: Deployment) -> DAG:
     params = {"date": build_date_param("The batch's date. Default: the day of the run, less lag_days.")}
     cron = project.config.batches.schedule
     # Cron cannot say "the day after each of these", so a lagging DAG runs daily and skips days without a batch.
-    schedule = project.build_timetable(every_day(cron) if options.lag_days else cron)
+    schedule = project.build_timetable(make_daily(cron) if options.lag_days else cron)
     with project.build_dag(
         "nightly", "Wait for a batch and decide it.", schedule, params, _find_first_run(project)
     ) as dag:
@@ -67,9 +67,11 @@ def _poke(project: Deployment) -> PokeReturnValue:
 
     run = get_current_run()
     try:
-        with project.job() as context:
-            day = business_date(run, context.config.timezone, project.options.lag_days)
-            if run.run_type in ("scheduled", "backfill") and not scheduled(context.config.batches.schedule, day, day):
+        with project.open_job() as context:
+            day = find_business_date(run, context.config.timezone, project.options.lag_days)
+            if run.run_type in ("scheduled", "backfill") and not list_scheduled_dates(
+                context.config.batches.schedule, day, day
+            ):
                 raise AirflowSkipException(f"batches.schedule has no batch on {day}.")
             require_batch(context, day)
     except TryLater as reason:
@@ -82,7 +84,7 @@ def _apply(project: Deployment, date: str) -> dict[str, str | int | None]:
     """Decide a date's batch, announce it, and return its date, version, revision and location."""
     from fairops.jobs.apply.job import ApplyOptions, apply
 
-    with project.job() as context:
+    with project.open_job() as context:
         result = apply(context, dt.date.fromisoformat(date), None, None, ApplyOptions())
     [batch] = result["batches"]
     for note in result["notes"]:

@@ -6,9 +6,9 @@ from airflow.sdk import DAG, Param, task
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from fairops.airflow.approval import Answer, Question, ask_approval
-from fairops.airflow.business_date import business_date, read_requested_date
+from fairops.airflow.business_date import find_business_date, read_requested_date
 from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log, subtract_days
-from fairops.config.load import overridden
+from fairops.config.load import override_settings
 from fairops.config.settings import Config, FitSettings
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def build_fit_dag(project: Deployment) -> DAG:
 
 def _read_settings(config: Config) -> FitSettings:
     """Return [fit], with the settings of this run laid over it."""
-    return overridden(config.fit, (get_current_run().conf or {}).get("settings") or {})
+    return override_settings(config.fit, (get_current_run().conf or {}).get("settings") or {})
 
 
 def _aggregate(project: Deployment) -> "StagedCounts":
@@ -63,9 +63,9 @@ def _aggregate(project: Deployment) -> "StagedCounts":
     from fairops.jobs.fit.staged import stage_counts
     from fairops.warehouse.sources.request import Window
 
-    with project.job() as context:
+    with project.open_job() as context:
         run = get_current_run()
-        day = business_date(run, context.config.timezone)
+        day = find_business_date(run, context.config.timezone)
         first = read_requested_date(run, "first") or subtract_days(day, project.options.fit_days)
         return stage_counts(
             context, Window(first, read_requested_date(run, "last")), day, _read_settings(context.config)
@@ -76,7 +76,7 @@ def _fit(project: Deployment, counts: "StagedCounts") -> int:
     """Fit a version on the staged counts, and return its number."""
     from fairops.jobs.fit.staged import fit_staged
 
-    with project.job() as context:
+    with project.open_job() as context:
         fitted = fit_staged(context, counts, _read_settings(context.config))
     log.info("Version %s, %s.", fitted["version"], "which is new" if fitted["new"] else "which was fitted before")
     return fitted["version"]
@@ -84,11 +84,11 @@ def _fit(project: Deployment, counts: "StagedCounts") -> int:
 
 def _report(project: Deployment, version: int) -> Question:
     """Write a version's report, and return what the approver is to be asked."""
-    from fairops.jobs.proposal import propose
+    from fairops.jobs.promote import propose
     from fairops.jobs.report import report
     from fairops.jobs.versions import find_version_in_force
 
-    with project.job() as context:
+    with project.open_job() as context:
         proposal = propose(context, version)
         in_force = find_version_in_force(context)
         return {**proposal, "in_force": in_force, "report": report(context, version)["report"]}
@@ -96,8 +96,7 @@ def _report(project: Deployment, version: int) -> Question:
 
 def _promote(project: Deployment, proposal: Question, answer: Answer) -> dict[str, int | str | None]:
     """Promote or reject the version, as the approver answered. Fail if the answer was about another version."""
-    from fairops.jobs.promote import reject
-    from fairops.jobs.proposal import promote_approved
+    from fairops.jobs.promote import promote_approved, reject
 
     answered = answer["proposal"]
     if answered["version"] != proposal["version"]:
@@ -106,12 +105,12 @@ def _promote(project: Deployment, proposal: Question, answer: Answer) -> dict[st
             f"{proposal['version']}. Nothing is promoted. Clear the approve task to ask again."
         )
     if not answer["approved"]:
-        with project.job() as context:
+        with project.open_job() as context:
             reason = answer["reason"] or f"Rejected in Airflow, run {get_current_run().run_id}"
             reject(context, answered["version"], reason, answer["by"])
         raise AirflowSkipException(f"{answer['by']} rejected version {answered['version']}.")
     reason = answer["reason"] or f"Approved in Airflow, run {get_current_run().run_id}"
-    with project.job() as context:
+    with project.open_job() as context:
         promotion = promote_approved(context, answered, answer["by"], reason, answer["allow_trivial"])
     log.info("Version %s is in force from %s.", promotion["version"], promotion["effective"] or "the start")
     return {"version": promotion["version"], "effective": promotion["effective"]}

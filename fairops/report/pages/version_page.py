@@ -8,15 +8,15 @@ from fairops.core.groups import make_group_key
 from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
-from fairops.report.pages.comparison import build_criteria_section
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, make_finding, render_page
+from fairops.report.pages.comparison_page import build_criteria_section
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, make_finding, render_page, select_top
 from fairops.report.table_cells import STRIP_CAPTION, build_rate_cell, build_rule_cell
 from fairops.results.common import Finding
 from fairops.results.versions import Comparison, DiffResult, VersionGroup, VersionInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
-def version_page(
+def render_version_page(
     version: VersionInfo, in_force: int | None, change: DiffResult | None, counts: Counts, comparison: Comparison
 ) -> str:
     """Return the page on a version as HTML. `change` is what it would change against the version in force."""
@@ -95,7 +95,7 @@ def _list_findings(version: VersionInfo, in_force: int | None, change: DiffResul
 
 def _build_rates_table(version: VersionInfo, group_charts: GroupCharts, max_rows: int) -> Table:
     """Return a table of the largest groups' rules and rates."""
-    shown = foremost(version["groups"], max_rows, lambda group: (group["people"],))
+    shown = select_top(version["groups"], max_rows, lambda group: (group["people"],))
     rows: list[list[Cell | str]] = [
         [
             words.format_name(group["group"]),
@@ -138,7 +138,7 @@ def _build_gaps_table(version: VersionInfo) -> Table:
 
 def _build_change_section(change: DiffResult, max_rows: int) -> Section:
     """Return the section on who gains and who loses against the version in force."""
-    shown = foremost(change["groups"], max_rows, lambda group: (group["people"],))
+    shown = select_top(change["groups"], max_rows, lambda group: (group["people"],))
     rows = []
     for group in shown:
         before, after = group["before"], group["after"]

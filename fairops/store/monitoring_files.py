@@ -60,18 +60,18 @@ class StoredRun:
     full_checks: list[Check] | None  # of a run of format 1, once it has been migrated
 
 
-def checks_key(day: dt.date, shadow: int | None) -> str:
+def build_checks_key(day: dt.date, shadow: int | None) -> str:
     """Return the key of a date's table of checks, for the live decisions or for a version's shadow."""
     area = "checks" if shadow is None else f"shadow/version={shadow}"
     return f"monitor/{area}/date={day}/checks.parquet"
 
 
-def checks_table(checks: Sequence[Check]) -> bytes:
+def encode_checks(checks: Sequence[Check]) -> bytes:
     """Return the bytes of a Parquet file with a row for each check."""
     return _encode_parquet(_build_frame(checks, _CHECKS), {})
 
 
-def incidents_table(incidents: Sequence[Incident]) -> bytes:
+def encode_incidents(incidents: Sequence[Incident]) -> bytes:
     """Return the bytes of a Parquet file with a row for each incident."""
     return _encode_parquet(_build_frame(incidents, _INCIDENTS), {})
 
@@ -86,7 +86,7 @@ def read_checks(path: Path) -> list[Check]:
     return checks
 
 
-def observed_table(observed: Observed) -> bytes:
+def encode_observed(observed: Observed) -> bytes:
     """Return the bytes of a Parquet file with all that a run observed, from which it can be judged again."""
     metadata: dict[str, object] = {
         "rules": observed.rules.as_dict(),
@@ -131,7 +131,7 @@ def encode_with_full_checks(path: Path, checks: Sequence[Check]) -> bytes:
     )
 
 
-def cohorts_table(cohorts: Cohorts, rows_by_day: Mapping[dt.date, int]) -> bytes:
+def encode_cohorts(cohorts: Cohorts, rows_by_day: Mapping[dt.date, int]) -> bytes:
     """Return the bytes of a Parquet file with some nights' counts and the number of rows on each date."""
     metadata = {"recent": _describe_cohorts(cohorts), "rows_by_day": _with_text_keys(rows_by_day)}
     return _encode_arrays({"recent": _get_arrays(cohorts)}, metadata)
@@ -143,7 +143,7 @@ def read_cohorts(path: Path) -> tuple[Cohorts, dict[dt.date, int]]:
     return _build_cohorts(arrays["recent"], metadata["recent"]), _with_date_keys(metadata["rows_by_day"])
 
 
-def history_table(history: History) -> bytes:
+def encode_history(history: History) -> bytes:
     """Return the bytes of a Parquet file with a version's history."""
     metadata: dict[str, object] = {"rows_by_day": _with_text_keys(history.rows_by_day)}
     arrays = {"held": {"by_group": np.array(history.held_by_group)}}

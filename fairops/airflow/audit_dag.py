@@ -4,7 +4,7 @@ import datetime as dt
 
 from airflow.sdk import DAG, task
 
-from fairops.airflow.business_date import business_date, read_requested_date
+from fairops.airflow.business_date import find_business_date, read_requested_date
 from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log, subtract_days
 
 
@@ -34,8 +34,8 @@ def _audit(project: Deployment) -> dict[str, str | None]:
 
     run = get_current_run()
     one_day = dt.timedelta(days=1)
-    with project.job() as context:
-        day = business_date(run, context.config.timezone)
+    with project.open_job() as context:
+        day = find_business_date(run, context.config.timezone)
         first, last = read_requested_date(run, "first"), read_requested_date(run, "last")
         if project.decides or context.config.scores.date:  # otherwise rows have no date, and all are audited
             last = last or day - one_day

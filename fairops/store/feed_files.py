@@ -14,7 +14,7 @@ from fairops.store.files import FEED
 from fairops.store.store import Store
 
 
-def feed_key(day: dt.date) -> str:
+def build_feed_key(day: dt.date) -> str:
     """Return the key of a date's feed. Each date has one file, so that replacing it is one atomic step."""
     return f"{FEED}/date={day}/decisions.parquet"
 
@@ -24,7 +24,7 @@ def feed_is_current(store: Store, entry: Published) -> bool:
 
     The number of rows matters because an erasure takes rows out of a revision.
     """
-    if (path := store.files.fetch(feed_key(entry.date))) is None:
+    if (path := store.files.fetch(build_feed_key(entry.date))) is None:
         return False
     try:
         revisions = scan(path).select("revision").head(1).collect()["revision"].to_list()
@@ -40,16 +40,16 @@ def repair_feed(store: Store, day: dt.date) -> None:
     """
     while True:
         state = store.log.refresh()
-        path = store.files.fetch(feed_key(day))
+        path = store.files.fetch(build_feed_key(day))
         entry = state.live.get(day) if day >= state.purged_before else None
         if entry is None and path is None:
             return
         if entry is None:
-            store.files.delete(feed_key(day))
+            store.files.delete(build_feed_key(day))
             continue
         # A feed of format 1 has a date column, and is written again without it.
         if path and feed_is_current(store, entry) and "date" not in scan(path).collect_schema():
             return
-        with store.files.staging() as folder:
-            sink(feed_of(scan(store.path(entry.record)), entry.revision), folder / "feed").collect()
-            store.files.put(feed_key(day), folder / "feed")
+        with store.files.make_staging_folder() as folder:
+            sink(feed_of(scan(store.fetch_path(entry.record)), entry.revision), folder / "feed").collect()
+            store.files.put(build_feed_key(day), folder / "feed")

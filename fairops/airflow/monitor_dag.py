@@ -5,7 +5,7 @@ from typing import Any, TypedDict
 from airflow.sdk import DAG, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from fairops.airflow.business_date import announced_dates, business_date
+from fairops.airflow.business_date import find_business_date, list_announced_dates
 from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log
 from fairops.errors import FairopsError, TryLater
 from fairops.wording import make_printable
@@ -50,8 +50,10 @@ def _monitor(project: Deployment) -> CheckedDates:
     run = get_current_run()
     results = {}
     faults = []
-    with project.job() as context:
-        dates = announced_dates(run) or {business_date(run, context.config.timezone, project.options.lag_days): False}
+    with project.open_job() as context:
+        dates = list_announced_dates(run) or {
+            find_business_date(run, context.config.timezone, project.options.lag_days): False
+        }
         for day, backfilled in dates.items():
             try:
                 results[day] = monitor(context, day, None, None, quiet=backfilled)
@@ -77,7 +79,7 @@ def _monitor(project: Deployment) -> CheckedDates:
 
 def _describe_alert(project: Deployment, checked: CheckedDates) -> str:
     """Return the messages of the open incidents. They name groups, so they come from the store and not from XCom."""
-    with project.job() as context:
+    with project.open_job() as context:
         incidents = context.store.state.incidents
     messages = [incidents[each].message for each in checked["incidents"] if each in incidents]
     return make_printable("\n".join(messages) or f"A check of {checked['dates'][-1]} alerted.")

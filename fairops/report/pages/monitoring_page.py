@@ -16,7 +16,7 @@ from fairops.criteria import RATES, Rate
 from fairops.report import words
 from fairops.report.chart import GUIDE, SHADE, STYLES, WARM_SHADE, Axis, Chart, Style
 from fairops.report.figures import MOST_PANELS, make_roc_chart, thin_curve
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, make_finding, render_page
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, make_finding, render_page, select_top
 from fairops.results.common import Finding
 from fairops.wording import RATE_NAMES
 
@@ -49,7 +49,7 @@ class MonitoredNights:
         return Axis.of_dates(min(self.nights), self.last)
 
 
-def monitoring_page(title: str, history: MonitoredNights, notes: Sequence[str]) -> str:
+def render_monitoring_page(title: str, history: MonitoredNights, notes: Sequence[str]) -> str:
     """Return the page on monitoring as HTML."""
     subtitle = f"Nights checked: {len(history.nights):,}, from {min(history.nights)} to {history.last}."
 
@@ -140,7 +140,7 @@ def _draw_drift(history: MonitoredNights, max_rows: int) -> list[Block]:
             if check.group and check.kind in _DRIFT_STYLES:
                 by_group[make_group_key(check.group)].append((day, check))
     measured = [series for series in by_group.values() if any(check.value is not None for _, check in series)]
-    shown = foremost(measured, min(max_rows, _MOST_GROUPS_OVER_TIME), _measure_urgency)
+    shown = select_top(measured, min(max_rows, _MOST_GROUPS_OVER_TIME), _measure_urgency)
     if not shown:
         return ["No drift could be measured on any of these dates."]
     top = max(abs(check.value or 0.0) for series in shown for _, check in series)
@@ -173,7 +173,7 @@ def _draw_roc_curves(history: MonitoredNights, max_rows: int) -> list[Block]:
     cohorts = history.matured
     if not cohorts:
         return ["The counts behind the curves were purged. They return with the next run of `fairops monitor`."]
-    shown = foremost(measured, min(max_rows, MOST_PANELS), lambda check: (check.verdict == "alert", check.people))
+    shown = select_top(measured, min(max_rows, MOST_PANELS), lambda check: (check.verdict == "alert", check.people))
     charts = [_draw_roc_panel(check, cohorts) for check in shown]
     caption = (
         f"Batches with final outcomes, up to {cohorts.days[0]}. Both markers are the same threshold: a rescaled "
@@ -203,7 +203,7 @@ def _draw_roc_panel(check: Check, cohorts: Cohorts) -> Chart:
 
 def _build_incidents_table(incidents: Sequence[Incident], max_rows: int) -> list[Block]:
     """Return a table of the incidents, preferring open and recent ones, or a sentence if there has been none."""
-    shown = foremost(incidents, max_rows, lambda incident: (not incident.resolved, incident.opened.toordinal()))
+    shown = select_top(incidents, max_rows, lambda incident: (not incident.resolved, incident.opened.toordinal()))
     rows: list[list[Cell | str]] = [
         [
             Cell(str(incident.opened), f"evidence from {incident.since}"),
@@ -218,7 +218,7 @@ def _build_incidents_table(incidents: Sequence[Incident], max_rows: int) -> list
 
 def _build_checks_table(checks: Sequence[Check], max_rows: int) -> Table:
     """Return a table of one night's checks, with the alerts first."""
-    shown = foremost(checks, max_rows, lambda check: (check.verdict == "alert", check.people))
+    shown = select_top(checks, max_rows, lambda check: (check.verdict == "alert", check.people))
     rows: list[list[Cell | str]] = [
         [
             check.kind,

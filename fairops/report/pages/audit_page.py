@@ -7,9 +7,9 @@ from fairops.core.counts import Counts
 from fairops.core.predictor import DerivedPredictor
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
-from fairops.report.pages.comparison import build_criteria_section
+from fairops.report.pages.comparison_page import build_criteria_section
 from fairops.report.pages.promise_sections import build_promise_sections
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, render_page
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, render_page, select_top
 from fairops.report.table_cells import build_bounds_cell, build_decimal_cell, build_rate_cell
 from fairops.results.audit import Audit, AuditRate, AuditRow, AuditTable, Distance, SubjectInfo, get_rate
 from fairops.results.common import Ends, Group
@@ -30,7 +30,7 @@ _HOW_TO_READ = (
 )
 
 
-def audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mapping[int, DerivedPredictor]) -> str:
+def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mapping[int, DerivedPredictor]) -> str:
     """Return an audit's report as HTML. `counts` has the scores behind each table, and is empty if there are none."""
     subject = audit["subject"]
     charts_by_table = [
@@ -67,7 +67,7 @@ def _prepare_charts(table: AuditTable, counts: Counts | None) -> GroupCharts | N
 
 def _build_section(table: AuditTable, subject: SubjectInfo, group_charts: GroupCharts | None, max_rows: int) -> Section:
     """Return the section on one of the audit's tables: its charts, gaps, impact ratios and outcomes."""
-    rows = foremost(table["rows"], max_rows, lambda row: (bool(row["significant"]), row["count"]))
+    rows = select_top(table["rows"], max_rows, lambda row: (bool(row["significant"]), row["count"]))
     left_off = len(table["rows"]) - len(rows)
     has_usable_labels = subject["labels"] == "usable"
     blocks: list[Block] = []

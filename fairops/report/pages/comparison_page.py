@@ -8,14 +8,14 @@ from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
 from fairops.report.chart import STYLES, Axis, Chart
 from fairops.report.figures import ROC_CAPTION, GroupCharts
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, foremost, make_finding, render_page
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, make_finding, render_page, select_top
 from fairops.report.table_cells import STRIP_CAPTION, build_rule_cell
 from fairops.results.common import Finding
 from fairops.results.versions import ComparedRule, CompareResult, Comparison, FrontierPoint, RefusedRule, RuleInfo
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
-def comparison_page(name: str, comparison: CompareResult, counts: Counts) -> str:
+def render_comparison_page(name: str, comparison: CompareResult, counts: Counts) -> str:
     """Return the page of `fairops compare --report` as HTML."""
     group_charts = GroupCharts(counts)
     people = words.format_people(sum(levels.people.sum() for levels in counts.levels))
@@ -104,7 +104,7 @@ def _build_thresholds_table(solved: list[ComparedRule], group_charts: GroupChart
         for group, levels in zip(counts.grouping.groups, counts.levels, strict=True)
     }
     all_groups = [row["group"] for row in solved[0]["groups"]]
-    shown = foremost(all_groups, max_rows, lambda group: (sizes[make_group_key(group)],))
+    shown = select_top(all_groups, max_rows, lambda group: (sizes[make_group_key(group)],))
     rules_by_criterion = [_index_rules_by_group(criterion) for criterion in solved]
     rows: list[list[Cell | str]] = []
     for group in shown:
