@@ -40,6 +40,6 @@ def _audit(project: Deployment) -> dict[str, str | None]:
         if project.decides or context.config.scores.date:  # otherwise rows have no date, and all are audited
             last = last or day - one_day
             first = first or subtract_days(last + one_day, project.options.audit_days)
-        report = audit(context, AuditRequest(Window(first, last), day))["report"]
+        report = audit(context, AuditRequest(Window(first, last), context.config.audit, day))["report"]
     log.info("Report: %s", report)
     return {"first": str(first) if first else None, "last": str(last) if last else None, "report": report}

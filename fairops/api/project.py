@@ -4,7 +4,7 @@ Jobs are imported on use, so that a command pays only for the libraries that it 
 """
 
 import datetime as dt
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -356,12 +356,16 @@ class Project:
         first: DateLike = None,
         last: DateLike = None,
         as_of: DateLike = None,
-        threshold: float | None = None,
+        threshold: float | Sequence[float] | None = None,
         shadow: int | None = None,
         decisions: str | None = None,
         reference: Mapping[str, str] | Sequence[str] | None = None,
         exclude_small: bool = False,
         publish_small_categories: bool = False,
+        by: str | Sequence[str] | None = None,
+        controls: str | Sequence[str] | None = None,
+        amounts: str | Sequence[str] | None = None,
+        stages: str | Sequence[str] | None = None,
     ) -> AuditResult:
         """Measure a set of decisions by group, and write the folder for an auditor.
 
@@ -370,12 +374,19 @@ class Project:
         `reference` names the group to compare with, such as {"race": "White"}. `exclude_small` leaves groups under
         2% out of the impact ratios. The result withholds nothing, whereas the folder withholds figures on very few
         people; `publish_small_categories` keeps those in its Local Law 144 files.
+
+        `by`, `controls`, `amounts` and `stages` replace the keys of [audit]. Of several thresholds, the first is
+        audited in full.
         """
         from fairops.jobs.audit.job import audit
         from fairops.jobs.audit.subject import AuditRequest
 
-        request = AuditRequest(_as_window(first, last), as_date(as_of), threshold, shadow, decisions)
+        thresholds = [float(each) for each in _as_list(threshold)]
+        columns = {"by": by, "controls": controls, "amounts": amounts, "stages": stages}
+        changes = {key: _as_list(names) for key, names in columns.items() if names is not None}
         with self._open_context() as context:
+            settings = override_settings(context.config.audit, changes)
+            request = AuditRequest(_as_window(first, last), settings, as_date(as_of), thresholds, shadow, decisions)
             return audit(context, request, reference, exclude_small, publish_small_categories)
 
     def report(self, version: int | None = None, *, shadow: int | None = None) -> ReportResult:
@@ -496,7 +507,7 @@ def _require_date(value: DateLike) -> dt.date:
 def _as_list(values: Values) -> list[ColumnValue]:
     if values is None:
         return []
-    return [values] if isinstance(values, ColumnValue) else list(values)
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
 
 
 def _as_window(first: DateLike, last: DateLike) -> Window:

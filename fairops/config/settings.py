@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 
 from fairops.criteria import CriterionName
 from fairops.errors import Refused
-from fairops.limits import MAX_SCORE_BINS
+from fairops.limits import MAX_CONTROLS, MAX_SCORE_BINS
 from fairops.values import Value
 
 UnitInterval = Annotated[float, Field(ge=0, le=1)]
@@ -134,11 +134,6 @@ class Scores(Source):
         """Check that the columns that are named fit together, and that the group columns can be recorded."""
         if self.score and self.prediction:
             raise ValueError("set score or prediction, not both")
-        if not (self.score or self.prediction or self.decision):
-            raise ValueError("set score to the score's column, prediction for a yes/no predictor, or decision")
-        lists_values = any(values is not None for values in (self.accepted, self.declined, self.undecided))
-        if lists_values and not (self.decision or self.prediction):
-            raise ValueError("accepted, declined and undecided list the values of decision, so set that column too")
         names = [name.casefold() for name in self.groups]
         if len(set(names)) < len(names):
             raise ValueError("groups names a column twice")
@@ -250,6 +245,24 @@ class MonitorSettings(Value):
         return name.upper()
 
 
+class AuditSettings(Value):
+    """The columns of the scores by which an audit compares like with like, and its amounts and stages."""
+
+    by: list[str] = Field(default_factory=list)
+    controls: list[str] = Field(default_factory=list, max_length=MAX_CONTROLS)
+    amounts: list[str] = Field(default_factory=list)
+    stages: list[str] = Field(default_factory=list)
+    categories: list[str] = Field(default_factory=list)  # controls whose numbers are codes
+    tiers: dict[str, list[ColumnValue]] = Field(default_factory=dict)  # for amounts in words, lowest first
+
+    @field_validator("by", "controls", "amounts", "stages")
+    @classmethod
+    def _check_distinct(cls, names: list[str]) -> list[str]:
+        if len({name.casefold() for name in names}) < len(names):
+            raise ValueError("names a column twice")
+        return names
+
+
 class SparkSettings(Value):
     """The Spark cluster that runs the SQL in place of DuckDB."""
 
@@ -271,6 +284,7 @@ class Config(Value):
     fit: FitSettings = Field(default_factory=FitSettings)
     apply: ApplySettings = Field(default_factory=ApplySettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
+    audit: AuditSettings = Field(default_factory=AuditSettings)
     spark: SparkSettings | None = None
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
@@ -291,6 +305,22 @@ class Config(Value):
                 raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
         if self.spark and "://" in self.store:
             raise ValueError("with [spark], store must be a folder that the driver and every executor mount")
+        return self
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> Self:
+        """Check that there is something to fit or audit, and a column for the listed values of a decision."""
+        scores, has_stages = self.scores, bool(self.audit.stages)
+        if not (scores.score or scores.prediction or scores.decision or has_stages or self.audit.amounts):
+            raise ValueError(
+                "scores: set score to the score's column, prediction for a yes/no predictor, or decision. "
+                "An audit can also do with audit.amounts or audit.stages alone"
+            )
+        lists_values = any(values is not None for values in (scores.accepted, scores.declined, scores.undecided))
+        if lists_values and not (scores.decision or scores.prediction or has_stages):
+            raise ValueError(
+                "scores: accepted, declined and undecided list the values of decision, so set that column too"
+            )
         return self
 
     @property

@@ -62,7 +62,7 @@ def join_outcomes(
     if settle:
         is_needed = f"join_key IN (SELECT {row_key} FROM {rows.sql} AS r)" if sift else "TRUE"
         reported = query("read/settled_outcomes", reported=f"({reported})", is_needed=is_needed)
-    columns = [f"{'o' if name == 'known_on' else 'r'}.{name}" for name in (*carried, *rows.group_columns)]
+    columns = [f"{'o' if name == 'known_on' else 'r'}.{name}" for name in (*carried, *rows.group_columns, *rows.extras)]
     if settle:
         columns.append("CASE WHEN o.conflict THEN CAST(r.id AS VARCHAR) END AS conflict")
     joined = query(

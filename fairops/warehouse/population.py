@@ -8,6 +8,7 @@ from fairops.config.settings import Config, Outcomes, Source
 from fairops.errors import Refused, TryLater
 from fairops.sqltext import keep_if_finite, literal, query
 from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.extras import ExtraColumn, select_extras
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import is_named_like_a_date
 from fairops.warehouse.engines.engine import Engine
@@ -37,6 +38,7 @@ class Population:
         as_of: dt.date | None = None,
         decided: bool = False,
         still_arriving: bool = False,
+        extras: Sequence[ExtraColumn] = (),
     ) -> Rows:
         """Return the rows of the scores' own source in a window, with their groups.
 
@@ -54,14 +56,14 @@ class Population:
         wanted = self._name_score_columns("id", "person", "date", "score", "prediction", "weight", "model")
         request = replace(
             build_request(self.config, "scores"),
-            wanted=wanted | may_lack | self._name_group_columns(),
+            wanted=wanted | may_lack | self._name_group_columns() | {each.setting: each.name for each in extras},
             date_column=scores.date,
             dates=window,
             path_dates=window,
         )
         columns = open_columns(self.engine, request, may_lack=may_lack.values())
         label = _read_known_label(columns, inline_outcomes, as_of) if inline_outcomes else _NO_ANSWER
-        rows = self._build_rows(columns, scores.date, strict=True, label=label, decided=decided)
+        rows = self._build_rows(columns, scores.date, strict=True, label=label, decided=decided, extras=extras)
         # The lists of accepted and declined values belong to the decision column, or with none, to the prediction.
         if scores.decision and decided:
             self._refuse_misspelt(columns, scores.decision, Answers.of_decisions(scores))
@@ -224,7 +226,15 @@ class Population:
                 "If all its rows are always one night's batch, set batches.date = false.",
             )
 
-    def _build_rows(self, columns: Columns, date: str | None, strict: bool, label: str, decided: bool) -> Rows:
+    def _build_rows(
+        self,
+        columns: Columns,
+        date: str | None,
+        strict: bool,
+        label: str,
+        decided: bool,
+        extras: Sequence[ExtraColumn] = (),
+    ) -> Rows:
         """Return an opened source under the fixed column names of Rows.
 
         `date` names its date column, and `label` is SQL. A score that is not a number is refused if `strict`, and is
@@ -248,6 +258,7 @@ class Population:
             decision = columns.read_answer(scores.decision, Answers.of_decisions(scores))
         weight = columns.read_weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
         own_groups = [None] * len(scores.groups) if self.config.groups.has_own_source else scores.groups
+        extra_columns, are_numbers = select_extras(columns, extras)
         select = query(
             "read/scored_rows",
             source=columns.sql,
@@ -260,6 +271,7 @@ class Population:
             decision=decision,
             label=label,
             groups=as_groups([columns.read_text(name) for name in own_groups]),
+            extras=extra_columns,
             file=FILE,
             line=ROW,
         )
@@ -274,6 +286,7 @@ class Population:
             whole_persons=whole_persons,
             places=table.places,
             read=(table.read.but(dated=bool(day)),),
+            extras=are_numbers,
         )
 
     def _require_id(self) -> str:

@@ -1,8 +1,8 @@
 """Defines Rows: scored rows under fixed column names, whichever source or record they come from."""
 
 import datetime as dt
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fairops.provenance import SourceRead
@@ -32,6 +32,7 @@ class Rows:
     size: int | None = None  # at most this many, where that is known without counting
     places: Sequence[Place | None] = ()  # what the column `file` numbers
     read: tuple[SourceRead, ...] = ()  # the sources that these rows come from
+    extras: Mapping[str, bool] = field(default_factory=dict)  # further columns, and whether each is a number
 
     @property
     def sql(self) -> str:

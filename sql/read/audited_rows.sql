@@ -1,6 +1,6 @@
 -- The rows under audit in one shape, whoever decided them. A label that is not final yet is left out.
 SELECT
-    {groups}, day, weight,
+    {groups}{extras}, day, weight,
     {person} AS person,
     {score} AS score,
     CASE WHEN {final} THEN {label} END AS label,

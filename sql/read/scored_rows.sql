@@ -8,7 +8,7 @@ SELECT
     {model} AS model,
     {decision} AS decision,
     {label} AS label,
-    {groups},
+    {groups}{extras},
     {file} AS file,
     {line} AS line
 FROM {source} AS source

@@ -5,8 +5,10 @@ They may be published decisions, a shadow's, a column of decisions or prediction
 
 import datetime as dt
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from fairops.config.settings import AuditSettings
 from fairops.errors import Refused, TryLater
 from fairops.jobs.context import Context
 from fairops.results.audit import SubjectKind
@@ -26,10 +28,16 @@ class AuditRequest:
     """The dates and the decisions that the user asked to audit."""
 
     window: Window
+    settings: AuditSettings
     as_of: dt.date | None = None
-    threshold: float | None = None
+    thresholds: Sequence[float] = ()
     shadow: int | None = None
     decisions: str | None = None
+
+    @property
+    def threshold(self) -> float | None:
+        """The cut-off that is audited in full."""
+        return self.thresholds[0] if self.thresholds else None
 
 
 @dataclass(frozen=True)
@@ -212,7 +220,10 @@ def _build_maturity_condition(context: Context, request: AuditRequest, rows: Row
 
 def _select_audited_columns(rows: Rows, **columns: str) -> Rows:
     """Return the rows in the shape that an audit counts. `columns` has the SQL for each column."""
-    return rows.but(select=query("read/audited_rows", rows=rows.counted.sql, groups=rows.groups, **columns))
+    extras = "".join(f", {alias}" for alias in rows.extras)
+    return rows.but(
+        select=query("read/audited_rows", rows=rows.counted.sql, groups=rows.groups, extras=extras, **columns)
+    )
 
 
 def _note_mixed_models(context: Context, rows: Rows) -> list[str]:

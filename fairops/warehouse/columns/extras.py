@@ -1,0 +1,86 @@
+"""Reads further columns of the scores that one analysis needs: segments, controls, amounts, stages and other scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fairops.config.settings import ColumnValue
+from fairops.core.groups import fold
+from fairops.errors import Refused
+from fairops.sqltext import keep_if_finite, literal
+from fairops.warehouse.columns import spellings
+from fairops.warehouse.columns.answers import DECISIONS, Answers
+from fairops.warehouse.columns.meaning import Columns
+from fairops.wording import list_briefly
+
+
+@dataclass(frozen=True)
+class ExtraColumn:
+    """A column to carry along in Rows, under the name `alias`.
+
+    Its `role` says how it is read. A control is a number if all its values are, and otherwise text.
+    """
+
+    alias: str
+    setting: str  # to name in errors
+    name: str
+    role: Literal["text", "number", "control", "decision", "tier"]
+    answers: Answers = DECISIONS  # of a decision
+    tiers: Sequence[ColumnValue] = ()  # from the lowest, which is read as 1
+
+
+def read_extra(columns: Columns, extra: ExtraColumn) -> tuple[str, bool]:
+    """Return SQL for the column, and whether it is a number. A missing number is NULL, and missing text is empty."""
+    if extra.role == "decision":
+        columns.refuse_misspelt(extra.name, extra.answers)
+        return columns.read_answer(extra.name, extra.answers), True
+    if extra.role == "tier":
+        return _read_tier(columns, extra), True
+    if extra.role == "number" or (extra.role == "control" and _holds_numbers(columns, extra.name)):
+        return keep_if_finite(columns.read_number(extra.name, strict=True)), True
+    return columns.read_text(extra.name), False
+
+
+def _holds_numbers(columns: Columns, name: str) -> bool:
+    """Return whether a column is stored as numbers, or as text that all reads as numbers."""
+    kinds = {stored.kind for stored in columns.table.columns[name]}
+    if kinds <= {"whole", "float", "decimal"}:
+        return True
+    if kinds & {"boolean", "date"}:
+        return False
+    # The first rows settle most columns of words, and spare a search of the whole source.
+    first = f"(SELECT {columns.read_text(name)} AS text FROM {columns.sql} AS r LIMIT 1000)"
+    texts = columns.engine.query(f"SELECT DISTINCT text FROM {first} AS r")["text"]
+    marks = {*spellings.MISSING, *map(fold, columns.request.settings.missing_values)}
+    if any(fold(text) not in marks and not any(map(str.isdigit, text)) for text in texts):
+        return False
+    try:
+        columns.read_number(name, strict=True)
+    except Refused as refusal:
+        if refusal.code == "ambiguous_value":  # numbers, written in a way that needs a setting
+            raise
+        return False
+    return True
+
+
+def _read_tier(columns: Columns, extra: ExtraColumn) -> str:
+    """Return SQL for the position of a row's value in the list of tiers. A value that is not listed is refused."""
+    positions = {fold(tier): position for position, tier in enumerate(extra.tiers, start=1)}
+    text = columns.read_text(extra.name)
+    values = sorted(columns.engine.query(f"SELECT DISTINCT {text} AS text FROM {columns.sql} AS r LIMIT 1000")["text"])
+    marks = {*spellings.MISSING, *map(fold, columns.request.settings.missing_values)}
+    if unlisted := [value for value in values if fold(value) not in positions and fold(value) not in marks]:
+        raise Refused(
+            "bad_value",
+            f"{columns.source}: {extra.name} has values that audit.tiers does not list: {list_briefly(unlisted)}.",
+            f"List every tier of {extra.name} there, from the lowest to the highest.",
+        )
+    cases = [f"WHEN {literal(value)} THEN {positions[fold(value)]}" for value in values if fold(value) in positions]
+    return f"CAST(CASE {text} {' '.join(cases)} END AS DOUBLE)" if cases else "CAST(NULL AS DOUBLE)"
+
+
+def select_extras(columns: Columns, extras: Sequence[ExtraColumn]) -> tuple[str, dict[str, bool]]:
+    """Return the rest of a select list that reads these columns, and for each alias whether it is a number."""
+    found = {extra.alias: read_extra(columns, extra) for extra in extras}
+    select_list = "".join(f", {sql} AS {alias}" for alias, (sql, _) in found.items())
+    return select_list, {alias: is_number for alias, (_, is_number) in found.items()}
