@@ -1,7 +1,7 @@
 """Equality of opportunity in production.
 
 `fit` makes a `Predictor` from a table in memory. `Project` runs the commands on a fairops.toml and its store, and
-`fairops.results` has the types of what they return.
+the modules of `fairops.results`, such as `fairops.results.audit`, have the types of what they return.
 """
 
 from importlib import import_module
@@ -23,8 +23,11 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `--help` and DAG parsing do not pay for the engines.
-    if name not in _HOMES:
-        raise AttributeError(f"module 'fairops' has no attribute {name!r}")
-    return getattr(import_module(f"fairops.api.{_HOMES[name]}"), name)
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Loaded on first use, so that `--help` and DAG parsing do not pay for the engines.
+        if name not in _HOMES:
+            raise AttributeError(f"module 'fairops' has no attribute {name!r}")
+        return getattr(import_module(f"fairops.api.{_HOMES[name]}"), name)

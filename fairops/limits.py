@@ -8,6 +8,7 @@ MAX_GROUP_SPELLINGS = 20_000
 MAX_SEGMENTS = 20_000
 MAX_CONTROLS = 20
 MAX_CONTROL_LEVELS = 500  # of all categorical controls together
+MAX_GROUPS_IN_MODEL = 200  # a table with more has no adjusted figures
 MAX_SCORE_BINS = 1_000
 MAX_WEIGHT = 1e12
 MAX_DATES_IN_RANGE = 10_000

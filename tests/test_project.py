@@ -13,8 +13,10 @@ import typer.main
 
 from fairops.cli.app import app, run_command_line
 from fairops.config.settings import Config, Source
+from fairops.criteria import CRITERIA
 from fairops.results.monitoring import CheckKind
 from tests.monitoring.nights import DRIFT, run_night
+from tests.oracle import CONSTRAINED
 from tests.support import people
 
 ROOT = Path(__file__).parents[1]
@@ -94,3 +96,9 @@ def test_the_files_that_the_architecture_names_exist():
     named = set(re.findall(r"`([\w/]+\.(?:py|sql))`", page("architecture.md")))
     present = [str(path) for folder in ("fairops", "sql", "tests") for path in (ROOT / folder).rglob("*.*")]
     assert named and [name for name in named if not any(path.endswith(f"/{name}") for path in present)] == []
+
+
+def test_the_oracle_knows_every_criterion():
+    assert {name: tuple(rates) for name, rates in CONSTRAINED.items()} == {
+        name: each.equalizes for name, each in CRITERIA.items()
+    }

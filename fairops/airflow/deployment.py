@@ -45,7 +45,7 @@ class Deployment:
         if self.options.decide is not None:
             return self.options.decide
         scores = self.config.scores
-        return bool(scores.id and not scores.decision)
+        return bool(scores.id and not scores.decision and (scores.score or scores.prediction))
 
     @property
     def decisions(self) -> Asset:

@@ -1,6 +1,6 @@
 """Commands that write reports."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -12,12 +12,18 @@ from fairops.cli.runner import Invocation
 commands = typer.Typer()
 
 
+def _columns(flag: str, help: str) -> Any:
+    return Option(flag, metavar="COLUMN", help=f"{help} Repeat it.")
+
+
 @commands.command()
 def audit(
     first: First = None,
     last: Last = None,
     as_of: AsOf = None,
-    threshold: Annotated[float | None, Option(metavar="T", help="Audit a plain cut-off on the score.")] = None,
+    threshold: Annotated[
+        list[float] | None, Option(metavar="T", help="Audit a plain cut-off on the score. Repeat it for several.")
+    ] = None,
     shadow: Shadow = None,
     decisions: Annotated[
         str | None, Option(metavar="WHICH", help="published or column. Default: published, once there are any.")
@@ -31,6 +37,12 @@ def audit(
     publish_small_categories: Annotated[
         bool, Option("--publish-small-categories", help="Give their figures in the Local Law 144 files, marked.")
     ] = False,
+    by: Annotated[list[str] | None, _columns("--by", "Also compare within each value, such as a requisition.")] = None,
+    controls: Annotated[list[str] | None, _columns("--control", "A legitimate factor to adjust for.")] = None,
+    amounts: Annotated[
+        list[str] | None, _columns("--amount", "A price, a limit or an ordered tier to compare.")
+    ] = None,
+    stages: Annotated[list[str] | None, _columns("--stage", "The decision of one stage of a funnel, in order.")] = None,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
     show_sql: ShowSqlOption = False,
@@ -47,6 +59,10 @@ def audit(
             reference=reference,
             exclude_small=exclude_small,
             publish_small_categories=publish_small_categories,
+            by=by,
+            controls=controls,
+            amounts=amounts,
+            stages=stages,
         ),
         show_audits.print_audit,
     )

@@ -1,7 +1,7 @@
 """Commands that start a project."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,7 @@ from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, By, ConfigFile, ShowS
 from fairops.cli.runner import Invocation
 from fairops.cli.text import say, say_notes
 from fairops.results.setup import CheckResult, InitResult, RenameResult
+from fairops.source_formats import SourceFormat
 
 if TYPE_CHECKING:
     from fairops.api.project import Project
@@ -69,7 +70,7 @@ def init(
     table: Annotated[str | None, Option(help="In a database or a catalog.")] = None,
     query: Annotated[str | None, Option(help="In a database.")] = None,
     where: Annotated[str | None, Option(metavar="SQL", help="Only rows that meet this condition.")] = None,
-    format: Annotated[str | None, Option(help="parquet, csv, workbook, delta, iceberg or duckdb.")] = None,
+    format: Annotated[str | None, Option(help=f"One of {', '.join(get_args(SourceFormat))}.")] = None,
     sheet: Annotated[str | None, Option(help="Of a workbook.")] = None,
     columns: Annotated[str | None, Option(metavar="A,B,...", help="Names, where there is no header row.")] = None,
     driver: Annotated[str | None, Option(help="An ADBC driver, such as snowflake or sqlite.")] = None,

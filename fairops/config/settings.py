@@ -13,6 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 from fairops.criteria import CriterionName
 from fairops.errors import Refused
 from fairops.limits import MAX_CONTROLS, MAX_SCORE_BINS
+from fairops.source_formats import SourceFormat
 from fairops.values import Value
 
 UnitInterval = Annotated[float, Field(ge=0, le=1)]
@@ -82,7 +83,7 @@ class Source(Value):
     table: str | None = None
     query: str | None = None
     where: str | None = Field(default=None, min_length=1)
-    format: Literal["parquet", "csv", "workbook", "delta", "iceberg", "duckdb"] | None = None
+    format: SourceFormat | None = None
     sheet: str | None = None
     columns: list[str] | None = Field(default=None, min_length=1)
     driver: str | None = None

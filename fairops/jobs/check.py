@@ -9,6 +9,7 @@ from fairops.alerts.send import find_target_problem, send
 from fairops.config.load import BadSettings, load
 from fairops.core.fit.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
+from fairops.jobs.audit.columns import choose_columns
 from fairops.jobs.context import Context, Progress, open_context
 from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.versions import find_version_in_force
@@ -16,6 +17,7 @@ from fairops.results.setup import CheckResult
 from fairops.store.salt import Salt
 from fairops.warehouse.batch import read_batch
 from fairops.warehouse.columns.answers import Answers
+from fairops.warehouse.columns.extras import ExtraColumn, read_extra
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import refuse_missing_columns
 from fairops.warehouse.counts.for_fits import build_grouping_maker, count_scores
@@ -38,7 +40,8 @@ def check(path: str | Path, notify: bool = False, progress: Progress | None = No
     except Refused as refusal:
         return _build_result(refusal.split() if isinstance(refusal, BadSettings) else [refusal])
     with open_context(config, progress) as context:
-        problems = _run_probes(_make_column_probes(context))
+        problems = _run_probes([partial(choose_columns, config, config.audit)])
+        problems = problems or _check_columns(context)
         # The later checks read through those columns, and would only repeat their faults.
         if not problems:
             problems = _run_probes(_make_data_probes(context))
@@ -64,8 +67,8 @@ def _run_probes(probes: Iterable[Probe]) -> list[FairopsError]:
     return problems
 
 
-def _make_column_probes(context: Context) -> Iterator[Probe]:
-    """Yield one probe for each configured column, so that no fault hides another."""
+def _check_columns(context: Context) -> list[FairopsError]:
+    """Return the errors of the configured columns, each read on its own so that no fault hides another."""
     config = context.config
     scores, outcomes, groups = config.scores, config.outcomes, config.groups
     read_number = partial(Columns.read_number, strict=True)
@@ -100,9 +103,17 @@ def _make_column_probes(context: Context) -> Iterator[Probe]:
                 "outcomes.id": (outcomes.id or scores.id, Columns.read_key),
                 "outcomes.date": (outcomes.date, Columns.read_day),
             }
+    for extra in choose_columns(config, config.audit).all:
+        readers["scores"][extra.setting] = (extra.name, partial(_read_extra, extra))
+    problems = []
     for section, settings in readers.items():
         named = {key: (name, read) for key, (name, read) in settings.items() if name}
-        yield from _make_source_probes(context, section, named)
+        problems += _check_source(context, section, named)
+    return problems
+
+
+def _read_extra(extra: ExtraColumn, columns: Columns, name: str) -> None:
+    read_extra(columns, extra)
 
 
 def _read_answers(answers: Answers, columns: Columns, name: str) -> None:
@@ -111,29 +122,19 @@ def _read_answers(answers: Answers, columns: Columns, name: str) -> None:
     columns.refuse_misspelt(name, answers)
 
 
-def _make_source_probes(
-    context: Context, section: str, readers: dict[str, tuple[str, ColumnReader]]
-) -> Iterator[Probe]:
-    """Yield a probe that opens a section's source and then, if that worked, a probe for each of its columns.
-
-    The caller must run each probe before it asks for the next.
-    """
-    columns: Columns | None = None
+def _check_source(context: Context, section: str, readers: dict[str, tuple[str, ColumnReader]]) -> list[FairopsError]:
+    """Return the error that keeps a section's source from opening, or else the error of each faulty column."""
     names = [name for name, _ in readers.values()]
-    request = replace(build_request(context.config, section), optional=names)
+    try:
+        columns = open_columns(context.engine, replace(build_request(context.config, section), optional=names))
+    except FairopsError as error:
+        return [error]
 
-    def open_source() -> None:
-        nonlocal columns
-        columns = open_columns(context.engine, request)
-
-    def check_column(columns: Columns, key: str, name: str, read: ColumnReader) -> None:
+    def check_column(key: str, name: str, read: ColumnReader) -> None:
         refuse_missing_columns({key: name}, columns.table.names, columns.source)
         read(columns, name)
 
-    yield open_source
-    if columns is not None:
-        for key, (name, read) in readers.items():
-            yield partial(check_column, columns, key, name, read)
+    return _run_probes(partial(check_column, key, name, read) for key, (name, read) in readers.items())
 
 
 def _make_data_probes(context: Context) -> Iterator[Probe]:
@@ -145,7 +146,7 @@ def _make_data_probes(context: Context) -> Iterator[Probe]:
         yield lambda: count_scores(
             context.engine, _read_all_rows(context).with_constants(score=0.0), build_grouping_maker(config)
         )
-    if config.scores.id and not config.scores.decision:
+    if config.scores.id and not config.scores.decision and (config.scores.score or config.scores.prediction):
         yield partial(_check_newest_batch, context)
 
 

@@ -190,10 +190,10 @@ def _list_dates(matches: Sequence[_Match]) -> list[dt.date]:
 def _make_date_test(dates: Sequence[dt.date]) -> MayInclude:
     """Return a test of whether a range of dates has any of these."""
 
-    def has_any(first: dt.date | None, last: dt.date | None) -> bool:
-        return any((first or day) <= day <= (last or day) for day in dates)
+    def includes_a_date(first: dt.date | None, last: dt.date | None) -> bool:
+        return any((first or dt.date.min) <= day <= (last or dt.date.max) for day in dates)
 
-    return has_any
+    return includes_a_date
 
 
 def _search_records(context: Context, state: State, person: str) -> list[_Match]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.limits import LEAST_CELL
 from fairops.report import words
+from fairops.report.analysis_findings import describe_disagreements, list_analysis_findings
 from fairops.report.parts import make_finding
 from fairops.results.audit import (
     Audit,
@@ -41,7 +42,11 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
     """
     subject = audit["subject"]
     full = full or audit
-    findings = list(_describe_backward_score(subject))
+    if subject["kind"] == "amounts":
+        findings = list(list_analysis_findings(audit))
+        findings += [each for table in audit["tables"] for each in _describe_unknowns(table, subject)]
+        return _sort_by_level(findings)
+    findings = [*_describe_backward_score(subject), *describe_disagreements(audit)]
     pairs = zip(audit["tables"], full["tables"], strict=True)
     for table, full_table in sorted(pairs, key=lambda pair: _rank_table_by_harm(pair[0])):
         doubts = [*_describe_withheld(table, full_table), *_describe_left_out(table)]
@@ -50,6 +55,7 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
         if not (doubts and impact["level"] == "info"):
             findings.append(impact)
         findings += doubts
+    findings += list_analysis_findings(audit)
     findings += _describe_people(subject)
     if audit["promises"] and full["promises"]:
         findings += _describe_promises(audit["promises"], full["promises"])
@@ -58,6 +64,10 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
             findings += _describe_error_gaps(table)
         findings += _describe_unknowns(table, subject)
         findings += _describe_score(table)
+    return _sort_by_level(findings)
+
+
+def _sort_by_level(findings: list[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda each: _LEVEL_ORDER.index(each["level"]))
 
 

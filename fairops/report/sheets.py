@@ -7,11 +7,14 @@ from io import StringIO
 from fairops.core.audit.local_law_144 import Category, LawTables
 from fairops.core.groups import format_group
 from fairops.results.audit import Audit, AuditTable
+from fairops.results.common import Spelled
 from fairops.results.versions import ComparedRule, FrontierPoint, RefusedRule
 
 # A spreadsheet runs a cell that starts with one of these. The quote itself is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
+
+_NESTED = ("stratified", "adjusted", "amounts")
 
 SheetRow = Mapping[str, object]  # by column. A group and an interval each fill several columns.
 Sheet = list[SheetRow]
@@ -21,10 +24,23 @@ def build_audit_sheets(audit: Audit) -> dict[str, Sheet]:
     """Return an audit's tables by the names of their files. Every field of a row becomes a column."""
     tables = audit["tables"]
     sheets: dict[str, Sheet] = {
-        "rates": [{"by": " / ".join(table["by"]), **row} for table in tables for row in table["rows"]],
+        "rates": _list_rates(tables, {}),
         "gaps": [row for table in tables for row in _list_gaps(table)],
         "calibration": [{"by": " / ".join(table["by"]), **band} for table in tables for band in table["bands"]],
         "promotions": [{"allowed_trivial": None, **entry} for entry in audit["promotions"]],
+    }
+    sheets |= {
+        "segments": [
+            row
+            for each in audit["segments"]
+            for row in _list_rates(each["tables"], name_segment_columns(each["segment"]))
+        ],
+        "stages": [row for each in audit["stages"] for row in _list_rates(each["tables"], {"stage": each["stage"]})],
+        "thresholds": [
+            row for each in audit["thresholds"] for row in _list_rates(each["tables"], {"threshold": each["threshold"]})
+        ],
+        "months": [row for each in audit["months"] for row in _list_rates(each["tables"], {"month": each["month"]})],
+        **_build_comparison_sheets(tables),
     }
     if promises := audit["promises"]:
         sheets["promises_by_version"] = [
@@ -81,6 +97,38 @@ def as_csv(rows: Sheet, group_columns: Sequence[str]) -> str:
     return text.getvalue()
 
 
+def name_segment_columns(segment: Spelled) -> SheetRow:
+    """Return a segment's values under the names that their columns have in CSV."""
+    return {f"segment.{column}": value for column, value in segment.items()}
+
+
+def _list_rates(tables: list[AuditTable], first_columns: SheetRow) -> Sheet:
+    """Return every row of some tables, without the comparisons that have sheets of their own."""
+    return [
+        {**first_columns, "by": " / ".join(table["by"])}
+        | {key: value for key, value in row.items() if key not in _NESTED}
+        for table in tables
+        for row in table["rows"]
+    ]
+
+
+def _build_comparison_sheets(tables: list[AuditTable]) -> dict[str, Sheet]:
+    """Return the sheets of the rows' stratified and adjusted comparisons, and of their amounts."""
+    sheets: dict[str, Sheet] = {name: [] for name in _NESTED}
+    for table in tables:
+        for row in table["rows"]:
+            names = {"by": " / ".join(table["by"]), "group": row["group"]}
+            if stratified := row.get("stratified"):
+                sheets["stratified"].append({**names, **stratified})
+            if adjusted := row.get("adjusted"):
+                sheets["adjusted"].append({**names, **adjusted})
+            for column, amount in row.get("amounts", {}).items():
+                overall = {key: value for key, value in amount.items() if key != "by_outcome"}
+                for among, figures in (("everyone", overall), *amount["by_outcome"].items()):
+                    sheets["amounts"].append({**names, "column": column, "among": among, **figures})
+    return sheets
+
+
 def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
     """Yield a row for each of a table's gaps and Kolmogorov distances."""
     distances = {f"kolmogorov_{label}": distance for label, distance in table["score_distances"].items()}
@@ -107,7 +155,9 @@ def _flatten(row: SheetRow, group_columns: Sequence[str]) -> Iterator[tuple[str,
     for name, value in row.items():
         if name == "group" and isinstance(value, dict):
             yield from ((f"group.{column}", value.get(column)) for column in group_columns)
-        elif name.endswith(("interval", "bounds")):
+        elif isinstance(value, dict):
+            yield from ((f"{name}.{key}", each) for key, each in value.items())
+        elif name.endswith(("interval", "bounds")) and "." not in name:  # a name with a dot is partly the user's
             low, high = value if isinstance(value, list) else (None, None)
             yield f"{name}_low", low
             yield f"{name}_high", high

@@ -32,6 +32,13 @@ def build_decimal_cell(value: float | None, interval: Sequence[float] | None) ->
     return Cell(words.format_decimal(value), words.format_interval(interval, 1, ".3f"))
 
 
+def build_p_value_cell(p_value: float | None, is_significant: bool | None) -> Cell:
+    """Return a cell with a p-value, which is empty if there is none."""
+    if p_value is None:
+        return Cell("")
+    return Cell("< 0.0001" if p_value < 1e-4 else f"{p_value:.2g}", "significant" if is_significant else "")
+
+
 def build_rule_cell(rule: RuleInfo, axis: Axis, sign: float) -> Cell:
     """Return a cell that lists a rule's thresholds, and draws its probabilities as a strip along the score axis."""
     strip = [

@@ -4,21 +4,25 @@ A figure is None where it cannot be measured, and in the edition that may be han
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from fairops.criteria import CriterionName, Rate
-from fairops.results.common import Ends, Finding, Group
+from fairops.results.common import Ends, Finding, Group, Spelled
 from fairops.results.versions import Comparison, PromotionInfo
 
 AuditRate = Literal["selection_rate", "tpr", "fpr", "precision"]
 AUDIT_RATES: tuple[AuditRate, ...] = ("selection_rate", "tpr", "fpr", "precision")
-SubjectKind = Literal["published", "shadow", "column", "threshold", "prediction"]
+GapName = Literal[AuditRate, "auc"]
+Outcome = Literal["favorable", "unfavorable"]
+SubjectKind = Literal["published", "shadow", "column", "threshold", "prediction", "stages", "amounts"]
 FigureKind = Literal["decisions", "outcomes", "scoring rate"]  # to withhold decisions is to withhold everything
 # Whether the outcomes speak for everyone, and if not, why.
 Labels = Literal["usable", "none", "immature", "accepted_only", "selective"]
 Test = Literal["fisher", "z"]
+# Why a group has no adjusted odds ratio.
+NotAdjusted = Literal["one_decision", "no_overlap", "separation", "too_many_groups", "withheld"]
 
 
 class DecisionRates(TypedDict):
@@ -108,8 +112,84 @@ class ScoringImpact(TypedDict):
     scoring_shortfall_to_four_fifths: int | None
 
 
-class AuditRow(GroupMeasures, Impact, ScoringImpact):
-    """One group's row in a table."""
+class Stratified(TypedDict):
+    """A group against the reference group, within the `segments` that have both. `people` are the group's in those.
+
+    `shortfall` is how many more of them would have been accepted had each segment treated both groups alike.
+    """
+
+    segments: int
+    people: float
+    odds_ratio: float | None
+    odds_ratio_interval: Ends | None
+    impact_ratio: float | None
+    impact_ratio_interval: Ends | None
+    p_value: float | None
+    test: Literal["exact", "cochran_mantel_haenszel"] | None
+    significant: bool | None
+    shortfall: float | None
+    homogeneity_p_value: float | None
+
+
+class Adjusted(TypedDict):
+    """A group against the reference group, among people with the same controls. Without figures, it has a `reason`.
+
+    `raw_gap` is the difference in selection rates, and equals `unexplained` plus the parts in `explained`. `proxy` says
+    how well the controls tell the two groups apart, from 0 to 1.
+    """
+
+    odds_ratio: float | None
+    odds_ratio_interval: Ends | None
+    marginal_effect: float | None
+    marginal_effect_interval: Ends | None
+    p_value: float | None
+    significant: bool | None
+    raw_odds_ratio: float | None
+    raw_gap: float | None
+    explained: dict[str, float]
+    unexplained: float | None
+    proxy: float | None
+    proxy_by_control: dict[str, float]
+    reason: NotAdjusted | None
+
+
+class AmountFigures(TypedDict):
+    """A group's mean amount over the `people` who have one, and its differences from the reference group's."""
+
+    people: float | None
+    mean: float | None
+    mean_interval: Ends | None
+    difference: float | None
+    difference_interval: Ends | None
+    standardized_difference: float | None
+    standardized_difference_interval: Ends | None
+    p_value: float | None
+    significant: bool | None
+    adjusted_difference: float | None
+    adjusted_difference_interval: Ends | None
+    adjusted_p_value: float | None
+    adjusted_significant: bool | None
+
+
+class Amount(AmountFigures):
+    """One amount over all of a group's people, and where outcomes allow it, among those of each outcome."""
+
+    by_outcome: dict[Outcome, AmountFigures]
+
+
+class RowFigures(GroupMeasures, Impact, ScoringImpact):
+    """The figures that a row of any table has."""
+
+
+class AuditRow(RowFigures):
+    """One group's row in a table. The audit's own tables have the further fields that were asked for.
+
+    The reference group's `stratified` and `adjusted` are null.
+    """
+
+    stratified: NotRequired[Stratified | None]
+    adjusted: NotRequired[Adjusted | None]
+    amounts: NotRequired[dict[str, Amount]]
 
 
 class Distance(TypedDict):
@@ -151,9 +231,45 @@ class AuditTable(TypedDict):
     scoring_reference: Group | None
     reference_named: bool
     rows: list[AuditRow]
-    gaps: dict[str, Gap]  # of each rate, and of the AUC
-    score_distances: dict[str, Distance]  # among favorable people, and among unfavorable ones
+    gaps: dict[GapName, Gap]
+    score_distances: dict[Outcome, Distance]
     bands: list[ScoreBand]
+
+
+class SegmentTables(TypedDict):
+    """The tables of the people who share a value in each column of `by`."""
+
+    segment: Spelled
+    tables: list[AuditTable]
+
+
+class StageTables(TypedDict):
+    """The tables of one stage's decisions, among the people who passed the stage before."""
+
+    stage: str
+    tables: list[AuditTable]
+
+
+class ThresholdTables(TypedDict):
+    """The tables of one of several cut-offs."""
+
+    threshold: float
+    tables: list[AuditTable]
+
+
+class MonthTables(TypedDict):
+    """The tables of one month, such as "2025-03"."""
+
+    month: str
+    tables: list[AuditTable]
+
+
+class ControlInfo(TypedDict):
+    """How a control entered the regressions: as a straight line in a number, or with an effect for each category."""
+
+    name: str
+    kind: Literal["number", "categories"]
+    categories: int | None
 
 
 class PromiseRow(DecisionRates):
@@ -248,6 +364,12 @@ class Audit(TypedDict):
     confidence: float
     least_cell: int
     tables: list[AuditTable]
+    by: list[str]  # the columns whose values make the segments
+    segments: list[SegmentTables]
+    stages: list[StageTables]
+    thresholds: list[ThresholdTables]
+    months: list[MonthTables]
+    controls: list[ControlInfo]
     promises: Promises | None
     promotions: list[PromotionInfo]
     comparison: WhatIf | None
@@ -261,6 +383,7 @@ class AuditFolders(TypedDict):
     folder: str
     report: str
     restricted_folder: str | None
+    local_law_144_is_whole: bool  # whether the folder's two files for that law withhold nothing
 
 
 class AuditResult(Audit, AuditFolders):

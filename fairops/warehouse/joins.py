@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fairops.errors import Refused
 from fairops.sqltext import literal, query
+from fairops.warehouse.columns.extras import ExtraColumn, select_extras
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.spellings import fold_roughly, is_not_plain_integer
 from fairops.warehouse.engines.engine import Engine, count_rows
@@ -103,6 +104,50 @@ def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> 
     )
     cause = f"{people.source} has conflicting protected values"
     return _keep_unless_conflicting(people.engine, rows, joined, cause, "Keep one row for each person.")
+
+
+def join_extras(
+    recorded: Rows, source: Columns, key: str, day: str | None, extras: Sequence[ExtraColumn]
+) -> tuple[Rows, int]:
+    """Return recorded rows with further columns of their source, and how many rows are not in it.
+
+    Rows are matched on the column `key`, and on the SQL `day` if the source has dates.
+    """
+    engine = source.engine
+    select_list, are_numbers = select_extras(source, extras)
+    found = [
+        f"s.{alias}" if is_number else f"coalesce(s.{alias}, '') AS {alias}" for alias, is_number in are_numbers.items()
+    ]
+    joined = engine.keep(
+        query(
+            "read/join_extras",
+            rows=recorded.sql,
+            source=source.sql,
+            key=source.read_key(key)[0],
+            day=day or NO_DAY,
+            extras=select_list,
+            found="".join(f", {column}" for column in found),
+            same_day="r.day = s.day" if day else "TRUE",
+        )
+    )
+    size, matched = engine.query(
+        f"SELECT count(*) AS n, count(CASE WHEN is_in_source THEN 1 END) AS m FROM {joined} AS r"
+    ).row(0)
+    if size != count_rows(engine, recorded.sql):
+        message = f"{source.source} has several rows for one published decision, so its further columns are ambiguous."
+        raise Refused(
+            "conflicting_rows", message, "Keep one row for each id and date. Where ids recur, set scores.date."
+        )
+    if not matched:
+        raise Refused(
+            "no_rows",
+            f"{source.source} no longer has the published rows, and the record does not keep {extras[0].name}.",
+            "Audit dates that the source still has, or leave out the columns of [audit].",
+        )
+    rows = recorded.but(
+        select=f"SELECT * FROM {joined} AS r", read=(*recorded.read, source.table.read), extras=are_numbers
+    )
+    return rows, size - matched
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from fairops.warehouse.columns.extras import ExtraColumn, select_extras
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import is_named_like_a_date
 from fairops.warehouse.engines.engine import Engine
-from fairops.warehouse.joins import OutcomeTable, join_groups, join_outcomes
+from fairops.warehouse.joins import OutcomeTable, join_extras, join_groups, join_outcomes
 from fairops.warehouse.opening import build_request, open_columns
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups
 from fairops.warehouse.sources.pattern import find_dates
@@ -179,6 +179,22 @@ class Population:
                 raise
             return rows
         return join_groups(rows, columns, key, names)
+
+    def with_extras(self, recorded: Rows, window: Window, extras: Sequence[ExtraColumn]) -> tuple[Rows, int]:
+        """Return recorded rows with further columns from their source, and how many rows it no longer has."""
+        config = self.config
+        from_batches = config.batches.has_own_source and bool(config.batch_date or config.batches_have_own_place)
+        date = config.batch_date if from_batches else config.scores.date
+        request = replace(
+            build_request(config, "batches" if from_batches else "scores"),
+            wanted={"scores.id": self._require_id()} | {each.setting: each.name for each in extras},
+            optional=[date] if date else [],
+            date_column=date,
+            dates=window,
+            path_dates=window,
+        )
+        columns = open_columns(self.engine, request)
+        return join_extras(recorded, columns, self._require_id(), columns.read_day(date), extras)
 
     def _refuse_misspelt(self, columns: Columns, name: str, answers: Answers) -> None:
         """Refuse a listed value that looks misspelt.

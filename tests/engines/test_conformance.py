@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from benchmarks.like_with_like import Case, draw
 from fairops.core.fit.binning import Resolution
 from fairops.jobs.apply import publish
 from fairops.warehouse.counts import for_fits
@@ -147,6 +148,41 @@ def test_a_whole_cycle_gives_the_same_results(engines):
     assert set(expected["totals"][0]["held_by_reason"]) == {"missing_group", "unknown_group", "unusable_score"}
     for part in expected:
         assert found[part] == expected[part], part
+
+
+def flatten(value, path=""):
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {inner: leaf for key, each in items for inner, leaf in flatten(each, f"{path}/{key}").items()}
+
+
+@pytest.mark.parametrize("weight", [None, "weight"])
+def test_comparisons_of_like_with_like_are_the_same(engines, weight):
+    frame = draw(Case(people=1500, recurring=bool(weight)), np.random.default_rng(0)).with_columns(
+        income=pl.when(pl.col("id") % 20 > 0).then("income"),
+        office=pl.when(pl.col("id") % 2 > 0).then("office").otherwise(pl.col("office").str.to_uppercase()),
+        screened=pl.col("decision") | (pl.col("id") % 3 == 0),
+        tier=pl.when(pl.col("price") > 6).then(pl.lit("Gold")).otherwise(pl.lit("basic")),
+    )
+    analyses = {
+        "by": ["office", "requisition"],
+        "controls": ["office", "income"],
+        "amounts": ["price", "tier"],
+        "tiers": {"tier": ["basic", "gold"]},
+        "stages": ["screened", "decision"],
+    }
+    results = []
+    for engine in engines:
+        engine.site.configure(scores={"score": None, "decision": "decision", "weight": weight}, outcomes=None)
+        engine.place("scores", frame)
+        audit = engine.site.configure(audit=analyses).ok("audit")
+        results.append(flatten({part: audit[part] for part in ("tables", "segments", "stages", "controls")}))
+    assert any(value for path, value in results[0].items() if path.endswith("adjusted/odds_ratio"))
+    assert results[1] == {
+        path: pytest.approx(value, rel=1e-6, abs=1e-9) if isinstance(value, float) else value
+        for path, value in results[0].items()
+    }
 
 
 def test_binned_counts_are_the_same_and_only_counts_come_back(engines, monkeypatch):

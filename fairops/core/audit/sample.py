@@ -14,9 +14,11 @@ from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.core.independence import design_effect
 from fairops.results.audit import FigureKind, Labels
-from fairops.results.common import Group
+from fairops.results.common import Group, Spelled
 
 DECLINED, ACCEPTED, HELD = range(3)
+DECISION_NAMES = ("declined", "accepted", "held")
+LABEL_NAMES = ("unfavorable", "favorable", "unlabelled", "immature")
 ERROR = 1 - CONFIDENCE  # the probability that an interval misses
 # Stands for a missing protected value, so that a person of unknown race still counts under their sex.
 UNKNOWN = "\0"
@@ -96,7 +98,7 @@ class Breakdown:
         members: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for cell, group in enumerate(groups):
             members[tuple(group[column] for column in by)].append(cell)
-        known = sorted((values for values in members if UNKNOWN not in values), key=_make_natural_sort_key)
+        known = sorted((values for values in members if UNKNOWN not in values), key=make_natural_sort_key)
         totals = [Sample.total([samples[cell] for cell in members[values]]) for values in known]
         unknown_cells = [cell for values, cells in members.items() if UNKNOWN in values for cell in cells]
         return cls(
@@ -149,12 +151,17 @@ def select_groups(counts: Counts, groups: Sequence[Group]) -> Counts:
     return replace(counts, grouping=grouping, levels=levels, design_effects=design_effects)
 
 
+def replace_unknowns(group: Group) -> Spelled:
+    """Return a group with None for each unknown value."""
+    return {column: None if value == UNKNOWN else value for column, value in group.items()}
+
+
 def as_headcount(people: float) -> int | float:
     """Return a sum of weights without the rounding error of adding floats, and as an int if it is whole."""
     rounded = float(people if float(people).is_integer() else f"{people:.13g}")
     return int(rounded) if rounded.is_integer() else rounded
 
 
-def _make_natural_sort_key(values: tuple[str, ...]) -> list[str]:
+def make_natural_sort_key(values: Sequence[str]) -> list[str]:
     """Return a key that sorts groups alphabetically, with 9 before 10."""
     return [re.sub(r"\d+", lambda number: number[0].zfill(20), value.casefold()) for value in values]

@@ -19,8 +19,10 @@ from fairops.results.audit import (
     AuditTable,
     FigureKind,
     Gap,
+    GapName,
     GroupMeasures,
     Impact,
+    RowFigures,
     ScoreBand,
     ScoreMeasures,
 )
@@ -54,7 +56,11 @@ class RatioSettings:
 
 
 def build_table(
-    breakdown: Breakdown, scale: ScoreScale | None, label_status: LabelStatus, ratio_settings: RatioSettings
+    breakdown: Breakdown,
+    scale: ScoreScale | None,
+    label_status: LabelStatus,
+    ratio_settings: RatioSettings,
+    with_bands: bool = True,
 ) -> AuditTable:
     """Return a row for each group of the breakdown, and the gaps between them. Without a score there is no `scale`."""
     measures = [
@@ -64,18 +70,20 @@ def build_table(
     above_median = [(each["above_median"], each["scored"]) for each in measures]
     impacts, reference = _compare_groups(measures, selected, ratio_settings)
     scoring_impacts, scoring_reference = _compare_groups(measures, above_median, ratio_settings)
-    rows: list[AuditRow] = [
+    figures: list[RowFigures] = [
         {**own, **impact, **as_scoring_impact(scoring_impact)}
         for own, impact, scoring_impact in zip(measures, impacts, scoring_impacts, strict=True)
     ]
+    rows = cast(list[AuditRow], figures)  # a row's other fields are optional
     ranked_samples = breakdown.samples if scale and label_status.labels == "usable" else []
     levels = [sample.levels for sample in ranked_samples]
     design_effects = [sample.design_effect for sample in ranked_samples]
     bands: list[ScoreBand] = []
     for group, sample, withheld in zip(breakdown.groups, breakdown.samples, breakdown.withheld, strict=True):
-        if scale and "outcomes" not in withheld:
+        if scale and with_bands and "outcomes" not in withheld:
             bands += measure_score_bands(group, sample, scale, label_status)
-    gaps: dict[str, Gap] = {rate: measure_rate_gap(rows, rate) for rate in AUDIT_RATES}
+    gaps: dict[GapName, Gap] = {rate: measure_rate_gap(rows, rate) for rate in AUDIT_RATES}
+    gaps["auc"] = _measure_auc_gap(rows, ranked_samples)
     return {
         "by": breakdown.by,
         "unknown": as_headcount(breakdown.unknown),
@@ -83,7 +91,7 @@ def build_table(
         "scoring_reference": scoring_reference,
         "reference_named": reference is not None and _is_named_reference(reference, ratio_settings),
         "rows": rows,
-        "gaps": gaps | {"auc": _measure_auc_gap(rows, ranked_samples)},
+        "gaps": gaps,
         "score_distances": {
             "favorable": measure_score_distance(breakdown.groups, levels, "favorable", design_effects),
             "unfavorable": measure_score_distance(breakdown.groups, levels, "unfavorable", design_effects),
@@ -185,3 +193,12 @@ def _measure_auc_gap(rows: Sequence[AuditRow], samples: Sequence[Sample]) -> Gap
         compute_auc_interval(samples[index].levels, samples[index].design_effect, ERROR / len(areas)) for index in areas
     ]
     return measure_gap([(rows[index]["group"], area) for index, area in areas.items()], intervals)
+
+
+def remove_decisions(table: AuditTable) -> None:
+    """Blank every figure on decisions, in the table of an audit that has none."""
+    kept = {*_ALWAYS_SHOWN, "design_effect", "favorable", "unfavorable", "unlabelled", "immature", "label_coverage"}
+    table["rows"] = [
+        cast(AuditRow, {name: value if name in kept else None for name, value in row.items()}) for row in table["rows"]
+    ]
+    table["gaps"] = {rate: measure_gap([], []) for rate in table["gaps"]}

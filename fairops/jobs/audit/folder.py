@@ -17,13 +17,14 @@ from fairops import __version__
 from fairops.config.secrets import mask_passwords
 from fairops.core.audit.calibration import measure_score_bands
 from fairops.core.audit.local_law_144 import LawTables
-from fairops.core.audit.sample import UNKNOWN, as_headcount
+from fairops.core.audit.sample import DECISION_NAMES, LABEL_NAMES, as_headcount, replace_unknowns
+from fairops.jobs.audit.analyses import Analyses
+from fairops.jobs.audit.analysis_sheets import build_analysis_sheets
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
 from fairops.report.sheets import Sheet, SheetRow, as_csv, build_audit_sheets, build_law_sheets
 from fairops.results.audit import Audit, AuditFolders
-from fairops.results.common import Group, Spelled
 from fairops.store.files import RESTRICTED, hash_file, make_timestamped_name
 from fairops.warehouse.engines.transcript import Transcript
 from fairops.warehouse.sources.table import SourceTable
@@ -33,8 +34,6 @@ _MOST_BYTES_HASHED = 2**30  # of one source: past it, hashing would take longer 
 # These may hold a password, so a source stands under `sources` only, masked as it is everywhere.
 _LOCATION_KEYS = {"source", "table", "query", "options"}
 _NOTICE = "The Local Law 144 files give small categories on request, and can reveal one person's result."
-_LABELS = ("unfavorable", "favorable", "unlabelled", "immature")
-_DECISIONS = ("declined", "accepted", "held")
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,7 @@ class Edition:
     page: str
     local_law_144: LawTables
     measured: Measured
+    analyses: Analyses
     notice: str | None = None  # marks Local Law 144 tables that withhold less than the rest
 
 
@@ -67,6 +67,7 @@ def write_folders(
         "folder": files.locate(folder),
         "report": files.locate(f"{folder}/report.html"),
         "restricted_folder": files.locate(restricted) if restricted else None,
+        "local_law_144_is_whole": public.local_law_144 == full.local_law_144,
     }
 
 
@@ -77,7 +78,8 @@ def _write_edition(
     result = edition.result
     tables = build_audit_sheets(result) | build_law_sheets(edition.local_law_144, edition.notice)
     sheets = {f"tables/{name}": rows for name, rows in tables.items()}
-    sheets |= {f"counts/{name}": rows for name, rows in _build_count_sheets(edition.measured).items()}
+    counts = {} if result["subject"]["kind"] == "amounts" else _build_count_sheets(edition.measured)
+    sheets |= {f"counts/{name}": rows for name, rows in (counts | build_analysis_sheets(edition.analyses)).items()}
     texts = {
         "report.html": edition.page,
         "tables.json": _as_json({"format": _FORMAT, **result}),
@@ -95,6 +97,7 @@ def _build_manifest(context: Context, subject: Subject, transcript: Transcript) 
     """Return the part of manifest.json that both editions share."""
     state, config = context.store.state, context.config
     sections = config.model_dump(mode="json", include={"scores", "groups", "outcomes", "fit"}, exclude_none=True)
+    sections["audit"] = subject.columns.settings.as_dict()
     tables = {(table.read.section, table.read.source): table for table in transcript.tables}
     return {
         "format": _FORMAT,
@@ -140,11 +143,11 @@ def _build_count_sheets(measured: Measured) -> dict[str, Sheet]:
     ):
         if measured.scale is None or "decisions" in withheld:
             continue
-        named = {"group": _replace_unknowns(group)}
+        named = {"group": replace_unknowns(group)}
         if "outcomes" not in withheld:
             for band in measure_score_bands(group, sample, measured.scale, measured.label_status):
                 scores.append(
-                    named | {key: value for key, value in band.items() if key in ("threshold", "until", *_LABELS)}
+                    named | {key: value for key, value in band.items() if key in ("threshold", "until", *LABEL_NAMES)}
                 )
         if "scoring rate" not in withheld:
             median.append(
@@ -155,7 +158,7 @@ def _build_count_sheets(measured: Measured) -> dict[str, Sheet]:
 
 def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
     """Yield people by group, version, month, label and decision, split as finely as each group may be."""
-    groups = [_replace_unknowns(group) for group in measured.cells.grouping.groups]
+    groups = [replace_unknowns(group) for group in measured.cells.grouping.groups]
 
     def null_except_for(cells: Sequence[int], *columns: str) -> pl.Expr:
         """Return the columns with null in the rows of all other cells."""
@@ -178,19 +181,14 @@ def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
             "group": groups[group],
             "version": version,
             "month": f"{month:%Y-%m}" if month else None,
-            "label": "withheld" if label is None else _LABELS[label],
-            "decision": "withheld" if decision is None else _DECISIONS[decision],
+            "label": "withheld" if label is None else LABEL_NAMES[label],
+            "decision": "withheld" if decision is None else DECISION_NAMES[decision],
             "held": held,
             "rows": rows,
             "people": as_headcount(people),
             "expected_accepted": as_headcount(round(expected, 6)) if version else None,
             "by_chance": as_headcount(by_chance) if version else None,
         }
-
-
-def _replace_unknowns(group: Group) -> Spelled:
-    """Return a group with None for each unknown value."""
-    return {column: None if value == UNKNOWN else value for column, value in group.items()}
 
 
 def _as_json(value: Mapping[str, object]) -> str:

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from fairops.core.audit.bands import round_for_publication
-from fairops.core.audit.local_law_144 import build_law_tables
+from fairops.core.audit.local_law_144 import LawTables, build_law_tables
 from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
-from fairops.core.audit.tables import RatioSettings, build_table
+from fairops.core.audit.tables import RatioSettings, build_table, remove_decisions
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
 from fairops.core.groups import fold, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
+from fairops.jobs.audit.analyses import Analyses, count_analyses
 from fairops.jobs.audit.folder import Edition, write_folders
 from fairops.jobs.audit.measure import Measured, convert_to_counts, measure, measure_promises
 from fairops.jobs.audit.public import withhold_small_figures
@@ -50,14 +51,17 @@ def audit(
     context.progress("Counting")
     measured = measure(context, transcript, subject, request.threshold)
     ratios = RatioSettings(_parse_reference(reference, measured), exclude_small, measured.not_stated)
+    analyses = count_analyses(context, request, subject, measured)
     context.progress("Writing the report")
-    full = _build_edition(context, request, subject, measured, ratios)
+    full = public = _build_edition(context, request, subject, measured, analyses, ratios)
 
     def measure_again(remaining: Subject) -> Measured:
         return measure(context, transcript, remaining, request.threshold, measured.cells.grouping)
 
     shown = withhold_small_figures(measured, subject, measure_again)
-    public = full if shown is measured else _build_edition(context, request, subject, shown, ratios, full.result)
+    shown_analyses = analyses.withhold(shown)
+    if shown is not measured or shown_analyses.withholds:
+        public = _build_edition(context, request, subject, shown, shown_analyses, ratios, full.result)
     return {**full.result, **write_folders(context, subject, transcript, full, public, publish_small)}
 
 
@@ -66,6 +70,7 @@ def _build_edition(
     request: AuditRequest,
     subject: Subject,
     measured: Measured,
+    analyses: Analyses,
     ratios: RatioSettings,
     full: Audit | None = None,
 ) -> Edition:
@@ -75,12 +80,21 @@ def _build_edition(
     ranking = rank_within_groups(counts[0]) if counts and labels != "selective" else None
     backward_auc = ranking.auc if ranking and ranking.is_backward else None
     tables = [build_table(each, measured.scale, measured.label_status, ratios) for each in measured.breakdowns]
+    if subject.kind == "amounts":
+        for table in tables:
+            remove_decisions(table)
     result: Audit = {
         "name": context.config.name,
         "subject": _describe_subject(context, request, subject, measured, backward_auc),
         "confidence": CONFIDENCE,
         "least_cell": LEAST_CELL,
         "tables": tables,
+        "by": request.settings.by,
+        "segments": [],
+        "stages": [],
+        "thresholds": [],
+        "months": [],
+        "controls": [],
         "promises": measure_promises(subject, measured) if subject.versions else None,
         "promotions": list_promotions(context.store.state) if subject.versions else [],
         "comparison": compare_on_audited_people(counts[-1], context.config.fit)
@@ -89,10 +103,11 @@ def _build_edition(
         "notes": [*subject.notes, *_compose_notes(context, subject, measured, tables, ratios)],
         "findings": [],
     }
+    analyses.add_to(result, ratios)
     result["findings"] = list_audit_findings(result, full)
     page = render_audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
     law = build_law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
-    return Edition(result, page, law, measured)
+    return Edition(result, page, LawTables([], []) if subject.kind == "amounts" else law, measured, analyses)
 
 
 def _describe_subject(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from fairops.config.settings import AuditSettings
 from fairops.errors import Refused, TryLater
+from fairops.jobs.audit.columns import AnalysisColumns, choose_columns
 from fairops.jobs.context import Context
 from fairops.results.audit import SubjectKind
 from fairops.sqltext import literal, query
@@ -18,6 +19,7 @@ from fairops.store.version import Version
 from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
+from fairops.wording import list_briefly
 
 _NULL_DOUBLE = "CAST(NULL AS DOUBLE)"
 _NULL_INTEGER = "CAST(NULL AS INTEGER)"
@@ -52,6 +54,7 @@ class Subject:
     matured_by: dt.date | None  # the last date that meets that condition
     scored: bool  # whether the rows have scores, all on one scale
     notes: list[str]
+    columns: AnalysisColumns
     batches: list[Published] = field(default_factory=list)
     versions: list[Version] = field(default_factory=list)
 
@@ -72,8 +75,9 @@ def _choose_kind(context: Context, request: AuditRequest) -> SubjectKind:
     if request.decisions not in (None, "published", "column"):
         raise Refused("bad_arguments", f"--decisions is {request.decisions!r}.", "Give published or column.")
     if request.threshold is not None:
-        if not math.isfinite(request.threshold):
-            raise Refused("bad_arguments", f"--threshold is {request.threshold}.", "Give a score.")
+        for threshold in request.thresholds:
+            if not math.isfinite(threshold):
+                raise Refused("bad_arguments", f"--threshold is {threshold}.", "Give a score.")
         if not (scores.score or scores.prediction):
             raise Refused("bad_config", "--threshold needs a score.", "Set scores.score, or leave the flag out.")
         return "threshold"
@@ -83,6 +87,8 @@ def _choose_kind(context: Context, request: AuditRequest) -> SubjectKind:
         return "published"
     if scores.decision or scores.prediction:
         return "column" if scores.decision else "prediction"
+    if request.decisions is None and (request.settings.stages or request.settings.amounts):
+        return "stages" if request.settings.stages else "amounts"
     raise Refused(
         "nothing_to_audit",
         "There are no decisions to audit: scores.decision is not set"
@@ -94,10 +100,12 @@ def _choose_kind(context: Context, request: AuditRequest) -> SubjectKind:
 def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind) -> Subject:
     """Return a subject from the scores' source: its column of decisions or predictions, or a cut-off on its scores."""
     config, scores = context.config, context.config.scores
-    notes = []
+    columns, notes = choose_columns(config, request.settings), []
 
     def read_rows(labelled: bool) -> Rows:
-        return context.population.read_history(request.window, labelled, request.as_of, decided=kind == "column")
+        return context.population.read_history(
+            request.window, labelled, request.as_of, decided=kind == "column", extras=columns.all
+        )
 
     try:
         rows = read_rows(labelled=config.outcomes is not None)
@@ -110,6 +118,16 @@ def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind
         decision = "decision"
         held_reason = "no_decision"
         description = f"The decisions in {scores.decision}"
+    elif kind == "stages":
+        failed = " OR ".join(f"{stage.alias} = 0" for stage in columns.stages)
+        decision = f"CASE WHEN {columns.stages[-1].alias} = 1 THEN 1 WHEN {failed} THEN 0 END"
+        held_reason = "no_decision"
+        description = f"All stages together, up to {columns.stages[-1].name}"
+    elif kind == "amounts":
+        # With everyone accepted, the largest group becomes the reference. No figure on decisions is shown.
+        decision = "1"
+        held_reason = "no_decision"
+        description = f"The amounts in {list_briefly(amount.name for amount in columns.amounts)}"
     else:
         higher = scores.higher_is_better
         if request.threshold is None:
@@ -119,10 +137,9 @@ def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind
             cutoff = float(request.threshold)
             side = "more" if higher else "less"
             description = f"A cut-off that accepts {scores.score or scores.prediction} of {cutoff:.15g} or {side}"
-        passes = f"score {'>=' if higher else '<='} {literal(cutoff)}"
-        decision = f"CASE WHEN {passes} THEN 1 WHEN score IS NOT NULL THEN 0 END"
+        decision = build_cutoff_sql(cutoff, higher)
         held_reason = "unusable_score"
-    scored = bool(scores.score or scores.prediction)
+    scored = bool(scores.score or scores.prediction) and kind != "amounts"
     final, matured_by = _build_maturity_condition(context, request, rows)
     shaped = _select_audited_columns(
         rows,
@@ -137,7 +154,13 @@ def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind
     )
     repeats = context.engine.count_repeats(rows.counted.sql, "person") if scores.person or scores.id else 0
     notes += _note_mixed_models(context, rows)
-    return Subject(kind, f"{description}, on {rows.name}", shaped, repeats, final, matured_by, scored, notes)
+    return Subject(kind, f"{description}, on {rows.name}", shaped, repeats, final, matured_by, scored, notes, columns)
+
+
+def build_cutoff_sql(cutoff: float, higher_is_better: bool) -> str:
+    """Return SQL for the decision of a plain cut-off, which is NULL for a row with no usable score."""
+    passes = f"score {'>=' if higher_is_better else '<='} {literal(cutoff)}"
+    return f"CASE WHEN {passes} THEN 1 WHEN score IS NOT NULL THEN 0 END"
 
 
 def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKind) -> Subject:
@@ -155,9 +178,16 @@ def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKin
     if all(version.predictor.group_blind for version in versions):
         # Such a rule decides without protected values, which may only have been collected since.
         rows = context.population.with_groups(rows, required=False)
+    columns, dates = choose_columns(config, request.settings), Window(batches[0].date, batches[-1].date)
+    if columns.all:
+        rows, gone = context.population.with_extras(rows, dates, columns.all)
+        notes.append(
+            "The columns of [audit] are read from the source as it is now, since the record does not keep them."
+        )
+        if gone:
+            notes.append(f"{gone:,} published rows are no longer in the source, and count as missing in those columns.")
     if config.outcomes:
         try:
-            dates = Window(batches[0].date, batches[-1].date)
             rows = context.population.with_outcomes(rows, dates, request.as_of, carried)
             label = "label"
         except NoRows as missing:
@@ -185,7 +215,7 @@ def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKin
     description = (
         f"The published decisions of {numbers}" if kind == "published" else f"What {numbers} would have decided"
     )
-    return Subject(kind, description, shaped, repeats, final, matured_by, scored, notes, batches, versions)
+    return Subject(kind, description, shaped, repeats, final, matured_by, scored, notes, columns, batches, versions)
 
 
 def _find_batches(context: Context, request: AuditRequest) -> tuple[list[Published], list[str]]:

@@ -53,7 +53,7 @@ def monitor(
     observer = OwnDecisions(context, last) if has_own_decisions else PublishedNights(context, shadow, last)
     days = [each for each in observer.rows_by_day if first <= each <= last]
     if not days:
-        raise observer.explain_absence(last)
+        raise observer.build_absence_error(last)
     # A range is a backfill: it announces only what is still open at the newest batch.
     announce_on = None if quiet else day or max(observer.rows_by_day)
     _reuse_earlier_run(context, observer, days[0], shadow)

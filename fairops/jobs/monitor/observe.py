@@ -115,7 +115,7 @@ class Observer(ABC):
             return None
 
     @abstractmethod
-    def explain_absence(self, day: dt.date) -> Exception:
+    def build_absence_error(self, day: dt.date) -> Exception:
         """Return the error that says why a date that is not in `rows_by_day` cannot be monitored."""
 
     @abstractmethod

@@ -38,7 +38,7 @@ class PublishedNights(Observer):
         self._references: dict[int, ReferenceData] = {}
         super().__init__(context, {day: entry.rows for day, entry in self._batches.items()}, last)
 
-    def explain_absence(self, day: dt.date) -> Exception:
+    def build_absence_error(self, day: dt.date) -> Exception:
         """Return the error for a date that has been purged, or has not been published."""
         if day < self.context.store.state.purged_before:
             return Refused("purged", f"The rows of {day} were purged.", "Its stored checks remain: use --replay.")
@@ -145,14 +145,14 @@ class OwnDecisions(Observer):
         self._reference = Window(settings.reference_from, settings.reference_to)
         self._start = settings.reference_to + dt.timedelta(days=1)
         if last < self._start:
-            raise self.explain_absence(last)
+            raise self.build_absence_error(last)
         self._references: dict[dt.date | None, ReferenceData] = {}  # by the date of its labels; None without them
         self._settings = compute_digest(context.config.model_dump(mode="json", include={"scores", "groups"}))
         super().__init__(
             context, count_rows_by_day(context.engine, self._select_window(Window(self._start, last))), last
         )
 
-    def explain_absence(self, day: dt.date) -> Exception:
+    def build_absence_error(self, day: dt.date) -> Exception:
         """Return the error for a date that is not after the reference window, or has no rows yet."""
         if day < self._start:
             return Refused("bad_dates", f"{day} is not after the reference window.", f"Start at {self._start}.")

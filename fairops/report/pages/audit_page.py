@@ -7,15 +7,17 @@ from fairops.core.counts import Counts
 from fairops.core.predictor import DerivedPredictor
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
+from fairops.report.pages.analysis_sections import build_analysis_sections
 from fairops.report.pages.comparison_page import build_criteria_section
 from fairops.report.pages.promise_sections import build_promise_sections
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, render_page, select_top
-from fairops.report.table_cells import build_bounds_cell, build_decimal_cell, build_rate_cell
+from fairops.report.table_cells import build_bounds_cell, build_decimal_cell, build_p_value_cell, build_rate_cell
 from fairops.results.audit import Audit, AuditRate, AuditRow, AuditTable, Distance, SubjectInfo, get_rate
 from fairops.results.common import Ends, Group
 from fairops.wording import NOT_MEASURABLE, RATE_NAMES, format_percent, format_points
 
 _WITHHELD = Cell("withheld")
+_OUTCOME_HEADERS = ("Labelled", "TPR", "FPR", "Precision", "AUC", "Calibration")
 _HOW_TO_READ = (
     "TPR is the accepted share of people with the favorable outcome, and FPR that of the others. Precision is the "
     "favorable share of the accepted. AUC is the chance that a favorable person outscores an unfavorable one.",
@@ -42,7 +44,9 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
         sections = [
             _build_section(table, subject, group_charts, max_rows)
             for table, group_charts in zip(audit["tables"], charts_by_table, strict=True)
+            if subject["kind"] != "amounts"
         ]
+        sections += build_analysis_sections(audit, max_rows)
         sections += build_promise_sections(audit, finest_charts, predictors, max_rows)
         comparison = audit["comparison"]
         if comparison and finest_charts:
@@ -50,7 +54,8 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
             sections.append(
                 build_criteria_section(comparison, finest_charts.with_groups(comparison["groups"]), max_rows, *intro)
             )
-        sections.append(Section("How to read this", _HOW_TO_READ))
+        if subject["kind"] != "amounts":
+            sections.append(Section("How to read this", _HOW_TO_READ))
         subtitle = f"{subject['description']} As known on {subject['as_of']}."
         return Page(f"{audit['name']}: audit", subtitle, audit["findings"], sections, audit["notes"])
 
@@ -115,7 +120,7 @@ def _build_selection_cells(row: AuditRow, reference: Group | None) -> list[Cell 
         Cell(words.format_people(row["count"]), f"{words.format_people(row['held'])} held" if row["held"] else ""),
         _build_rate_or_bounds_cell(row, "selection_rate"),
         _build_ratio_cell(row, reference, row["impact_ratio"], row["impact_ratio_interval"], row["below_four_fifths"]),
-        _build_p_value_cell(row),
+        build_p_value_cell(row["p_value"], row["significant"]),
         words.format_people(row["shortfall"]) if row["shortfall"] else "",
     ]
 
@@ -135,14 +140,14 @@ def _build_scoring_cells(row: AuditRow, reference: Group | None) -> list[Cell]:
 
 def _build_outcomes_table(rows: list[AuditRow], left_off: int) -> Table:
     """Return the table of the measures that need outcomes."""
-    headers = ["Group", "Labelled", "TPR", "FPR", "Precision", "AUC", "Calibration"]
-    return Table("Among people whose outcome is final.", headers, [_build_outcome_cells(row) for row in rows], left_off)
+    lines = [_build_outcome_cells(row) for row in rows]
+    return Table("Among people whose outcome is final.", ["Group", *_OUTCOME_HEADERS], lines, left_off)
 
 
 def _build_outcome_cells(row: AuditRow) -> list[Cell | str]:
     """Return a group's name, labelled people, TPR, FPR, precision, AUC and calibration."""
     if row["favorable"] is None or row["unfavorable"] is None:
-        return [words.format_name(row["group"]), *[_WITHHELD] * 6]
+        return [words.format_name(row["group"]), *(_WITHHELD for _ in _OUTCOME_HEADERS)]
     labelled = row["favorable"] + row["unfavorable"]
     return [
         words.format_name(row["group"]),
@@ -198,13 +203,6 @@ def _build_ratio_cell(
         return Cell("left out", "under 2%")
     detail = "reference" if row["group"] == reference else words.format_interval(interval, 1, ".2f")
     return Cell(words.format_ratio(value), detail, "under 4/5" if is_low else "")
-
-
-def _build_p_value_cell(row: AuditRow) -> Cell:
-    p_value = row["p_value"]
-    if p_value is None:
-        return Cell("")
-    return Cell("< 0.0001" if p_value < 1e-4 else f"{p_value:.2g}", "significant" if row["significant"] else "")
 
 
 def _build_calibration_cell(row: AuditRow) -> Cell:

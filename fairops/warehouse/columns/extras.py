@@ -24,7 +24,7 @@ class ExtraColumn:
     alias: str
     setting: str  # to name in errors
     name: str
-    role: Literal["text", "number", "control", "decision", "tier"]
+    role: Literal["text", "number", "control", "amount", "decision", "tier"]
     answers: Answers = DECISIONS  # of a decision
     tiers: Sequence[ColumnValue] = ()  # from the lowest, which is read as 1
 
@@ -36,6 +36,8 @@ def read_extra(columns: Columns, extra: ExtraColumn) -> tuple[str, bool]:
         return columns.read_answer(extra.name, extra.answers), True
     if extra.role == "tier":
         return _read_tier(columns, extra), True
+    if extra.role == "amount":
+        return _read_amount(columns, extra.name), True
     if extra.role == "number" or (extra.role == "control" and _holds_numbers(columns, extra.name)):
         return keep_if_finite(columns.read_number(extra.name, strict=True)), True
     return columns.read_text(extra.name), False
@@ -61,6 +63,17 @@ def _holds_numbers(columns: Columns, name: str) -> bool:
             raise
         return False
     return True
+
+
+def _read_amount(columns: Columns, name: str) -> str:
+    try:
+        return keep_if_finite(columns.read_number(name, strict=True))
+    except Refused as refusal:
+        if refusal.code == "bad_value":
+            refusal.remedy += (
+                f' If they are ordered tiers, list them from the lowest: audit.tiers = {{ "{name}" = [...] }}.'
+            )
+        raise
 
 
 def _read_tier(columns: Columns, extra: ExtraColumn) -> str:

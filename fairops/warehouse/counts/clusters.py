@@ -10,7 +10,7 @@ import numpy as np
 
 from fairops.core.counts import Floats
 from fairops.core.groups import Grouping
-from fairops.sqltext import query
+from fairops.sqltext import literal, query
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
@@ -28,6 +28,25 @@ BY_LABEL = Partition("coalesce(label, 2)", 3)
 BY_LABEL_AND_DECISION = Partition("coalesce(label, 2) * 3 + coalesce(decision, 2)", 9)
 
 
+def are_independent(rows: Rows, recurring: bool) -> bool:
+    """Return whether each counted person is one piece of evidence. `recurring` says if people have several rows."""
+    return not recurring and (rows.weights_are_counts or not rows.weighted)
+
+
+def with_clusters(engine: Engine, rows: Rows, recurring: bool) -> Rows:
+    """Return the rows with a column `cluster`: the whole weight of the row's person, or 1 where that is one person."""
+    alone = literal(1.0) if rows.weights_are_counts else "weight"
+    if not recurring:
+        return rows.but(select=f"SELECT r.*, {alone} AS cluster FROM {rows.sql} AS r")
+    of_person = f"OVER (PARTITION BY {rows.groups}, person)"
+    # A row of counts is that many people, and each of them is scored as often as the row recurs.
+    whole = (
+        f"sum(weight) {of_person} / max(weight) {of_person}" if rows.weights_are_counts else f"sum(weight) {of_person}"
+    )
+    clustered = query("count/clustered_rows", rows=rows.sql, alone=alone, whole_person=whole)
+    return rows.but(select=f"SELECT * FROM {engine.keep(clustered)} AS r")
+
+
 def sum_clusters(
     engine: Engine,
     rows: Rows,
@@ -42,7 +61,7 @@ def sum_clusters(
     several rows. The sums are zero where every row is independent.
     """
     found = np.zeros((len(windows), len(grouping.groups), cells.count, 2))
-    if not (recurring or (rows.weighted and not rows.weights_are_counts)):
+    if are_independent(rows, recurring):
         return found
     whole_person = f"OVER (PARTITION BY {rows.groups}, person)" if recurring and cells.count > 1 else None
     heaviest = f"max(heaviest) {whole_person}" if whole_person else "heaviest"

@@ -172,6 +172,7 @@ def _detect_layout(
     # The sniffer sees the header alone, where decimal commas and ragged rows cannot mislead it.
     scratch.write_text(head[start], encoding="utf-8")
     sniff = f"SELECT Delimiter FROM sniff_csv({literal(glob.escape(str(scratch)))}, comment = '', strict_mode = false)"
+    log_statement("DuckDB", sniff)
     separator = _HIVE_SEPARATOR if _HIVE_SEPARATOR in head[start] else connection.sql(sniff).fetchall()[0][0]
     reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
     header = next(reader)

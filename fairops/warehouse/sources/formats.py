@@ -2,10 +2,11 @@
 
 To read a new format of file:
 
-1. Add its name to `Source.format` in config/settings.py.
-2. Add its suffixes to `_DATA`, and remove it from `_OTHER_SUFFIXES` and `_OTHER_STARTS`, the refused formats.
+1. Add its name to `SourceFormat` in fairops/source_formats.py.
+2. Add its suffixes to `_DATA`. If it is refused today, take it out of `_name_unread_format` and its lists.
 3. Recognize it in `_detect_format`.
-4. Convert it in `FileSnapshot._stage_one`, with a module of its own, as workbook.py does.
+4. Write a module that converts it to CSV, as workbook.py does, and call that in `FileSnapshot._stage_one`. If the
+   original has no header line, lower the `Place` there by one, so that errors name the right line.
 
 A format that is a whole table, with a log or a catalog, is added in snapshots.py instead.
 """

@@ -7,6 +7,7 @@ from itertools import groupby
 
 import duckdb
 
+from fairops.sql_log import log_statement
 from fairops.sqltext import literals, query
 from fairops.warehouse.sources.table import Column
 
@@ -16,7 +17,9 @@ _Element = tuple[str, int, str, bool]
 
 def read_schemas(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) -> list[Sequence[Column]]:
     """Return each file's columns. Their SQL refers to them by position: c0, c1, ..."""
-    rows = connection.sql(query("read/parquet_schemas", paths=literals(map(glob.escape, paths)))).fetchall()
+    statement = query("read/parquet_schemas", paths=literals(map(glob.escape, paths)))
+    log_statement("DuckDB", statement)
+    rows = connection.sql(statement).fetchall()
     by_path = {}
     for path, own_rows in groupby(rows, key=lambda row: row[0]):
         by_path[path] = _parse_columns(tuple(row[1:] for row in own_rows))

@@ -25,7 +25,10 @@ class DateRange:
 
 
 def select_columns(names: Sequence[str], asked: Iterable[str], every_column: bool) -> list[str]:
-    """Return the names that were asked for, in the table's order, or the first name if none of them is there."""
+    """Return the names that were asked for, in the table's order, or with `every_column`, all of them.
+
+    If none is there it returns the first name, because a query needs a column, and the caller names what is missing.
+    """
     if every_column:
         return list(names)
     positions = {position for name in asked for position in find_positions(name, names)}

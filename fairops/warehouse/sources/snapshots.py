@@ -4,7 +4,7 @@ To read a new format of table, as delta.py and iceberg.py do:
 
 1. Write a module with a class that implements `Snapshot`. `stage_rows` and `open_staged` in reader.py turn a library's
    stream of rows into a table, and pushdown.py says which columns and dates to ask for.
-2. Add its name to `Source.format` in config/settings.py, and any setting of its own to `_HOW_TO_READ`.
+2. Add its name to `SourceFormat` in fairops/source_formats.py, and any setting of its own to `_HOW_TO_READ`.
 3. If a folder marks its tables, add that to `TABLE_FORMATS` in markers.py, and to the formats that
    `build_table_format_error` takes for readable.
 4. Choose it in `Snapshots._create_snapshot`.

@@ -1,0 +1,139 @@
+"""An audit's further analyses: counted once, and then added to each edition."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from fairops.core.audit.parts import PartTableBuilder, Visible
+from fairops.core.audit.tables import RatioSettings
+from fairops.core.counts import Floats
+from fairops.jobs.audit.like_with_like import TableComparer, has_only_large_cells
+from fairops.jobs.audit.measure import Measured
+from fairops.jobs.audit.regressions import Regressions, sum_for_regressions
+from fairops.jobs.audit.splits import Name, Split, Splits, count_splits
+from fairops.jobs.audit.subject import AuditRequest, Subject
+from fairops.jobs.context import Context
+from fairops.limits import LEAST_CELL
+from fairops.results.audit import Audit, AuditTable
+from fairops.warehouse.counts.for_analyses import AnalysisCounter
+from fairops.wording import format_count, list_briefly
+
+
+@dataclass(frozen=True)
+class Analyses:
+    """The counts behind an audit's further analyses. `visible` is None for the edition that withholds nothing."""
+
+    full: Measured
+    splits: Splits
+    regressions: Regressions
+    visible: Visible | None = None
+
+    @property
+    def withholds(self) -> bool:
+        """Whether this edition hides, rounds or leaves out anything that the full one has."""
+        return self.splits.withholds or not self.shows_regression_cells
+
+    @property
+    def shows_regression_cells(self) -> bool:
+        """Whether this edition may list the cells behind its adjusted figures and its amounts."""
+        regressions = self.regressions
+        counted = [each.counted for each in regressions.amounts.values()]
+        counted += [regressions.decisions] if regressions.decisions else []
+        if self.visible is None or not counted:
+            return True
+        return self.visible.is_everything and all(has_only_large_cells(each.cells) for each in counted)
+
+    def withhold(self, shown: Measured) -> "Analyses":
+        """Return the analyses for the edition that may be handed on, whose own tables are made from `shown`."""
+        return replace(self, splits=self.splits.withhold(shown), visible=Visible.from_withheld(shown.withheld))
+
+    def add_to(self, audit: Audit, ratios: RatioSettings) -> None:
+        """Add the tables of each split, the further fields of each row, and notes on how they were made."""
+        self._add_splits(audit, ratios)
+        splits, regressions = self.splits, self.regressions
+        audit["controls"] = regressions.controls
+        fixed_people = 0.0
+        for table, breakdown in zip(audit["tables"], self.full.breakdowns, strict=True):
+            comparer = TableComparer(table, breakdown, self._sizes, self.visible)
+            if splits.segments:
+                comparer.add_stratified(splits.segments.counts, is_exact=splits.segments.visible is None)
+            if regressions.decisions and regressions.terms:
+                fixed = comparer.add_adjusted(
+                    regressions.decisions.cells, regressions.terms, self.shows_regression_cells
+                )
+                fixed_people = max(fixed_people, fixed)
+            if regressions.amounts:
+                comparer.add_amounts(regressions, by_outcome=self.full.label_status.labels == "usable")
+        audit["notes"] += [*self._describe_controls(fixed_people), *self._describe_skipped_stages()]
+        if self.withholds:
+            audit["notes"].append(
+                "By segment, stage, cut-off, month or amount, a combination of groups is left out if any part of it "
+                f"has under {LEAST_CELL} people, and figures that rest on such parts have three digits. "
+                "The store's restricted/audits has the full edition."
+            )
+
+    @property
+    def _sizes(self) -> Floats:
+        return np.array([sample.people for sample in self.full.samples])
+
+    def _add_splits(self, audit: Audit, ratios: RatioSettings) -> None:
+        builder = PartTableBuilder(self.full.breakdowns, self._sizes, self.full.label_status, ratios)
+        everything = Visible.from_withheld(self.full.withheld)
+        # The scores of a part could single someone out, so the edition that withholds anything has none.
+        scale = self.full.scale if self.visible is None else None
+
+        def build(split: Split[Name] | None) -> list[tuple[Name, list[AuditTable]]]:
+            if split is None or (split.visible and not split.visible.decisions.any()):
+                return []
+            named = zip(split.names, builder.build(split.counts, split.visible or everything, scale), strict=True)
+            return [(name, tables) for name, tables in named if split.visible is None or any(t["rows"] for t in tables)]
+
+        audit["segments"] = [{"segment": name, "tables": tables} for name, tables in build(self.splits.segments)]
+        audit["stages"] = [{"stage": name, "tables": tables} for name, tables in build(self.splits.stages)]
+        audit["thresholds"] = [{"threshold": name, "tables": tables} for name, tables in build(self.splits.thresholds)]
+        audit["months"] = [{"month": name, "tables": tables} for name, tables in build(self.splits.months)]
+
+    def _describe_controls(self, fixed_people: float) -> list[str]:
+        """Return notes on how each control entered the regressions."""
+        controls, notes = self.regressions.controls, []
+        if categorical := [
+            f"{each['name']} ({each['categories']})" for each in controls if each["kind"] == "categories"
+        ]:
+            notes.append(
+                f"These controls have an effect for each of their categories: {list_briefly(categorical, 20)}."
+            )
+        if numeric := [each["name"] for each in controls if each["kind"] == "number"]:
+            notes.append(
+                f"These controls enter as straight lines, with an effect of their own for a missing value: "
+                f"{list_briefly(numeric, 20)}. If one is a code, list it in audit.categories."
+            )
+        if width := self.regressions.band_width:
+            notes.append(
+                f"People were counted in bands of the numeric controls' joint effect, {width:g} wide in log-odds, each "
+                "with the means and covariances of those controls. That agrees with a regression on single rows."
+            )
+        if fixed_people:
+            people = f"{fixed_people:,.0f} people" if self.visible is None else "some people"
+            notes.append(
+                f"For {people}, everyone with the same controls or group got the same decision. They say nothing "
+                "about a difference between groups, so the adjusted odds ratios rest on the others."
+            )
+        return notes
+
+    def _describe_skipped_stages(self) -> list[str]:
+        """Return a note on each stage that people passed without passing the one before."""
+        stages, notes = self.splits.stages, []
+        for (before, stage), skipped in zip(pairwise(stages.names), stages.implied, strict=True) if stages else []:
+            if people := skipped.people.sum():
+                who = format_count(round(people), "person", "people") if self.visible is None else "Some people"
+                verb = "is" if who == "1 person" else "are"
+                notes.append(f"{who} passed {stage} without passing {before}, and {verb} not in the tables of {stage}.")
+        return notes
+
+
+def count_analyses(context: Context, request: AuditRequest, subject: Subject, measured: Measured) -> Analyses:
+    """Run the statements of every analysis that the request asks for."""
+    counter = AnalysisCounter(context.engine, subject.rows, subject.final, measured.cells.grouping, subject.repeats > 0)
+    splits = count_splits(counter, subject, measured, request.thresholds, context.config.scores.higher_is_better)
+    return Analyses(measured, splits, sum_for_regressions(counter, subject))

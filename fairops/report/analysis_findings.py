@@ -1,0 +1,235 @@
+"""Stating in plain words what an audit finds within segments, under controls, in amounts and at each stage."""
+
+from collections.abc import Iterator
+
+from fairops.report import words
+from fairops.report.parts import make_finding
+from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable, NotAdjusted, Stratified
+from fairops.results.common import Finding
+from fairops.wording import format_count, format_percent, format_points, list_briefly
+
+WHY_NOT_ADJUSTED: dict[NotAdjusted, str] = {
+    "one_decision": "everyone in it, or in the reference group, got the same decision",
+    "no_overlap": "nobody in the reference group has controls like its people's",
+    "separation": "the controls settle the decisions completely or nearly so, which leaves nothing to compare",
+    "too_many_groups": "the table has too many groups for one model",
+    "withheld": "its figures are withheld",
+}
+_STRONG_PROXY = 0.25  # at which two bell-shaped groups are told apart with an AUC of about 0.8
+_MATERIAL_DIFFERENCE = 0.1  # standard deviations. With enough people every difference is significant.
+_MOST_NAMED = 3
+
+
+def describe_disagreements(audit: Audit) -> Iterator[Finding]:
+    """Yield a finding for each group of which the pooled figures say one thing, and the segments another."""
+    for table in audit["tables"]:
+        disagreeing = [
+            (row, each) for row in table["rows"] if (each := row.get("stratified")) and _disagrees(row, each)
+        ]
+        for row, stratified in sorted(disagreeing, key=lambda pair: -pair[0]["count"])[:_MOST_NAMED]:
+            pooled = _describe_direction(row["significant"], (row["impact_ratio"] or 0) < 1)
+            within = _describe_direction(stratified["significant"], (stratified["shortfall"] or 0) > 0)
+            yield make_finding(
+                "attention",
+                f"The pooled figures and the segments disagree on {words.format_name(row['group'])}. Over everyone its "
+                f"selection rate {pooled} that of {words.format_name(table['reference'])} (impact ratio "
+                f"{words.format_ratio(row['impact_ratio'])}). Within the same {_name_segments(audit)} it {within} it "
+                f"({_describe_stratified(stratified)}). {_explain_disagreement(row, stratified)}",
+            )
+
+
+def list_analysis_findings(audit: Audit) -> Iterator[Finding]:
+    """Yield the findings of every further analysis that the audit has."""
+    for table in audit["tables"]:
+        yield from _describe_segments(audit, table)
+        yield from _describe_adjusted(audit, table)
+        yield from _describe_amounts(table)
+    yield from _describe_stages(audit)
+
+
+def _disagrees(row: AuditRow, stratified: Stratified) -> bool:
+    if row["impact_ratio"] is None or stratified["shortfall"] is None:
+        return False
+    if row["significant"] and stratified["significant"]:
+        return (row["impact_ratio"] < 1) != (stratified["shortfall"] > 0)
+    return bool(row["significant"]) != bool(stratified["significant"])
+
+
+def _describe_direction(is_significant: bool | None, is_lower: bool) -> str:
+    if not is_significant:
+        return "does not differ significantly from"
+    return "is significantly below" if is_lower else "is significantly above"
+
+
+def _explain_disagreement(row: AuditRow, stratified: Stratified) -> str:
+    """Return why they may differ. Small segments can also just lack the evidence that the pooled figures have."""
+    pooled, interval = row["impact_ratio"] or 0.0, stratified["impact_ratio_interval"]
+    if interval is None or interval[0] <= pooled <= interval[1]:
+        return "The two ratios are compatible, so this may only be a difference in how much evidence each has."
+    return "The groups are spread differently over the segments, and the segments select at different rates."
+
+
+def _name_segments(audit: Audit) -> str:
+    return words.format_columns(audit["by"])
+
+
+def _describe_stratified(stratified: Stratified) -> str:
+    ratio = f"impact ratio {words.format_ratio(stratified['impact_ratio'])}"
+    if interval := stratified["impact_ratio_interval"]:
+        ratio += f", {words.format_interval(interval, 1, '.2f')}"
+    return f"{ratio}; p = {stratified['p_value']:.2g}"
+
+
+def _describe_segments(audit: Audit, table: AuditTable) -> Iterator[Finding]:
+    """Yield the group that fares worst within segments, and the groups whose results differ between segments."""
+    compared = [(row, each) for row in table["rows"] if (each := row.get("stratified"))]
+    tested = [(row, each) for row, each in compared if each["shortfall"] is not None]
+    by, within = f"By {words.format_columns(table['by'])}", f"within the same {_name_segments(audit)}"
+    lower = [(row, each) for row, each in tested if each["significant"] and (each["shortfall"] or 0) > 0]
+    if lower:
+        row, worst = min(lower, key=lambda pair: pair[1]["impact_ratio"] or 0)
+        others = f" So are {format_count(len(lower) - 1, 'other group')}." if len(lower) > 2 else ""
+        others = " So is one other group." if len(lower) == 2 else others
+        yield make_finding(
+            "attention",
+            f"{by}, {within}, {words.format_name(row['group'])} is selected significantly less often than "
+            f"{words.format_name(table['reference'])} ({_describe_stratified(worst)}), with a shortfall of "
+            f"{worst['shortfall']:,.1f}.{others}",
+        )
+    elif tested:
+        reference = words.format_name(table["reference"])
+        yield make_finding("info", f"{by}, {within}, no group is selected significantly less often than {reference}.")
+    if untested := [words.format_name(row["group"]) for row, each in compared if each["shortfall"] is None]:
+        yield make_finding(
+            "unmeasured",
+            f"{by}, no segment with both decisions has both the reference group and {list_briefly(untested)}, "
+            f"so nothing can be said of them {within}.",
+        )
+    error = (1 - audit["confidence"]) / max(len(tested), 1)
+    uneven = [
+        row for row, each in tested if each["homogeneity_p_value"] is not None and each["homogeneity_p_value"] < error
+    ]
+    if uneven:
+        yield make_finding(
+            "attention",
+            f"{by}, the result for {list_briefly(words.format_name(row['group']) for row in uneven)} differs "
+            "from one segment to another by more than chance, so one common ratio does not tell the whole story. "
+            "Read the segments' own tables.",
+        )
+
+
+def _describe_adjusted(audit: Audit, table: AuditTable) -> Iterator[Finding]:
+    """Yield the group that fares worst under the controls, any control that may be a proxy, and what has no figure."""
+    rows = [(row, each) for row in table["rows"] if (each := row.get("adjusted"))]
+    by, controls = f"By {words.format_columns(table['by'])}", list_briefly(each["name"] for each in audit["controls"])
+    if measured := [(row, each) for row, each in rows if each["odds_ratio"] is not None]:
+        row, worst = min(measured, key=lambda pair: (not _is_lower(pair[1]), pair[1]["odds_ratio"] or 0))
+        evidence = "That is significant" if worst["significant"] else "Chance could explain that"
+        yield make_finding(
+            "attention" if _is_lower(worst) else "info",
+            f"{by}, the odds of selection for {words.format_name(row['group'])} are {worst['raw_odds_ratio']:.2f} "
+            f"times those for {words.format_name(table['reference'])}, and {worst['odds_ratio']:.2f} times "
+            f"({words.format_interval(worst['odds_ratio_interval'], 1, '.2f')}) among people alike in {controls}. "
+            f"{evidence}. {_describe_explained(worst)}",
+        )
+    proxies = [(share, name, row) for row, each in rows for name, share in each["proxy_by_control"].items()]
+    if strong := [each for each in proxies if each[0] >= _STRONG_PROXY]:
+        share, name, row = max(strong, key=lambda each: each[0])
+        yield make_finding(
+            "attention",
+            f"{by}, {words.shorten(name)} alone goes far to tell {words.format_name(row['group'])} from "
+            f"{words.format_name(table['reference'])} (R² {share:.2f}). It may be a proxy for the group, and adjusting "
+            "for a proxy hides a disparity.",
+        )
+    for reason, why in WHY_NOT_ADJUSTED.items():
+        if names := [words.format_name(row["group"]) for row, each in rows if each["reason"] == reason]:
+            yield make_finding("unmeasured", f"{by}, there is no adjusted odds ratio for {list_briefly(names)}: {why}.")
+
+
+def _is_lower(adjusted: Adjusted) -> bool:
+    return bool(adjusted["significant"]) and (adjusted["odds_ratio"] or 0) < 1
+
+
+def _describe_explained(adjusted: Adjusted) -> str:
+    parts = sorted(adjusted["explained"].items(), key=lambda pair: -abs(pair[1]))
+    largest = [f"{words.shorten(name)} for {100 * part:+.1f}" for name, part in parts[:_MOST_NAMED]]
+    return (
+        f"Of a gap of {format_points(adjusted['raw_gap'])} in the selection rate, the controls account for "
+        f"{100 * sum(adjusted['explained'].values()):+.1f} ({', '.join(largest)})."
+    )
+
+
+def _describe_amounts(table: AuditTable) -> Iterator[Finding]:
+    """Yield for each amount the group that differs most from the reference group, in either direction."""
+    by = f"By {words.format_columns(table['by'])}"
+    for column in table["rows"][0].get("amounts", {}) if table["rows"] else []:
+        measured = [
+            (row, row["amounts"][column]) for row in table["rows"] if row["amounts"][column]["difference"] is not None
+        ]
+        if not measured:
+            yield make_finding(
+                "unmeasured", f"{by}, no group's {words.shorten(column)} can be compared with another's."
+            )
+            continue
+        row, furthest = max(
+            measured, key=lambda pair: (_stands_out(pair[1]), abs(pair[1]["standardized_difference"] or 0))
+        )
+        text = (
+            f"{by}, {words.shorten(column)} averages {words.format_amount(furthest['mean'])} for "
+            f"{words.format_name(row['group'])}, which differs from {words.format_name(table['reference'])} by "
+            f"{_describe_difference(furthest['difference'], furthest['difference_interval'])}"
+        )
+        if furthest["standardized_difference"] is not None:
+            text += f", or {furthest['standardized_difference']:+.2f} standard deviations"
+        text += "." if furthest["significant"] or furthest["p_value"] is None else ", which chance could explain."
+        if furthest["adjusted_difference"] is not None:
+            adjusted = _describe_difference(furthest["adjusted_difference"], furthest["adjusted_difference_interval"])
+            text += f" Among people alike in the controls it differs by {adjusted}."
+        yield make_finding("attention" if _stands_out(furthest) else "info", text)
+
+
+def _stands_out(amount: AmountFigures) -> bool:
+    """Return whether a difference is significant and large enough to matter, raw or adjusted."""
+    difference, standardized = amount["difference"] or 0.0, amount["standardized_difference"]
+    if standardized is None:  # nobody differs from their own group's mean
+        return bool(difference) and amount["mean_interval"] is not None
+    if amount["significant"] and abs(standardized) >= _MATERIAL_DIFFERENCE:
+        return True
+    deviation = abs(difference / standardized) if standardized else 0.0
+    return (
+        bool(amount["adjusted_significant"])
+        and abs(amount["adjusted_difference"] or 0) >= _MATERIAL_DIFFERENCE * deviation
+    )
+
+
+def _describe_difference(value: float | None, interval: list[float] | None) -> str:
+    return words.format_amount(value, signed=True) + (f" ({words.format_amounts(interval)})" if interval else "")
+
+
+def _describe_stages(audit: Audit) -> Iterator[Finding]:
+    """Yield for each stage the lowest impact ratio that is under four fifths and significant, or else the lowest."""
+    for stage in audit["stages"]:
+        compared = [
+            (row, table)
+            for table in stage["tables"]
+            for row in table["rows"]
+            if row["impact_ratio"] is not None and row["group"] != table["reference"]
+        ]
+        at = f"At the stage {words.shorten(stage['stage'])}"
+        if not compared:
+            yield make_finding("unmeasured", f"{at}, too few people can be shown or compared for an impact ratio.")
+            continue
+        row, table = min(
+            compared,
+            key=lambda pair: (
+                not (pair[0]["below_four_fifths"] and pair[0]["significant"]),
+                pair[0]["impact_ratio"] or 0,
+            ),
+        )
+        evidence = "The difference is significant" if row["significant"] else "Chance could explain that"
+        yield make_finding(
+            "attention" if row["below_four_fifths"] else "info",
+            f"{at}, {words.format_name(row['group'])} passes at {format_percent(row['selection_rate'])}: "
+            f"an impact ratio of {words.format_ratio(row['impact_ratio'])} against "
+            f"{words.format_name(table['reference'])}. {evidence}.",
+        )
