@@ -80,11 +80,13 @@ def test_every_fit_setting_is_a_keyword_and_a_flag_that_takes_effect(site):
         "criterion": "equal_opportunity", "tolerance": 0.3, "false_positive_cost": 2.0, "false_negative_cost": 3.0,
         "group_blind": True, "max_selection_rate": 0.9, "min_selection_rate": 0.2, "min_impact_ratio": 0.1,
         "min_tpr": 0.15, "explore_share": 0.05, "epsilon": 50.0, "score_bins": [0.25, 0.5, 0.75],
+        "randomize": True, "reference": {"group": "Birch"},
     }  # fmt: skip
     assert settings.keys() == FitSettings.model_fields.keys()
     frame, declared = people(3000), {"group": ["Alder", "Birch", "Cedar"]}
     site.configure(groups={"declared": declared}).write("scores/history.parquet", frame)
-    flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in settings.items()]
+    written = settings | {"reference": "Birch"}
+    flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in written.items()]
     assert site.ok("fit", *flags)["settings"] == settings
     assert site.ok("compare", *flags)["settings"] == settings
     assert fairops.fit(frame, **COLUMNS, declared=declared, **settings).describe()["settings"] == settings

@@ -41,9 +41,14 @@ Tolerance = Annotated[float | None, _make_share_option("The largest gap allowed.
 FalsePositiveCost = Annotated[float | None, Option(help="Of accepting an unfavorable outcome.")]
 FalseNegativeCost = Annotated[float | None, Option(help="Of declining a favorable outcome.")]
 GroupBlind = Annotated[bool | None, Option(help="One rule for everyone.")]
+Randomize = Annotated[bool | None, Option(help="Whether a coin may decide some people.")]
 MaxSelectionRate = Annotated[float | None, _make_share_option("Accept at most this share of all people.")]
 MinSelectionRate = Annotated[float | None, _make_share_option("Accept at least this share of all people.")]
 MinImpactRatio = Annotated[float | None, _make_share_option("Lowest over highest selection rate.")]
+Reference = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN=VALUE", help="Take impact ratios against this group, not the highest rate."),
+]
 MinTpr = Annotated[float | None, _make_share_option("A floor on every group's TPR.")]
 ExploreShare = Annotated[float | None, _make_share_option("Everyone's least probability.")]
 Epsilon = Annotated[float | None, Option(help="Fit with differential privacy.")]
@@ -60,9 +65,11 @@ def fit(
     false_positive_cost: FalsePositiveCost = None,
     false_negative_cost: FalseNegativeCost = None,
     group_blind: GroupBlind = None,
+    randomize: Randomize = None,
     max_selection_rate: MaxSelectionRate = None,
     min_selection_rate: MinSelectionRate = None,
     min_impact_ratio: MinImpactRatio = None,
+    reference: Reference = None,
     min_tpr: MinTpr = None,
     explore_share: ExploreShare = None,
     epsilon: Epsilon = None,
@@ -82,9 +89,11 @@ def fit(
             false_positive_cost=false_positive_cost,
             false_negative_cost=false_negative_cost,
             group_blind=group_blind,
+            randomize=randomize,
             max_selection_rate=max_selection_rate,
             min_selection_rate=min_selection_rate,
             min_impact_ratio=min_impact_ratio,
+            reference=reference or None,
             min_tpr=min_tpr,
             explore_share=explore_share,
             epsilon=epsilon,
@@ -104,9 +113,11 @@ def compare(
     false_positive_cost: FalsePositiveCost = None,
     false_negative_cost: FalseNegativeCost = None,
     group_blind: GroupBlind = None,
+    randomize: Randomize = None,
     max_selection_rate: MaxSelectionRate = None,
     min_selection_rate: MinSelectionRate = None,
     min_impact_ratio: MinImpactRatio = None,
+    reference: Reference = None,
     min_tpr: MinTpr = None,
     explore_share: ExploreShare = None,
     epsilon: Epsilon = None,
@@ -128,9 +139,11 @@ def compare(
             false_positive_cost=false_positive_cost,
             false_negative_cost=false_negative_cost,
             group_blind=group_blind,
+            randomize=randomize,
             max_selection_rate=max_selection_rate,
             min_selection_rate=min_selection_rate,
             min_impact_ratio=min_impact_ratio,
+            reference=reference or None,
             min_tpr=min_tpr,
             explore_share=explore_share,
             epsilon=epsilon,

@@ -13,6 +13,7 @@ from fairops.cli.text import (
     say_notes,
 )
 from fairops.criteria import RATES, Rate
+from fairops.report.coin_cost import explain_coin_marks, format_other_loss, format_rule_loss
 from fairops.results.common import ByRate
 from fairops.results.versions import (
     ComparedRule,
@@ -35,7 +36,7 @@ from fairops.results.versions import (
 from fairops.wording import RATE_NAMES, make_printable
 
 _RATE_HEADERS = {rate: RATE_NAMES[rate] for rate in RATES} | {"selection_rate": "selected"}  # shorter, for a column
-_UNLISTED_SETTINGS = ("criterion", "false_positive_cost", "false_negative_cost", "score_bins")
+_UNLISTED_SETTINGS = ("criterion", "false_positive_cost", "false_negative_cost", "score_bins", "randomize", "reference")
 
 
 def print_fit(result: FitResult) -> None:
@@ -97,9 +98,11 @@ def print_comparison(result: CompareResult) -> None:
     """Print the criteria side by side, and then one criterion at each tolerance."""
     say(f"Under {_describe_settings(result['settings'], with_criterion=False)}:")
     names = {"group_blind": "max_profit, group_blind"}  # the settings that fit it
-    _print_rules("rule", [(names.get(rule["name"], rule["name"]), rule) for rule in result["criteria"]])
+    randomize = result["settings"]["randomize"]
+    _print_rules("rule", [(names.get(rule["name"], rule["name"]), rule) for rule in result["criteria"]], randomize)
     say(f"{result['frontier'][0]['criterion']} against tolerance:")
-    _print_rules("tolerance", [(f"{point['tolerance']:g}", point) for point in result["frontier"]])
+    _print_rules("tolerance", [(f"{point['tolerance']:g}", point) for point in result["frontier"]], randomize)
+    say_notes(explain_coin_marks(result))
     say_notes(dict.fromkeys(f"{rule['name']}: {rule['refused']}" for rule in result["criteria"] if "refused" in rule))
     say_notes(result["notes"])
     if "report" in result:
@@ -183,6 +186,10 @@ def _describe_settings(settings: SettingsInfo, with_criterion: bool = True) -> s
     for key, value in settings.items():
         if value and key not in _UNLISTED_SETTINGS:
             words.append(key if value is True else f"{key} {value:g}")
+    if settings["reference"]:
+        words.append(f"reference {format_name(settings['reference'])}")
+    if not settings["randomize"]:
+        words.append("no coins")
     words.append(f"costs {settings['false_positive_cost']:g} (false positive) and {settings['false_negative_cost']:g}")
     return ", ".join(words)
 
@@ -210,21 +217,26 @@ def _format_gaps(gaps: ByRate) -> list[str]:
     return [format_number(gaps[rate]) for rate in RATES]
 
 
-def _print_rules(heading: str, rules: list[tuple[str, ComparedRule | FrontierPoint | RefusedRule]]) -> None:
+def _print_rules(
+    heading: str, rules: list[tuple[str, ComparedRule | FrontierPoint | RefusedRule]], randomize: bool
+) -> None:
     """Print a table with a row for each (label, rule). `heading` stands over the labels."""
     gap_headers = [f"{header} gap" for header in _RATE_HEADERS.values()]
-    headers = [heading, "loss", "of max profit", "selected", *gap_headers, "by coin"]
-    print_table(headers, [[label, *_format_rule(rule)] for label, rule in rules])
+    headers = [heading, "loss", "of max profit", "selected", *gap_headers, "impact ratio", "by coin"]
+    headers.append("loss without coins" if randomize else "loss with coins")
+    print_table(headers, [[label, *_format_rule(rule, randomize)] for label, rule in rules])
 
 
-def _format_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> list[str]:
-    """Return a rule's loss, share of the greatest profit, selection rate, gaps and randomized share."""
+def _format_rule(rule: ComparedRule | FrontierPoint | RefusedRule, randomize: bool) -> list[str]:
+    """Return a rule's cells: its loss, profit, rates and coins, and its loss were `randomize` the other way."""
     if "refused" in rule:
         return ["refused"]
     return [
-        format_number(rule["expected_loss"], ".6g"),
+        format_rule_loss(rule, randomize, digits=6),
         format_share(rule["share_of_max_profit"], 3),
         format_share(rule["selection_rate"]),
         *_format_gaps(rule["gaps"]),
+        format_number(rule["impact_ratio"]),
         format_share(rule["randomized_share"]),
+        format_other_loss(rule, randomize, digits=6),
     ]

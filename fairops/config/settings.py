@@ -199,9 +199,11 @@ class FitSettings(Value):
     false_positive_cost: float = Field(default=1.0, gt=0)
     false_negative_cost: float = Field(default=1.0, gt=0)
     group_blind: bool = False
+    randomize: bool = True
     max_selection_rate: UnitInterval | None = None
     min_selection_rate: UnitInterval | None = None
     min_impact_ratio: UnitInterval | None = None
+    reference: dict[str, ColumnValue] | list[str] | str | None = None  # the group that impact ratios are taken against
     min_tpr: UnitInterval | None = None
     explore_share: float = Field(default=0.0, ge=0, lt=1)
     epsilon: float | None = Field(default=None, gt=0)
@@ -211,6 +213,15 @@ class FitSettings(Value):
     def _check_bins_rise(self) -> Self:
         if any(low >= high for low, high in pairwise(self.score_bins or [])):
             raise ValueError("score_bins must rise from each value to the next")
+        return self
+
+    @model_validator(mode="after")
+    def _check_exploring_has_coins(self) -> Self:
+        if self.explore_share and not self.randomize:
+            raise ValueError(
+                "explore_share accepts people by a coin, which randomize = false forbids. "
+                "Set explore_share = 0, or randomize = true"
+            )
         return self
 
 

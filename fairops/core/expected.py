@@ -111,6 +111,12 @@ def compute_gaps(groups: Sequence[ExpectedCounts]) -> dict[Rate, float | None]:
     return {kind: compute_gap(group.compute_rate(kind) for group in groups) for kind in RATES}
 
 
+def compute_impact_ratio(groups: Sequence[ExpectedCounts], reference: int | None) -> float | None:
+    """Return the lowest selection rate over that of the group `reference`, or else the highest. None if that is 0."""
+    rates = [group.selection_rate for group in groups]
+    return compute_share(min(rates), max(rates) if reference is None else rates[reference])
+
+
 def compute_loss(groups: Sequence[ExpectedCounts], settings: FitSettings) -> float:
     """Return the expected cost of mistakes per person, over all the groups."""
     total = ExpectedCounts.total(groups)

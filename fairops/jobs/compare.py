@@ -7,6 +7,7 @@ from fairops.core.fit.comparison import compare_criteria, count_gains_and_losses
 from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import Aggregate, aggregate, load_counts
+from fairops.jobs.fit.notes import BINNED_WITHOUT_COINS
 from fairops.results.versions import CompareResult, DataInfo, DiffResult
 from fairops.warehouse.sources.request import Window
 
@@ -30,7 +31,9 @@ def compare_counts(context: Context, counted: Aggregate, settings: FitSettings) 
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []
     if settings.epsilon:
         notes.append(f"These figures come from noisy counts, and spent epsilon = {settings.epsilon:g}.")
-    comparison = compare_criteria(counted.counts, settings, counted.accepted_only)
+    if counted.data.binned and not settings.explore_share:
+        notes.append(BINNED_WITHOUT_COINS)
+    comparison = compare_criteria(counted.counts, settings, counted.accepted_only, price_coins=True)
     return {
         "criteria": comparison["criteria"],
         "frontier": comparison["frontier"],

@@ -20,9 +20,11 @@ class SettingsInfo(TypedDict):
     false_positive_cost: float
     false_negative_cost: float
     group_blind: bool
+    randomize: bool
     max_selection_rate: float | None
     min_selection_rate: float | None
     min_impact_ratio: float | None
+    reference: Group | None
     min_tpr: float | None
     explore_share: float
     epsilon: float | None
@@ -271,6 +273,18 @@ class RefusedRule(RuleSettings):
     refused: str
 
 
+class CoinCost(TypedDict):
+    """The least loss per person with coins and without them. A loss is null if no such rule was found.
+
+    `proved` is false if the search stopped at its limit, so that a better rule without coins may exist.
+    """
+
+    loss_with: float | None
+    loss_without: float | None
+    trivial_without: Trivial | None
+    proved: bool
+
+
 class RulePerformance(RuleSettings):
     """What the best rule under some settings does to everyone."""
 
@@ -279,6 +293,8 @@ class RulePerformance(RuleSettings):
     selection_rate: float | None
     randomized_share: float
     gaps: ByRate
+    impact_ratio: float | None
+    coins: NotRequired[CoinCost]  # not in an audit, nor with explore_share
 
 
 class ComparedGroup(RuleInfo):

@@ -10,14 +10,19 @@ import numpy as np
 from fairops.config.settings import FitSettings
 from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.expected import ExpectedCounts, compute_gaps, expect_counts
+from fairops.core.fit.reference import find_reference
+from fairops.core.fit.trivial import classify_trivial_rule
+from fairops.core.fit.without_coins import require_useful_rule
 from fairops.core.groups import format_group
 from fairops.core.predictor import DerivedPredictor, GroupRule, Rule, Step
 from fairops.core.roc import Curve
 from fairops.core.solver.column_generation import find_best_threshold
 from fairops.core.solver.master_problem import build_solver_error
-from fairops.core.solver.optimum import Solver
+from fairops.core.solver.optimum import Solver, SolverInputs
 from fairops.criteria import CRITERIA
 from fairops.errors import Refused
+from fairops.limits import LEAST_CELL
+from fairops.results.versions import Trivial
 from fairops.wording import list_briefly
 
 _ALLOWED_ERROR = 5e-8  # by which a rule may miss a constraint
@@ -32,17 +37,20 @@ class Derivation:
     """
 
     def __init__(
-        self, counts: Counts, settings: FitSettings, accepted_only: bool = False, curves: Sequence[Curve] | None = None
+        self, counts: Counts, settings: FitSettings, accepted_only: bool = False, inputs: SolverInputs | None = None
     ) -> None:
-        """`curves` are the groups' curves for these counts, if another derivation has already built them."""
-        self.counts = _restrict_to_common_scores(counts) if accepted_only and settings.group_blind else counts
-        self.settings = settings
+        """`inputs` are the curves for these counts and costs, if another derivation has already built them."""
+        needs_restricting = accepted_only and settings.group_blind and inputs is None
+        self.counts = _restrict_to_common_scores(counts) if needs_restricting else counts
+        self.reference = find_reference(settings, counts.grouping)
+        # However the reference was written, a version names it one way.
+        reference_group = None if self.reference is None else counts.grouping.groups[self.reference]
+        self.settings = settings.but(reference=reference_group)
         self.accepted_only = accepted_only
-        self.curves = [Curve.of(levels) for levels in self.counts.levels] if curves is None else curves
-        all_curves = list(self.curves)
-        if settings.group_blind and self.counts.ungrouped:
-            all_curves.append(Curve.of(self.counts.ungrouped))
-        self.solver = Solver(all_curves, settings, self.counts.yes_no, compared=len(self.curves))
+        if inputs is None:
+            inputs = self._build_inputs([Curve.of(levels) for levels in self.counts.levels], settings)
+        self.curves = inputs.curves[: inputs.compared]
+        self.solver = Solver(inputs, self.settings, self.reference)
 
     def solve(self, break_ties: bool = True) -> list[Rule]:
         """Return the best rule for each group, unchecked. With `break_ties`, prefer an optimum with fewer coins."""
@@ -58,10 +66,11 @@ class Derivation:
     def solve_and_check(self) -> list[Rule]:
         """Return the best rule for each group, after checking that the rules meet every constraint.
 
-        It raises Refused if a group lacks the outcomes for a rate that is needed. A small group's thresholds are moved
-        off its people's scores.
+        It raises Refused if a group is unfit, or no rule meets the constraints, or forbidding coins leaves only a
+        trivial one. A small group's thresholds are moved off its people's scores.
         """
-        self._refuse_undefined_rates()
+        self.refuse_unfit_groups()
+        require_useful_rule(self)
         rules = self.solve()
         if not self.settings.group_blind:
             for group in self.counts.small_groups:
@@ -79,17 +88,35 @@ class Derivation:
         return expect_counts(curves, rules, self.counts.sign)
 
     def with_settings(self, settings: FitSettings) -> "Derivation":
-        """Return a derivation of the same counts under other settings, reusing the curves and their hulls if it can."""
+        """Return a derivation of the same counts and costs under other constraints, reusing what it can."""
+        if settings.group_blind == self.settings.group_blind:
+            return Derivation(self.counts, settings, self.accepted_only, self.solver.inputs)
         if self.accepted_only:
             # Which scores are used then depends on the settings, so the curves may differ.
             return Derivation(self.counts, settings, accepted_only=True)
-        return Derivation(self.counts, settings, curves=self.curves)
+        return Derivation(self.counts, settings, inputs=self._build_inputs(self.curves, settings))
+
+    def classify_trivial(self, rules: Sequence[Rule]) -> Trivial | None:
+        """Return the way in which these rules of the groups are trivial, or None if they are not."""
+        single = expect_counts(self.curves, [self._single_threshold] * len(rules), self.counts.sign)
+        selection_rate = ExpectedCounts.total(single).selection_rate
+        return classify_trivial_rule(self.curves, rules, self.counts.sign, self.settings, selection_rate)
+
+    def refuse_unfit_groups(self) -> None:
+        """Raise Refused if a group lacks the outcomes for a needed rate, or is too small to be the reference."""
+        self._refuse_undefined_rates()
+        if self.reference is not None and self.reference in self.counts.small_groups:
+            name = format_group(self.counts.grouping.groups[self.reference])
+            raise Refused(
+                "bad_reference",
+                f"The reference {name} has fewer than {LEAST_CELL} people, whose rate says little.",
+                "Name a larger group, or leave the reference out.",
+            )
 
     @cached_property
     def predictor(self) -> DerivedPredictor:
         """The checked rules, together with the best single threshold for everyone."""
         rules = self.solve_and_check()
-        shared = self.solver.shared
         return DerivedPredictor(
             higher_is_better=self.counts.higher_is_better,
             group_blind=self.settings.group_blind,
@@ -98,8 +125,21 @@ class Derivation:
                 GroupRule(group=group, steps=rule.steps, otherwise=rule.otherwise)
                 for group, rule in zip(self.counts.grouping.groups, rules, strict=True)
             ],
-            single_threshold=self._build_rule(shared, find_best_threshold(shared, self.settings), explore_share=0.0),
+            single_threshold=self._single_threshold,
         )
+
+    @cached_property
+    def _single_threshold(self) -> Rule:
+        """The best threshold for everyone, with no constraint."""
+        shared = self.solver.shared
+        return self._build_rule(shared, find_best_threshold(shared, self.settings), explore_share=0.0)
+
+    def _build_inputs(self, curves: Sequence[Curve], settings: FitSettings) -> SolverInputs:
+        """Return the groups' curves for the solver, and under a group-blind rule that of any people in no group."""
+        all_curves = list(curves)
+        if settings.group_blind and self.counts.ungrouped:
+            all_curves.append(Curve.of(self.counts.ungrouped))
+        return SolverInputs(all_curves, settings, self.counts.yes_no, compared=len(curves))
 
     def _build_rule(self, curve: Curve, probabilities: Floats, explore_share: float) -> Rule:
         """Return the steps that give each level of the curve its probability, with exploration added."""
@@ -167,10 +207,13 @@ class Derivation:
         selection_rates = [group.selection_rate for group in groups]
         misses = [(gaps[kind] or 0.0) - settings.tolerance for kind in CRITERIA[settings.criterion].equalizes]
         misses += [(settings.min_tpr or 0.0) - (group.compute_rate("tpr") or 0.0) for group in groups]
-        misses.append((settings.min_impact_ratio or 0.0) * max(selection_rates) - min(selection_rates))
+        top = max(selection_rates) if self.reference is None else selection_rates[self.reference]
+        misses.append((settings.min_impact_ratio or 0.0) * top - min(selection_rates))
         misses.append((settings.min_selection_rate or 0.0) - total.selection_rate)
         if settings.max_selection_rate is not None:
             misses.append(total.selection_rate - settings.max_selection_rate)
+        if not settings.randomize:
+            misses.append(total.randomized)
         if max(misses) > _ALLOWED_ERROR:
             raise build_solver_error(f"its rule misses a constraint by {max(misses):.1e}")
 

@@ -25,12 +25,14 @@ def measure_held_out(whole: Derivation) -> HeldOut | None:
         return None
     first, second = halves
     try:
-        folds = [
-            second.expect_counts_of_everyone(first.solve(break_ties=False)),
-            first.expect_counts_of_everyone(second.solve(break_ties=False)),
-        ]
+        first_rules, second_rules = first.solve(break_ties=False), second.solve(break_ties=False)
     except FairopsError:
         return None
+    # Half the people may have only a trivial rule without coins, whose gaps of 0 say nothing of the whole's rule.
+    needs_useful_halves = not whole.settings.randomize and not whole.classify_trivial(whole.predictor.rules)
+    if needs_useful_halves and (first.classify_trivial(first_rules) or second.classify_trivial(second_rules)):
+        return None
+    folds = [second.expect_counts_of_everyone(first_rules), first.expect_counts_of_everyone(second_rules)]
     # People in no group come last, and count towards the loss but not the gaps.
     gaps = [compute_gaps(fold[: len(whole.curves)]) for fold in folds]
     return HeldOut(

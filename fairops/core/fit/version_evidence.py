@@ -70,7 +70,7 @@ class Evidence(Value):
     expected_loss: float
     single_threshold_loss: float
     selection_rate: float
-    impact_ratio: float | None  # the lowest group's selection rate over the highest's
+    impact_ratio: float | None  # the lowest group's selection rate over the reference's, or else the highest's
     randomized_share: float
     gaps: dict[Rate, float | None]
     gap_bounds: dict[Rate, float | None]  # the most that each gap can be in the population, at `confidence`

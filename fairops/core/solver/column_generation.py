@@ -87,7 +87,7 @@ def combine_curves(curves: Sequence[Curve]) -> Curve:
     return Curve.of(Levels.combine(parts))
 
 
-def _find_shared_levels(shared: Curve, group: Curve) -> Indexes:
+def find_shared_levels(shared: Curve, group: Curve) -> Indexes:
     """Return, for each of a group's levels, the index of the shared level that holds it."""
     return np.searchsorted(-shared.levels.worst, -group.levels.worst)
 
@@ -159,7 +159,7 @@ class SharedThresholds:
     @cached_property
     def _shared_levels(self) -> list[Indexes]:
         """For each group, the shared level that holds each of its own levels."""
-        return [_find_shared_levels(self.curves[0], curve) for curve in self._groups]
+        return [find_shared_levels(self.curves[0], curve) for curve in self._groups]
 
     def add_initial_columns(self, master: MasterProblem) -> None:
         """Add evenly spaced thresholds, from accepting no one to accepting everyone."""
@@ -228,7 +228,7 @@ class YesNoRules:
             rates = []
             for member in members:
                 group = self._groups[member]
-                accepts = self._list_rules(curve)[:, _find_shared_levels(curve, group)]
+                accepts = list_yes_no_rules(curve)[:, find_shared_levels(curve, group)]
                 rates += [accepts @ np.diff(group.tpr), accepts @ np.diff(group.fpr)]
             master.add_columns(mixture, members, np.column_stack(rates))
 
@@ -247,11 +247,11 @@ class YesNoRules:
         mixtures = weights.reshape(-1, len(self.curves), 4).sum(axis=0)
         mixtures[mixtures < _NEGLIGIBLE] = 0
         return [
-            np.round(mixture @ self._list_rules(curve) / mixture.sum(), 14)
+            np.round(mixture @ list_yes_no_rules(curve) / mixture.sum(), 14)
             for curve, mixture in zip(self.curves, mixtures, strict=True)
         ]
 
-    @staticmethod
-    def _list_rules(curve: Curve) -> Floats:
-        """Return a row for each of the four rules, with a 1 for each level of the curve that it accepts."""
-        return np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])[:, : len(curve)]
+
+def list_yes_no_rules(curve: Curve) -> Floats:
+    """Return a row for each rule of `YesNoRules`, with a 1 for each level of the curve that it accepts."""
+    return np.array([[0.0, 0.0], [1.0, 0.0], [1.0, 1.0], [0.0, 1.0]])[:, : len(curve)]

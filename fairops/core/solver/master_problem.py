@@ -54,13 +54,19 @@ class MasterProblem:
     """The linear program, held in HiGHS, which starts each solve from the last solution."""
 
     def __init__(
-        self, totals: Floats, unobservable: Floats, settings: FitSettings, mixtures: int, compared: int
+        self,
+        totals: Floats,
+        unobservable: Floats,
+        settings: FitSettings,
+        mixtures: int,
+        compared: int,
+        reference: int | None,
     ) -> None:
         """Set up the program, with no candidate rules yet.
 
         `totals` has a row for each group, with its favorable and unfavorable people. `unobservable` holds each group's
         people at scores that had no chance of an outcome, who are accepted only to explore. Parity and the floor on TPR
-        are for the first `compared` groups.
+        are for the first `compared` groups. Impact ratios are taken against the group `reference`, or else the highest.
         """
         self._highs: Any = highspy.Highs()  # type: ignore[no-untyped-call]
         for option, value in _HIGHS_OPTIONS.items():
@@ -83,7 +89,7 @@ class MasterProblem:
         self.parity_rows: dict[int, dict[int, float]] = defaultdict(dict)
 
         self._add_rates_and_mixtures(mixtures)
-        self._add_parity(settings)
+        self._add_parity(settings, reference)
         self._lowest_tpr = self._add_lowest_tpr(settings)
         self._selection_row = self._add_row(dict(enumerate(self.selection_weights)), -INFINITY, INFINITY)
         self._first_rule_column = self.column_count
@@ -188,6 +194,10 @@ class MasterProblem:
         """Return the last solution's dual value for each row."""
         return np.array(self._highs.getSolution().row_dual)
 
+    def get_selection_price(self) -> float:
+        """Return how much the objective would fall for each unit by which the limit on selection rose."""
+        return -float(self.get_duals()[self._selection_row])
+
     def get_prices(self) -> tuple[Floats, Floats]:
         """Return the dual prices of each group's (TPR, FPR), and those of the mixtures.
 
@@ -205,17 +215,20 @@ class MasterProblem:
         for _ in range(mixtures):
             self._add_row({}, 1, 1)
 
-    def _add_parity(self, settings: FitSettings) -> None:
+    def _add_parity(self, settings: FitSettings, reference: int | None) -> None:
         """Add the rows that keep the criterion's gaps within the tolerance, and the impact ratio above its floor."""
         for kind in CRITERIA[settings.criterion].equalizes:
             lowest, highest = self._add_extremes(kind)
             self._add_row({highest: 1, lowest: -1}, -INFINITY, settings.tolerance)
         if settings.min_impact_ratio:
-            lowest, highest = self._add_extremes("selection_rate")
+            lowest, highest = self._add_extremes("selection_rate", reference)
             self._add_row({lowest: 1, highest: -settings.min_impact_ratio}, 0, INFINITY)
 
-    def _add_extremes(self, kind: Rate) -> tuple[int, int]:
-        """Add two variables that every compared group's rate of this kind lies between, and return their columns."""
+    def _add_extremes(self, kind: Rate, reference: int | None = None) -> tuple[int, int]:
+        """Add two variables that every compared group's rate of this kind lies between, and return their columns.
+
+        With a `reference`, only that group's rate must lie below the higher one.
+        """
         lowest = self.column_count
         highest = lowest + 1
         self._highs.addVars(2, np.zeros(2), np.full(2, INFINITY))
@@ -230,8 +243,10 @@ class MasterProblem:
                 explored = self._explore_share * unobservable / denominator
                 # These two rows say that lowest <= rate + explored <= highest.
                 above_lowest = self._add_row(rate | {lowest: -1}, -explored, INFINITY)
-                below_highest = self._add_row(negated | {highest: 1}, explored, INFINITY)
-                self.parity_rows[group] |= {above_lowest: -explored, below_highest: explored}
+                self.parity_rows[group][above_lowest] = -explored
+                if reference in (None, group):
+                    below_highest = self._add_row(negated | {highest: 1}, explored, INFINITY)
+                    self.parity_rows[group][below_highest] = explored
         return lowest, highest
 
     def _add_lowest_tpr(self, settings: FitSettings) -> int:

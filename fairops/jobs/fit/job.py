@@ -53,7 +53,7 @@ def draft_version(context: Context, counted: Aggregate, settings: FitSettings) -
         name=context.config.name,
         created_at=dt.datetime.now(dt.UTC).replace(microsecond=0),
         code_version=__version__,
-        settings=settings,
+        settings=derivation.settings,
         meaning=Meaning.of(context.config),
         data=counted.data,
         counts_digest=counted.counts.digest,
@@ -116,6 +116,10 @@ def _may_describe_purged_people(state: State, data: FitData) -> bool:
 def _compute_identity(draft: Version) -> str:
     """Return a digest of everything that changes a version's results, by which a repeated fit is recognized."""
     parts = draft.model_dump(mode="json", include={"settings", "meaning", "counts_digest", "predictor"})
+    # Versions that were stored before these settings existed must keep their identity.
+    for name in ("randomize", "reference"):
+        if parts["settings"][name] == FitSettings.model_fields[name].default:
+            del parts["settings"][name]
     # Each private fit spends privacy, so each is a version of its own.
     nonce = make_random_name() if draft.data.epsilon else None
     return compute_digest(parts, draft.data.model, draft.data.observed_for, nonce)

@@ -1,15 +1,23 @@
 """Writes a version's notes: what its reader must be told, in plain sentences."""
 
 from collections.abc import Iterator
+from decimal import ROUND_CEILING, Context
 
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
+from fairops.core.fit.without_coins import advise_on_tolerance, compute_loss_ignoring_score, compute_loss_with_coins
 from fairops.core.groups import format_group
 from fairops.criteria import CRITERIA
 from fairops.store.version import FitData
 from fairops.wording import RATE_NAMES, format_percent, list_briefly
 
+_ROUNDING = 1e-9
+_MUCH = 0.1  # forbidding coins gets advice when it gives up more than this share of what the score saves
 _LOOSE_BOUND = 0.1  # a gap's upper bound gets a note when it is more than this above the tolerance
+BINNED_WITHOUT_COINS = (
+    "Scores were counted in bins. Rules without coins were sought among thresholds at the bins' edges, "
+    "so one inside a bin may lose a little less, or meet a smaller tolerance."
+)
 _LEFT_OUT = {
     "unusable_score": "have a score that is missing, NaN or infinite",
     "missing_group": "lack a protected value",
@@ -21,7 +29,12 @@ _LEFT_OUT = {
 
 def compose_notes(fit: Derivation, evidence: Evidence, data: FitData) -> list[str]:
     """Return a version's notes: on its rule, then on its groups, then on its data."""
-    return [*_comment_on_rule(fit, evidence), *_comment_on_groups(fit), *_comment_on_data(fit, evidence, data)]
+    return [
+        *_comment_on_rule(fit, evidence),
+        *_comment_on_forbidding_coins(fit, evidence, data),
+        *_comment_on_groups(fit),
+        *_comment_on_data(fit, evidence, data),
+    ]
 
 
 def _comment_on_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
@@ -57,9 +70,43 @@ def _comment_on_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
             )
 
 
+def _comment_on_forbidding_coins(fit: Derivation, evidence: Evidence, data: FitData) -> Iterator[str]:
+    """Yield notes on a rule without coins: what that costs, and any limit to the claim that it is the best."""
+    if fit.settings.randomize:
+        return
+    with_coins = compute_loss_with_coins(fit)
+    if with_coins is not None:
+        cost = evidence.expected_loss - with_coins
+        if cost <= _ROUNDING * evidence.expected_loss:
+            yield "Coins are forbidden, which costs nothing here."
+        else:
+            yield f"Coins are forbidden, which adds {cost:.2g} to the loss per person."
+        ignoring = compute_loss_ignoring_score(fit)
+        if not evidence.trivial and ignoring > with_coins and cost > _MUCH * (ignoring - with_coins):
+            advice = advise_on_tolerance(fit, above=fit.settings.tolerance) or "Looser constraints would cost less."
+            share = min(cost / (ignoring - with_coins), 1.0)
+            yield f"That gives up {share:.0%} of what a rule with coins saves over ignoring the score. {advice}"
+    found = fit.solver.found_without_coins
+    if not found.is_proved:
+        # Coins can only help, so their loss is a lower bound as well.
+        shortfall = found.loss - max(found.lower_bound, with_coins or 0.0)
+        rounded_up = float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(max(shortfall, 0.0)))
+        yield (
+            "The search stopped at its limit. This rule meets every constraint, but is not proved the best: "
+            f"another without coins may lose up to {rounded_up:g} less per person."
+        )
+    if data.binned or (data.epsilon and not fit.counts.yes_no):
+        yield BINNED_WITHOUT_COINS
+
+
 def _comment_on_groups(fit: Derivation) -> Iterator[str]:
-    """Yield notes on the groups that were merged or pooled."""
+    """Yield notes on the groups that were merged or pooled, and on the reference."""
     grouping = fit.counts.grouping
+    if fit.reference is not None:
+        yield (
+            f"Impact ratios are taken against {format_group(grouping.groups[fit.reference])}. "
+            "Another group may be selected more often, and ratios against that one are not limited."
+        )
     for column, merges in grouping.merge.items():
         for name, values in merges.items():
             yield f"In {column}, {list_briefly(values)} are merged as {name}. Parity holds for them together only."

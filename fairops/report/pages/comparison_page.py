@@ -7,11 +7,20 @@ from fairops.core.groups import Key, make_group_key
 from fairops.criteria import CRITERIA, RATES
 from fairops.report import words
 from fairops.report.chart import STYLES, Axis, Chart
+from fairops.report.coin_cost import explain_coin_marks, format_other_loss, format_rule_loss
 from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, make_finding, render_page, select_top
 from fairops.report.table_cells import STRIP_CAPTION, build_rule_cell
 from fairops.results.common import Finding
-from fairops.results.versions import ComparedRule, CompareResult, Comparison, FrontierPoint, RefusedRule, RuleInfo
+from fairops.results.versions import (
+    ComparedRule,
+    CompareResult,
+    Comparison,
+    FrontierPoint,
+    RefusedRule,
+    RuleInfo,
+    SettingsInfo,
+)
 from fairops.wording import RATE_NAMES, format_percent, format_points
 
 
@@ -45,7 +54,8 @@ def build_criteria_section(comparison: Comparison, group_charts: GroupCharts, ma
     blocks: list[Block] = [
         *intro,
         f"A false positive costs {settings['false_positive_cost']:g} and a false negative "
-        f"{settings['false_negative_cost']:g}. The tolerance is {settings['tolerance']:g}.",
+        f"{settings['false_negative_cost']:g}. The tolerance is {settings['tolerance']:g}."
+        + ("" if settings["randomize"] else " No rule may use a coin."),
         *(f"{_get_title(rule)} has no rule: {rule['refused']}" for rule in comparison["criteria"] if "refused" in rule),
     ]
     if solved:
@@ -54,7 +64,8 @@ def build_criteria_section(comparison: Comparison, group_charts: GroupCharts, ma
             group_charts.draw_probabilities(_get_title(rule), _index_rules_by_group(rule)) for rule in solved
         ]
         blocks += [
-            _build_summary_table(solved),
+            _build_summary_table(solved, settings),
+            *explain_coin_marks(comparison),
             _build_thresholds_table(solved, group_charts, max_rows),
             Figures(f"Markers are each criterion's operating points. {ROC_CAPTION}", points, group_charts.legend),
             Figures("The probability of acceptance against the score.", probabilities, group_charts.legend),
@@ -77,21 +88,28 @@ def _list_findings(comparison: Comparison) -> Iterator[Finding]:
         )
 
 
-def _build_summary_table(solved: list[ComparedRule]) -> Table:
-    """Return a table of each criterion's loss, profit, selection rate, gaps and randomized share."""
+def _build_summary_table(solved: list[ComparedRule], settings: SettingsInfo) -> Table:
+    """Return a table of each criterion's loss, profit, rates and randomized share, and what coins are worth to it."""
+    randomize, reference = settings["randomize"], settings["reference"]
     gaps = [f"Gap in {RATE_NAMES[rate]}" for rate in RATES]
     rows = [
         [
             _get_title(rule),
-            f"{rule['expected_loss']:.4g}",
+            format_rule_loss(rule, randomize, digits=4),
             format_percent(rule["share_of_max_profit"]),
             format_percent(rule["selection_rate"]),
             *(format_points(rule["gaps"][rate]) for rate in RATES),
+            words.format_ratio(rule["impact_ratio"]),
             format_percent(rule["randomized_share"]),
         ]
         for rule in solved
     ]
-    headers = ["Criterion", "Loss per person", "Of max profit", "Selected", *gaps, "By chance"]
+    ratio = f"Impact ratio against {words.format_name(reference)}" if reference else "Impact ratio"
+    headers = ["Criterion", "Loss per person", "Of max profit", "Selected", *gaps, ratio, "By chance"]
+    if any("coins" in rule for rule in solved):
+        headers.append("Loss without coins" if randomize else "Loss with coins")
+        for row, rule in zip(rows, solved, strict=True):
+            row.append(format_other_loss(rule, randomize, digits=4))
     return Table("On these people. Gaps on new people will be larger.", headers, rows)
 
 

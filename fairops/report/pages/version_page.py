@@ -50,6 +50,7 @@ def _list_findings(version: VersionInfo, in_force: int | None, change: DiffResul
     """Yield what an approver must know: the criterion, the loss, the gaps, any warnings, and who gains and loses."""
     settings = version["settings"]
     blind = ", with one rule for everyone" if settings["group_blind"] else ""
+    coins = "" if settings["randomize"] else " No coin may decide."
     if in_force is None:
         which_is = "No version is"
     elif in_force == version["version"]:
@@ -58,7 +59,8 @@ def _list_findings(version: VersionInfo, in_force: int | None, change: DiffResul
         which_is = f"Version {in_force} is"
     yield make_finding(
         "info",
-        f"{CRITERIA[settings['criterion']].title} at tolerance {settings['tolerance']:g}{blind}. {which_is} in force.",
+        f"{CRITERIA[settings['criterion']].title} at tolerance {settings['tolerance']:g}{blind}.{coins} "
+        f"{which_is} in force.",
     )
     if version["trivial"]:
         yield make_finding("attention", f"This rule {TRIVIAL_WORDS[version['trivial']]}.")
@@ -80,16 +82,30 @@ def _list_findings(version: VersionInfo, in_force: int | None, change: DiffResul
             f"The {RATE_NAMES[rate]} gap is {format_points(version['gaps'][rate])} on this data. "
             f"Its {version['confidence']:.0%} bound for new people is {format_points(version['gap_bounds'][rate])}.",
         )
-    ratio = version["impact_ratio"]
-    if ratio is not None and ratio < 0.8 - 1e-9:
-        yield make_finding(
-            "attention", f"The lowest selection rate is {words.format_ratio(ratio)} of the highest: under 4/5."
-        )
+    yield from _list_impact_findings(version)
     if change:
         yield make_finding(
             "info",
             f"Against version {change['before']}, about {change['gain']:,.0f} of these people gain acceptance "
             f"and {change['lose']:,.0f} lose it.",
+        )
+
+
+def _list_impact_findings(version: VersionInfo) -> Iterator[Finding]:
+    """Yield the impact ratio against any reference, and a warning if that against the highest is under four fifths."""
+    ratio, reference = version["impact_ratio"], version["settings"]["reference"]
+    if reference and ratio is not None:
+        name = words.format_name(reference)
+        yield make_finding(
+            "info",
+            f"The lowest selection rate is {words.format_ratio(ratio)} of that of the reference, {name}.",
+        )
+    if reference:
+        rates = [group["selection_rate"] for group in version["groups"] if group["selection_rate"] is not None]
+        ratio = min(rates) / max(rates) if any(rates) else None
+    if ratio is not None and ratio < 0.8 - 1e-9:
+        yield make_finding(
+            "attention", f"The lowest selection rate is {words.format_ratio(ratio)} of the highest: under 4/5."
         )
 
 
