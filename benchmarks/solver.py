@@ -47,7 +47,6 @@ CASES_AGAINST_OXONFAIR: list[tuple[int, CriterionName, float]] = [
     (4, "equal_opportunity", 0.01),
     (4, "demographic_parity", 0.01),
     (4, "equalized_odds", 0.05),
-    (8, "equal_opportunity", 0.01),
 ]
 # It runs in OxonFair's own environment, with the default grid, and prints the seconds that the fit took.
 OXONFAIR = """

@@ -1,6 +1,7 @@
 """The sections of fairops.toml. docs/configuration.md describes every key."""
 
 import datetime as dt
+from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
@@ -208,6 +209,16 @@ class FitSettings(Value):
     explore_share: float = Field(default=0.0, ge=0, lt=1)
     epsilon: float | None = Field(default=None, gt=0)
     score_bins: list[float] | None = Field(default=None, min_length=1, max_length=MAX_SCORE_BINS)
+
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _check_reference_form(cls, given: object) -> object:
+        """Return a bare code, such as 1, as text, and refuse what cannot name a group in one plain sentence."""
+        if isinstance(given, int | float):
+            return str(given)
+        if not (given is None or isinstance(given, str | list | tuple | Mapping)):
+            raise ValueError('must name a group, as in { race = "White" }, "race=White" or "White"')
+        return given
 
     @model_validator(mode="after")
     def _check_bins_rise(self) -> Self:

@@ -133,7 +133,7 @@ def test_people_whose_outcomes_could_not_be_seen_count_towards_selection_alone(s
 
 
 def test_a_search_that_must_stop_keeps_to_the_constraints_and_bounds_the_optimum(monkeypatch):
-    monkeypatch.setattr(branch_and_bound, "MOST_WORK", 8)
+    monkeypatch.setattr(branch_and_bound, "MOST_WORK", 1500)
     stopped = 0
     for seed in range(20):
         table = random_table(np.random.default_rng(seed), 3, 12)

@@ -10,7 +10,7 @@ import pytest
 import fairops
 from fairops.core.solver.without_coins import branch_and_bound
 from fairops.values import compute_digest
-from tests.support import people
+from tests.support import SALT, people
 
 HISTORY = "scores/history.parquet"
 COLUMNS = {"score": "score", "label": "label", "groups": "group"}
@@ -43,7 +43,8 @@ def test_a_version_without_coins_is_shown_applied_and_exported(coinless, higher_
     assert (decided["decision"] != decided["label"].cast(bool)).mean() == pytest.approx(version["expected_loss"])
     with duckdb.connect() as database:
         database.register("scores", frame)
-        exported = database.sql(coinless.ok("export", 1, "--dialect", "duckdb", "--table", "scores")["sql"]).pl()
+        sql = coinless.ok("export", 1, "--dialect", "duckdb", "--table", "scores")["sql"]
+        exported = database.sql(sql, params={"salt": SALT}).pl()
     assert exported["decision"].sum() == decided["decision"].sum()
 
 
@@ -55,6 +56,12 @@ def test_a_tolerance_that_leaves_a_trivial_rule_is_refused_with_one_that_works(c
     assert any("gives up" in note and "At tolerance" in note for note in poor["notes"])
     with_coins = coinless.ok("fit", "--tolerance", 0, "--randomize")
     assert coinless.ok("fit", "--tolerance", good)["expected_loss"] <= with_coins["expected_loss"]
+
+
+def test_a_rule_that_meets_the_tolerance_by_luck_has_no_held_out_figures_from_poorer_halves(coinless):
+    version = coinless.ok("fit", "--criterion", "equal_opportunity", "--tolerance", 0)
+    assert [group["tpr"] for group in version["groups"]] == pytest.approx([8 / 9] * 3)
+    assert version["held_out"] is None
 
 
 def test_a_rule_that_the_costs_make_trivial_is_stored_as_trivial(coinless):
@@ -70,7 +77,7 @@ def test_a_search_that_stopped_says_so(coinless, monkeypatch):
     flags = ("--criterion", "equal_opportunity", "--tolerance", 0.02, "--max-selection-rate", 0.3)
     best = coinless.ok("fit", *flags)
     assert not any("not proved" in note for note in best["notes"])
-    monkeypatch.setattr(branch_and_bound, "MOST_WORK", 20)
+    monkeypatch.setattr(branch_and_bound, "MOST_WORK", 5000)
     stopped = fairops.fit(people(3000), **COLUMNS, **best["settings"])
     shortfall = float(re.search(r"not proved the best.* up to (\S+) less", " ".join(stopped.notes))[1])
     assert 0 <= stopped.expected_loss - best["expected_loss"] <= shortfall

@@ -1,5 +1,6 @@
 """Two-fold cross-validation on counts: the gaps and loss on people that the rule was not fitted on."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,8 @@ from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.expected import compute_gaps, compute_loss
 from fairops.core.fit.derive import Derivation
 from fairops.core.fit.version_evidence import HeldOut
+from fairops.core.fit.without_coins import compute_loss_ignoring_score
+from fairops.core.predictor import Rule
 from fairops.criteria import RATES
 from fairops.errors import FairopsError
 
@@ -15,8 +18,8 @@ from fairops.errors import FairopsError
 def measure_held_out(whole: Derivation) -> HeldOut | None:
     """Return the average gaps and loss from fitting on each half of the people and measuring on the other.
 
-    The result is None when a half lacks a group or cannot meet the constraints, or where splitting counts would split
-    a person.
+    The result is None when a half lacks a group or cannot meet the constraints, or has only a far worse rule without
+    coins, or where splitting counts would split a person.
     """
     if whole.counts.design_effects:
         return None
@@ -28,9 +31,7 @@ def measure_held_out(whole: Derivation) -> HeldOut | None:
         first_rules, second_rules = first.solve(break_ties=False), second.solve(break_ties=False)
     except FairopsError:
         return None
-    # Half the people may have only a trivial rule without coins, whose gaps of 0 say nothing of the whole's rule.
-    needs_useful_halves = not whole.settings.randomize and not whole.classify_trivial(whole.predictor.rules)
-    if needs_useful_halves and (first.classify_trivial(first_rules) or second.classify_trivial(second_rules)):
+    if not (_resembles_whole(whole, first, first_rules) and _resembles_whole(whole, second, second_rules)):
         return None
     folds = [second.expect_counts_of_everyone(first_rules), first.expect_counts_of_everyone(second_rules)]
     # People in no group come last, and count towards the loss but not the gaps.
@@ -39,6 +40,24 @@ def measure_held_out(whole: Derivation) -> HeldOut | None:
         expected_loss=sum(compute_loss(fold, whole.settings) for fold in folds) / 2,
         gaps={kind: _average_defined([fold_gaps[kind] for fold_gaps in gaps]) for kind in RATES},
     )
+
+
+def _resembles_whole(whole: Derivation, half: Derivation, rules: list[Rule]) -> bool:
+    """Return whether a half's rules can stand in for the whole's, by saving at least half as much loss.
+
+    Without coins, half the people may meet the tolerance only by a rule that is trivial or nearly so. Its small gaps
+    would say nothing of the whole's rule.
+    """
+    if whole.settings.randomize or whole.classify_trivial(whole.predictor.rules):
+        return True
+    if half.classify_trivial(rules):
+        return False
+    return _compute_saving(half, rules) >= _compute_saving(whole, whole.predictor.rules) / 2
+
+
+def _compute_saving(fit: Derivation, rules: Sequence[Rule]) -> float:
+    """Return the loss per person that these rules save over ignoring the score."""
+    return compute_loss_ignoring_score(fit) - compute_loss(fit.expect_counts_of_everyone(rules), fit.settings)
 
 
 def _average_defined(values: list[float | None]) -> float | None:

@@ -26,9 +26,10 @@ from fairops.core.counts import Floats, Indexes, Mask
 from fairops.core.solver.without_coins.choices import Boxes, Choices, Found
 from fairops.core.solver.without_coins.constraints import ROUNDING, Parity, get_selection_limits, list_parities
 
-# Both count boxes times groups. The limit is not one of time, so that every run ends alike.
+# These count boxes times groups. The limit is not one of time, so that every run ends alike.
 MOST_WORK = 4_000_000
 _BATCH = 16_000
+_WORK_OF_A_ROUND = 1_000  # however few its boxes are
 
 _SLACK = ROUNDING / 10  # narrowing is stricter than the last check, so that it cannot keep what that check refuses
 _TIE = 1e-12  # losses this close, as a share of the larger cost, are equal
@@ -72,7 +73,7 @@ class BranchAndBound:
             while queue and sum(map(len, batch)) < batch_size:
                 _, _, boxes, bounds = heapq.heappop(queue)
                 batch.append(boxes[self._may_improve(bounds)])
-            work += sum(map(len, batch)) * self._groups
+            work += _WORK_OF_A_ROUND + sum(map(len, batch)) * self._groups
             boxes, bounds = self._explore(np.concatenate(batch))
             ranked = np.argsort(bounds, kind="stable")
             for start in range(0, len(ranked), batch_size // 2):
@@ -126,7 +127,7 @@ class BranchAndBound:
         worst = np.argmax(misses, axis=0)
         for index, parity in enumerate(self._parities, start=1):
             broken = worst == index
-            level = self._find_middle_level(picks[broken], parity)
+            level = self._choose_split(boxes[broken], picks[broken], parity)
             children.append(self._allow_levels(boxes[broken], parity, np.zeros_like(level), level))
             children.append(self._allow_levels(boxes[broken], parity, level, np.ones_like(level)))
             child_bounds += [bounds[broken]] * 2
@@ -143,6 +144,19 @@ class BranchAndBound:
         children.append(self._choices.restrict(boxes[halved], "selection_rate", low, unlimited))
         child_bounds += [bounds[halved]] * 2
         return np.concatenate(children), np.concatenate(child_bounds)
+
+    def _choose_split(self, boxes: Boxes, picks: Indexes, parity: Parity) -> Floats:
+        """Return the level at which to split each box, whose cheapest choices break this parity.
+
+        The middle level of those choices rules them out on both sides. But they often lie at an edge of the box, and
+        cutting slivers off it would take thousands of rounds. So the level keeps to the middle half of those in doubt.
+        """
+        least, most = self._choices.find_extremes(boxes, parity.rate)
+        lowest = np.maximum(self._find_top(least, parity), self._find_highest_level(least, parity))
+        highest = np.minimum(self._find_top(most, parity), self._find_highest_level(most, parity))
+        margin = (highest - lowest) / 4
+        level = self._find_middle_level(picks, parity)
+        return np.where(margin > ROUNDING, level.clip(lowest + margin, highest - margin), level)
 
     def _guess(self, boxes: Boxes, picks: Indexes) -> None:
         """Try a rule near each box's cheapest choices that is likely to meet the constraints.
