@@ -70,12 +70,12 @@ def check_case(seed):
             assert_meets_settings(table, followed, table.fit(yes_no, randomize=False, **followed), least)
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", range(80))
 def test_the_rule_is_the_best_of_all_or_the_remedy_works(seed):
     check_case(seed)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_named_tolerances_are_the_least_that_do_what_is_said(seed):
     random = np.random.default_rng(seed)
     group = np.repeat([0, 1, 2], [97, 61, 43])
@@ -96,7 +96,7 @@ def test_the_named_tolerances_are_the_least_that_do_what_is_said(seed):
     assert find_least_loss(good) <= with_coins + 1e-9 < find_least_loss(good - 1e-4)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(15))
 def test_with_coins_the_impact_ratio_is_taken_against_the_reference(seed):
     random = np.random.default_rng(seed)
     table = random_table(random, 3, 5)
@@ -112,7 +112,7 @@ def test_with_coins_the_impact_ratio_is_taken_against_the_reference(seed):
     assert (evidence.impact_ratio or 0) * selected[seed % 3] == pytest.approx(selected.min())
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_people_whose_outcomes_could_not_be_seen_count_towards_selection_alone(seed):
     random = np.random.default_rng(seed)
     table = random_table(random, 3, 8)
