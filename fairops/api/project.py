@@ -58,6 +58,9 @@ class Project:
         self._progress = progress
         self.show_sql = show_sql
 
+    def __repr__(self) -> str:
+        return f"Project({str(self.config)!r})"
+
     def init(
         self,
         source: str | Path,

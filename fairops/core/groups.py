@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from fairops.config.settings import Merges
@@ -12,6 +12,7 @@ from fairops.values import Value
 
 Spelling = tuple[str | None, ...]  # a row's protected values as they are written, one for each column
 Key = tuple[str, ...]  # a group's folded values, which all of its spellings share
+NamedValues = Mapping[str, object] | Sequence[str] | None  # protected values, as a user names them
 
 POOLED = "(pooled)"
 _WHOLE_NUMBER = re.compile(r"(-?\d+)\.0+")
@@ -151,3 +152,26 @@ class Grouping(Value):
         """For each column, the fit's spelling of each folded value."""
         known = self.groups + self.pooled
         return [{fold(group[column]): group[column] for group in known} for column in self.columns]
+
+
+def find_named_values(
+    given: NamedValues, known: Sequence[tuple[str, str]], refuse: Callable[[str], Exception]
+) -> Group:
+    """Return the `known` pairs of column and value that the user named, with at most one for each column.
+
+    They may be given as {"race": "White"}, "race=White" or plain "White", or as a list of such texts. A text that does
+    not name exactly one pair is passed to `refuse`.
+    """
+    if isinstance(given, Mapping):
+        texts = [f"{column}={value}" for column, value in given.items()]
+    else:
+        texts = [given] if isinstance(given, str) else list(given or [])
+    chosen: Group = {}
+    for text in texts:
+        column, _, value = text.partition("=")
+        found = [pair for pair in known if (fold(pair[0]), fold(pair[1])) == (fold(column), fold(value))]
+        found = found or [pair for pair in known if fold(pair[1]) == fold(text)]
+        if len(found) != 1 or found[0][0] in chosen:
+            raise refuse(text)
+        chosen.update(found)
+    return chosen

@@ -16,7 +16,7 @@ def follow(site, number):
 
 
 def test_the_lenders(site):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     is_black = random.random(4000) < 0.3
     score, debt = random.normal(690 - 35 * is_black, 50).round(), random.beta(3, 5, 4000).round(2)
     approved = random.random(4000) < expit((score - 600) / 40 - 3 * debt)

@@ -1,7 +1,7 @@
 """Finding the group that `fit.reference` names, against which impact ratios are taken."""
 
 from fairops.config.settings import FitSettings
-from fairops.core.groups import Grouping, fold
+from fairops.core.groups import Grouping, find_named_values
 from fairops.errors import Refused
 from fairops.wording import list_briefly
 
@@ -9,28 +9,13 @@ _MOST_CHOICES_LISTED = 30
 
 
 def find_reference(settings: FitSettings, grouping: Grouping) -> int | None:
-    """Return the index of the reference group, or None if none is set. Refuse a reference that is not one group.
-
-    It may be given as {"race": "White"}, "race=White" or plain "White", and for several columns as a list of those.
-    """
-    given = settings.reference
-    if not given:
+    """Return the index of the reference group, or None if none is set. Refuse a reference that is not one group."""
+    if not settings.reference:
         return None
-    if isinstance(given, dict):
-        texts = [f"{column}={value}" for column, value in given.items()]
-    else:
-        texts = [given] if isinstance(given, str) else given
     known = sorted({pair for group in grouping.groups for pair in group.items()})
-    chosen: dict[str, str] = {}
-    for text in texts:
-        column, _, value = text.partition("=")
-        found = [pair for pair in known if (fold(pair[0]), fold(pair[1])) == (fold(column), fold(value))]
-        found = found or [pair for pair in known if fold(pair[1]) == fold(text)]
-        if len(found) != 1 or found[0][0] in chosen:
-            raise _build_reference_error(texts, grouping)
-        chosen.update(found)
+    chosen = find_named_values(settings.reference, known, lambda text: _build_reference_error([text], grouping))
     if chosen not in grouping.groups:
-        raise _build_reference_error(texts, grouping)
+        raise _build_reference_error(list(map("=".join, chosen.items())), grouping)
     return grouping.groups.index(chosen)
 
 

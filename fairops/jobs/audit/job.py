@@ -1,7 +1,7 @@
 """Builds an audit's tables on a set of decisions, and stores them with all that an outsider needs to recompute them."""
 
 import datetime as dt
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -11,7 +11,7 @@ from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
 from fairops.core.audit.tables import RatioSettings, build_table, remove_decisions
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED
-from fairops.core.groups import fold, format_group
+from fairops.core.groups import NamedValues, find_named_values, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
 from fairops.jobs.audit.analyses import Analyses, count_analyses
@@ -30,13 +30,11 @@ from fairops.results.common import Group
 from fairops.warehouse.engines.transcript import Transcript
 from fairops.wording import list_briefly
 
-NamedReference = Mapping[str, str] | Sequence[str] | None
-
 
 def audit(
     context: Context,
     request: AuditRequest,
-    reference: NamedReference = None,
+    reference: NamedValues = None,
     exclude_small: bool = False,
     publish_small: bool = False,
 ) -> AuditResult:
@@ -180,36 +178,25 @@ def _compose_notes(
             yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
 
 
-def _parse_reference(given: NamedReference, measured: Measured) -> Group:
-    """Return the reference group that the user named, with its values as the audit spells them.
-
-    It may be given as {"race": "White"}, "race=White" or plain "White". Each value must have enough people.
-    """
-    if isinstance(given, Mapping):
-        texts = [f"{column}={value}" for column, value in given.items()]
-    elif isinstance(given, str):
-        texts = [given]
-    else:
-        texts = list(given or [])
+def _parse_reference(given: NamedValues, measured: Measured) -> Group:
+    """Return the reference group that the user named, as the audit spells it. Each value must have enough people."""
     groups = measured.cells.grouping.groups
     known = sorted({(column, value) for group in groups for column, value in group.items() if value != UNKNOWN})
-    chosen: Group = {}
-    for text in texts:
-        column, _, value = text.partition("=")
-        found = [pair for pair in known if (fold(pair[0]), fold(pair[1])) == (fold(column), fold(value))]
-        found = found or [pair for pair in known if fold(pair[1]) == fold(text)]
-        if len(found) != 1 or found[0][0] in chosen:
-            raise Refused(
-                "bad_reference",
-                f"--reference {text!r} does not name one audited value of a column that has no reference yet.",
-                f"Give at most one for each column, from: {list_briefly(map('='.join, known), 30)}.",
-            )
-        table = next(each for each in measured.breakdowns if each.by == [found[0][0]])
-        sample = table.samples[table.groups.index(dict(found))]
+
+    def refuse(text: str) -> Refused:
+        return Refused(
+            "bad_reference",
+            f"--reference {text!r} does not name one audited value of a column that has no reference yet.",
+            f"Give at most one for each column, from: {list_briefly(map('='.join, known), 30)}.",
+        )
+
+    chosen = find_named_values(given, known, refuse)
+    for column, value in chosen.items():
+        table = next(each for each in measured.breakdowns if each.by == [column])
+        sample = table.samples[table.groups.index({column: value})]
         if sample.people < LEAST_CELL * sample.design_effect:
-            message = f"--reference {text!r} has fewer than {LEAST_CELL} people, whose rate says little."
+            message = f"--reference '{column}={value}' has fewer than {LEAST_CELL} people, whose rate says little."
             raise Refused("bad_reference", message, "Name a larger group, or leave the flag out.")
-        chosen.update(found)
     return chosen
 
 
