@@ -13,13 +13,13 @@ import typer
 from typer.core import TyperGroup
 
 from fairops import __version__
-from fairops.cli import auditing, fitting, operating, setting_up
+from fairops.cli import alternatives, auditing, fitting, operating, setting_up
 from fairops.cli.runner import report_error
 from fairops.errors import Refused
 
 # Rich tracebacks would print local variables, which can hold rows and the salt.
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for group in (setting_up, fitting, operating, auditing):
+for group in (setting_up, fitting, operating, auditing, alternatives):
     app.add_typer(group.commands)
 
 

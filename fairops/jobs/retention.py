@@ -61,11 +61,12 @@ def find_traces(context: Context, state: State, in_history: MayInclude, in_night
 
 
 def find_full_editions(context: Context, may_include: MayInclude) -> list[str]:
-    """Return the files of the pages and audits that withhold nothing, and may describe the people to remove."""
+    """Return the files of the pages, audits and searches that withhold nothing, and may describe those to remove."""
     files = context.store.files
     # Format 1 kept all of them outside restricted/. A page can be drawn again, so none is looked into.
     old_pages = [key for key in files.list_keys("reports") if GENERATOR.encode() not in (files.read(key) or b"")]
-    audits = (key for area in (f"{RESTRICTED}/audits", "audits") for key in _find_full_audits(files, area, may_include))
+    areas = (f"{RESTRICTED}/audits", f"{RESTRICTED}/alternatives", "audits")
+    audits = (key for area in areas for key in _find_full_audits(files, area, may_include))
     return [*files.list_keys(f"{RESTRICTED}/reports"), *old_pages, *audits]
 
 

@@ -5,6 +5,7 @@ import json
 from pydantic import TypeAdapter
 
 from fairops.config.settings import Config
+from fairops.results.alternatives import AlternativesResult
 from fairops.results.audit import AuditResult
 from fairops.results.common import Failure
 from fairops.results.monitoring import MonitorResult, StatusResult
@@ -24,6 +25,7 @@ from fairops.results.versions import (
 )
 
 RESULT_TYPES: dict[str, type] = {
+    "alternatives": AlternativesResult,
     "apply": ApplyResult,
     "audit": AuditResult,
     "check": CheckResult,

@@ -8,6 +8,7 @@ from pydantic import Field
 from fairops.core.drift.incidents import Incident
 from fairops.core.drift.messages import Message
 from fairops.provenance import SourceRead
+from fairops.results.alternatives import Verdict
 from fairops.values import Value
 
 
@@ -148,6 +149,32 @@ class Renamed(Entry):
     by: str
 
 
+class Tried(Value):
+    """A candidate score, and the cut-offs that a search tried on it."""
+
+    score: str
+    higher_is_better: bool
+    thresholds: list[float]
+
+
+class Searched(Entry):
+    """Candidate scores were searched for a less discriminatory alternative to the rule in use."""
+
+    kind: Literal["search"] = "search"
+    by: str
+    in_use: str
+    first: dt.date | None  # these three as they were asked for
+    last: dt.date | None
+    as_of: dt.date | None
+    reference: dict[str, str]
+    max_loss_increase: float
+    tried: list[Tried]
+    chosen: str | None  # the score that was tested on the held-out people, at `threshold`
+    threshold: float | None
+    verdict: Verdict
+    files: list[Stored]  # of the edition that may be handed on; purge and erase delete the full one
+
+
 class Rewritten(Entry):
     """The base of the entries that replace or remove files that earlier entries committed."""
 
@@ -191,5 +218,5 @@ class Migrated(Rewritten):
 
 AnyEntry = (
     Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | LateRowsFound | Monitored | Sending | Delivered
-    | Purged | Erased | Renamed | Migrated
+    | Purged | Erased | Renamed | Migrated | Searched
 )  # fmt: skip

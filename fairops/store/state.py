@@ -22,6 +22,7 @@ from fairops.store.entries import (
     Renamed,
     Rewritten,
     RolledBack,
+    Searched,
     Sending,
     Stored,
     Withdrawn,
@@ -235,4 +236,6 @@ class State:
 
 def list_entry_files(entry: AnyEntry) -> list[Stored]:
     """Return the files that an entry's own fields name."""
+    if isinstance(entry, Searched):
+        return entry.files
     return [value for _, value in entry if isinstance(value, Stored)]

@@ -1,0 +1,1 @@
+"""The `alternatives` job: searches candidate scores for a less discriminatory rule than the one in use."""

@@ -1,0 +1,196 @@
+"""The page of a search for a less discriminatory alternative."""
+
+from collections.abc import Callable, Sequence
+
+from fairops.report import words
+from fairops.report.alternatives_findings import describe_cutoff, format_difference
+from fairops.report.chart import GUIDE, PLAIN, STYLES, Axis, Chart, Style
+from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, render_page, select_top
+from fairops.results.alternatives import Alternatives, FrontierMeasure, GroupUnderRule, RuleSummary
+from fairops.wording import NOT_MEASURABLE
+
+_IN_USE = Style("#222222", "", STYLES[5].marker)
+_CANDIDATE_STYLES = STYLES[:5]
+_SUMMARY_HEADERS = ["Score", "Accepts", "Selected", "Loss per person", "Lowest impact ratio", "TPR gap"]
+_DIFFERENCES = "Small print is the difference from the rule in use, with its paired 95% interval."
+
+
+def render_alternatives_page(result: Alternatives) -> str:
+    """Return the page of `fairops alternatives` as HTML."""
+    subject = result["subject"]
+    dates = f", {subject['first_date']} to {subject['last_date']}" if subject["first_date"] else ""
+    left_out = f" {words.format_people(subject['left_out'])} more, in very small groups, are left out."
+    subtitle = f"{words.format_people(subject['people'])} people from {subject['source']}{dates}."
+    subtitle += left_out if subject["left_out"] else ""
+
+    def build_page(max_rows: int) -> Page:
+        sections = [
+            Section(
+                "At the selection rate in use", [_build_candidates_table(result), *_build_groups(result, max_rows)]
+            ),
+            *_build_frontier(result, max_rows),
+            Section("What was tried", [*_describe_method(result), _build_tried_table(result)]),
+        ]
+        title = f"{result['name']}: search for a less discriminatory alternative"
+        return Page(title, subtitle, result["findings"], sections, result["notes"])
+
+    return render_page(build_page)
+
+
+def _build_candidates_table(result: Alternatives) -> Table:
+    has_outcomes = result["subject"]["labels"] == "usable"
+    baseline = result["baseline"]
+    rows = [_list_summary_cells(baseline, Cell("Rule in use", baseline["score"] or ""), result)]
+    for candidate in result["candidates"]:
+        flag = "recommended" if candidate == result["recommended"] else ""
+        flag = flag if candidate["rate_matched"] else "other rate"
+        rows.append(_list_summary_cells(candidate, Cell(words.shorten(candidate["score"] or ""), flag=flag), result))
+    caption = f"On all the people. {_DIFFERENCES}" + ("" if has_outcomes else " Loss and TPR need everyone's outcomes.")
+    return Table(caption, _SUMMARY_HEADERS, rows, text_columns=2)
+
+
+def _list_summary_cells(rule: RuleSummary, name: Cell, result: Alternatives) -> list[Cell | str]:
+    """Return a rule's row under _SUMMARY_HEADERS."""
+    # What the search could not measure for any rule is not a secret.
+    no_ratio = NOT_MEASURABLE if _lacks_groups(result) else "withheld"
+    no_loss = "withheld" if result["subject"]["labels"] == "usable" else NOT_MEASURABLE
+    no_gap = f"withheld or {NOT_MEASURABLE}" if no_loss == no_ratio == "withheld" else NOT_MEASURABLE
+    ratio = format_difference(
+        rule["lowest_impact_ratio_difference"], rule["lowest_impact_ratio_difference_interval"], ".3f"
+    )
+    gap = format_difference(rule["tpr_gap_difference"], rule["tpr_gap_difference_interval"], ".3f")
+    return [
+        name,
+        describe_cutoff(rule),
+        "withheld" if rule["selection_rate"] is None else f"{rule['selection_rate']:.1%}",
+        Cell(
+            no_loss if rule["loss"] is None else f"{rule['loss']:.4f}",
+            format_difference(rule["loss_difference"], rule["loss_difference_interval"], ".4f"),
+        ),
+        Cell(
+            words.format_ratio(rule["lowest_impact_ratio"]) if rule["lowest_group"] else no_ratio,
+            f"{words.format_name(rule['lowest_group'])}\n{ratio}".strip() if rule["lowest_group"] else "",
+        ),
+        Cell(no_gap if rule["tpr_gap"] is None else f"{rule['tpr_gap']:.3f}", gap),
+    ]
+
+
+def _lacks_groups(result: Alternatives) -> bool:
+    """Return whether no table has two groups to compare."""
+    tables = [tuple(row["group"]) for row in result["baseline"]["groups"] if row["compared"]]
+    return len(set(tables)) == len(tables)
+
+
+def _build_groups(result: Alternatives, max_rows: int) -> list[Table]:
+    """Return a table of the largest groups' impact ratios under each rule, and one of their TPRs if there are any."""
+    in_use = result["baseline"]["groups"]
+    shown = select_top(range(len(in_use)), max_rows, lambda index: (in_use[index]["count"],))
+    columns = [in_use, *(candidate["groups"] for candidate in result["candidates"])]
+    headers = ["Group", "People", "Rule in use", *(words.shorten(each["score"] or "") for each in result["candidates"])]
+
+    def build_table(caption: str, build_cell: Callable[[GroupUnderRule], Cell]) -> Table:
+        rows: list[list[Cell | str]] = [
+            [
+                Cell(words.format_name(in_use[index]["group"]), words.format_columns(list(in_use[index]["group"]))),
+                words.format_people(in_use[index]["count"]),
+                *(build_cell(column[index]) for column in columns),
+            ]
+            for index in shown
+        ]
+        return Table(f"{caption} {_DIFFERENCES}", headers, rows, len(in_use) - len(shown))
+
+    tables = [build_table("Each group's impact ratio.", _build_ratio_cell)]
+    if result["subject"]["labels"] == "usable":
+        tables.append(build_table("Each group's TPR.", _build_tpr_cell))
+    return tables
+
+
+def _build_ratio_cell(row: GroupUnderRule) -> Cell:
+    if row["impact_ratio"] is None:
+        return Cell("withheld" if row["withheld"] == "decisions" else "no reference")
+    if row["reference"] == row["group"]:
+        return Cell("1", "reference")
+    difference = format_difference(row["impact_ratio_difference"], row["impact_ratio_difference_interval"], ".3f")
+    return Cell(words.format_ratio(row["impact_ratio"]), difference)
+
+
+def _build_tpr_cell(row: GroupUnderRule) -> Cell:
+    if row["tpr"] is None:
+        return Cell("withheld" if row["withheld"] in ("decisions", "outcomes") else NOT_MEASURABLE)
+    return Cell(f"{row['tpr']:.3f}", format_difference(row["tpr_difference"], row["tpr_difference_interval"], ".3f"))
+
+
+def _build_frontier(result: Alternatives, max_rows: int) -> list[Section]:
+    """Return the section on the frontier, or none if it has no points."""
+    frontier = result["frontier"]
+    if not frontier:
+        return []
+    styles = dict(zip((each["score"] for each in result["candidates"]), _CANDIDATE_STYLES, strict=False))
+    legend = [("rule in use", _IN_USE), *((words.shorten(name or ""), style) for name, style in styles.items())]
+    if len(styles) < len(result["candidates"]):
+        legend.append(("other scores", PLAIN))
+    charts = [_draw_frontier(result, "impact_ratio", styles), _draw_frontier(result, "tpr_gap", styles)]
+    rows = [_list_summary_cells(rule, Cell(words.shorten(rule["score"] or "")), result) for rule in frontier[:max_rows]]
+    blocks: list[Block] = [
+        "These cut-offs are beaten by no other on both loss and disparity. They were picked on all the people and not "
+        "tested on others, and most accept more or fewer people than the rule in use.",
+        Figures(
+            "Small markers on the line are the frontier. Large markers are at the selection rate in use.",
+            [chart for chart in charts if chart],
+            legend,
+        ),
+        Table(f"The frontier. {_DIFFERENCES}", _SUMMARY_HEADERS, rows, len(frontier) - len(rows), text_columns=2),
+    ]
+    return [Section("The frontier", blocks)]
+
+
+def _draw_frontier(result: Alternatives, measure: FrontierMeasure, styles: dict[str | None, Style]) -> Chart | None:
+    """Return a chart of loss against one measure, or None if that frontier has no points."""
+
+    def list_points(rules: Sequence[RuleSummary]) -> list[tuple[float, float]]:
+        pairs = [
+            (rule["lowest_impact_ratio" if measure == "impact_ratio" else "tpr_gap"], rule["loss"]) for rule in rules
+        ]
+        return [(x, y) for x, y in pairs if x is not None and y is not None]
+
+    frontier = [rule for rule in result["frontier"] if measure in rule["best_for"]]
+    if not frontier:
+        return None
+    xs, ys = zip(*list_points([*frontier, *result["candidates"], result["baseline"]]), strict=True)
+    name = "lowest impact ratio" if measure == "impact_ratio" else "TPR gap"
+    x_axis, y_axis = Axis.of(name, min(xs), max(xs)), Axis.of("loss per person", min(ys), max(ys))
+    chart = Chart(f"Loss against the {name}", x_axis, y_axis, width=440, height=320)
+    chart.draw_line([x for x, _ in list_points(frontier)], [y for _, y in list_points(frontier)], GUIDE)
+    markers: list[tuple[RuleSummary, Style]] = [
+        *((rule, styles.get(rule["score"], PLAIN).with_small_markers) for rule in frontier),
+        *((rule, styles.get(rule["score"], PLAIN)) for rule in result["candidates"]),
+        (result["baseline"], _IN_USE),
+    ]
+    for rule, style in markers:
+        for x, y in list_points([rule]):
+            chart.draw_markers([x], [y], style)
+    return chart
+
+
+def _describe_method(result: Alternatives) -> list[str]:
+    settings = result["settings"]
+    return [
+        f"A false positive costs {settings['false_positive_cost']:g} and a false negative "
+        f"{settings['false_negative_cost']:g}. Loss is the mean cost among the people who have an outcome.",
+        "A hash of the person splits the people in two. One candidate, at the selection rate in use, is chosen on the "
+        "first half. It is recommended only if the second half shows that it raises a group's impact ratio, by more "
+        f"than noise in the score would, for at most {100 * settings['max_loss_increase']:g}% more loss, and without "
+        "setting another group back.",
+    ]
+
+
+def _build_tried_table(result: Alternatives) -> Table:
+    rows = [
+        [
+            words.shorten(each["score"]),
+            "higher" if each["higher_is_better"] else "lower",
+            ", ".join(f"{threshold:.15g}" for threshold in each["thresholds"]),
+        ]
+        for each in result["tried"]
+    ]
+    return Table("Every cut-off that was tried.", ["Score", "Better", "Cut-offs"], rows, text_columns=3)
