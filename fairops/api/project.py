@@ -13,6 +13,7 @@ from fairops.config.settings import ColumnValue, Source
 from fairops.criteria import CriterionName
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, open_context
+from fairops.results.alternatives import MAX_LOSS_INCREASE, AlternativesResult
 from fairops.results.audit import AuditResult
 from fairops.results.monitoring import MonitorResult, StatusResult
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
@@ -406,6 +407,34 @@ class Project:
 
         with self._open_context() as context:
             return report(context, version, shadow)
+
+    def alternatives(
+        self,
+        scores: str | Sequence[str],
+        *,
+        threshold: float | None = None,
+        reference: Mapping[str, str] | Sequence[str] | None = None,
+        max_loss_increase: float = MAX_LOSS_INCREASE,
+        first: DateLike = None,
+        last: DateLike = None,
+        as_of: DateLike = None,
+        by: str | None = None,
+    ) -> AlternativesResult:
+        """Search the columns `scores` for a less discriminatory rule than the one in use, and log the search.
+
+        The rule in use is `threshold` on scores.score, or else the decision column, or else the group-blind version in
+        force. A recommendation may bring `max_loss_increase` more loss, as a share of that rule's. The result withholds
+        nothing, whereas the folder withholds figures on very few people.
+        """
+        from fairops.jobs.alternatives.job import search_alternatives
+        from fairops.jobs.alternatives.request import SearchRequest
+
+        names = [str(name) for name in _as_list(scores)]
+        cutoff = None if threshold is None else float(threshold)
+        window = _as_window(first, last)
+        request = SearchRequest(names, cutoff, reference, window, as_date(as_of), float(max_loss_increase), by)
+        with self._open_context() as context:
+            return search_alternatives(context, request)
 
     def export(self, version: int, *, dialect: str, table: str, allow_trivial: bool = False) -> ExportResult:
         """Return a version as one SELECT over `table`, in the dialect "duckdb", "postgres" or "spark"."""
