@@ -50,8 +50,8 @@ def format_difference(difference: float | None, interval: Sequence[float] | None
     """Return a difference with its sign and its interval, such as "+0.034 (+0.021 to +0.047)"."""
     if difference is None:
         return ""
-    ends = f" ({words.format_interval(interval, 1, f'+{pattern}')})" if interval else ""
-    return f"{difference:+{pattern}}{ends}"
+    ends = f" ({words.format_interval(interval, 1, f'+z{pattern}')})" if interval else ""
+    return f"{difference:+z{pattern}}{ends}"
 
 
 def _state_verdict(result: Alternatives) -> Finding:

@@ -118,6 +118,25 @@ def test_a_tiny_group_is_in_no_published_figure(site):
     ]
 
 
+def test_what_protects_a_groups_outcomes_is_withheld_under_every_rule(site):
+    frame = applicants(20_000, shares=(0.6, 0.25, 0.14, 0.01))
+    few = (pl.col("group") == "Dogwood") & (pl.col("id") > 600)
+    # Under `nudged` Birch is withheld anyway, and showing Cedar's outcomes there would give Dogwood's away.
+    best = frame.filter(group="Birch").top_k(2, by="score")["id"].implode()
+    moved = pl.col("group").is_in(["Alder", "Cedar"])
+    frame = frame.with_columns(
+        label=pl.when(few).then(0).otherwise("label"),
+        nudged=pl.when(moved)
+        .then(pl.col("score").shuffle(0).over("group"))
+        .when(pl.col("id").is_in(best))
+        .then(-9.0)
+        .otherwise("score"),
+    )
+    assert 0 < frame.filter(group="Dogwood")["label"].sum() < 10
+    counts = read_counts(search(site, frame, "nudged", "fair")).filter(pl.col("label") != "all")
+    assert set(counts["group.group"]) == {None, "Alder", "Birch"}
+
+
 def test_users_text_stays_text(site):
     frame = FRAME.with_columns(group=pl.Series(HOSTILE).gather(FRAME["id"] % len(HOSTILE)))
     result = search(site, frame.with_columns(pl.col("fair").alias(name) for name in HOSTILE), *HOSTILE)

@@ -16,7 +16,7 @@ FRAME = PEOPLE.with_columns(
     person=pl.when(pl.col("id") % 97 > 0).then(pl.format("{}{}", pl.Series(["", "Zoë-"] * 3000), pl.col("id") // 4)),
     weight=(pl.col("id") % 7) / 3,
     count=pl.col("id") % 5,
-    twin=(-pl.col("twin")).round(1).cast(pl.Float32).scatter([0, 1, 2], [None, float("nan"), float("inf")]),
+    twin=(-PEOPLE["twin"]).round(1).cast(pl.Float32).scatter([0, 1, 2], [None, float("nan"), float("inf")]),
 )
 SETTINGS = [
     {"id": "id", "person": "person", "weight": "weight"},

@@ -54,7 +54,7 @@ class Publisher:
     def __init__(self, groups: SearchGroups, everyone: CountedRule, left_out: Mask) -> None:
         """Start with nothing published. The rules that follow must have nobody in the `left_out` cells."""
         self._members = groups.members
-        self._published: list[CountedRule] = []
+        self._published: dict[CountedRule, Shown] = {}
         people = everyone.people.sum(axis=(1, 2, 3))
         self._people = people * ~left_out
         self._design_effects = design_effect(everyone.sums.sum(axis=(1, 2, 3, 4))[:, None])
@@ -69,7 +69,10 @@ class Publisher:
         hidden_rows = np.zeros(len(several), bool)
         levels = np.zeros(len(self._members), int)
         sizes: list[Floats] = []
-        for more_sizes in self._list_sizes(rule):
+        for level, more_sizes in enumerate(self._list_sizes(rule), start=DECISIONS):
+            inherited = self._find_inherited(rule, level)
+            hidden_cells = hidden_cells | single[inherited[self._is_one_cell]].any(axis=0)
+            hidden_rows = hidden_rows | inherited[~self._is_one_cell]
             sizes += more_sizes
             stacked = np.column_stack(sizes)
             hidden_cells, hidden_rows = _suppress(several, stacked, self._people, hidden_cells, hidden_rows)
@@ -77,9 +80,21 @@ class Publisher:
             levels[~self._is_one_cell] += ~hidden_rows
         return Shown(np.where(self._is_distorted, NOTHING, levels).tolist())
 
-    def publish(self, rule: CountedRule) -> None:
-        """Have the rules that follow checked against this one."""
-        self._published.append(rule)
+    def publish(self, rule: CountedRule, shown: Shown) -> None:
+        """Have the rules that follow checked against this one. The first must be the rule in use."""
+        self._published[rule] = shown
+
+    def _find_inherited(self, rule: CountedRule, level: int) -> Mask:
+        """Return a mask of the groups whose figures at this level would repeat some that an earlier rule withholds.
+
+        Every rule repeats the outcomes of the rule in use, and all figures of a group that another decides alike.
+        """
+        inherited = np.zeros(len(self._members), bool)
+        for position, (other, shown) in enumerate(self._published.items()):
+            differs = self._count(np.abs(rule.sums - other.sums)) > 0
+            is_repeated = (self._members @ differs == 0) | (position == 0)
+            inherited |= is_repeated & (np.array(shown.levels) < level)
+        return inherited
 
     def _list_sizes(self, rule: CountedRule) -> list[list[Floats]]:
         """Return, for each level from DECISIONS on, the numbers of people by cell that its figures describe."""

@@ -19,6 +19,8 @@ from fairops.results.alternatives import Condition
 # Noise in a score brings the groups' rates together about as fast as a lottery does. A gain must be this many times
 # what a lottery would bring, since the two are alike only roughly.
 _TIMES_A_LOTTERY = 2.0
+# With enough people some group's ratio always falls a little, which should not hide an alternative.
+_SLIGHT_FALL = 0.01
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ class Recommender:
             for group in table.compared:
                 ratio = paired.own.estimate_impact_ratio(group, reference)
                 change = subtract(ratio, paired.in_use.estimate_impact_ratio(group, reference_in_use))
-                if ratio and change and paired.compute_interval(change)[1] < 0:
+                if ratio and change and paired.compute_interval(change)[1] < -_SLIGHT_FALL:
                     harmed.append(ratio.value)
         return min(harmed, default=None)
 

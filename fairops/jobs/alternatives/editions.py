@@ -79,7 +79,7 @@ def build_public_edition(search: Search, full: Edition) -> Edition:
         if rule in listed or _find_drawable(figures.summarize(), search.frontier[rule]):
             rules[rule] = figures
             if max(figures.shown.levels) >= DECISIONS:
-                publisher.publish(kept)
+                publisher.publish(kept, figures.shown)
     result = _build_result(search, rules, search.notes)
     if result == full.result:
         return Edition(result, rules)
