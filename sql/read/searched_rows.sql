@@ -4,7 +4,7 @@
 SELECT cell, label, step, weight, cluster, mixed * mixed % 2147483647 AS draw, {scores}
 FROM (
     SELECT cell, label, step, weight, {cluster} AS cluster, {scores},
-        (({key}) % 2147483647 * 1583458089 + 1013904223) % 2147483647 AS mixed
+        (CAST({key} AS BIGINT) % 2147483647 * 1583458089 + 1013904223) % 2147483647 AS mixed
     FROM (
         SELECT r.*, cells.cell
         FROM {rows} AS r
