@@ -12,7 +12,7 @@ import numpy as np
 
 from fairops.core.alternatives.groups import EVERYONE, SearchGroups
 from fairops.core.alternatives.rules import CLUSTERED, PEOPLE, CountedRule
-from fairops.core.audit.disclosure import _suppress, is_large
+from fairops.core.audit.disclosure import is_large, suppress
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats, Mask
 from fairops.core.independence import design_effect
 from fairops.results.alternatives import WithheldKind
@@ -75,7 +75,7 @@ class Publisher:
             hidden_rows = hidden_rows | inherited[~self._is_one_cell]
             sizes += more_sizes
             stacked = np.column_stack(sizes)
-            hidden_cells, hidden_rows = _suppress(several, stacked, self._people, hidden_cells, hidden_rows)
+            hidden_cells, hidden_rows = suppress(several, stacked, self._people, hidden_cells, hidden_rows)
             levels[self._is_one_cell] += ~hidden_cells[single.argmax(axis=1)]
             levels[~self._is_one_cell] += ~hidden_rows
         return Shown(np.where(self._is_distorted, NOTHING, levels).tolist())

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairops.core.audit.impact import Proportion, can_be_reference
 from fairops.core.audit.sample import Breakdown
-from fairops.core.audit.tables import RatioSettings, _is_named_reference, _is_stated_group
+from fairops.core.audit.tables import RatioSettings, is_named_reference, is_stated_group
 from fairops.core.counts import Floats
 from fairops.limits import LEAST_CELL
 from fairops.results.common import Group
@@ -51,10 +51,10 @@ class SearchGroups:
                 members[index, own_cells] = 1
                 indexes.append(index)
                 size = Proportion.of(0, sample.people, sample.design_effect)
-                if _is_named_reference(group, settings) and size.independent_people >= LEAST_CELL:
+                if is_named_reference(group, settings) and size.independent_people >= LEAST_CELL:
                     named = index
                 is_large = can_be_reference(size, sum(breakdown.sizes))
-                if named == index or (is_large and _is_stated_group(group, settings)):
+                if named == index or (is_large and is_stated_group(group, settings)):
                     compared.append(index)
             tables.append(GroupTable(indexes, compared, named))
         return cls(names, members, [size for each in breakdowns for size in each.sizes], effects, tables)

@@ -50,16 +50,16 @@ def choose_withheld(samples: Sequence[Sample], breakdowns: Sequence[Breakdown], 
         return single_cells | {cells for cells, is_hidden in zip(row_cells, row_mask, strict=False) if is_hidden}
 
     no_cells, no_rows = np.zeros(len(samples), bool), np.zeros(len(row_cells), bool)
-    hidden_cells, hidden_rows = _suppress(rows, decision_sizes, people, no_cells, no_rows)
+    hidden_cells, hidden_rows = suppress(rows, decision_sizes, people, no_cells, no_rows)
     withheld: dict[FigureKind, set[frozenset[int]]] = {"decisions": as_sets(hidden_cells, hidden_rows)}
     if outcome_sizes.any():
         all_sizes = np.c_[decision_sizes, outcome_sizes]
-        withheld["outcomes"] = as_sets(*_suppress(rows, all_sizes, people, hidden_cells, hidden_rows))
+        withheld["outcomes"] = as_sets(*suppress(rows, all_sizes, people, hidden_cells, hidden_rows))
     if scored:
         # Everyone knows that half of all people are above the median, so that sum is as good as published.
         with_total = np.vstack([rows, np.ones(len(samples))])
         withheld["scoring rate"] = as_sets(
-            *_suppress(with_total, decision_sizes, people, hidden_cells, np.r_[hidden_rows, False])
+            *suppress(with_total, decision_sizes, people, hidden_cells, np.r_[hidden_rows, False])
         )
     return Withheld(withheld)
 
@@ -108,7 +108,7 @@ def is_large(sizes: Floats) -> Mask:
     return large
 
 
-def _suppress(rows: Floats, sizes: Floats, people: Floats, hidden_cells: Mask, hidden_rows: Mask) -> tuple[Mask, Mask]:
+def suppress(rows: Floats, sizes: Floats, people: Floats, hidden_cells: Mask, hidden_rows: Mask) -> tuple[Mask, Mask]:
     """Return masks of the cells and the rows to withhold, which include those that are already hidden.
 
     `rows` is by row and cell, with a 1 where the row includes the cell. `sizes` has, for each cell, the numbers that

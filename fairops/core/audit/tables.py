@@ -89,7 +89,7 @@ def build_table(
         "unknown": as_headcount(breakdown.unknown),
         "reference": reference,
         "scoring_reference": scoring_reference,
-        "reference_named": reference is not None and _is_named_reference(reference, ratio_settings),
+        "reference_named": reference is not None and is_named_reference(reference, ratio_settings),
         "rows": rows,
         "gaps": gaps,
         "score_distances": {
@@ -164,19 +164,19 @@ def _compare_groups(
     candidates = []
     named = None
     for index, own in enumerate(measures):
-        if can_be_reference(rates[index], everyone) and _is_stated_group(own["group"], ratio_settings):
+        if can_be_reference(rates[index], everyone) and is_stated_group(own["group"], ratio_settings):
             candidates.append(index)
-        if _is_named_reference(own["group"], ratio_settings) and rates[index].independent_people >= LEAST_CELL:
+        if is_named_reference(own["group"], ratio_settings) and rates[index].independent_people >= LEAST_CELL:
             named = index
     impacts, reference = measure_impacts(rates, [own["excluded"] for own in measures], candidates, named, withheld)
     return impacts, None if reference is None else measures[reference]["group"]
 
 
-def _is_named_reference(group: Group, ratio_settings: RatioSettings) -> bool:
+def is_named_reference(group: Group, ratio_settings: RatioSettings) -> bool:
     return group.items() <= ratio_settings.reference.items()
 
 
-def _is_stated_group(group: Group, ratio_settings: RatioSettings) -> bool:
+def is_stated_group(group: Group, ratio_settings: RatioSettings) -> bool:
     """Return whether all of a group's values are real answers, unlike "Prefer not to say" or a missing value.
 
     No list of such answers is complete, and a false match only costs a group its place as the default reference.

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fairops.config.settings import AuditSettings
 from fairops.core.alternatives.cutoffs import Cutoffs, Quantiles, choose_cutoffs, choose_sign
 from fairops.core.alternatives.groups import SearchGroups
 from fairops.core.alternatives.rules import PEOPLE, CountedRule, CountedScore
@@ -15,25 +16,25 @@ from fairops.core.plausibility import measure_coverage_spread
 from fairops.errors import Refused
 from fairops.jobs.alternatives.in_use import RuleInUse
 from fairops.jobs.alternatives.request import SearchRequest
-from fairops.jobs.audit.job import _parse_reference
+from fairops.jobs.audit.columns import choose_columns
+from fairops.jobs.audit.job import parse_reference
 from fairops.jobs.audit.measure import Measured, measure
 from fairops.jobs.audit.subject import (
     AuditRequest,
     Subject,
-    _build_maturity_condition,
-    _note_mixed_models,
-    _select_audited_columns,
+    build_maturity_condition,
+    note_mixed_models,
+    read_source_rows,
+    select_audited_columns,
 )
 from fairops.jobs.context import Context
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import Labels
 from fairops.results.common import Group
-from fairops.sqltext import literal, query
+from fairops.sqltext import query
 from fairops.warehouse.columns.extras import ExtraColumn
 from fairops.warehouse.counts.for_alternatives import count_bands, count_quantiles, prepare_rows
 from fairops.warehouse.engines.transcript import Transcript
-from fairops.warehouse.rows import Rows
-from fairops.warehouse.sources.request import NoRows
 
 _SIGNIFICANT = 4.0  # standard errors
 
@@ -57,7 +58,7 @@ def count_search(context: Context, transcript: Transcript, request: SearchReques
     context.progress("Reading the scores")
     subject, undecided = _read_subject(context, request, in_use)
     measured = measure(context, transcript, subject, in_use.threshold)
-    reference = _parse_reference(request.reference, measured)
+    reference = parse_reference(request.reference, measured)
     rows = subject.rows
     spellings = measured.cells.frame.select(*rows.group_columns, "group").unique().rows()
     searched = prepare_rows(
@@ -99,23 +100,12 @@ def _read_subject(context: Context, request: SearchRequest, in_use: RuleInUse) -
     extras = [
         ExtraColumn(f"candidate{index}", f"--score {name}", name, "number") for index, name in enumerate(request.scores)
     ]
-    notes = []
-
-    def read_rows(labelled: bool) -> Rows:
-        decided = in_use.kind == "column"
-        return context.population.read_history(request.window, labelled, request.as_of, decided, extras=extras)
-
-    try:
-        rows = read_rows(labelled=config.outcomes is not None)
-    except NoRows as missing:
-        rows = read_rows(labelled=False)
-        notes.append(f"No outcomes were read: {missing.message}")
-    if request.as_of and rows.dated:
-        rows = rows.where(f"day IS NULL OR day <= {literal(request.as_of)}")
+    as_audit = AuditRequest(request.window, AuditSettings(), request.as_of)
+    rows, notes = read_source_rows(context, as_audit, decided=in_use.kind == "column", extras=extras)
     if in_use.version:
         models = context.engine.query(query("count/days", rows=rows.sql))["model"]
         in_use.version.refuse_other_model(set(models), rows.name, "scores.model")
-    notes += _note_mixed_models(context, rows)
+    notes += note_mixed_models(context, rows)
     rows = rows.but(
         select=f"SELECT r.*, {in_use.step} AS step FROM {rows.counted.sql} AS r", extras={**rows.extras, "step": True}
     )
@@ -125,11 +115,9 @@ def _read_subject(context: Context, request: SearchRequest, in_use: RuleInUse) -
         raise Refused("no_rows", message, "Check the source, --from and --to.")
     if decided < size:
         rows = rows.where("step IS NOT NULL")
-    final, matured_by = _build_maturity_condition(
-        context, AuditRequest(request.window, config.audit, request.as_of), rows
-    )
+    final, matured_by = build_maturity_condition(context, as_audit, rows)
     likelier = " ".join(f"WHEN {step} THEN {round(each)}" for step, each in enumerate(in_use.probabilities))
-    shaped = _select_audited_columns(
+    shaped = select_audited_columns(
         rows,
         final=final,
         person="person",
@@ -142,8 +130,9 @@ def _read_subject(context: Context, request: SearchRequest, in_use: RuleInUse) -
     )
     repeats = context.engine.count_repeats(rows.sql, "person") if config.scores.person or config.scores.id else 0
     versions = [in_use.version] if in_use.version else []
+    columns = choose_columns(config, as_audit.settings)
     subject = Subject(
-        "threshold", in_use.description, shaped, repeats, final, matured_by, False, notes, versions=versions
+        "threshold", in_use.description, shaped, repeats, final, matured_by, False, notes, columns, versions=versions
     )
     return subject, size - decided
 

@@ -10,7 +10,7 @@ from fairops.core.alternatives.rules import CLUSTERED, PEOPLE
 from fairops.core.audit.sample import as_headcount
 from fairops.core.groups import format_group
 from fairops.jobs.alternatives.editions import Edition, Search
-from fairops.jobs.audit.folder import _as_json
+from fairops.jobs.audit.folder import as_json
 from fairops.jobs.context import Context
 from fairops.report.pages.alternatives_page import render_alternatives_page
 from fairops.report.sheets import Sheet, SheetRow, as_csv
@@ -35,13 +35,13 @@ def write_edition(
     sheets = _build_table_sheets(result) | {"counts/rules": list(_list_counts(search, edition))}
     texts = {
         "report.html": render_alternatives_page(result),
-        "alternatives.json": _as_json({"format": manifest["format"], **result}),
+        "alternatives.json": as_json({"format": manifest["format"], **result}),
         "queries.sql": script,
     }
     texts |= {f"{name}.csv": as_csv(rows, context.config.scores.groups) for name, rows in sheets.items() if rows}
     files = {name: context.store.keep_bytes(f"{folder}/{name}", text.encode()) for name, text in sorted(texts.items())}
     digests = {name: stored.sha256 for name, stored in files.items()}
-    text = _as_json({**manifest, "subject": result["subject"], "files": digests})
+    text = as_json({**manifest, "subject": result["subject"], "files": digests})
     return files | {"manifest.json": context.store.keep_bytes(f"{folder}/manifest.json", text.encode())}
 
 

@@ -11,7 +11,7 @@ from fairops.jobs.alternatives.editions import Search, build_full_edition, build
 from fairops.jobs.alternatives.folder import write_edition
 from fairops.jobs.alternatives.in_use import RuleInUse, find_rule_in_use
 from fairops.jobs.alternatives.request import SearchRequest
-from fairops.jobs.audit.folder import _build_manifest
+from fairops.jobs.audit.folder import build_manifest
 from fairops.jobs.context import Context, identify_user
 from fairops.report import words
 from fairops.results.alternatives import AlternativesResult, Verdict
@@ -34,7 +34,7 @@ def search_alternatives(context: Context, request: SearchRequest) -> Alternative
     public = build_public_edition(search, full)
 
     context.progress("Writing the report")
-    manifest = _build_manifest(context, counts.subject, transcript)
+    manifest = build_manifest(context, counts.subject, transcript)
     script = f"CREATE MACRO coin_bits(text) AS {COIN_BITS.format('text')};\n\n{transcript.to_script()}"
     context.confirm_sources_unchanged()
     folder = f"alternatives/{make_timestamped_name()}"

@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fairops.core.groups import NamedValues
 from fairops.errors import Refused
-from fairops.jobs.audit.job import NamedReference
 from fairops.warehouse.sources.request import Window
 
 MAX_CANDIDATES = 30
@@ -18,7 +18,7 @@ class SearchRequest:
 
     scores: Sequence[str]
     threshold: float | None
-    reference: NamedReference
+    reference: NamedValues
     window: Window
     as_of: dt.date | None
     max_loss_increase: float

@@ -4,7 +4,6 @@ Its manifest lists the settings, sources, versions and batches that the figures 
 """
 
 import datetime as dt
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import polars as pl
 from pydantic import JsonValue
+from pydantic_core import to_json
 
 from fairops import __version__
 from fairops.config.secrets import mask_passwords
@@ -52,7 +52,7 @@ def write_folders(
     context: Context, subject: Subject, transcript: Transcript, full: Edition, public: Edition, publish_small: bool
 ) -> AuditFolders:
     """Write the edition that may be handed on, and under restricted/ the full one if that says more."""
-    manifest = _build_manifest(context, subject, transcript)
+    manifest = build_manifest(context, subject, transcript)
     files = context.store.files
     context.confirm_sources_unchanged()
     folder = f"audits/{make_timestamped_name()}"
@@ -82,18 +82,18 @@ def _write_edition(
     sheets |= {f"counts/{name}": rows for name, rows in (counts | build_analysis_sheets(edition.analyses)).items()}
     texts = {
         "report.html": edition.page,
-        "tables.json": _as_json({"format": _FORMAT, **result}),
+        "tables.json": as_json({"format": _FORMAT, **result}),
         "queries.sql": transcript.to_script(),
     }
     texts |= {f"{name}.csv": as_csv(rows, context.config.scores.groups) for name, rows in sheets.items() if rows}
     contents = {name: text.encode() for name, text in texts.items()}
     digests = {name: sha256(data).hexdigest() for name, data in sorted(contents.items())}
-    contents["manifest.json"] = _as_json({**manifest, "subject": result["subject"], "files": digests}).encode()
+    contents["manifest.json"] = as_json({**manifest, "subject": result["subject"], "files": digests}).encode()
     for name, data in contents.items():
         context.store.files.write(f"{folder}/{name}", data)
 
 
-def _build_manifest(context: Context, subject: Subject, transcript: Transcript) -> dict[str, JsonValue]:
+def build_manifest(context: Context, subject: Subject, transcript: Transcript) -> dict[str, JsonValue]:
     """Return the part of manifest.json that both editions share."""
     state, config = context.store.state, context.config
     sections = config.model_dump(mode="json", include={"scores", "groups", "outcomes", "fit"}, exclude_none=True)
@@ -191,5 +191,6 @@ def _count_decisions(measured: Measured) -> Iterator[SheetRow]:
         }
 
 
-def _as_json(value: Mapping[str, object]) -> str:
-    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+def as_json(value: Mapping[str, object]) -> str:
+    # The standard library indents in pure Python, which takes seconds on thousands of segments.
+    return to_json(value, indent=1, inf_nan_mode="null").decode() + "\n"

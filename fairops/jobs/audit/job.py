@@ -48,7 +48,7 @@ def audit(
     subject = read_subject(context, request)
     context.progress("Counting")
     measured = measure(context, transcript, subject, request.threshold)
-    ratios = RatioSettings(_parse_reference(reference, measured), exclude_small, measured.not_stated)
+    ratios = RatioSettings(parse_reference(reference, measured), exclude_small, measured.not_stated)
     analyses = count_analyses(context, request, subject, measured)
     context.progress("Writing the report")
     full = public = _build_edition(context, request, subject, measured, analyses, ratios)
@@ -178,7 +178,7 @@ def _compose_notes(
             yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
 
 
-def _parse_reference(given: NamedValues, measured: Measured) -> Group:
+def parse_reference(given: NamedValues, measured: Measured) -> Group:
     """Return the reference group that the user named, as the audit spells it. Each value must have enough people."""
     groups = measured.cells.grouping.groups
     known = sorted({(column, value) for group in groups for column, value in group.items() if value != UNKNOWN})

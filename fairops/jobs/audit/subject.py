@@ -16,6 +16,7 @@ from fairops.results.audit import SubjectKind
 from fairops.sqltext import literal, query
 from fairops.store.entries import Published
 from fairops.store.version import Version
+from fairops.warehouse.columns.extras import ExtraColumn
 from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
@@ -100,20 +101,8 @@ def _choose_kind(context: Context, request: AuditRequest) -> SubjectKind:
 def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind) -> Subject:
     """Return a subject from the scores' source: its column of decisions or predictions, or a cut-off on its scores."""
     config, scores = context.config, context.config.scores
-    columns, notes = choose_columns(config, request.settings), []
-
-    def read_rows(labelled: bool) -> Rows:
-        return context.population.read_history(
-            request.window, labelled, request.as_of, decided=kind == "column", extras=columns.all
-        )
-
-    try:
-        rows = read_rows(labelled=config.outcomes is not None)
-    except NoRows as missing:
-        rows = read_rows(labelled=False)
-        notes.append(f"No outcomes were read: {missing.message}")
-    if request.as_of and rows.dated:
-        rows = rows.where(f"day IS NULL OR day <= {literal(request.as_of)}")
+    columns = choose_columns(config, request.settings)
+    rows, notes = read_source_rows(context, request, decided=kind == "column", extras=columns.all)
     if kind == "column":
         decision = "decision"
         held_reason = "no_decision"
@@ -140,8 +129,8 @@ def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind
         decision = build_cutoff_sql(cutoff, higher)
         held_reason = "unusable_score"
     scored = bool(scores.score or scores.prediction) and kind != "amounts"
-    final, matured_by = _build_maturity_condition(context, request, rows)
-    shaped = _select_audited_columns(
+    final, matured_by = build_maturity_condition(context, request, rows)
+    shaped = select_audited_columns(
         rows,
         final=final,
         person="person",
@@ -153,8 +142,25 @@ def _read_from_source(context: Context, request: AuditRequest, kind: SubjectKind
         probability=_NULL_DOUBLE,
     )
     repeats = context.engine.count_repeats(rows.counted.sql, "person") if scores.person or scores.id else 0
-    notes += _note_mixed_models(context, rows)
+    notes += note_mixed_models(context, rows)
     return Subject(kind, f"{description}, on {rows.name}", shaped, repeats, final, matured_by, scored, notes, columns)
+
+
+def read_source_rows(
+    context: Context, request: AuditRequest, decided: bool, extras: Sequence[ExtraColumn]
+) -> tuple[Rows, list[str]]:
+    """Return the source's rows on the dates asked for, with outcomes if there are any, and otherwise a note."""
+
+    def read_rows(labelled: bool) -> Rows:
+        return context.population.read_history(request.window, labelled, request.as_of, decided, extras=extras)
+
+    try:
+        rows, notes = read_rows(labelled=context.config.outcomes is not None), []
+    except NoRows as missing:
+        rows, notes = read_rows(labelled=False), [f"No outcomes were read: {missing.message}"]
+    if request.as_of and rows.dated:
+        rows = rows.where(f"day IS NULL OR day <= {literal(request.as_of)}")
+    return rows, notes
 
 
 def build_cutoff_sql(cutoff: float, higher_is_better: bool) -> str:
@@ -199,8 +205,8 @@ def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKin
             "The score did not mean the same under every version and today's settings, so nothing is measured on it. "
             "Choose one version's dates with --from and --to, under its settings."
         )
-    final, matured_by = _build_maturity_condition(context, request, rows)
-    shaped = _select_audited_columns(
+    final, matured_by = build_maturity_condition(context, request, rows)
+    shaped = select_audited_columns(
         rows,
         final=final,
         person="person" if repeats else _NULL_INTEGER,
@@ -240,7 +246,7 @@ def _find_batches(context: Context, request: AuditRequest) -> tuple[list[Publish
     )
 
 
-def _build_maturity_condition(context: Context, request: AuditRequest, rows: Rows) -> tuple[str, dt.date | None]:
+def build_maturity_condition(context: Context, request: AuditRequest, rows: Rows) -> tuple[str, dt.date | None]:
     """Return the SQL condition under which a row's outcome is final, and the last date that meets it."""
     if not (context.config.outcomes_take_time and rows.dated):
         return "TRUE", None
@@ -248,7 +254,7 @@ def _build_maturity_condition(context: Context, request: AuditRequest, rows: Row
     return f"day <= {literal(matured_by)}", matured_by
 
 
-def _select_audited_columns(rows: Rows, **columns: str) -> Rows:
+def select_audited_columns(rows: Rows, **columns: str) -> Rows:
     """Return the rows in the shape that an audit counts. `columns` has the SQL for each column."""
     extras = "".join(f", {alias}" for alias in rows.extras)
     return rows.but(
@@ -256,7 +262,7 @@ def _select_audited_columns(rows: Rows, **columns: str) -> Rows:
     )
 
 
-def _note_mixed_models(context: Context, rows: Rows) -> list[str]:
+def note_mixed_models(context: Context, rows: Rows) -> list[str]:
     """Return a note if the scores come from several upstream models."""
     if not context.config.scores.model:
         return []
