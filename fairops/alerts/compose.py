@@ -10,6 +10,7 @@ from fairops.core.drift.messages import Message, MessageLevel, Notice
 from fairops.core.groups import format_group
 from fairops.results.monitoring import CheckKind
 from fairops.values import compute_digest
+from fairops.wording import format_count
 
 _MOST_NOTICES = 8  # in the body of one message
 _LONGEST_HEADLINE = 140
@@ -78,8 +79,8 @@ def _build_late_notice(key_prefix: str, title_prefix: str, day: dt.date, rows: i
     return Notice(
         key=f"{key_prefix}-late-{day}",
         title=f"{title_prefix}: late rows for {day}",
-        body=f"LATE: {rows:,} rows dated {day} arrived after that date was published, and have no decision. "
-        f"Next: run `fairops apply --date {day}`.",
+        body=f"LATE: {format_count(rows, 'row')} dated {day} arrived after that date was published, "
+        f"with no decision yet. Next: run `fairops apply --date {day}`.",
         level="warning",
     )
 

@@ -1,6 +1,7 @@
 """Printing the results of `audit` and `report` as text."""
 
 from fairops.cli.text import format_name, format_number, format_share, print_table, say, say_notes
+from fairops.report.words import format_amount, format_difference
 from fairops.results.audit import AuditResult, AuditRow, AuditTable
 from fairops.results.versions import ReportResult
 from fairops.wording import format_points
@@ -48,6 +49,10 @@ def _print_rows(table: AuditTable, headers: list[str], lines: list[list[str]]) -
         say(f"{len(lines) - _MOST_ROWS:,} more rows are in the folder.")
 
 
+def _format_difference(value: float | None, interval: list[float] | None) -> str:
+    return "-" if value is None else format_difference(value, interval)
+
+
 def _print_comparisons(table: AuditTable) -> None:
     """Print a table's comparisons within segments and under controls, and its amounts."""
     stratified_lines, adjusted_lines, amount_lines = [], [], []
@@ -76,13 +81,12 @@ def _print_comparisons(table: AuditTable) -> None:
                 ]
             )
         for column, amount in row.get("amounts", {}).items():
-            figures = (
-                amount["mean"],
-                amount["difference"],
-                amount["standardized_difference"],
-                amount["adjusted_difference"],
+            differences = (
+                _format_difference(amount["difference"], amount["difference_interval"]),
+                format_number(amount["standardized_difference"], "+.2f"),
+                _format_difference(amount["adjusted_difference"], amount["adjusted_difference_interval"]),
             )
-            amount_lines.append([name, column, *(format_number(figure, ",.6g") for figure in figures)])
+            amount_lines.append([name, column, format_amount(amount["mean"]), *differences])
     _print_rows(table, ["impact ratio within segments", "odds ratio", "p-value", "shortfall"], stratified_lines)
     _print_rows(table, ["raw odds ratio", "adjusted odds ratio", "marginal effect", "p-value"], adjusted_lines)
     _print_rows(table, ["amount", "mean", "difference", "in standard deviations", "adjusted difference"], amount_lines)

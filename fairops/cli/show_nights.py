@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from fairops.cli.text import describe_probability, format_band, format_name, print_table, say, say_notes
 from fairops.results.monitoring import MonitorResult, StatusResult, Verdict
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
-from fairops.wording import list_briefly
+from fairops.wording import format_count, list_briefly
 
 _DECISIONS = {True: "accepted", False: "declined", None: "held"}
 _VERDICTS: tuple[Verdict, ...] = ("ok", "alert", "insufficient_evidence")
@@ -134,13 +134,15 @@ def print_verification(result: VerifyResult) -> None:
 
 def print_purge(result: PurgeResult) -> None:
     """Print what `purge` erased, or in a dry run, its plan."""
-    done = f"Erased {result['rows']:,} rows of {result['batches']:,} batches before {result['before']}"
+    done = f"Erased {format_count(result['rows'], 'row')} of {format_count(result['batches'], 'batch', 'batches')}"
+    done += f" before {result['before']}"
     say(_describe_dry_run(result) if result["dry_run"] else f"{done} ({result['files']:,} files).")
 
 
 def print_erasure(result: EraseResult) -> None:
     """Print what `erase` erased, or in a dry run, its plan."""
-    done = f"Erased {result['rows']:,} rows in {result['batches']:,} dates. Have the sources erase the person too."
+    done = f"Erased {format_count(result['rows'], 'row')} in {format_count(result['batches'], 'date')}."
+    done += " Have the sources erase the person too."
     say(_describe_dry_run(result) if result["dry_run"] else done)
     say_notes(result["notes"])
 
@@ -159,8 +161,8 @@ def _describe_dry_run(result: PurgeResult | EraseResult | WithdrawResult) -> str
 def _say_late_rows(result: ApplyResult | MonitorResult | StatusResult) -> None:
     for late in result["late_rows"]:
         say(
-            f"{late['rows']:,} rows dated {late['date']} arrived after that date was published, and have no decision. "
-            f"Run `fairops apply --date {late['date']}`."
+            f"{format_count(late['rows'], 'row')} dated {late['date']} arrived after that date was published, "
+            f"with no decision yet. Run `fairops apply --date {late['date']}`."
         )
 
 

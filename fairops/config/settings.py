@@ -337,7 +337,7 @@ class Config(Value):
         if not (scores.score or scores.prediction or scores.decision or has_stages or self.audit.amounts):
             raise ValueError(
                 "scores: set score to the score's column, prediction for a yes/no predictor, or decision. "
-                "An audit can also do with audit.amounts or audit.stages alone"
+                "To audit only amounts or stages, list them in this file, as audit.amounts or audit.stages"
             )
         lists_values = any(values is not None for values in (scores.accepted, scores.declined, scores.undecided))
         if lists_values and not (scores.decision or scores.prediction or has_stages):

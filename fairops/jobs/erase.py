@@ -142,7 +142,7 @@ def _describe_plan(rows: int, dates: int, traces: Traces) -> str:
         f"This erases for good that person's {format_count(rows, 'row')} on "
         f"{format_count(dates, 'date')}, with their decisions in the feed; the exact counts of "
         f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
-        "and the full editions of audits and pages."
+        "and the full editions of audits, searches and pages."
     )
 
 

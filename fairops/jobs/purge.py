@@ -109,5 +109,5 @@ def _describe_plan(nights: Sequence[Published], traces: Traces) -> str:
         f"This erases for good the {rows} of {format_count(len(nights), 'batch', 'batches')}{dates}, "
         "with their feed, earlier revisions and shadows; the exact counts of "
         f"{format_count(len(traces.versions), 'fit')} and of {format_count(len(traces.counts), 'monitoring run')}; "
-        "and the full editions of audits and pages that may describe those people."
+        "and the full editions of audits, searches and pages that may describe those people."
     )

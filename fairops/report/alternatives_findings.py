@@ -72,7 +72,8 @@ def _state_verdict(result: Alternatives) -> Finding:
             f"A less discriminatory alternative was found: accept {test['score']} of {describe_cutoff(recommended)}. "
             f"At the selection rate in use it raises the impact ratio of {words.format_name(test['group'])} against "
             f"{words.format_name(test['reference'])}, for at most "
-            f"{100 * result['settings']['max_loss_increase']:g}% more loss.{_describe_test(test)}",
+            f"{100 * result['settings']['max_loss_increase']:g}% more loss.{_describe_test(test)}"
+            f"{_describe_lowest(result['baseline'], recommended)}",
         )
     if test:
         return make_finding(
@@ -85,7 +86,7 @@ def _state_verdict(result: Alternatives) -> Finding:
         "info",
         "None found. On the half of the people that is used to choose, no candidate at the selection rate in use "
         "raised the impact ratio of a group that is clearly behind, by more than noise would, within the allowed loss "
-        "and without setting another group back. This does not show that there is no alternative.",
+        "and without making another group fall behind. This does not show that there is no alternative.",
     )
 
 
@@ -96,6 +97,17 @@ def _describe_test(test: HeldOutTest) -> str:
     if not (gain and loss):
         return ""
     return (
-        f" On the {words.format_people(test['people'])} people who were not used to choose it, "
-        f"the ratio changes by {gain} and the loss by {loss}."
+        " On the half of the people who were not used to choose it, "
+        f"that ratio changes by {gain} and the loss by {loss}."
     )
+
+
+def _describe_lowest(in_use: RuleSummary, own: RuleSummary) -> str:
+    """Return a sentence on the group that is furthest behind. A ratio also rises when its reference group loses."""
+    if not (in_use["lowest_group"] and own["lowest_group"]):
+        return ""
+    before, after = (
+        f"{words.format_ratio(rule['lowest_impact_ratio'])} for {words.format_name(rule['lowest_group'] or {})}"
+        for rule in (in_use, own)
+    )
+    return f" Over everyone, the lowest impact ratio goes from {before} to {after}."

@@ -1,7 +1,9 @@
 """Stating in plain words what an audit finds within segments, under controls, in amounts and at each stage."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
+from fairops.core.audit.sample import ERROR
 from fairops.report import words
 from fairops.report.parts import make_finding
 from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable, NotAdjusted, Stratified
@@ -38,13 +40,17 @@ def describe_disagreements(audit: Audit) -> Iterator[Finding]:
             )
 
 
-def list_analysis_findings(audit: Audit) -> Iterator[Finding]:
-    """Yield the findings of every further analysis that the audit has."""
+def list_analysis_findings(audit: Audit, full: Audit) -> Iterator[Finding]:
+    """Yield the findings of every further analysis that the audit has. `full` is the edition that withholds nothing."""
     for table in audit["tables"]:
         yield from _describe_segments(audit, table)
         yield from _describe_adjusted(audit, table)
         yield from _describe_amounts(table)
-    yield from _describe_stages(audit)
+    for stage in audit["stages"]:
+        yield _describe_lowest_ratio(f"At the stage {words.shorten(stage['stage'])}", stage["tables"])
+    for cutoff in audit["thresholds"]:
+        yield _describe_lowest_ratio(f"At the cut-off {cutoff['threshold']:.15g}", cutoff["tables"])
+    yield from _describe_withheld_parts(audit, full)
 
 
 def _disagrees(row: AuditRow, stratified: Stratified) -> bool:
@@ -77,7 +83,7 @@ def _describe_stratified(stratified: Stratified) -> str:
     ratio = f"impact ratio {words.format_ratio(stratified['impact_ratio'])}"
     if interval := stratified["impact_ratio_interval"]:
         ratio += f", {words.format_interval(interval, 1, '.2f')}"
-    return f"{ratio}; p = {stratified['p_value']:.2g}"
+    return f"{ratio}; " + ("p < 0.0001" if (stratified["p_value"] or 0) < 1e-4 else f"p = {stratified['p_value']:.2g}")
 
 
 def _describe_segments(audit: Audit, table: AuditTable) -> Iterator[Finding]:
@@ -124,7 +130,7 @@ def _describe_adjusted(audit: Audit, table: AuditTable) -> Iterator[Finding]:
     by, controls = f"By {words.format_columns(table['by'])}", list_briefly(each["name"] for each in audit["controls"])
     if measured := [(row, each) for row, each in rows if each["odds_ratio"] is not None]:
         row, worst = min(measured, key=lambda pair: (not _is_lower(pair[1]), pair[1]["odds_ratio"] or 0))
-        evidence = "That is significant" if worst["significant"] else "Chance could explain that"
+        evidence = _describe_evidence(worst["significant"], worst["p_value"])
         yield make_finding(
             "attention" if _is_lower(worst) else "info",
             f"{by}, the odds of selection for {words.format_name(row['group'])} are {worst['raw_odds_ratio']:.2f} "
@@ -144,6 +150,13 @@ def _describe_adjusted(audit: Audit, table: AuditTable) -> Iterator[Finding]:
     for reason, why in WHY_NOT_ADJUSTED.items():
         if names := [words.format_name(row["group"]) for row, each in rows if each["reason"] == reason]:
             yield make_finding("unmeasured", f"{by}, there is no adjusted odds ratio for {list_briefly(names)}: {why}.")
+
+
+def _describe_evidence(is_significant: bool | None, p_value: float | None) -> str:
+    if is_significant:
+        return "That is significant"
+    alone = p_value is not None and p_value < ERROR
+    return "Among so many comparisons, chance could explain that" if alone else "Chance could explain that"
 
 
 def _is_lower(adjusted: Adjusted) -> bool:
@@ -177,13 +190,15 @@ def _describe_amounts(table: AuditTable) -> Iterator[Finding]:
         text = (
             f"{by}, {words.shorten(column)} averages {words.format_amount(furthest['mean'])} for "
             f"{words.format_name(row['group'])}, which differs from {words.format_name(table['reference'])} by "
-            f"{_describe_difference(furthest['difference'], furthest['difference_interval'])}"
+            f"{words.format_difference(furthest['difference'], furthest['difference_interval'])}"
         )
         if furthest["standardized_difference"] is not None:
             text += f", or {furthest['standardized_difference']:+.2f} standard deviations"
         text += "." if furthest["significant"] or furthest["p_value"] is None else ", which chance could explain."
         if furthest["adjusted_difference"] is not None:
-            adjusted = _describe_difference(furthest["adjusted_difference"], furthest["adjusted_difference_interval"])
+            adjusted = words.format_difference(
+                furthest["adjusted_difference"], furthest["adjusted_difference_interval"]
+            )
             text += f" Among people alike in the controls it differs by {adjusted}."
         yield make_finding("attention" if _stands_out(furthest) else "info", text)
 
@@ -202,34 +217,52 @@ def _stands_out(amount: AmountFigures) -> bool:
     )
 
 
-def _describe_difference(value: float | None, interval: list[float] | None) -> str:
-    return words.format_amount(value, signed=True) + (f" ({words.format_amounts(interval)})" if interval else "")
+def _describe_lowest_ratio(at: str, tables: list[AuditTable]) -> Finding:
+    """Return the lowest impact ratio that is under four fifths and significant, or else the lowest."""
+    compared = [
+        (row, table)
+        for table in tables
+        for row in table["rows"]
+        if row["impact_ratio"] is not None and row["group"] != table["reference"]
+    ]
+    if not compared:
+        return make_finding("unmeasured", f"{at}, too few people can be shown or compared for an impact ratio.")
+    row, table = min(
+        compared,
+        key=lambda pair: (not (pair[0]["below_four_fifths"] and pair[0]["significant"]), pair[0]["impact_ratio"] or 0),
+    )
+    return make_finding(
+        "attention" if row["below_four_fifths"] else "info",
+        f"{at}, {words.format_name(row['group'])} passes at {format_percent(row['selection_rate'])}: "
+        f"an impact ratio of {words.format_ratio(row['impact_ratio'])} against "
+        f"{words.format_name(table['reference'])}. {_describe_evidence(row['significant'], row['p_value'])}.",
+    )
 
 
-def _describe_stages(audit: Audit) -> Iterator[Finding]:
-    """Yield for each stage the lowest impact ratio that is under four fifths and significant, or else the lowest."""
-    for stage in audit["stages"]:
-        compared = [
-            (row, table)
-            for table in stage["tables"]
-            for row in table["rows"]
-            if row["impact_ratio"] is not None and row["group"] != table["reference"]
-        ]
-        at = f"At the stage {words.shorten(stage['stage'])}"
-        if not compared:
-            yield make_finding("unmeasured", f"{at}, too few people can be shown or compared for an impact ratio.")
-            continue
-        row, table = min(
-            compared,
-            key=lambda pair: (
-                not (pair[0]["below_four_fifths"] and pair[0]["significant"]),
-                pair[0]["impact_ratio"] or 0,
-            ),
-        )
-        evidence = "The difference is significant" if row["significant"] else "Chance could explain that"
-        yield make_finding(
-            "attention" if row["below_four_fifths"] else "info",
-            f"{at}, {words.format_name(row['group'])} passes at {format_percent(row['selection_rate'])}: "
-            f"an impact ratio of {words.format_ratio(row['impact_ratio'])} against "
-            f"{words.format_name(table['reference'])}. {evidence}.",
-        )
+def _describe_withheld_parts(audit: Audit, full: Audit) -> Iterator[Finding]:
+    """Yield the groups that the main tables show and a further analysis does not, lest the rest pass for everyone."""
+    shown = [row["group"] for table in audit["tables"] for row in table["rows"] if row["selected"] is not None]
+    in_full = _list_groups_by_analysis(full)
+    for analysis, groups in _list_groups_by_analysis(audit).items():
+        hidden = Counter(in_full[analysis]) - Counter(groups)
+        if names := [name for name in map(words.format_name, shown) if name in hidden]:
+            yield make_finding(
+                "unmeasured",
+                f"Figures {analysis} are withheld for {list_briefly(names)}, because they would reveal decisions on "
+                f"fewer than {audit['least_cell']} people. The full edition has them.",
+            )
+
+
+def _list_groups_by_analysis(audit: Audit) -> dict[str, list[str]]:
+    """Return the name of the group of every row that each analysis has."""
+
+    def list_groups(tables: Iterable[AuditTable]) -> list[str]:
+        return [words.format_name(row["group"]) for table in tables for row in table["rows"]]
+
+    rows = [row for table in audit["tables"] for row in table["rows"]]
+    return {
+        "for single segments": list_groups(table for each in audit["segments"] for table in each["tables"]),
+        "across segments": [words.format_name(row["group"]) for row in rows if row.get("stratified")],
+        "by stage": list_groups(table for each in audit["stages"] for table in each["tables"]),
+        "by cut-off": list_groups(table for each in audit["thresholds"] for table in each["tables"]),
+    }

@@ -43,7 +43,7 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
     subject = audit["subject"]
     full = full or audit
     if subject["kind"] == "amounts":
-        findings = list(list_analysis_findings(audit))
+        findings = list(list_analysis_findings(audit, full))
         findings += [each for table in audit["tables"] for each in _describe_unknowns(table, subject)]
         return _sort_by_level(findings)
     findings = [*_describe_backward_score(subject), *describe_disagreements(audit)]
@@ -55,7 +55,7 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
         if not (doubts and impact["level"] == "info"):
             findings.append(impact)
         findings += doubts
-    findings += list_analysis_findings(audit)
+    findings += list_analysis_findings(audit, full)
     findings += _describe_people(subject)
     if audit["promises"] and full["promises"]:
         findings += _describe_promises(audit["promises"], full["promises"])

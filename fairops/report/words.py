@@ -69,6 +69,11 @@ def format_amounts(ends: Sequence[float] | None) -> str:
     return " to ".join(map(format_amount, ends or []))
 
 
+def format_difference(value: float | None, interval: Sequence[float] | None) -> str:
+    """Return a difference in an amount with its sign, and its interval if it has one."""
+    return format_amount(value, signed=True) + (f" ({format_amounts(interval)})" if interval else "")
+
+
 def format_segment(segment: Mapping[str, str | None]) -> str:
     """Return a segment's values as its name."""
     return shorten(" / ".join("(missing)" if value is None else value for value in segment.values()))

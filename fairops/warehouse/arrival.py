@@ -14,6 +14,7 @@ from fairops.warehouse.opening import build_request
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows
+from fairops.wording import format_count
 
 
 def read_arrived_rows(population: Population, day: dt.date, needs_groups: bool) -> Rows:
@@ -43,7 +44,8 @@ def read_arrived_rows(population: Population, day: dt.date, needs_groups: bool) 
             count, first = strays
             raise Refused(
                 "stray_rows",
-                f"{rows.name}: {count:,} rows have no date{f' or another than {day}' if other else ''}{first}.",
+                f"{rows.name}: {format_count(count, 'row has', 'rows have')} no date"
+                f"{f' or another than {day}' if other else ''}{first}.",
                 f"Nothing was published. Correct {population.config.batch_date}, or check timezone.",
             )
     return tonight

@@ -16,6 +16,7 @@ from fairops.warehouse.counts.cells import refuse_too_many
 from fairops.warehouse.engines.engine import Engine, find_offenders
 from fairops.warehouse.population import Population
 from fairops.warehouse.rows import Rows
+from fairops.wording import format_count
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _refuse_unusable_ids(engine: Engine, rows: Rows, column: str) -> None:
         count, first = nameless
         raise Refused(
             "missing_id",
-            f"{rows.name}: {count:,} rows have no id{first}.",
+            f"{rows.name}: {format_count(count, 'row has', 'rows have')} no id{first}.",
             "Nothing was published. Give every row an id, or remove those rows.",
         )
     if not rows.whole_ids and (rounded := find_offenders(engine, rows.where(has_exponent("id")).sql, rows.places)):

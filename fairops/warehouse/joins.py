@@ -12,6 +12,7 @@ from fairops.warehouse.columns.spellings import fold_roughly, is_not_plain_integ
 from fairops.warehouse.engines.engine import Engine, count_rows
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups, is_in_window
 from fairops.warehouse.sources.request import Window
+from fairops.wording import format_count
 
 _SIFT_FROM = 4  # with more outcomes than this for each row, those that no row needs are dropped before the join
 
@@ -185,6 +186,6 @@ def _keep_unless_conflicting(engine: Engine, rows: Rows, joined: str, cause: str
     kept = engine.keep(joined)
     conflicts, example = engine.query(query("read/conflicts", rows=kept)).row(0)
     if conflicts:
-        message = f"{cause} for {conflicts:,} rows, such as id {example}."
+        message = f"{cause} for {format_count(conflicts, 'row')}, such as id {example}."
         raise Refused("conflicting_rows", message, remedy)
     return rows.but(select=f"SELECT * FROM {kept} AS r")

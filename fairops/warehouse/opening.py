@@ -11,6 +11,7 @@ from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import is_in_window
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import FILE
+from fairops.wording import format_count
 
 
 def build_request(config: Config, section: str, settings: Source | None = None) -> Request:
@@ -74,7 +75,8 @@ def _refuse_files_that_lack(columns: Columns, names: Collection[str]) -> None:
             count, first = found
             raise Refused(
                 "missing_column",
-                f"{columns.source}: {count:,} rows are in files that have no column {name!r}{first}.",
+                f"{columns.source}: {format_count(count, 'row is in a file that has', 'rows are in files that have')} "
+                f"no column {name!r}{first}.",
                 "Add the column to those files, or move them out of the source.",
             )
 

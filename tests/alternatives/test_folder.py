@@ -152,3 +152,25 @@ def test_the_terminal_gives_the_verdict_and_the_report(site):
     outcome = site.run("alternatives", "--score", "fair", "--threshold", 0, "--show-sql")
     assert "alternative was found: accept fair" in outcome.out and "report.html" in outcome.out
     assert "GROUPING SETS" in outcome.err
+
+
+def test_the_one_person_without_an_outcome_is_in_no_count(site):
+    result = search(site, FRAME.with_columns(FRAME["label"].clone().scatter(0, None)), "fair")
+    assert "unlabelled" not in set(read_counts(result)["label"])
+    assert read_public(result)["subject"]["left_out"] == 1
+
+
+def test_intervals_do_not_depend_on_the_scale_of_the_weights(site):
+    frame = FRAME.with_columns(FRAME["group"].clone().scatter([0, 1], "Dogwood"), size=pl.col("id") % 3 + 1.0)
+    site.configure(scores={"weight": "weight"})
+    results = [search(site, frame.with_columns(weight=pl.col("size") * scale), "fair") for scale in (1, 1e-5)]
+    usual, tiny = (read_public(result)["candidates"][0]["loss_difference_interval"] for result in results)
+    assert tiny == pytest.approx(usual)
+    assert usual == pytest.approx(results[0]["candidates"][0]["loss_difference_interval"], abs=2e-4)
+
+
+def test_a_candidate_that_only_labelled_people_have_is_named(site):
+    is_known = pl.col("id") % 30 > 0
+    site.write("scores/a.parquet", FRAME.with_columns(*(pl.when(is_known).then(name) for name in ("label", "twin"))))
+    refusal = site.refused("alternatives", "--score", "fair", "--score", "twin", "--threshold", 0)
+    assert refusal["message"].startswith("--score 'twin' is missing mostly")

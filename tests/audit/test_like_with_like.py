@@ -200,7 +200,9 @@ def test_a_category_in_which_everyone_is_declined_leaves_the_others_result(site)
     model = fit_on_rows(frame.filter(pl.col("office") != "A"), "office")
     expected = np.exp(model.conf_int().loc["C(race, Treatment('White'))[T.Black]"])
     assert by_name(audit)["Black"]["adjusted"]["odds_ratio_interval"] == pytest.approx(list(expected), rel=1e-6)
-    assert any(note.startswith(f"For {len(frame.filter(office='A')):,} people, everyone") for note in audit["notes"])
+    assert any(
+        note.startswith(f"For {len(frame.filter(office='A')):,} people, the controls") for note in audit["notes"]
+    )
 
 
 def test_codes_are_categories_on_request_and_csv_gives_what_parquet_does(site):
@@ -304,3 +306,34 @@ def test_scoring_everyone_again_adds_no_evidence(site):
     assert again["amounts"]["apr"]["difference_interval"] == pytest.approx(
         once["amounts"]["apr"]["difference_interval"]
     )
+
+
+@pytest.mark.parametrize(("column", "value", "accepted"), [("debt", 999_999, 0), ("income", 99_999_999_999, 1)])
+def test_one_extreme_value_does_not_cancel_a_control(site, column, value, accepted):
+    frame = applicants(4000, 0)
+    usual = smf.logit("accepted ~ C(race, Treatment('White')) + income + debt", frame[1:].to_pandas()).fit(disp=0)
+    frame = frame.with_columns(frame[column].scatter(0, value), frame["accepted"].scatter(0, accepted))
+    audit = audit_of(site, frame, "--control", "income", "--control", "debt", *WHITE)
+    found = np.log(by_name(audit)["Black"]["adjusted"]["odds_ratio"])
+    assert found == pytest.approx(usual.params.iloc[2], abs=usual.bse.iloc[2] / 10)
+    assert any(f"very far from the rest: {column}." in note for note in audit["notes"])
+
+
+@pytest.mark.parametrize("word", ["Exempt", "$1,200"])
+def test_a_word_among_numbers_does_not_make_them_categories(site, word):
+    frame = applicants(800, 0).with_columns(pl.col("debt").round(2))
+    expected = by_name(audit_of(site, frame.with_columns(frame["debt"].clone().scatter(0, None)), "--control", "debt"))
+    site.write("people.parquet", frame.with_columns(frame["debt"].cast(pl.String).scatter(0, word)))
+    refusal = site.refused("audit", "--control", "debt", code="bad_value")
+    assert word in refusal["message"] and "audit.categories" in refusal["remedy"]
+    found = by_name(site.configure(scores={"missing_values": [word]}).ok("audit", "--control", "debt"))
+    assert found["Black"]["adjusted"]["odds_ratio"] == pytest.approx(expected["Black"]["adjusted"]["odds_ratio"])
+
+
+def test_the_rounding_of_floats_is_no_difference(site):
+    frame = applicants(2000, 0).with_columns(grid=pl.col("office").rank("dense") * 0.35, fee=0.1)
+    black = by_name(audit_of(site, frame, "--control", "office", "--amount", "grid", "--amount", "fee", *WHITE))[
+        "Black"
+    ]
+    assert black["amounts"]["grid"]["adjusted_difference_interval"] == [0, 0]
+    assert black["amounts"]["fee"]["difference"] == 0

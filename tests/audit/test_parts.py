@@ -73,7 +73,7 @@ def test_someone_hired_without_an_interview_counts_overall_and_is_named(site):
     assert by_name(audit)["F"]["selected"] == frame.filter(sex="F")["hired"].sum()
     assert "1 person passed hired without passing interviewed, and is not in the tables of hired." in audit["notes"]
     # Less the last stage, the overall table would give her away.
-    assert [list(by_name(stage)) for stage in read_public(audit)["stages"]] == [["M"]] * 3
+    assert [list(by_name(stage)) for stage in read_public(audit)["stages"]] == [["F", "M"], ["M"], ["M"]]
 
 
 def test_a_group_of_which_few_reach_a_stage_is_in_no_stage_of_the_folder(site):
@@ -83,6 +83,55 @@ def test_a_group_of_which_few_reach_a_stage_is_in_no_stage_of_the_folder(site):
     assert by_name(audit["stages"][2])["X"]["count"] == 2
     assert [list(by_name(stage)) for stage in read_public(audit)["stages"]] == [["F", "M"]] * 3
     assert set(pl.read_csv(f"{audit['folder']}/counts/stages.csv")["group.sex"]) == {"F", "M"}
+
+
+def test_a_small_last_stage_leaves_the_first_in_the_folder(site):
+    frame = funnel()
+    few = pl.concat([frame.filter(sex=sex, hired=hired).head(2) for sex in "FM" for hired in (True, False)])
+    public = read_public(audit_funnel(site, frame.filter(~pl.col("interviewed").fill_null(False)).vstack(few)))
+    assert [(stage["stage"], list(by_name(stage))) for stage in public["stages"]] == [("screened", ["F", "M"])]
+    assert any(each["text"].startswith("Figures by stage are withheld for F, M") for each in public["findings"])
+
+
+def test_a_column_of_yes_and_blanks_is_refused(site):
+    frame = funnel()
+    audit_funnel(site, frame)
+    site.write("people.parquet", frame.with_columns(screened=pl.when("screened").then(pl.lit("Yes"))))
+    assert site.refused("audit", code="bad_label")["message"].startswith("screened declines nobody")
+    site.configure(audit={"stages": []}, scores={"decision": "screened"})
+    assert site.refused("audit", code="bad_label")["message"].startswith("screened declines nobody")
+
+
+@pytest.mark.parametrize("overlap", [1, 3])
+def test_an_adjusted_figure_that_rests_on_a_few_people_is_withheld(site, overlap):
+    frame = applicants(3000, 0)
+    shared = frame.with_row_index().filter(race="Asian")["index"].head(overlap)
+    office = frame["race"].replace_strict({"Asian": "X"}, default="Y").scatter(shared, "Y")
+    accepted = frame["accepted"].scatter(shared, [1, 0, 0][:overlap])
+    flags = "--control", "office", "--amount", "apr", "--reference", "race=White"
+    audit = audit_of(site, frame.with_columns(office=office, accepted=accepted), *flags)
+    public = by_name(read_public(audit))
+    assert public["Asian"]["adjusted"]["odds_ratio"] is public["Asian"]["amounts"]["apr"]["adjusted_difference"] is None
+    assert public["Black"]["adjusted"]["odds_ratio"] and public["Black"]["amounts"]["apr"]["adjusted_difference"]
+    assert not by_name(audit)["Asian"]["amounts"]["apr"]["adjusted_significant"]
+
+
+def test_a_person_alone_in_one_of_a_few_segments_cannot_be_solved_for(site):
+    frame = applicants(3000, 0).sort("race")
+    frame = frame.with_columns(frame["purpose"].scatter(0, None))
+    public = read_public(audit_of(site, frame, "--by", "purpose", "--control", "purpose", "--reference", "race=White"))
+    asian, black = by_name(public)["Asian"], by_name(public)["Black"]
+    assert (asian["stratified"], asian["adjusted"]["reason"]) == (None, "withheld")
+    assert black["stratified"] and black["adjusted"]["odds_ratio"]
+    assert any(each["text"].startswith("Figures across segments are withheld for Asian") for each in public["findings"])
+
+
+def test_a_single_segment_is_only_significant_among_all_of_them(site):
+    frame = applicants(8000, 0).with_columns(team=pl.int_range(8000) % 20)
+    audit = audit_of(site, frame, "--by", "team", "--reference", "race=White")
+    rows = [by_name(each)["Black"] for each in audit["segments"]]
+    assert [row["significant"] for row in rows] == [row["p_value"] < 0.05 / 2 / 20 for row in rows]
+    assert any(0.05 / 40 < row["p_value"] < 0.05 / 2 for row in rows)
 
 
 def test_several_cut_offs_are_what_each_gives_alone(site):
@@ -171,8 +220,8 @@ def test_small_segments_and_rare_amounts_stay_out_of_the_folder(site):
     assert {each["segment"]["office"]: list(by_name(each)) for each in public["segments"]} == {
         name: ["Black", "White"] for name in ["car", "home", "study"]
     }
-    for key in ("stratified", "adjusted"):
-        assert by_name(public)["Asian"][key]["odds_ratio"] == float(f"{by_name(audit)['Asian'][key]['odds_ratio']:.3g}")
+    for name, key in (("Black", "stratified"), ("Asian", "adjusted")):
+        assert by_name(public)[name][key]["odds_ratio"] == float(f"{by_name(audit)[name][key]['odds_ratio']:.3g}")
     texts = "".join(path.read_text() for path in Path(audit["folder"]).rglob("*.*"))
     assert "annex" not in texts and f"{fee:.0f}" not in texts and f"{fee:,.0f}" not in texts
     assert not Path(audit["folder"], "counts/controls.csv").exists()

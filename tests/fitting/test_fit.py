@@ -80,7 +80,7 @@ def test_a_row_with_a_count_of_100_is_100_copies(site):
 def test_a_bad_weight_is_refused(site, weight):
     site.configure(scores={"weight": "w"})
     site.write(HISTORY, people(200).with_columns(w=1.0).with_columns(where(2, weight, "w")))
-    assert "2 values of w" in site.refused("fit", code="bad_weight")["message"]
+    assert "w has 2 values" in site.refused("fit", code="bad_weight")["message"]
 
 
 def test_unusable_rows_are_counted_and_left_out(site):

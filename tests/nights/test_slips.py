@@ -63,9 +63,9 @@ def test_a_range_does_not_undo_a_withdrawal(live):
 
 
 def test_no_argument_is_dropped(live):
-    outcome = live.run("audit", "--threshold", 0.4, "--threshold", 0.6)
+    outcome = live.run("fit", "--tolerance", 0.04, "--tolerance", 0.06)
     assert outcome.status == 2 and "more than once" in outcome.err
-    assert "--threshold" in outcome.err and "[bad_arguments]" in outcome.err
+    assert "--tolerance" in outcome.err and "[bad_arguments]" in outcome.err
 
 
 def test_frames_meet_the_guards_of_apply():

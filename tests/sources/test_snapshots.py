@@ -51,7 +51,7 @@ def test_any_change_during_apply_gives_75(live, monkeypatch, kind, change):
         "rewritten": lambda: live.write(first, people(50, on=day(0), first_id=50)),
         "cut short": lambda: first.write_bytes(first.read_bytes()[:100]),
     }
-    just_before(monkeypatch, DuckDB, "repeats", changes[change])
+    just_before(monkeypatch, DuckDB, "count_repeats", changes[change])
     assert live.refused("apply", "--date", day(0), status=75)["code"] == "source_changed"
 
 
@@ -68,7 +68,7 @@ def test_a_change_during_a_fit_or_an_audit_stores_nothing(site, monkeypatch, com
 
 def test_tomorrows_file_does_not_disturb_tonight(live, monkeypatch):
     live.configure(batches={"source": "inbox/{date}.parquet"}).write(f"inbox/{day(0)}.parquet", people(9, on=day(0)))
-    just_before(monkeypatch, DuckDB, "repeats", lambda: live.write(f"inbox/{day(1)}.parquet", b""))
+    just_before(monkeypatch, DuckDB, "count_repeats", lambda: live.write(f"inbox/{day(1)}.parquet", b""))
     assert live.apply(0)["rows"] == 9
 
 

@@ -43,22 +43,30 @@ class Shown:
         return _FIRST_WITHHELD[self.levels[group]]
 
 
-def find_small_cells(rule: CountedRule) -> Mask:
-    """Return a mask of the cells that have too few people to be in any published figure."""
-    return ~is_large(_count_independent(rule.sums.sum(axis=(1, 2, 3, 4)))[:, None])
+def find_left_out(rule: CountedRule) -> Mask:
+    """Return a mask, by cell and label, of the people who are too few to be in any published figure.
+
+    Those are whole cells, and a cell's few people without an outcome, whom the counts by label would single out.
+    """
+    sums = rule.sums.sum(axis=(1, 3, 4))
+    left_out = np.zeros(sums.shape[:2], bool)
+    left_out[~is_large(_count_independent(sums.sum(axis=1))[:, None])] = True
+    left_out[:, UNLABELLED] |= ~is_large(_count_independent(sums[:, UNLABELLED])[:, None])
+    return left_out
 
 
 class Publisher:
     """Decides, rule by rule, what may be shown beside the rules that were published before."""
 
     def __init__(self, groups: SearchGroups, everyone: CountedRule, left_out: Mask) -> None:
-        """Start with nothing published. The rules that follow must have nobody in the `left_out` cells."""
+        """Start with nothing published. The rules that follow must have none of the people who are `left_out`."""
         self._members = groups.members
         self._published: dict[CountedRule, Shown] = {}
-        people = everyone.people.sum(axis=(1, 2, 3))
-        self._people = people * ~left_out
+        by_label = everyone.people.sum(axis=(2, 3))
+        people, omitted = by_label.sum(axis=1), (by_label * left_out).sum(axis=1)
+        self._people = (by_label * ~left_out).sum(axis=1)
         self._design_effects = design_effect(everyone.sums.sum(axis=(1, 2, 3, 4))[:, None])
-        self._is_distorted = groups.members @ (people * left_out) > _SLIGHT_PART * (groups.members @ people)
+        self._is_distorted = groups.members @ omitted > _SLIGHT_PART * (groups.members @ people)
         self._is_distorted[EVERYONE] = False
         self._is_one_cell = groups.members.sum(axis=1) == 1
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.alternatives.groups import GroupTable, SearchGroups
-from fairops.core.alternatives.rules import CLUSTERED, CountedRule
+from fairops.core.alternatives.rules import CLUSTERED, PEOPLE, CountedRule
 from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
 from fairops.core.independence import design_effect
@@ -150,8 +150,9 @@ class PairedRules:
 
     @cached_property
     def _design_effects(self) -> Floats:
-        """Each cell's design effect."""
-        return design_effect(self._sums.sum(axis=(1, 2, 3))[:, None])
+        """Each cell's design effect, which is in the units of the weights. An empty cell has nobody to add to."""
+        totals = self._sums.sum(axis=(1, 2, 3))
+        return np.where(totals[:, PEOPLE] > 0, design_effect(totals[:, None]), 0.0)
 
 
 def subtract(own: Estimate | None, in_use: Estimate | None) -> Estimate | None:

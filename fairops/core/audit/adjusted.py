@@ -6,7 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import expit, ndtr, ndtri
 
-from fairops.core.audit.regression import Cells, Design, LogisticFit, Terms, fit_logistic, invert, measure_spread
+from fairops.core.audit.regression import (
+    Cells,
+    Design,
+    LogisticFit,
+    Terms,
+    count_people_behind,
+    fit_logistic,
+    invert,
+    measure_spread,
+)
 from fairops.core.audit.sample import ERROR
 from fairops.core.counts import Floats
 from fairops.results.audit import Adjusted, NotAdjusted
@@ -29,11 +38,20 @@ class AdjustedModel:
         """How many people's decisions follow from their controls and group with certainty."""
         return float(self._cells.people.weights[self._fit.is_fixed].sum())
 
+    def count_people_behind(self, group: int, reference: int) -> float:
+        """Return how many independent people one group's odds ratio rests on."""
+        return count_people_behind(self._cells, self._design, group, reference, among=~self._fit.is_fixed)
+
     def compare(self, group: int, reference: int, comparisons: int) -> Adjusted:
         """Return one group's adjusted figures against the reference group, or the reason why there are none."""
         proxy, proxy_by_control = self._measure_proxy(group, reference)
         result = leave_unadjusted(self._find_obstacle(group, reference))
         result["proxy"], result["proxy_by_control"] = proxy, proxy_by_control
+        if result["reason"] == "one_decision":
+            return result
+        rates = [self._average(self._cells.codes.astype(float), each) for each in (group, reference)]
+        result["raw_odds_ratio"] = rates[0] / (1 - rates[0]) * (1 - rates[1]) / rates[1]
+        result["raw_gap"] = rates[0] - rates[1]
         if result["reason"]:
             return result
         contrast, z = self._design.build_contrast(group, reference), ndtri(1 - ERROR / 2)
@@ -41,7 +59,6 @@ class AdjustedModel:
         effect, gradient = self._measure_marginal_effect(group, reference)
         effect_error = self._fit.measure_error(gradient) * error / self._fit.measure_error(contrast)
         p_value = float(2 * ndtr(-abs(log_ratio) / error))
-        rates = [self._average(self._cells.codes.astype(float), each) for each in (group, reference)]
         explained = self._explain_gap(group, reference)
         result["odds_ratio"] = math.exp(log_ratio)
         result["odds_ratio_interval"] = [math.exp(log_ratio - z * error), math.exp(log_ratio + z * error)]
@@ -49,8 +66,6 @@ class AdjustedModel:
         result["marginal_effect_interval"] = [max(effect - z * effect_error, -1.0), min(effect + z * effect_error, 1.0)]
         result["p_value"] = p_value
         result["significant"] = p_value < ERROR / comparisons
-        result["raw_odds_ratio"] = rates[0] / (1 - rates[0]) * (1 - rates[1]) / rates[1]
-        result["raw_gap"] = rates[0] - rates[1]
         result["explained"] = explained
         result["unexplained"] = rates[0] - rates[1] - sum(explained.values())
         return result

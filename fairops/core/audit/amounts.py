@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from fairops.core.audit.regression import Cells, Design, Terms, fit_least_squares
+from fairops.core.audit.regression import Cells, Design, Terms, count_people_behind, fit_least_squares
 from fairops.core.audit.sample import ERROR
 from fairops.results.audit import AmountFigures
 from fairops.results.common import Ends
+
+_NOISE = 1e-7
 
 
 @dataclass(frozen=True)
@@ -32,11 +34,18 @@ class _Mean:
 
 
 def compare_amounts(
-    cells: Cells, groups: int, reference: int | None, terms: Terms | None, unit: Unit, comparisons: int
+    cells: Cells,
+    groups: int,
+    reference: int | None,
+    terms: Terms | None,
+    unit: Unit,
+    comparisons: int,
+    least_people: int,
 ) -> list[AmountFigures]:
     """Return each group's mean of the cells' last numeric column, and its differences from the reference group's.
 
-    With `terms`, the differences are also adjusted for those controls, by least squares.
+    With `terms`, the differences are also adjusted for those controls, by least squares, if that rests on at least
+    `least_people` of each group.
     """
     means = [_measure_mean(cells.take(np.flatnonzero(cells.groups == group))) for group in range(groups)]
     figures = [_describe_mean(mean, unit) for mean in means]
@@ -48,14 +57,15 @@ def compare_amounts(
     for group, (own, row) in enumerate(zip(means, figures, strict=True)):
         if own is None or group == reference:
             continue
-        difference = own.value - theirs.value
-        row["difference"] = unit.scale * difference
-        freedom = min(own.independent_people, theirs.independent_people) - 1
-        if freedom < 1:
+        row["difference"] = unit.scale * _drop_noise(own.value - theirs.value)
+        if min(own.independent_people, theirs.independent_people) < 2:
             continue
         _add_tests(row, own, theirs, unit, comparisons)
         if design and fit and fit.can_estimate(contrast := design.build_contrast(group, reference)):
-            adjusted, error = float(contrast @ fit.coefficients), fit.measure_error(contrast)
+            freedom = count_people_behind(cells, design, group, reference) - 1
+            if freedom + 1 < least_people - _NOISE:
+                continue
+            adjusted, error = _drop_noise(float(contrast @ fit.coefficients)), _drop_noise(fit.measure_error(contrast))
             # Residuals understate the spread of a small group, from which its own coefficient is estimated.
             error *= math.sqrt((freedom + 1) / freedom)
             row["adjusted_difference"] = unit.scale * adjusted
@@ -131,6 +141,11 @@ def _add_tests(row: AmountFigures, own: _Mean, theirs: _Mean, unit: Unit, compar
     )
 
 
+def _drop_noise(value: float) -> float:
+    """Return zero for a figure that is only the rounding of floats, in units of about a standard deviation."""
+    return value if abs(value) > _NOISE else 0.0
+
+
 def _find_interval(value: float, error: float, freedom: float) -> Ends:
     margin = float(stdtrit(freedom, 1 - ERROR / 2)) * error
     return [value - margin, value + margin]
@@ -138,4 +153,4 @@ def _find_interval(value: float, error: float, freedom: float) -> Ends:
 
 def _test(value: float, error: float, freedom: float) -> float:
     """Return the two-sided p-value of Student's t. With no error at all, only rounding can pass for no difference."""
-    return float(2 * stdtr(freedom, -abs(value) / max(error, 1e-7)))
+    return float(2 * stdtr(freedom, -abs(value) / max(error, _NOISE)))

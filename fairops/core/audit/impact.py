@@ -57,11 +57,12 @@ def measure_impacts(
     candidates: Sequence[int],
     named: int | None,
     withheld: int = 0,
+    tables: int = 1,
 ) -> tuple[list[Impact], int | None]:
     """Return each group's impact ratio and test, and the index of the reference group.
 
     The reference is the `named` group, or else the highest of the `candidates`. The `withheld` groups still count
-    among the comparisons, so that withholding makes no claim stronger.
+    among the comparisons, so that withholding makes no claim stronger. So do the other `tables` of a series.
     """
     taking_part = [index for index, proportion in enumerate(rates) if proportion.whole and not excluded[index]]
     candidates = [index for index in candidates if index in taking_part]
@@ -94,7 +95,7 @@ def measure_impacts(
             highest_ratio = high / reference_low if reference_low else None
             impact["p_value"] = p_value
             impact["test"] = test
-            impact["significant"] = p_value < ERROR / tests
+            impact["significant"] = p_value < ERROR / (tests * tables)
             impact["impact_ratio_interval"] = [low / reference_high, highest_ratio]
             impact["significantly_below_four_fifths"] = highest_ratio is not None and highest_ratio < FOUR_FIFTHS
     return impacts, reference

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 _MOST_STEPS = 100
 _SETTLED = 1e-11  # the gain in log-likelihood for each person, under which another step is not worth taking
+_MOST_RESTARTS = 5
+_WORTH_A_RESTART = 1e-4  # the same, for a step that ignores the cells whose decisions are certain
 _CERTAIN = 12.0  # a log-odds beyond which a cell's decisions are taken to be fixed by the model
 
 
@@ -183,30 +185,38 @@ def fit_logistic(cells: Cells, design: Design) -> LogisticFit:
     count. The other coefficients are then right, and `identified` says which they are.
     """
     people, accepted = cells.people.weights, cells.codes.astype(float)
-    coefficients = np.zeros(design.size)
-    likelihood = _measure_likelihood(design, coefficients, people, accepted)
-    for _ in range(_MOST_STEPS):
-        gradient, information = _differentiate(design, coefficients, people, accepted)
+    coefficients = _climb(design, np.zeros(design.size), people, accepted)
+    for _ in range(_MOST_RESTARTS):
+        # One extreme value can dominate the information although its decision is certain, which makes every step tiny.
+        doubtful = np.where(_find_fixed(design, coefficients, accepted), 0.0, people)
+        gradient, information = _differentiate(design, coefficients, doubtful, accepted)
         step = invert(information) @ gradient
-        if gradient @ step < _SETTLED * people.min():
+        if gradient @ step < _WORTH_A_RESTART * people.min():
             break
-        for _ in range(30):
-            improved = _measure_likelihood(design, coefficients + step, people, accepted)
-            if improved >= likelihood:
-                break
-            step /= 2
-        gain = improved - likelihood
-        coefficients, likelihood = coefficients + step, improved
-        if gain <= 1e-15 * abs(likelihood):
-            break
-    log_odds = design.predict(coefficients)
-    is_fixed = (2 * accepted - 1) * log_odds - measure_spread(design, coefficients) > _CERTAIN
+        coefficients = _climb(design, _search_line(design, coefficients, step, people, accepted)[0], people, accepted)
+    log_odds, is_fixed = design.predict(coefficients), _find_fixed(design, coefficients, accepted)
+    _, information = _differentiate(design, coefficients, people, accepted)
     covariance = invert(information)
     if not cells.are_independent:
         residuals = accepted - expit(log_odds)
         covariance = covariance @ design.sum_products(cells.clustered.weights * residuals**2) @ covariance
     products = design.sum_products(np.where(is_fixed, 0.0, people))
     return LogisticFit(coefficients, covariance, invert(products) @ products, is_fixed)
+
+
+def count_people_behind(cells: Cells, design: Design, group: int, reference: int, among: Mask | None = None) -> float:
+    """Return how many independent people an adjusted difference rests on, in whichever group has fewer.
+
+    By least squares it is a difference of two weighted means. A large group that shares the reference group's controls
+    through only three people puts all its weight on those three, and so counts as three.
+    """
+    used = np.ones(len(cells.groups), bool) if among is None else among
+    loadings = invert(design.sum_products(cells.people.weights * used)) @ design.build_contrast(group, reference)
+    squares = [
+        loadings @ design.sum_products(cells.clustered.weights * (used & (cells.groups == each))) @ loadings
+        for each in (group, reference)
+    ]
+    return float(1 / max(squares)) if max(squares) > 0 else 0.0
 
 
 def measure_spread(design: Design, coefficients: Floats) -> Floats:
@@ -230,6 +240,38 @@ def _build_indicators(indexes: Indexes, size: int) -> "csr_array":
 
     rows = len(indexes)
     return csr_array((np.ones(rows), indexes, np.arange(rows + 1)), shape=(rows, size))
+
+
+def _climb(design: Design, coefficients: Floats, people: Floats, accepted: Floats) -> Floats:
+    """Take Newton's steps from these coefficients until another is not worth taking."""
+    for _ in range(_MOST_STEPS):
+        gradient, information = _differentiate(design, coefficients, people, accepted)
+        step = invert(information) @ gradient
+        if gradient @ step < _SETTLED * people.min():
+            break
+        coefficients, has_gained = _search_line(design, coefficients, step, people, accepted)
+        if not has_gained:
+            break
+    return coefficients
+
+
+def _search_line(
+    design: Design, coefficients: Floats, step: Floats, people: Floats, accepted: Floats
+) -> tuple[Floats, bool]:
+    """Halve a step until it does not lower the likelihood. Return where it leads, and whether that is a gain."""
+    likelihood = _measure_likelihood(design, coefficients, people, accepted)
+    for halvings in range(30):
+        moved = coefficients + step / 2**halvings
+        gain = _measure_likelihood(design, moved, people, accepted) - likelihood
+        if gain >= 0:
+            return moved, gain > 1e-15 * abs(likelihood)
+    return coefficients, False
+
+
+def _find_fixed(design: Design, coefficients: Floats, accepted: Floats) -> Mask:
+    """Return which cells got the decision that the model is certain of."""
+    fixed: Mask = (2 * accepted - 1) * design.predict(coefficients) - measure_spread(design, coefficients) > _CERTAIN
+    return fixed
 
 
 def _measure_likelihood(design: Design, coefficients: Floats, people: Floats, accepted: Floats) -> float:

@@ -53,6 +53,7 @@ class RatioSettings:
     reference: Group  # a table whose columns are not all named here uses the highest rate
     exclude_small: bool  # whether groups under 2% are left out of the ratios
     not_stated: Group  # for each column, what groups.missing is called there. It is never the reference.
+    tables: int = 1  # how many like tables share the 5% of their tests, as segments and months do
 
 
 def build_table(
@@ -168,7 +169,8 @@ def _compare_groups(
             candidates.append(index)
         if is_named_reference(own["group"], ratio_settings) and rates[index].independent_people >= LEAST_CELL:
             named = index
-    impacts, reference = measure_impacts(rates, [own["excluded"] for own in measures], candidates, named, withheld)
+    excluded = [own["excluded"] for own in measures]
+    impacts, reference = measure_impacts(rates, excluded, candidates, named, withheld, ratio_settings.tables)
     return impacts, None if reference is None else measures[reference]["group"]
 
 

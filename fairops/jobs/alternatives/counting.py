@@ -78,8 +78,16 @@ def count_search(context: Context, transcript: Transcript, request: SearchReques
     context.progress("Counting")
     bands = count_bands(context.engine, searched, cutoffs)
     effect = Sample.total(measured.samples).design_effect
-    if labels == "usable" and any(_labels_depend_on_score(each, effect) for each in bands):
+    if labels == "usable" and any(_labels_depend_on_score(each[1:], effect) for each in bands):
         labels = "selective"
+    for candidate, own in zip(request.scores, bands, strict=True):
+        if labels == "usable" and _labels_depend_on_score(own, effect):
+            raise Refused(
+                "selective_score",
+                f"--score {candidate!r} is missing mostly for people with a final outcome, or mostly for those without, "
+                "so its loss and its selection rates would describe different people.",
+                "Leave it out, score everyone with it, or choose the dates that it covers with --from and --to.",
+            )
     if labels != "usable":
         bands = [_drop_labels(each) for each in bands]
     scores = [CountedScore.of(*each) for each in zip(request.scores, cutoffs, bands, strict=True)]

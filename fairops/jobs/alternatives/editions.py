@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from fairops.config.settings import Config
-from fairops.core.alternatives.disclosure import DECISIONS, Publisher, Shown, find_small_cells
+from fairops.core.alternatives.disclosure import DECISIONS, Publisher, Shown, find_left_out
 from fairops.core.alternatives.figures import RuleFigures
 from fairops.core.alternatives.frontier import Frontier
 from fairops.core.alternatives.recommendation import Choice
@@ -68,12 +68,12 @@ def build_public_edition(search: Search, full: Edition) -> Edition:
     It has the counts of the rules that its result shows, and of no others.
     """
     counts, costs = search.counts, search.config.fit
-    left_out = find_small_cells(counts.baseline)
+    left_out = find_left_out(counts.baseline)
     publisher = Publisher(counts.groups, counts.baseline, left_out)
     rules: dict[CountedRule, RuleFigures] = {}
     listed = [counts.baseline, *(score.matched for score in counts.scores)]
     for rule in _order_by_importance(search):
-        kept = _without_cells(rule, left_out)
+        kept = _leave_out(rule, left_out)
         shown_in_use = rules[counts.baseline].shown if rules else None
         figures = RuleFigures(kept, counts.groups, costs, publisher.choose_shown(kept), shown_in_use)
         if rule in listed or _find_drawable(figures.summarize(), search.frontier[rule]):
@@ -110,10 +110,8 @@ def _order_by_importance(search: Search) -> list[CountedRule]:
     return list(dict.fromkeys([search.counts.baseline, *chosen, *matched, *search.frontier]))
 
 
-def _without_cells(rule: CountedRule, cells: Mask) -> CountedRule:
-    sums = rule.sums.copy()
-    sums[cells] = 0
-    return replace(rule, sums=sums)
+def _leave_out(rule: CountedRule, by_cell_and_label: Mask) -> CountedRule:
+    return replace(rule, sums=rule.sums * ~by_cell_and_label[:, None, :, None, None, None])
 
 
 def _find_drawable(summary: RuleSummary, measures: list[FrontierMeasure]) -> list[FrontierMeasure]:

@@ -89,6 +89,12 @@ def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) ->
     if others := [group for table in groups.tables for group in table.groups if group not in table.compared]:
         names = list_briefly(words.format_name(groups.names[group]) for group in others)
         yield f"Too small to compare, or naming no group, so listed but not searched for: {names}."
+    for table in counts.measured.breakdowns:
+        if table.unknown and len(table.by) == 1:
+            yield (
+                f"People with no stated {words.format_columns(table.by)} count in the loss and the selection rate, "
+                f"and in no group of that table: {words.format_people(table.unknown)}."
+            )
     if Sample.total(counts.measured.samples).design_effect != 1:
         yield "Figures count every row with its weight. Intervals allow for weights and for people with several rows."
     if not (config.scores.person or config.scores.id):
@@ -96,7 +102,7 @@ def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) ->
     if config.outcomes_take_time and not counts.subject.rows.dated:
         yield "Rows have no date, so all their outcomes are taken as final."
     if counts.labels == "usable" and (unlabelled := counts.baseline.people[:, -1].sum()):
-        yield f"{words.format_people(unlabelled)} people have no final outcome, and count in selection rates only."
+        yield f"People with no final outcome count in selection rates only: {words.format_people(unlabelled)}."
     if earlier := sum(isinstance(entry, Searched) for entry in context.store.state.entries):
         yield (
             f"The log has {format_count(earlier, 'earlier search', 'earlier searches')}. Each search of the same "

@@ -11,6 +11,7 @@ from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
 from fairops.warehouse.engines.engine import Decider, RecordFiles
 from fairops.warehouse.sources.request import build_source_changed_error
+from fairops.wording import format_count
 
 _HELD_ROWS_ALWAYS_ALLOWED = 20
 
@@ -78,7 +79,8 @@ def place_batch(context: Context, version: Version, batch: Batch) -> list[Placem
     if unknown and policy == "fail":
         raise Refused(
             "unknown_group",
-            f"{batch.rows.name}: {unknown:,} rows have no group, or one that version {version.version} never saw.",
+            f"{batch.rows.name}: {format_count(unknown, 'row has', 'rows have')} no group, "
+            f"or one that version {version.version} never saw.",
             'Nothing was published. Correct them, refit, or set apply.unknown_group to "hold".',
         )
     return placements

@@ -64,7 +64,9 @@ class Analyses:
                 )
                 fixed_people = max(fixed_people, fixed)
             if regressions.amounts:
-                comparer.add_amounts(regressions, by_outcome=self.full.label_status.labels == "usable")
+                comparer.add_amounts(
+                    regressions, self.full.label_status.labels == "usable", self.shows_regression_cells
+                )
         audit["notes"] += [*self._describe_controls(fixed_people), *self._describe_skipped_stages()]
         if self.withholds:
             audit["notes"].append(
@@ -78,21 +80,28 @@ class Analyses:
         return np.array([sample.people for sample in self.full.samples])
 
     def _add_splits(self, audit: Audit, ratios: RatioSettings) -> None:
-        builder = PartTableBuilder(self.full.breakdowns, self._sizes, self.full.label_status, ratios)
         everything = Visible.from_withheld(self.full.withheld)
         # The scores of a part could single someone out, so the edition that withholds anything has none.
         scale = self.full.scale if self.visible is None else None
 
-        def build(split: Split[Name] | None) -> list[tuple[Name, list[AuditTable]]]:
+        def build(split: Split[Name] | None, are_many_tests: bool = False) -> list[tuple[Name, list[AuditTable]]]:
             if split is None or (split.visible and not split.visible.decisions.any()):
                 return []
+            settings = replace(ratios, tables=len(split.names)) if are_many_tests else ratios
+            builder = PartTableBuilder(self.full.breakdowns, self._sizes, self.full.label_status, settings)
             named = zip(split.names, builder.build(split.counts, split.visible or everything, scale), strict=True)
             return [(name, tables) for name, tables in named if split.visible is None or any(t["rows"] for t in tables)]
 
-        audit["segments"] = [{"segment": name, "tables": tables} for name, tables in build(self.splits.segments)]
-        audit["stages"] = [{"stage": name, "tables": tables} for name, tables in build(self.splits.stages)]
+        audit["segments"] = [
+            {"segment": name, "tables": tables} for name, tables in build(self.splits.segments, are_many_tests=True)
+        ]
+        audit["stages"] = [
+            {"stage": name, "tables": tables} for stage in self.splits.stages for name, tables in build(stage)
+        ]
         audit["thresholds"] = [{"threshold": name, "tables": tables} for name, tables in build(self.splits.thresholds)]
-        audit["months"] = [{"month": name, "tables": tables} for name, tables in build(self.splits.months)]
+        audit["months"] = [
+            {"month": name, "tables": tables} for name, tables in build(self.splits.months, are_many_tests=True)
+        ]
 
     def _describe_controls(self, fixed_people: float) -> list[str]:
         """Return notes on how each control entered the regressions."""
@@ -108,24 +117,29 @@ class Analyses:
                 f"These controls enter as straight lines, with an effect of their own for a missing value: "
                 f"{list_briefly(numeric, 20)}. If one is a code, list it in audit.categories."
             )
+        if extreme := [name for name, each in zip(numeric, self.regressions.numbers, strict=True) if each.has_extremes]:
+            notes.append(
+                f"These controls have values very far from the rest: {list_briefly(extreme, 20)}. A few such values "
+                "can decide a straight line. If they are codes such as 999999, list them in scores.missing_values."
+            )
         if width := self.regressions.band_width:
             notes.append(
                 f"People were counted in bands of the numeric controls' joint effect, {width:g} wide in log-odds, each "
                 "with the means and covariances of those controls. That agrees with a regression on single rows."
             )
         if fixed_people:
-            people = f"{fixed_people:,.0f} people" if self.visible is None else "some people"
+            people = format_count(round(fixed_people), "person", "people") if self.visible is None else "some people"
             notes.append(
-                f"For {people}, everyone with the same controls or group got the same decision. They say nothing "
+                f"For {people}, the controls and the group leave no doubt of the decision. Such people say nothing "
                 "about a difference between groups, so the adjusted odds ratios rest on the others."
             )
         return notes
 
     def _describe_skipped_stages(self) -> list[str]:
         """Return a note on each stage that people passed without passing the one before."""
-        stages, notes = self.splits.stages, []
-        for (before, stage), skipped in zip(pairwise(stages.names), stages.implied, strict=True) if stages else []:
-            if people := skipped.people.sum():
+        names, notes = [stage.names[0] for stage in self.splits.stages], []
+        for (before, stage), people in zip(pairwise(names), self.splits.skipped, strict=True):
+            if people:
                 who = format_count(round(people), "person", "people") if self.visible is None else "Some people"
                 verb = "is" if who == "1 person" else "are"
                 notes.append(f"{who} passed {stage} without passing {before}, and {verb} not in the tables of {stage}.")
@@ -135,5 +149,5 @@ class Analyses:
 def count_analyses(context: Context, request: AuditRequest, subject: Subject, measured: Measured) -> Analyses:
     """Run the statements of every analysis that the request asks for."""
     counter = AnalysisCounter(context.engine, subject.rows, subject.final, measured.cells.grouping, subject.repeats > 0)
-    splits = count_splits(counter, subject, measured, request.thresholds, context.config.scores.higher_is_better)
+    splits = count_splits(counter, subject, measured, request.thresholds, context.config.scores)
     return Analyses(measured, splits, sum_for_regressions(counter, subject))

@@ -24,7 +24,7 @@ def build_analysis_sheets(analyses: Analyses) -> dict[str, Sheet]:
     groups = [replace_unknowns(group) for group in analyses.full.cells.grouping.groups]
     sheets: dict[str, Sheet] = {
         "segments": list(_list_parts(splits.segments, groups, name_segment_columns)),
-        "stages": list(_list_parts(splits.stages, groups, lambda name: {"stage": name})),
+        "stages": [row for stage in splits.stages for row in _list_parts(stage, groups, lambda name: {"stage": name})],
         "thresholds": list(_list_parts(splits.thresholds, groups, lambda name: {"threshold": name})),
         "months": list(_list_parts(splits.months, groups, lambda name: {"month": name})),
         "amounts": [],

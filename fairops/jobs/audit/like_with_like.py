@@ -19,6 +19,7 @@ from fairops.limits import LEAST_CELL, MAX_GROUPS_IN_MODEL
 from fairops.results.audit import Amount, AmountFigures, AuditTable, Outcome
 
 Rounded = TypeVar("Rounded")
+_MOST_PARTS_SOLVABLE = 10
 _OUTCOMES: dict[Outcome, int] = {"favorable": FAVORABLE, "unfavorable": UNFAVORABLE}
 
 
@@ -50,7 +51,8 @@ class TableComparer:
             if reference is None or not self._is_compared(index, members):
                 continue
             own, theirs = add_up(members[index]), add_up(members[reference])
-            if self.visible is None or count_informative_people(own, theirs) >= LEAST_CELL:
+            is_safe = is_exact or not any(_can_be_solved_for(each.people, each.clustered) for each in (own, theirs))
+            if self.visible is None or (is_safe and count_informative_people(own, theirs) >= LEAST_CELL):
                 stratified = compare_within_segments(own, theirs, self._count_comparisons())
                 row["stratified"] = stratified if is_exact else _round_figures(stratified)
 
@@ -58,7 +60,7 @@ class TableComparer:
         """Add the comparisons under the controls, and return how many people's decisions the model finds certain."""
         members, reference = self._list_members(self.visible), self._find_reference()
         is_small_enough = len(members) <= MAX_GROUPS_IN_MODEL
-        model = None
+        regrouped, model = _regroup(cells, members, len(self.sizes)), None
         for index, row in enumerate(self.table["rows"]):
             row["adjusted"] = None
             if reference is None or index == reference or row["excluded"]:
@@ -68,29 +70,43 @@ class TableComparer:
             elif not self._is_compared(index, members):
                 row["adjusted"] = leave_unadjusted("withheld")
             else:
-                model = model or AdjustedModel(_regroup(cells, members, len(self.sizes)), len(members), terms)
+                model = model or AdjustedModel(regrouped, len(members), terms)
                 adjusted = model.compare(index, reference, self._count_comparisons())
-                row["adjusted"] = adjusted if is_exact else _round_figures(adjusted)
+                if is_exact:
+                    row["adjusted"] = adjusted
+                elif any(
+                    _can_be_solved_for(*_sum_by_levels(regrouped, terms, each)) for each in (index, reference)
+                ) or (not adjusted["reason"] and model.count_people_behind(index, reference) < LEAST_CELL):
+                    row["adjusted"] = leave_unadjusted("withheld")
+                else:
+                    row["adjusted"] = _round_figures(adjusted)
         return model.fixed_people if model else 0.0
 
-    def add_amounts(self, regressions: Regressions, by_outcome: bool) -> None:
+    def add_amounts(self, regressions: Regressions, by_outcome: bool, is_exact: bool) -> None:
         """Add each amount's means and differences, and with `by_outcome`, those among the people of each outcome."""
         for row in self.table["rows"]:
             row["amounts"] = {}
         terms = regressions.terms if len(self.table["rows"]) <= MAX_GROUPS_IN_MODEL else None
         for name, summed in regressions.amounts.items():
             visible = _restrict_amount(self.visible, summed) if self.visible else None
-            for row, amount in zip(self.table["rows"], self._compare(summed, terms, visible, by_outcome), strict=True):
+            amounts = self._compare(summed, terms, visible, by_outcome, is_exact)
+            for row, amount in zip(self.table["rows"], amounts, strict=True):
                 row["amounts"][name] = amount
 
     def _compare(
-        self, summed: SummedAmount, terms: Terms | None, visible: Visible | None, by_outcome: bool
+        self, summed: SummedAmount, terms: Terms | None, visible: Visible | None, by_outcome: bool, is_exact: bool
     ) -> list[Amount]:
         cells, reference, comparisons = summed.counted.cells, self._find_reference(), self._count_comparisons()
+        least_people = 2 if is_exact else LEAST_CELL
 
         def compare(of_cells: Cells, members: list[list[int]]) -> list[AmountFigures]:
             regrouped = _regroup(of_cells, members, len(self.sizes))
-            figures = compare_amounts(regrouped, len(members), reference, terms, summed.unit, comparisons)
+            figures = compare_amounts(regrouped, len(members), reference, terms, summed.unit, comparisons, least_people)
+            if not is_exact:
+                for own in figures:
+                    own["adjusted_difference"] = _round_figures(own["adjusted_difference"])
+                    own["adjusted_difference_interval"] = _round_figures(own["adjusted_difference_interval"])
+                    own["adjusted_p_value"] = _round_figures(own["adjusted_p_value"])
             return [
                 own if cells_of_row else leave_unmeasured(None)
                 for own, cells_of_row in zip(figures, members, strict=True)
@@ -135,6 +151,30 @@ def _restrict_amount(visible: Visible, summed: SummedAmount) -> Visible:
 
     in_all = visible.decisions & are_enough(people.sum(axis=1, keepdims=True), clustered.sum(axis=1, keepdims=True))
     return Visible(in_all, in_all & visible.outcomes & are_enough(people, clustered))
+
+
+def _can_be_solved_for(people: Floats, clustered: Floats) -> bool:
+    """Return whether trying all tables against a few rounded figures could reveal the decisions of very few people.
+
+    The arrays are one group's, by part and decision. With many parts there are far more tables than digits.
+    """
+    people, clustered = people.sum(axis=1), clustered.sum(axis=1)
+    independent = people[people > 0] ** 2 / clustered[people > 0]
+    in_small_parts = independent[~is_large(independent[:, None])].sum()
+    return len(independent) <= _MOST_PARTS_SOLVABLE and not is_large(np.array([in_small_parts]))
+
+
+def _sum_by_levels(cells: Cells, terms: Terms, group: int) -> tuple[Floats, Floats]:
+    """Return a group's people and their clustered weights, by combination of categories and by decision.
+
+    With a numeric control no list of tables could be tried, so there is nothing to return.
+    """
+    own = np.flatnonzero(cells.groups == group) if not terms.numeric else np.zeros(0, np.intp)
+    combinations, parts = np.unique(cells.levels[own], axis=0, return_inverse=True)
+    sums = np.zeros((2, len(combinations), 2))
+    for total, weights in zip(sums, (cells.people.weights, cells.clustered.weights), strict=True):
+        np.add.at(total, (parts.ravel(), cells.codes[own]), weights[own])
+    return sums[0], sums[1]
 
 
 def has_only_large_cells(cells: Cells) -> bool:

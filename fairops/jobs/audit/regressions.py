@@ -122,7 +122,7 @@ def _refuse_too_many_levels(levels: dict[str, int]) -> None:
         largest = max(levels, key=lambda name: levels[name])
         raise Refused(
             "too_many_levels",
-            f"The controls have over {MAX_CONTROL_LEVELS} categories, which is the limit: "
+            f"The controls have {sum(levels.values()):,} categories in all, and the limit is {MAX_CONTROL_LEVELS}: "
             f"{largest} has {levels[largest]:,}.",
             "If it holds numbers and a few words for no value, list those words in scores.missing_values. "
             "If it names a requisition, office or place, compare within it by audit.by.",

@@ -8,11 +8,14 @@ from typing import Generic, TypeVar
 import numpy as np
 import polars as pl
 
+from fairops.config.settings import Scores
 from fairops.core.audit.parts import PartCounts, PartScores, Visible
-from fairops.core.audit.sample import DECLINED
-from fairops.core.counts import UNLABELLED
+from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD
+from fairops.core.counts import UNLABELLED, Floats
+from fairops.errors import Refused
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject, build_cutoff_sql
+from fairops.limits import LEAST_CELL
 from fairops.results.common import Spelled
 from fairops.warehouse.counts.cells import sum_into_array
 from fairops.warehouse.counts.for_analyses import AnalysisCounter
@@ -48,13 +51,14 @@ class Splits:
     """Every way in which an audit is split. Each is None unless it was asked for, or there are several months."""
 
     segments: Split[Spelled] | None
-    stages: Split[str] | None
+    stages: list[Split[str]]  # one for each, since a small stage need not hide the first ones
     thresholds: Split[float] | None
     months: Split[str] | None
+    skipped: list[float]  # for each stage after the first, the people who passed it but not the one before
 
     @property
     def withholds(self) -> bool:
-        return any(split and split.visible for split in (self.segments, self.stages, self.thresholds, self.months))
+        return any(split and split.visible for split in (self.segments, *self.stages, self.thresholds, self.months))
 
     def withhold(self, shown: Measured) -> "Splits":
         """Return the splits for the edition that may be handed on, whose own tables are made from `shown`."""
@@ -65,23 +69,30 @@ class Splits:
         of_months = Visible(visible.decisions & by_month, visible.outcomes & by_month) if has_versions else visible
         return Splits(
             self.segments.withhold(visible) if self.segments else None,
-            self.stages.withhold(visible) if self.stages else None,
+            [stage.withhold(visible) for stage in self.stages],
             self.thresholds.withhold(visible) if self.thresholds else None,
             self.months.withhold(of_months) if self.months else None,
+            self.skipped,
         )
 
 
 def count_splits(
-    counter: AnalysisCounter, subject: Subject, measured: Measured, thresholds: Sequence[float], higher_is_better: bool
+    counter: AnalysisCounter, subject: Subject, measured: Measured, thresholds: Sequence[float], scores: Scores
 ) -> Splits:
     """Count every split of the audit. One of amounts alone has no decisions to split."""
     if subject.kind == "amounts":
-        return Splits(None, None, None, None)
+        return Splits(None, [], None, None, [])
+    if subject.kind == "column" and scores.decision:
+        _refuse_blanks_for_no(scores.decision, sum_into_array(measured.cells.frame, "people", decision_code=3), scores)
+    stages, skipped = _count_stages(counter, subject, scores)
     return Splits(
         _count_segments(counter, subject) if subject.columns.by else None,
-        _count_stages(counter, subject) if subject.columns.stages else None,
-        _count_thresholds(counter, sorted(set(thresholds)), higher_is_better) if len(set(thresholds)) > 1 else None,
+        stages,
+        _count_thresholds(counter, sorted(set(thresholds)), scores.higher_is_better)
+        if len(set(thresholds)) > 1
+        else None,
         _count_months(subject, measured),
+        skipped,
     )
 
 
@@ -91,14 +102,33 @@ def _count_segments(counter: AnalysisCounter, subject: Subject) -> Split[Spelled
     return Split([{column.name: value for column, value in zip(columns, row, strict=True)} for row in values], counts)
 
 
-def _count_stages(counter: AnalysisCounter, subject: Subject) -> Split[str]:
-    """Count each stage among those who passed the one before. `implied` has those who passed it without that."""
+def _count_stages(counter: AnalysisCounter, subject: Subject, scores: Scores) -> tuple[list[Split[str]], list[float]]:
+    """Count each stage among those who passed the one before, and the people who passed it without that.
+
+    Those who pass a stage are the next one's people, so a stage is only shown if the next could be too.
+    """
     stages = subject.columns.stages
-    counts, skipped = [counter.count_decisions(stages[0].alias)], []
+    counts, skipped = [counter.count_decisions(first.alias) for first in stages[:1]], []
     for before, stage in pairwise(stages):
         counts.append(counter.count_decisions(stage.alias, among=f"{before.alias} = 1"))
         skipped.append(counter.count_decisions("1", among=f"{stage.alias} = 1 AND coalesce({before.alias}, 0) = 0"))
-    return Split([stage.name for stage in stages], _stack(counts), skipped)
+    splits = []
+    for index, (stage, own) in enumerate(zip(stages, counts, strict=True)):
+        _refuse_blanks_for_no(stage.name, own.people.sum(axis=(0, 1, 2)), scores)
+        splits.append(Split([stage.name], own, [*counts[: index + 2], *skipped[: index + 1]]))
+    return splits, [float(each.people.sum()) for each in skipped]
+
+
+def _refuse_blanks_for_no(column: str, by_decision: Floats, scores: Scores) -> None:
+    """Refuse a column that has only yes and blanks. If the blanks mean no, every group would seem to pass at 100%."""
+    if by_decision[ACCEPTED] and not by_decision[DECLINED] and by_decision[HELD] >= LEAST_CELL and not scores.undecided:
+        raise Refused(
+            "bad_label",
+            f"{column} declines nobody, and is blank for {by_decision[HELD]:,.0f} people. "
+            "A blank may mean no, or that there is no decision yet.",
+            "Write no for those who were declined, in the source or with scores.query. "
+            "If they all still wait, give them a word, and list it in scores.undecided.",
+        )
 
 
 def _count_thresholds(counter: AnalysisCounter, thresholds: list[float], higher_is_better: bool) -> Split[float]:

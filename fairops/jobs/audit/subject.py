@@ -20,7 +20,7 @@ from fairops.warehouse.columns.extras import ExtraColumn
 from fairops.warehouse.records import people_can_recur
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import NoRows, Window
-from fairops.wording import list_briefly
+from fairops.wording import format_count, list_briefly
 
 _NULL_DOUBLE = "CAST(NULL AS DOUBLE)"
 _NULL_INTEGER = "CAST(NULL AS INTEGER)"
@@ -233,7 +233,7 @@ def _find_batches(context: Context, request: AuditRequest) -> tuple[list[Publish
     kept = [batch for batch in state.list_kept_batches(request.shadow) if batch.date in set(days)]
     if kept:
         purged = len(days) - len(kept)
-        note = f"Left out: {purged:,} dates before {state.purged_before}, whose rows were purged."
+        note = f"Left out: {format_count(purged, 'date')} before {state.purged_before}, whose rows were purged."
         return kept, [note] if purged else []
     if days:
         message = f"The rows of all dates before {state.purged_before} were purged."

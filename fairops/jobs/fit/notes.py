@@ -9,7 +9,7 @@ from fairops.core.fit.without_coins import advise_on_tolerance, compute_loss_ign
 from fairops.core.groups import format_group
 from fairops.criteria import CRITERIA
 from fairops.store.version import FitData
-from fairops.wording import RATE_NAMES, format_percent, list_briefly
+from fairops.wording import RATE_NAMES, format_count, format_percent, list_briefly
 
 _ROUNDING = 1e-9
 _MUCH = 0.1  # forbidding coins gets advice when it gives up more than this share of what the score saves
@@ -19,11 +19,11 @@ BINNED_WITHOUT_COINS = (
     "so one inside a bin may lose a little less, or meet a smaller tolerance."
 )
 _LEFT_OUT = {
-    "unusable_score": "have a score that is missing, NaN or infinite",
-    "missing_group": "lack a protected value",
-    "immature": "are too recent for their outcomes to be final",
-    "undated": "have no date",
-    "later_decision": "are not the person's first decision",
+    "unusable_score": "with a score that is missing, NaN or infinite",
+    "missing_group": "without a protected value",
+    "immature": "too recent to have a final outcome",
+    "undated": "with no date",
+    "later_decision": "after the person's first decision",
 }
 
 
@@ -120,7 +120,7 @@ def _comment_on_groups(fit: Derivation) -> Iterator[str]:
 def _comment_on_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iterator[str]:
     """Yield notes on rows that were left out or lack a label or a group, and on weights, dates and privacy noise."""
     for reason, rows in data.left_out.items():
-        yield f"Left out: {rows:,} rows {_LEFT_OUT[reason]}."
+        yield f"Left out: {format_count(rows, 'row')} {_LEFT_OUT[reason]}."
     people = sum(group.people for group in evidence.groups)
     if data.observed_for == "accepted":
         spoken_for = sum(group.people * group.spoken_for for group in evidence.groups) / people

@@ -107,7 +107,7 @@ def _build_groups(result: Alternatives, max_rows: int) -> list[Table]:
 
 def _build_ratio_cell(row: GroupUnderRule) -> Cell:
     if row["impact_ratio"] is None:
-        return Cell("withheld" if row["withheld"] == "decisions" else "no reference")
+        return Cell("withheld" if row["withheld"] == "decisions" else "no reference shown")
     if row["reference"] == row["group"]:
         return Cell("1", "reference")
     difference = format_difference(row["impact_ratio_difference"], row["impact_ratio_difference_interval"], ".3f")
@@ -180,7 +180,7 @@ def _describe_method(result: Alternatives) -> list[str]:
         "A hash of the person splits the people in two. One candidate, at the selection rate in use, is chosen on the "
         "first half. It is recommended only if the second half shows that it raises a group's impact ratio, by more "
         f"than noise in the score would, for at most {100 * settings['max_loss_increase']:g}% more loss, and without "
-        "setting another group back.",
+        "pushing another group under four fifths, or under the ratio that the helped group had.",
     ]
 
 

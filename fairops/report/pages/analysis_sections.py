@@ -13,6 +13,8 @@ from fairops.wording import NOT_MEASURABLE, format_percent
 Line = list[Cell | str]
 _MOST_SEGMENTS = 25
 
+_THREE_DIGITS = "#.3g"  # all that a stratified or adjusted figure may have in the edition that is handed on
+
 
 def build_analysis_sections(audit: Audit, max_rows: int) -> list[Section]:
     """Return a section for each further analysis that the audit has."""
@@ -78,6 +80,10 @@ def _build_table(caption: str, headers: list[str], lines: list[Line], max_rows: 
     return Table(caption, headers, lines[:max_rows], max(len(lines) - max_rows, 0), text_columns)
 
 
+def _build_rounded_cell(value: float | None, interval: Sequence[float | None] | None) -> Cell:
+    return Cell(words.format_decimal(value, _THREE_DIGITS), words.format_interval(interval, 1, _THREE_DIGITS))
+
+
 def _build_ratio_cell(value: float | None, interval: Sequence[float | None] | None, flag: str = "") -> Cell:
     return Cell(words.format_ratio(value), words.format_interval(interval, 1, ".2f"), flag)
 
@@ -91,8 +97,8 @@ def _build_stratified_table(table: AuditTable, max_rows: int) -> Table:
                     words.format_name(row["group"]),
                     Cell(words.format_people(stratified["people"]), f"in {stratified['segments']:,} segments"),
                     words.format_ratio(row["impact_ratio"]),
-                    _build_ratio_cell(stratified["impact_ratio"], stratified["impact_ratio_interval"]),
-                    _build_ratio_cell(stratified["odds_ratio"], stratified["odds_ratio_interval"]),
+                    _build_rounded_cell(stratified["impact_ratio"], stratified["impact_ratio_interval"]),
+                    _build_rounded_cell(stratified["odds_ratio"], stratified["odds_ratio_interval"]),
                     build_p_value_cell(stratified["p_value"], stratified["significant"]),
                     words.format_decimal(stratified["shortfall"], ",.1f"),
                     build_p_value_cell(stratified["homogeneity_p_value"], None),
@@ -116,11 +122,11 @@ def _build_adjusted_table(table: AuditTable, max_rows: int) -> Table:
     for row in table["rows"]:
         if adjusted := row.get("adjusted"):
             reason = adjusted["reason"]
-            odds_ratio = _build_ratio_cell(adjusted["odds_ratio"], adjusted["odds_ratio_interval"])
+            odds_ratio = _build_rounded_cell(adjusted["odds_ratio"], adjusted["odds_ratio_interval"])
             lines.append(
                 [
                     words.format_name(row["group"]),
-                    "" if reason else words.format_ratio(adjusted["raw_odds_ratio"]),
+                    "" if adjusted["raw_odds_ratio"] is None else format(adjusted["raw_odds_ratio"], _THREE_DIGITS),
                     Cell(NOT_MEASURABLE, WHY_NOT_ADJUSTED[reason]) if reason else odds_ratio,
                     _build_points_cell(adjusted["marginal_effect"], adjusted["marginal_effect_interval"]),
                     build_p_value_cell(adjusted["p_value"], adjusted["significant"]),

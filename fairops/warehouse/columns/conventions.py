@@ -13,6 +13,7 @@ from fairops.sqltext import literals, query
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.sources.table import FILE, SourceTable
+from fairops.wording import format_count
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,8 @@ def read_by_file(engine: Engine, table: SourceTable, rows: str, conventions: Con
                     f"If one of these stands for no value, list it in {missing}."
                 )
                 raise Refused("bad_value", message, remedy)
-            message = f"{source}: {unread[best]:,} values of {name} are not {conventions.things}"
+            counted = format_count(unread[best], "value that is", "values that are")
+            message = f"{source}: {name} has {counted} not {conventions.things}"
             raise Refused("bad_value", f"{message}, such as {examples[best][:40]!r}.", conventions.unread_remedy)
         files_by_reading[readings[best]].append(file)
     commonest_first = sorted(files_by_reading, key=lambda reading: -len(files_by_reading[reading]))

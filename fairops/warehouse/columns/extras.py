@@ -1,5 +1,6 @@
 """Reads further columns of the scores that one analysis needs: segments, controls, amounts, stages and other scores."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -12,6 +13,10 @@ from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.meaning import Columns
 from fairops.wording import list_briefly
+
+_LOOKS_LIKE_A_NUMBER = re.compile(r"[^\w<>]*\d[\d.,' ]*[^\w+]*")  # also with a currency or percent sign
+_FEW_NUMBERS = 10  # so few values make good categories, whatever words are among them
+_CURRENCY = "Take off any currency sign."
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,17 @@ def _holds_numbers(columns: Columns, name: str) -> bool:
     first = f"(SELECT {columns.read_text(name)} AS text FROM {columns.sql} AS r LIMIT 1000)"
     texts = columns.engine.query(f"SELECT DISTINCT text FROM {first} AS r")["text"]
     marks = {*spellings.MISSING, *map(fold, columns.request.settings.missing_values)}
-    if any(fold(text) not in marks and not any(map(str.isdigit, text)) for text in texts):
+    values = [text for text in texts if fold(text) not in marks]
+    numbers = sum(bool(_LOOKS_LIKE_A_NUMBER.fullmatch(text)) for text in values)
+    are_mostly_numbers = numbers > max(_FEW_NUMBERS, len(values) / 2)
+    if not are_mostly_numbers and any(not any(map(str.isdigit, text)) for text in values):
         return False
     try:
         columns.read_number(name, strict=True)
     except Refused as refusal:
-        if refusal.code == "ambiguous_value":  # numbers, written in a way that needs a setting
+        # As categories, hundreds of numbers would give a very different result without a word said.
+        if are_mostly_numbers or refusal.code == "ambiguous_value":
+            refusal.remedy += f" {_CURRENCY} To give each value an effect of its own, list {name} in audit.categories."
             raise
         return False
     return True
@@ -71,7 +81,8 @@ def _read_amount(columns: Columns, name: str) -> str:
     except Refused as refusal:
         if refusal.code == "bad_value":
             refusal.remedy += (
-                f' If they are ordered tiers, list them from the lowest: audit.tiers = {{ "{name}" = [...] }}.'
+                f" {_CURRENCY} If they are ordered tiers, "
+                f'list them from the lowest: audit.tiers = {{ "{name}" = [...] }}.'
             )
         raise
 

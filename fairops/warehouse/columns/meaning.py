@@ -14,6 +14,7 @@ from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.conventions import Conventions, read_by_file
 from fairops.warehouse.engines.engine import Engine, count_rows, find_offenders
 from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, Column, ColumnKind, SourceTable
+from fairops.wording import format_count
 
 # What a condition does with a column. A code is a whole number in quotes, which 1.0 also matches. A flag is 1 or 0,
 # which true and false also match. Letters are what LIKE and the functions of text look at.
@@ -100,7 +101,8 @@ class Columns:
             count, first = found
             raise Refused(
                 "bad_weight",
-                f"{self.source}: {count:,} values of {name} are negative, missing or above {MAX_WEIGHT:g}{first}.",
+                f"{self.source}: {name} has {format_count(count, 'value that is', 'values that are')} "
+                f"negative, missing or above {MAX_WEIGHT:g}{first}.",
                 "A weight is the number of people that a row stands for. Correct them.",
             )
         return weight
@@ -326,7 +328,7 @@ def build_rounded_ids_error(source: str, name: str, count: int, first: str) -> R
     """Return the error for `count` ids that are written with an exponent. `first` says where the first is."""
     return Refused(
         "bad_id",
-        f"{source}: {count:,} values of {name} are written like 4.1034E+15, "
+        f"{source}: {name} has {format_count(count, 'value')} written like 4.1034E+15, "
         f"so a spreadsheet or another program has rounded them{first}.",
         "Export the ids again from where they came from, as text. The lost digits cannot be restored.",
     )

@@ -24,6 +24,7 @@ from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 _MOST_CELLS = 3_000_000
+_EXTREME = 20  # standard deviations
 _FURTHEST_BAND = 100.0  # in log-odds from the mean. Everyone beyond it is as good as certain of their decision.
 
 
@@ -35,6 +36,7 @@ class Number:
     unit: Unit
     can_be_missing: bool
     is_constant: bool
+    has_extremes: bool  # whether a value lies very many standard deviations from the mean
 
 
 @dataclass(frozen=True)
@@ -98,20 +100,22 @@ class AnalysisCounter:
         limited = [f"CASE WHEN abs({alias}) < {literal(1e100)} THEN {alias} END" for alias in aliases]
         columns = ", ".join(
             f"avg({value}) AS mean{n}, stddev_pop({value}) AS spread{n}, count(*) - count({alias}) AS missing{n}, "
-            f"count({alias}) - count({value}) AS absurd{n}"
+            f"count({alias}) - count({value}) AS absurd{n}, min({value}) AS least{n}, max({value}) AS most{n}"
             for n, (alias, value) in enumerate(zip(aliases, limited, strict=True))
         )
         found = self._engine.query(f"SELECT {columns} FROM {self._rows.sql} AS r").row(0)
         numbers = []
         for n, alias in enumerate(aliases):
-            mean, spread, missing, absurd = found[4 * n : 4 * n + 4]
+            mean, spread, missing, absurd, least, most = found[6 * n : 6 * n + 6]
             if absurd:
                 message = f"{self._rows.name}: a control or an amount has {absurd:,} values beyond 1e100."
                 raise Refused("bad_value", message, "If they stand for no value, list them in scores.missing_values.")
             is_constant = not spread or spread < 1e-12 * abs(mean)
             scale = 1.0 if is_constant else float(f"{spread:.0e}")
             # These stand in the statements, which leave the building, so they say no more than the order of magnitude.
-            numbers.append(Number(alias, Unit(round((mean or 0.0) / scale) * scale, scale), bool(missing), is_constant))
+            unit = Unit(round((mean or 0.0) / scale) * scale, scale)
+            has_extremes = not is_constant and max(most - mean, mean - least) > _EXTREME * spread
+            numbers.append(Number(alias, unit, bool(missing), is_constant, has_extremes))
         return numbers
 
     def sum_decisions(self, categories: Sequence[str], numbers: Sequence[Number], bands: Bands | None) -> CountedCells:
