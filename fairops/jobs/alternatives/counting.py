@@ -84,8 +84,8 @@ def count_search(context: Context, transcript: Transcript, request: SearchReques
         if labels == "usable" and _labels_depend_on_score(own, effect):
             raise Refused(
                 "selective_score",
-                f"--score {candidate!r} is missing mostly for people with a final outcome, or mostly for those without, "
-                "so its loss and its selection rates would describe different people.",
+                f"--score {candidate!r} is missing mostly for people with a final outcome, "
+                "or mostly for those without, so its loss and its rates would describe different people.",
                 "Leave it out, score everyone with it, or choose the dates that it covers with --from and --to.",
             )
     if labels != "usable":
