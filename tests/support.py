@@ -149,7 +149,8 @@ class Site:
     def ok(self, *arguments, status=0):
         outcome = self.run(*arguments, "--json")
         assert outcome.status == status, outcome.err or outcome.out[:2000]
-        assert_has_its_type(arguments[0], outcome.out)
+        if status in (0, 3):  # any other status prints an error
+            assert_has_its_type(arguments[0], outcome.out)
         return outcome.json
 
     def refused(self, *arguments, status=2, code=None):

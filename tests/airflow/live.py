@@ -37,9 +37,10 @@ globals().update(
         {folder!r} + "/faulty/fairops.toml",
         catchup_from=date(2200, 1, 1),
         lag_days=1,
-        batch_deadline=second,
+        # A poke that comes round before the scheduler has seen the last one end costs a try.
+        batch_deadline=15 * second,
         approval_deadline=second,
-        **quick,
+        **dict(quick, poke_interval=15 * second),
     )
 )
 globals().update(

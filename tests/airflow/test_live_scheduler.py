@@ -214,7 +214,7 @@ def faults(world):
 def test_a_batch_that_misses_its_deadline_fails_the_run(world, faults):
     airflow, run = world.airflow, faults.late
     assert airflow.ended(run) == ("failed", {"wait_for_batch": "failed", "apply": "upstream_failed"})
-    # A busy scheduler can spend a try on a poke that comes round this soon. The deadline itself is never retried.
+    # The deadline is never retried.
     assert sum("AirflowSensorTimeout" in line for line in airflow.log(run, "wait_for_batch").splitlines()) == 1
     yesterday = dt.datetime.fromisoformat(run["run_after"]).astimezone(ZONE).date() - dt.timedelta(1)
     assert f"The batch for {yesterday} has not arrived" in airflow.log(run, "wait_for_batch")

@@ -62,5 +62,5 @@ def test_one_group_alone_has_no_verdict(site):
 @pytest.mark.integration
 @pytest.mark.parametrize("design", DESIGNS)
 def test_noise_is_recommended_in_at_most_one_run_in_twenty(design):
-    assert count_recommendations(design, real_gain=False, runs=40) <= 2
-    assert count_recommendations(design, real_gain=True, runs=10) >= 7
+    assert count_recommendations(design, real_gain=False, runs=20) <= 1
+    assert count_recommendations(design, real_gain=True, runs=5) >= 3

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlglot
 from sqlglot import exp
 
+from fairops.errors import Refused
 from fairops.sqltext import COIN_BITS
 
 
@@ -18,8 +19,17 @@ class Dialect:
     rewrite: Callable[[exp.Expr], None] | None = None  # changes in place what sqlglot would get wrong
 
     def translate(self, statement: str | exp.Expr, pretty: bool = False) -> str:
-        """Return the statement in this dialect. sqlglot raises UnsupportedError for what it cannot carry over."""
-        tree = parse(statement) if isinstance(statement, str) else statement.copy()
+        """Return the statement in this dialect, and refuse one that would not mean the same there."""
+        try:
+            return self._write(parse(statement) if isinstance(statement, str) else statement.copy(), pretty)
+        except sqlglot.errors.UnsupportedError as error:
+            raise Refused(
+                "bad_config",
+                f"A statement cannot be written for {self.name}: {error}",
+                "If a source has a where, keep it to standard SQL, or move it into the source's query.",
+            ) from error
+
+    def _write(self, tree: exp.Expr, pretty: bool) -> str:
         if self.rewrite:
             self.rewrite(tree)
         for call in list(tree.find_all(exp.Anonymous)):

@@ -36,6 +36,8 @@ def _rewrite(tree: exp.Expr) -> None:
             pattern = _NUMBER if cast.is_type("double") else _WHOLE_NUMBER
             is_number = exp.RegexpLike(this=cast.this.copy(), expression=exp.Literal.string(pattern))
             cast.replace(exp.case().when(is_number, exp.Cast(this=cast.this.copy(), to=cast.to)))
+        elif cast.is_type("date"):  # only text in the shape of a date gets here, and the server refuses 30 February
+            cast.replace(exp.Cast(this=cast.this.copy(), to=cast.to))
     for name in list(tree.find_all(exp.Identifier)):
         if "%" in name.name:
             escaped = name.name.replace("\\", "\\\\").replace("%", "\\0025").replace('"', '""')
