@@ -87,6 +87,7 @@ def test_text_that_only_casts_to_an_id_is_not_that_id(split, spelled):
     assert split.configure(outcomes={"source": "outcomes.parquet"}).ok("fit")["version"] == 1
 
 
+@pytest.mark.integration
 def test_a_join_larger_than_its_memory_gives_the_same_counts(site):
     rows = people(1_500_000).with_columns(pl.format("application-number-{}", "id").alias("id"))
     site.write("scores/history.parquet", rows)

@@ -26,6 +26,7 @@ def rates(site):
 @pytest.mark.parametrize(
     ("yes", "no", "neither"), [(["Approved", "Hired"], ["Denied", "Rejected"], "Withdrew"), ([1, 2], [3, 7], 4)]
 )
+@pytest.mark.integration
 def test_decisions_in_words_or_codes(site, kind, yes, no, neither):
     accepted, withdrew = pl.col("score") > 0.5, pl.col("id") % 7 == 0
     status = pl.when(withdrew).then(pl.lit(neither)).otherwise(in_words(accepted, yes, no))
@@ -59,6 +60,7 @@ def test_the_shared_decisions_in_words(site):
         (["Hired", "Offered"], {"accepted": ["Hird", "Offered"]}, {"accepted": ["Hired", "Offered"]}),
     ],
 )
+@pytest.mark.integration
 def test_a_misspelt_decision_is_named(site, flags, values, lists, corrected):
     status = pl.when(pl.col("score") > 0.5).then(pl.lit(values[0])).otherwise(pl.lit(values[1]))
     site.configure(scores={"decision": "status"} | lists).write("scores/a.csv", FRAME.with_columns(status=status))
@@ -79,6 +81,7 @@ def test_a_misspelt_label_is_named(site, apart):
     assert error["remedy"].startswith("Did you mean 'paid'?")
 
 
+@pytest.mark.integration
 def test_a_table_in_which_nobody_is_accepted_says_so_in_its_lists(site):
     site.write("scores/a.csv", FRAME.with_columns(status=pl.lit("Rejected")))
     error = site.configure(scores={"decision": "status", "accepted": "Hired"}).refused("audit", code="bad_label")
@@ -280,6 +283,7 @@ def test_long_numbers_are_never_compared_as_floats(site):
         (["Hired"], "None", "List it in scores.declined"),
     ],
 )
+@pytest.mark.integration
 def test_an_opposite_is_no_misspelling(site, accepted, other, remedy):
     site.write(
         "scores/a.csv",
