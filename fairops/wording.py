@@ -1,7 +1,7 @@
 """How rates, counts and lists are written, in the terminal, on pages, in alerts and in errors alike."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 RATE_NAMES = {"selection_rate": "selection rate", "tpr": "TPR", "fpr": "FPR", "precision": "precision", "auc": "AUC"}
@@ -41,3 +41,21 @@ def suggest_nearest(word: str, choices: Iterable[str]) -> str:
 def make_printable(text: str) -> str:
     """Return users' text with nothing in it that a terminal would act on."""
     return _CONTROL_CHARACTERS.sub("?", text)
+
+
+def format_amount(value: float | None, signed: bool = False) -> str:
+    """Return a price or a limit to four digits, or if it is larger, as a whole number."""
+    if value is None:
+        return NOT_MEASURABLE
+    sign = "+" if signed else ""
+    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e15 else f"{value:{sign}.4g}"
+
+
+def format_amounts(ends: Sequence[float] | None) -> str:
+    """Return the interval of an amount, or nothing if it has none."""
+    return " to ".join(map(format_amount, ends or []))
+
+
+def format_difference(value: float | None, interval: Sequence[float] | None) -> str:
+    """Return a difference in an amount with its sign, and its interval if it has one."""
+    return format_amount(value, signed=True) + (f" ({format_amounts(interval)})" if interval else "")

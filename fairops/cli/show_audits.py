@@ -1,10 +1,9 @@
 """Printing the results of `audit` and `report` as text."""
 
 from fairops.cli.text import format_name, format_number, format_share, print_table, say, say_notes
-from fairops.report.words import format_amount, format_difference
 from fairops.results.audit import AuditResult, AuditRow, AuditTable
 from fairops.results.versions import ReportResult
-from fairops.wording import format_points
+from fairops.wording import format_amount, format_difference, format_points
 
 _MOST_ROWS = 40
 

@@ -8,7 +8,14 @@ from fairops.report import words
 from fairops.report.parts import make_finding
 from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable, NotAdjusted, Stratified
 from fairops.results.common import Finding
-from fairops.wording import format_count, format_percent, format_points, list_briefly
+from fairops.wording import (
+    format_amount,
+    format_count,
+    format_difference,
+    format_percent,
+    format_points,
+    list_briefly,
+)
 
 WHY_NOT_ADJUSTED: dict[NotAdjusted, str] = {
     "one_decision": "everyone in it, or in the reference group, got the same decision",
@@ -188,17 +195,15 @@ def _describe_amounts(table: AuditTable) -> Iterator[Finding]:
             measured, key=lambda pair: (_stands_out(pair[1]), abs(pair[1]["standardized_difference"] or 0))
         )
         text = (
-            f"{by}, {words.shorten(column)} averages {words.format_amount(furthest['mean'])} for "
+            f"{by}, {words.shorten(column)} averages {format_amount(furthest['mean'])} for "
             f"{words.format_name(row['group'])}, which differs from {words.format_name(table['reference'])} by "
-            f"{words.format_difference(furthest['difference'], furthest['difference_interval'])}"
+            f"{format_difference(furthest['difference'], furthest['difference_interval'])}"
         )
         if furthest["standardized_difference"] is not None:
             text += f", or {furthest['standardized_difference']:+.2f} standard deviations"
         text += "." if furthest["significant"] or furthest["p_value"] is None else ", which chance could explain."
         if furthest["adjusted_difference"] is not None:
-            adjusted = words.format_difference(
-                furthest["adjusted_difference"], furthest["adjusted_difference_interval"]
-            )
+            adjusted = format_difference(furthest["adjusted_difference"], furthest["adjusted_difference_interval"])
             text += f" Among people alike in the controls it differs by {adjusted}."
         yield make_finding("attention" if _stands_out(furthest) else "info", text)
 

@@ -56,24 +56,6 @@ def format_score(value: float) -> str:
     return f"{round_for_publication(value):g}"
 
 
-def format_amount(value: float | None, signed: bool = False) -> str:
-    """Return a price or a limit to four digits, or if it is larger, as a whole number."""
-    if value is None:
-        return NOT_MEASURABLE
-    sign = "+" if signed else ""
-    return f"{value:{sign},.0f}" if 1000 <= abs(value) < 1e15 else f"{value:{sign}.4g}"
-
-
-def format_amounts(ends: Sequence[float] | None) -> str:
-    """Return the interval of an amount, or nothing if it has none."""
-    return " to ".join(map(format_amount, ends or []))
-
-
-def format_difference(value: float | None, interval: Sequence[float] | None) -> str:
-    """Return a difference in an amount with its sign, and its interval if it has one."""
-    return format_amount(value, signed=True) + (f" ({format_amounts(interval)})" if interval else "")
-
-
 def format_segment(segment: Mapping[str, str | None]) -> str:
     """Return a segment's values as its name."""
     return shorten(" / ".join("(missing)" if value is None else value for value in segment.values()))

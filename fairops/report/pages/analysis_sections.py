@@ -8,7 +8,7 @@ from fairops.report.parts import Block, Cell, Section, Table, select_top
 from fairops.report.table_cells import build_p_value_cell, build_rate_cell
 from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable
 from fairops.results.common import Ends
-from fairops.wording import NOT_MEASURABLE, format_percent
+from fairops.wording import NOT_MEASURABLE, format_amount, format_amounts, format_percent
 
 Line = list[Cell | str]
 _MOST_SEGMENTS = 25
@@ -199,7 +199,7 @@ def _build_amounts_table(table: AuditTable, max_rows: int) -> Table:
 
 def _describe_amount(among: str, row: AuditRow, amount: AmountFigures) -> Line:
     def build_difference_cell(value: float | None, interval: Ends | None) -> Cell:
-        return Cell("" if value is None else words.format_amount(value, signed=True), words.format_amounts(interval))
+        return Cell("" if value is None else format_amount(value, signed=True), format_amounts(interval))
 
     standardized = amount["standardized_difference"]
     return [
@@ -207,8 +207,8 @@ def _describe_amount(among: str, row: AuditRow, amount: AmountFigures) -> Line:
         words.format_name(row["group"]),
         "withheld" if amount["people"] is None else words.format_people(amount["people"]),
         Cell(
-            "" if amount["people"] is None else words.format_amount(amount["mean"]),
-            words.format_amounts(amount["mean_interval"]),
+            "" if amount["people"] is None else format_amount(amount["mean"]),
+            format_amounts(amount["mean_interval"]),
         ),
         build_difference_cell(amount["difference"], amount["difference_interval"]),
         Cell(
