@@ -77,8 +77,8 @@ def read_by_file(engine: Engine, table: SourceTable, rows: str, conventions: Con
                     f"If one of these stands for no value, list it in {missing}."
                 )
                 raise Refused("bad_value", message, remedy)
-            counted = format_count(unread[best], "value that is", "values that are")
-            message = f"{source}: {name} has {counted} not {conventions.things}"
+            one, several = f"value that is not a {conventions.things[:-1]}", f"values that are not {conventions.things}"
+            message = f"{source}: {name} has {format_count(unread[best], one, several)}"
             raise Refused("bad_value", f"{message}, such as {examples[best][:40]!r}.", conventions.unread_remedy)
         files_by_reading[readings[best]].append(file)
     commonest_first = sorted(files_by_reading, key=lambda reading: -len(files_by_reading[reading]))
