@@ -308,9 +308,13 @@ def test_scoring_everyone_again_adds_no_evidence(site):
     )
 
 
-@pytest.mark.parametrize(("column", "value", "accepted"), [("debt", 999_999, 0), ("income", 99_999_999_999, 1)])
-def test_one_extreme_value_does_not_cancel_a_control(site, column, value, accepted):
-    frame = applicants(4000, 0)
+@pytest.mark.parametrize(("column", "value", "accepted"), [("debt", 999_999, 0), ("income", 999_999_999, 1)])
+@pytest.mark.parametrize("seed", range(3))
+def test_one_extreme_value_does_not_cancel_a_control(site, column, value, accepted, seed):
+    frame = applicants(10_000, seed)
+    # A strong control spreads people over many bands, so that the extreme value has company in its own.
+    log_odds = 4 - 12 * frame["debt"] + 0.5 * (frame["income"].log() - 11)
+    frame = frame.with_columns(accepted=(log_odds > np.random.default_rng(9).logistic(size=10_000)).cast(pl.Int64))
     usual = smf.logit("accepted ~ C(race, Treatment('White')) + income + debt", frame[1:].to_pandas()).fit(disp=0)
     frame = frame.with_columns(frame[column].scatter(0, value), frame["accepted"].scatter(0, accepted))
     audit = audit_of(site, frame, "--control", "income", "--control", "debt", *WHITE)

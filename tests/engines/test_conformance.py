@@ -160,7 +160,7 @@ def flatten(value, path=""):
 @pytest.mark.parametrize("weight", [None, "weight"])
 def test_comparisons_of_like_with_like_are_the_same(engines, weight):
     frame = draw(Case(people=1500, recurring=bool(weight)), np.random.default_rng(0)).with_columns(
-        income=pl.when(pl.col("id") % 20 > 0).then("income"),
+        income=pl.when(pl.col("id") == 1).then(999).when(pl.col("id") % 20 > 0).then("income"),
         office=pl.when(pl.col("id") % 2 > 0).then("office").otherwise(pl.col("office").str.to_uppercase()),
         screened=pl.col("decision") | (pl.col("id") % 3 == 0),
         tier=pl.when(pl.col("price") > 6).then(pl.lit("Gold")).otherwise(pl.lit("basic")),

@@ -193,7 +193,7 @@ class AnalysisCounter:
                 keys=", ".join(keys),
                 code=code,
                 condition=condition,
-                band=_build_band_sql(bands) if bands else "0",
+                band=_build_band_sql(bands) + _build_magnitude_sql(numbers) if bands else "0",
                 sums=", ".join(sums),
                 most=_MOST_CELLS + 1,
             )
@@ -239,6 +239,19 @@ def _build_band_sql(bands: Bands) -> str:
     effect = " + ".join(f"{literal(float(slope))} * v{n}" for n, slope in enumerate(bands.slopes))
     limited = f"least(greatest({effect}, {literal(-_FURTHEST_BAND)}), {literal(_FURTHEST_BAND)})"
     return f"floor({limited} / {literal(bands.width)})"
+
+
+def _build_magnitude_sql(numbers: Sequence[Number]) -> str:
+    """Return terms to add to a band's number, so that an extreme value never shares a cell with ordinary ones.
+
+    A cell is taken to be spread evenly about its mean. With an extreme value inside, only a slope of zero would fit.
+    """
+    extreme = [n for n, number in enumerate(numbers) if number.has_extremes]
+    return "".join(
+        f" + {literal(1000.0 * 4**place)} * CASE WHEN abs(v{n}) > 10 THEN 3 WHEN abs(v{n}) > 0.01 THEN 2 "
+        f"WHEN abs(v{n}) > 0.00001 THEN 1 ELSE 0 END"
+        for place, n in enumerate(extreme)
+    )
 
 
 def _number_levels(texts: pl.Series, people: pl.Series) -> tuple[Indexes, list[str | None]]:
