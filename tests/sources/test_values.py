@@ -68,7 +68,11 @@ def test_a_misspelt_decision_is_named(site, flags, values, lists, corrected):
     assert "'Hird'" in error["message"] + error["remedy"] and "Did you mean 'Hired'?" in error["remedy"]
     assert site.ok("check", status=2)["problems"] == [error]
     accepted = FRAME.select(status.is_in(pl.Series([*values[:1], "Offered"]).implode()).sum()).item()
-    assert sum(selected for selected, _ in rates(site.configure(scores=corrected)).values()) == accepted
+    site.configure(scores=corrected)
+    if values[1] is None:  # the blanks may mean no
+        assert "declines nobody" in site.refused("audit", code="bad_label")["message"]
+        site.write("scores/a.csv", FRAME.with_columns(status=status.fill_null("Rejected")))
+    assert sum(selected for selected, _ in rates(site).values()) == accepted
 
 
 @pytest.mark.parametrize("apart", [{}, {"source": "scores", "matures_after_days": 0}])
