@@ -35,7 +35,6 @@ class Number:
     alias: str
     unit: Unit
     can_be_missing: bool
-    is_constant: bool
     has_extremes: bool  # whether a value lies very many standard deviations from the mean
 
 
@@ -115,7 +114,7 @@ class AnalysisCounter:
             # These stand in the statements, which leave the building, so they say no more than the order of magnitude.
             unit = Unit(round((mean or 0.0) / scale) * scale, scale)
             has_extremes = not is_constant and max(most - mean, mean - least) > _EXTREME * spread
-            numbers.append(Number(alias, unit, bool(missing), is_constant, has_extremes))
+            numbers.append(Number(alias, unit, bool(missing), has_extremes))
         return numbers
 
     def sum_decisions(self, categories: Sequence[str], numbers: Sequence[Number], bands: Bands | None) -> CountedCells:
