@@ -167,6 +167,10 @@ class Groups(Source):
     merge: Merges = Field(default_factory=dict)
     pool_under: int = Field(default=0, ge=0)
     declared: dict[str, list[ColumnValue]] = Field(default_factory=dict)
+    # Per protected column: each group, and the column with a person's probability of being in it.
+    probabilities: dict[str, dict[str, str]] = Field(default_factory=dict)
+    place: str | None = None  # the column with the geography that the probabilities were estimated from
+    reported: dict[str, str] = Field(default_factory=dict)  # per protected column: the column of people's own answers
 
 
 class Outcomes(Source):
