@@ -26,15 +26,12 @@ def search_alternatives(context: Context, request: SearchRequest) -> Alternative
     """Compare the candidates with the rule in use, write the folders, log the search, and return the full figures."""
     transcript = Transcript(context.engine, context.config.timezone)
     context = context.with_engine(transcript)
-    in_use = find_rule_in_use(context, request)
-    counts = count_search(context, transcript, request, in_use)
-    context.progress("Comparing")
-    search = _judge(context, request, in_use, counts)
+    search = run_search(context, transcript, request)
     full = build_full_edition(search)
     public = build_public_edition(search, full)
 
     context.progress("Writing the report")
-    manifest = build_manifest(context, counts.subject, transcript)
+    manifest = build_manifest(context, search.counts.subject, transcript)
     script = f"CREATE MACRO coin_bits(text) AS {COIN_BITS.format('text')};\n\n{transcript.to_script()}"
     context.confirm_sources_unchanged()
     folder = f"alternatives/{make_timestamped_name()}"
@@ -49,6 +46,14 @@ def search_alternatives(context: Context, request: SearchRequest) -> Alternative
         "report": locate(files["report.html"].key),
         "restricted_folder": locate(f"{RESTRICTED}/{folder}"),
     }
+
+
+def run_search(context: Context, transcript: Transcript, request: SearchRequest) -> Search:
+    """Count and judge the candidates, without writing anything."""
+    in_use = find_rule_in_use(context, request)
+    counts = count_search(context, transcript, request, in_use)
+    context.progress("Comparing")
+    return _judge(context, request, in_use, counts)
 
 
 def _judge(context: Context, request: SearchRequest, in_use: RuleInUse, counts: SearchCounts) -> Search:

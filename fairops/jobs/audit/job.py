@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from fairops.core.audit.local_law_144 import LawTables, build_law_tables
 from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
 from fairops.core.audit.tables import RatioSettings, build_table, remove_decisions
 from fairops.core.bounds import CONFIDENCE
-from fairops.core.counts import IMMATURE, UNLABELLED
+from fairops.core.counts import IMMATURE, UNLABELLED, Counts
 from fairops.core.groups import NamedValues, find_named_values, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
@@ -31,6 +32,17 @@ from fairops.warehouse.engines.transcript import Transcript
 from fairops.wording import list_briefly
 
 
+@dataclass(frozen=True)
+class CountedAudit:
+    """All that an audit has read and counted. Its figures and its page follow from this without another statement."""
+
+    request: AuditRequest
+    subject: Subject
+    measured: Measured
+    analyses: Analyses
+    ratios: RatioSettings
+
+
 def audit(
     context: Context,
     request: AuditRequest,
@@ -44,35 +56,45 @@ def audit(
     """
     transcript = Transcript(context.engine, context.config.timezone)
     context = context.with_engine(transcript)
-    context.progress("Reading the decisions")
-    subject = read_subject(context, request)
-    context.progress("Counting")
-    measured = measure(context, transcript, subject, request.threshold)
-    ratios = RatioSettings(parse_reference(reference, measured), exclude_small, measured.not_stated)
-    analyses = count_analyses(context, request, subject, measured)
+    counted = count_audit(context, transcript, request, reference, exclude_small)
+    subject, measured = counted.subject, counted.measured
     context.progress("Writing the report")
-    full = public = _build_edition(context, request, subject, measured, analyses, ratios)
+    full = public = _build_edition(context, counted)
 
     def measure_again(remaining: Subject) -> Measured:
         return measure(context, transcript, remaining, request.threshold, measured.cells.grouping)
 
     shown = withhold_small_figures(measured, subject, measure_again)
-    shown_analyses = analyses.withhold(shown)
+    shown_analyses = counted.analyses.withhold(shown)
     if shown is not measured or shown_analyses.withholds:
-        public = _build_edition(context, request, subject, shown, shown_analyses, ratios, full.result)
+        public = _build_edition(context, replace(counted, measured=shown, analyses=shown_analyses), full.result)
     return {**full.result, **write_folders(context, subject, transcript, full, public, publish_small)}
 
 
-def _build_edition(
-    context: Context,
-    request: AuditRequest,
-    subject: Subject,
-    measured: Measured,
-    analyses: Analyses,
-    ratios: RatioSettings,
-    full: Audit | None = None,
-) -> Edition:
+def count_audit(
+    context: Context, transcript: Transcript, request: AuditRequest, reference: NamedValues, exclude_small: bool
+) -> CountedAudit:
+    """Read the decisions asked for and count them, without writing anything."""
+    context.progress("Reading the decisions")
+    subject = read_subject(context, request)
+    context.progress("Counting")
+    measured = measure(context, transcript, subject, request.threshold)
+    ratios = RatioSettings(parse_reference(reference, measured), exclude_small, measured.not_stated)
+    return CountedAudit(request, subject, measured, count_analyses(context, request, subject, measured), ratios)
+
+
+def _build_edition(context: Context, counted: CountedAudit, full: Audit | None = None) -> Edition:
     """Return the figures, page and Local Law 144 tables of one edition. `full` is the one that withholds nothing."""
+    subject, measured = counted.subject, counted.measured
+    result, counts = build_figures(context, counted, full)
+    page = render_audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
+    law = build_law_tables(measured.stated_breakdowns, measured.scale is not None, counted.ratios.exclude_small)
+    return Edition(result, page, LawTables([], []) if subject.kind == "amounts" else law, measured, counted.analyses)
+
+
+def build_figures(context: Context, counted: CountedAudit, full: Audit | None = None) -> tuple[Audit, list[Counts]]:
+    """Return the figures of one edition, and the scores behind each of its tables, which its page draws."""
+    request, subject, measured, ratios = counted.request, counted.subject, counted.measured, counted.ratios
     counts = [convert_to_counts(context, breakdown) for breakdown in measured.breakdowns] if measured.scale else []
     labels = measured.label_status.labels
     ranking = rank_within_groups(counts[0]) if counts and labels != "selective" else None
@@ -96,16 +118,14 @@ def _build_edition(
         "promises": measure_promises(subject, measured) if subject.versions else None,
         "promotions": list_promotions(context.store.state) if subject.versions else [],
         "comparison": compare_on_audited_people(counts[-1], context.config.fit)
-        if counts and labels == "usable"
+        if request.with_criteria and counts and labels == "usable"
         else None,
         "notes": [*subject.notes, *_compose_notes(context, subject, measured, tables, ratios)],
         "findings": [],
     }
-    analyses.add_to(result, ratios)
+    counted.analyses.add_to(result, ratios)
     result["findings"] = list_audit_findings(result, full)
-    page = render_audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
-    law = build_law_tables(measured.stated_breakdowns, measured.scale is not None, ratios.exclude_small)
-    return Edition(result, page, LawTables([], []) if subject.kind == "amounts" else law, measured, analyses)
+    return result, counts
 
 
 def _describe_subject(

@@ -36,6 +36,7 @@ class AuditRequest:
     thresholds: Sequence[float] = ()
     shadow: int | None = None
     decisions: str | None = None
+    with_criteria: bool = True  # whether to solve what each criterion would have done for the same people
 
     @property
     def threshold(self) -> float | None:
