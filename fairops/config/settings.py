@@ -290,6 +290,21 @@ class AuditSettings(Value):
         return names
 
 
+class ReportSettings(Value):
+    """How pages write what only the user can name."""
+
+    cost_unit: str | None = Field(default=None, min_length=1, max_length=30)  # of the costs in [fit], such as "USD"
+
+
+class LocalLaw144Settings(Value):
+    """What the published summary of a bias audit must say, and the data cannot."""
+
+    tool: str | None = None  # None: the project's name
+    distribution_date: dt.date | None = None
+    auditor: str | None = None
+    data: str | None = None
+
+
 class SparkSettings(Value):
     """The Spark cluster that runs the SQL in place of DuckDB."""
 
@@ -312,6 +327,8 @@ class Config(Value):
     apply: ApplySettings = Field(default_factory=ApplySettings)
     monitor: MonitorSettings = Field(default_factory=MonitorSettings)
     audit: AuditSettings = Field(default_factory=AuditSettings)
+    report: ReportSettings = Field(default_factory=ReportSettings)
+    local_law_144: LocalLaw144Settings = Field(default_factory=LocalLaw144Settings)
     spark: SparkSettings | None = None
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
