@@ -42,6 +42,13 @@ def build_audit_sheets(audit: Audit) -> dict[str, Sheet]:
         "months": [row for each in audit["months"] for row in _list_rates(each["tables"], {"month": each["month"]})],
         **_build_comparison_sheets(tables),
     }
+    for month in audit["months"]:
+        own = _build_comparison_sheets(month["tables"])
+        own["stages"] = [
+            row for each in month["stages"] for row in _list_rates(each["tables"], {"stage": each["stage"]})
+        ]
+        for name, rows in own.items():
+            sheets.setdefault(f"{name}_by_month", []).extend({"month": month["month"], **row} for row in rows)
     if promises := audit["promises"]:
         sheets["promises_by_version"] = [
             {"version": period["version"], **row} for period in promises["by_version"] for row in period["rows"]

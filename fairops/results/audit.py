@@ -182,7 +182,7 @@ class RowFigures(GroupMeasures, Impact, ScoringImpact):
 
 
 class AuditRow(RowFigures):
-    """One group's row in a table. The audit's own tables have the further fields that were asked for.
+    """One group's row in a table. The audit's own tables, and its months', have the further fields asked for.
 
     The reference group's `stratified` and `adjusted` are null.
     """
@@ -262,6 +262,7 @@ class MonthTables(TypedDict):
 
     month: str
     tables: list[AuditTable]
+    stages: list[StageTables]
 
 
 class ControlInfo(TypedDict):

@@ -252,3 +252,49 @@ def test_users_text_stays_text(site):
     page = (folder / "report.html").read_text()
     assert "&lt;script&gt;" in page and "<script" not in page and "<b>apr" not in page
     assert set(pl.read_csv(folder / "tables/segments.csv")["segment.purpose"]) == {"<script>", "'=1+1", "o'brien\"; --"}
+
+
+def applicants_of_three_months(rows):
+    dates = [dt.date(2024, month, 15) for month in (1, 2, 3)]
+    frame = pl.concat(applicants(rows, seed).with_columns(day=date) for seed, date in enumerate(dates))
+    return dates, frame.with_columns(screened=(pl.col("noise") > -1).cast(int) | pl.col("accepted"))
+
+
+def test_each_month_has_the_comparisons_of_an_audit_of_that_month_alone(site):
+    dates, frame = applicants_of_three_months(3000)
+    flags = ["--reference", "White", "--by", "office", "--control", "purpose", "--control", "debt", "--amount", "apr"]
+    flags += ["--stage", "screened", "--stage", "accepted"]
+    audit = audit_of(site, frame, *flags, date="day")
+    month, alone = audit["months"][1], site.ok("audit", *flags, "--from", dates[1], "--to", dates[1])
+    row, expected = by_name(month)["Black"], by_name(alone)["Black"]
+    for key in ("odds_ratio", "impact_ratio", "p_value", "shortfall"):
+        assert row["stratified"][key] == pytest.approx(expected["stratified"][key])
+    assert row["adjusted"]["odds_ratio_interval"] == pytest.approx(
+        expected["adjusted"]["odds_ratio_interval"], rel=0.005
+    )
+    for key in ("mean", "difference_interval", "adjusted_difference"):
+        assert row["amounts"]["apr"][key] == pytest.approx(expected["amounts"]["apr"][key])
+    for own, stage in zip(month["stages"], alone["stages"], strict=True):
+        assert by_name(own)["Black"]["selected"] == by_name(stage)["Black"]["selected"]
+    assert pl.read_csv(Path(audit["folder"], "tables/adjusted_by_month.csv"))["month"].n_unique() == 3
+
+
+def test_one_amount_in_a_month_takes_its_group_out_of_the_amounts_of_every_month_of_the_folder(site):
+    dates, frame = applicants_of_three_months(600)
+    in_march = (pl.col("race") == "Asian") & (pl.col("day") == dates[2])
+    frame = frame.with_columns(apr=pl.when(~in_march | (in_march.cum_sum() == 1)).then("apr"))
+    site.configure(audit={"amounts": ["apr"]})
+    audit = audit_of(site, frame, date="day", decision=None)
+    assert by_name(audit["months"][2])["Asian"]["amounts"]["apr"]["people"] == 1
+    for month in read_public(audit)["months"]:
+        rows = by_name(month)
+        assert rows["Asian"]["amounts"]["apr"]["mean"] is None and rows["Black"]["amounts"]["apr"]["mean"]
+        assert rows["Black"]["selection_rate"] is None
+    assert not list(Path(audit["folder"]).glob("counts/*month*"))
+
+
+def test_a_note_says_when_there_are_too_many_rows_for_months(site):
+    months = [dt.date(1900 + index // 12, index % 12 + 1, 1) for index in range(1300)]
+    frame = pl.DataFrame({"day": months}).join(pl.DataFrame({"race": list("ABCD")}), how="cross")
+    audit = audit_of(site, frame.with_columns(accepted=pl.int_range(pl.len()) % 3 % 2), date="day")
+    assert audit["months"] == [] and any("no tables by month" in note for note in audit["notes"])

@@ -10,6 +10,7 @@ from fairops.core.audit.parts import Visible
 from fairops.core.audit.regression import Terms
 from fairops.core.audit.sample import DECISION_NAMES, LABEL_NAMES, as_headcount, replace_unknowns
 from fairops.jobs.audit.analyses import Analyses
+from fairops.jobs.audit.regressions import Regressions
 from fairops.jobs.audit.splits import Name, Split
 from fairops.report.sheets import Sheet, SheetRow, name_segment_columns
 from fairops.results.common import Spelled
@@ -18,7 +19,7 @@ from fairops.warehouse.counts.for_analyses import CountedCells
 _MOST_CELLS_LISTED = 100_000
 
 
-def build_analysis_sheets(analyses: Analyses) -> dict[str, Sheet]:
+def build_analysis_sheets(analyses: Analyses, has_decisions: bool) -> dict[str, Sheet]:
     """Return the sheets of this edition, by the names of their files."""
     splits, regressions = analyses.splits, analyses.regressions
     groups = [replace_unknowns(group) for group in analyses.full.cells.grouping.groups]
@@ -27,10 +28,27 @@ def build_analysis_sheets(analyses: Analyses) -> dict[str, Sheet]:
         "stages": [row for stage in splits.stages for row in _list_parts(stage, groups, lambda name: {"stage": name})],
         "thresholds": list(_list_parts(splits.thresholds, groups, lambda name: {"threshold": name})),
         "months": list(_list_parts(splits.months, groups, lambda name: {"month": name})),
-        "amounts": [],
+        "stages_by_month": [
+            {"stage": stage.names[0], **row}
+            for stage, months in zip(splits.stages, splits.stages_by_month, strict=False)
+            for row in _list_parts(months, groups, lambda name: {"month": name})
+        ],
     }
-    if not analyses.shows_regression_cells:
-        return sheets
+    if not has_decisions:
+        del sheets["months"]
+    if analyses.shows_regression_cells:
+        sheets |= _build_regression_sheets(regressions, groups)
+    if analyses.shows_monthly_cells and splits.months:
+        for month, counts in zip(splits.months.names, analyses.months, strict=False):
+            own = _build_regression_sheets(counts.regressions, groups)
+            own["segments"] = list(_list_parts(counts.segments, groups, name_segment_columns))
+            for name, rows in own.items():
+                sheets.setdefault(f"{name}_by_month", []).extend({"month": month, **row} for row in rows)
+    return sheets
+
+
+def _build_regression_sheets(regressions: Regressions, groups: list[Spelled]) -> dict[str, Sheet]:
+    sheets: dict[str, Sheet] = {"amounts": []}
     terms, units = regressions.terms or Terms([], []), [number.unit for number in regressions.numbers]
     numbers = list(zip(terms.numeric, units, strict=True))
     if regressions.decisions:
@@ -38,7 +56,8 @@ def build_analysis_sheets(analyses: Analyses) -> dict[str, Sheet]:
             _list_cells(regressions.decisions, groups, terms, numbers, "decision", DECISION_NAMES)
         )
     for name, summed in regressions.amounts.items():
-        rows = _list_cells(summed.counted, groups, terms, [*numbers, ("amount", summed.unit)], "label", LABEL_NAMES)
+        with_amount = [*numbers, ("amount", summed.number.unit)]
+        rows = _list_cells(summed.counted, groups, terms, with_amount, "label", LABEL_NAMES)
         sheets["amounts"] += [{"column": name, **row} for row in rows]
     return sheets
 

@@ -24,6 +24,11 @@ class AnalysisColumns:
     def all(self) -> list[ExtraColumn]:
         return [*self.by, *self.controls, *self.amounts, *self.stages]
 
+    def list_stage_conditions(self) -> list[tuple[str, str]]:
+        """Return SQL for each stage's decision, and for the condition under which a person has reached that stage."""
+        reached = ["TRUE", *(f"{stage.alias} = 1" for stage in self.stages)]
+        return [(stage.alias, among) for stage, among in zip(self.stages, reached, strict=False)]
+
 
 def choose_columns(config: Config, settings: AuditSettings) -> AnalysisColumns:
     """Return how to read each column that the settings name, and refuse those that would make a comparison empty."""

@@ -78,8 +78,10 @@ def _write_edition(
     result = edition.result
     tables = build_audit_sheets(result) | build_law_sheets(edition.local_law_144, edition.notice)
     sheets = {f"tables/{name}": rows for name, rows in tables.items()}
-    counts = {} if result["subject"]["kind"] == "amounts" else _build_count_sheets(edition.measured)
-    sheets |= {f"counts/{name}": rows for name, rows in (counts | build_analysis_sheets(edition.analyses)).items()}
+    has_decisions = result["subject"]["kind"] != "amounts"
+    counts = _build_count_sheets(edition.measured) if has_decisions else {}
+    counts |= build_analysis_sheets(edition.analyses, has_decisions)
+    sheets |= {f"counts/{name}": rows for name, rows in counts.items()}
     texts = {
         "report.html": edition.page,
         "tables.json": as_json({"format": _FORMAT, **result}),

@@ -1,6 +1,7 @@
 """Adds the stratified and adjusted comparisons, and the amounts, to the rows of an audit's tables."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar, cast
 
@@ -35,6 +36,7 @@ class TableComparer:
     breakdown: Breakdown
     sizes: Floats  # the people of each cell
     visible: Visible | None
+    tables: int = 1  # how many like tables share the 5% of their tests, as months do
 
     def add_stratified(self, segments: PartCounts, is_exact: bool) -> None:
         """Add the comparisons within segments. Unless `is_exact`, they are rounded, to hide the counts behind them."""
@@ -82,13 +84,21 @@ class TableComparer:
                     row["adjusted"] = _round_figures(adjusted)
         return model.fixed_people if model else 0.0
 
-    def add_amounts(self, regressions: Regressions, by_outcome: bool, is_exact: bool) -> None:
-        """Add each amount's means and differences, and with `by_outcome`, those among the people of each outcome."""
+    def add_amounts(
+        self, regressions: Regressions, by_outcome: bool, is_exact: bool, series: Sequence[Regressions] = ()
+    ) -> None:
+        """Add each amount's means and differences, and with `by_outcome`, those among the people of each outcome.
+
+        A cell is shown in all tables of a `series` or in none, since the whole less the others would give it away.
+        """
         for row in self.table["rows"]:
             row["amounts"] = {}
         terms = regressions.terms if len(self.table["rows"]) <= MAX_GROUPS_IN_MODEL else None
         for name, summed in regressions.amounts.items():
-            visible = _restrict_amount(self.visible, summed) if self.visible else None
+            visible = self.visible
+            for each in (regressions, *series):
+                if visible and name in each.amounts:
+                    visible = _restrict_amount(visible, each.amounts[name])
             amounts = self._compare(summed, terms, visible, by_outcome, is_exact)
             for row, amount in zip(self.table["rows"], amounts, strict=True):
                 row["amounts"][name] = amount
@@ -101,7 +111,9 @@ class TableComparer:
 
         def compare(of_cells: Cells, members: list[list[int]]) -> list[AmountFigures]:
             regrouped = _regroup(of_cells, members, len(self.sizes))
-            figures = compare_amounts(regrouped, len(members), reference, terms, summed.unit, comparisons, least_people)
+            figures = compare_amounts(
+                regrouped, len(members), reference, terms, summed.number.unit, comparisons, least_people
+            )
             if not is_exact:
                 for own in figures:
                     own["adjusted_difference"] = _round_figures(own["adjusted_difference"])
@@ -136,7 +148,7 @@ class TableComparer:
     def _count_comparisons(self) -> int:
         """Return how many comparisons share the 5%: every pair of groups, unless the reference was named beforehand."""
         groups = sum(bool(row["count"]) and not row["excluded"] for row in self.table["rows"])
-        return max(groups - 1 if self.table["reference_named"] else math.comb(groups, 2), 1)
+        return self.tables * max(groups - 1 if self.table["reference_named"] else math.comb(groups, 2), 1)
 
 
 def _restrict_amount(visible: Visible, summed: SummedAmount) -> Visible:

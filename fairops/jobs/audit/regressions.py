@@ -1,10 +1,10 @@
 """Sums an audit's controls and amounts in the cells that its regressions need."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairops.core.audit.amounts import Unit
 from fairops.core.audit.regression import Cells, Design, Terms, fit_logistic
 from fairops.core.counts import Floats
 from fairops.errors import Refused
@@ -24,7 +24,7 @@ class SummedAmount:
     """One amount's cells, whose last number it is."""
 
     counted: CountedCells
-    unit: Unit
+    number: Number
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,17 @@ class Regressions:
     """The cells of an audit's regressions. Without controls there are no `terms`, and amounts are only compared raw."""
 
     terms: Terms | None
+    categories: list[str]  # the columns of the categorical controls
     numbers: list[Number]  # the numeric terms
     controls: list[ControlInfo]
     decisions: CountedCells | None
-    band_width: float | None
+    bands: Bands | None
     amounts: dict[str, SummedAmount]
+
+    @property
+    def counted(self) -> list[CountedCells]:
+        """The cells of each amount, and then those of the decisions."""
+        return [*(each.counted for each in self.amounts.values()), *([self.decisions] if self.decisions else [])]
 
 
 def sum_for_regressions(counter: AnalysisCounter, subject: Subject) -> Regressions:
@@ -51,10 +57,10 @@ def sum_for_regressions(counter: AnalysisCounter, subject: Subject) -> Regressio
     categories = [column.alias for column in categorical]
 
     summed = {
-        column.name: SummedAmount(counter.sum_amount(categories, numbers, amount), amount.unit)
+        column.name: SummedAmount(counter.sum_amount(categories, numbers, amount), amount)
         for column, amount in zip(columns.amounts, amounts, strict=True)
     }
-    decisions = band_width = None
+    decisions = bands = None
     if columns.controls and subject.kind != "amounts":
         decisions = counter.sum_decisions(categories, numbers, None)
     levels: dict[str, int] = {}
@@ -64,7 +70,7 @@ def sum_for_regressions(counter: AnalysisCounter, subject: Subject) -> Regressio
     _refuse_too_many_levels(levels)
     if decisions and numbers and len(decisions.cells.codes):
         band_width = _NARROW if len(decisions.cells.codes) <= _MOST_CELLS_FOR_NARROW_BANDS else _WIDE
-        decisions = _sum_in_bands(counter, categories, numbers, terms, decisions, band_width)
+        decisions, bands = _sum_in_bands(counter, categories, numbers, terms, decisions, band_width)
     controls: list[ControlInfo] = [
         {
             "name": each.name,
@@ -73,7 +79,26 @@ def sum_for_regressions(counter: AnalysisCounter, subject: Subject) -> Regressio
         }
         for each in columns.controls
     ]
-    return Regressions(terms if controls else None, numbers, controls, decisions, band_width, summed)
+    return Regressions(terms if controls else None, categories, numbers, controls, decisions, bands, summed)
+
+
+def sum_by_month(counter: AnalysisCounter, whole: Regressions, months: Sequence[str]) -> list[Regressions]:
+    """Return the same regressions for each month, in the bands of the whole audit."""
+    controls = whole.categories, whole.numbers
+    decisions = counter.sum_by_month(*controls, None, whole.bands) if whole.decisions else {}
+    amounts = {name: counter.sum_by_month(*controls, each.number, None) for name, each in whole.amounts.items()}
+    return [
+        replace(
+            whole,
+            decisions=decisions.get(month),
+            amounts={
+                name: replace(each, counted=amounts[name][month])
+                for name, each in whole.amounts.items()
+                if month in amounts[name]
+            },
+        )
+        for month in months
+    ]
 
 
 def _sum_in_bands(
@@ -83,8 +108,8 @@ def _sum_in_bands(
     terms: Terms,
     counted: CountedCells,
     width: float,
-) -> CountedCells:
-    """Return cells that are split by bands of the numeric controls' joint effect.
+) -> tuple[CountedCells, Bands | None]:
+    """Return cells that are split by bands of the numeric controls' joint effect, and those bands.
 
     That effect is only known from a regression, so this fits on the cells that it has, counts again in bands of the
     fitted effect, and repeats until the bands agree with the fit.
@@ -96,7 +121,7 @@ def _sum_in_bands(
             break
         bands = Bands(np.array([float(f"{slope:.3g}") for slope in slopes]), width)
         counted = counter.sum_decisions(categories, numbers, bands)
-    return counted
+    return counted, bands
 
 
 def _fit_slopes(cells: Cells, terms: Terms) -> Floats:

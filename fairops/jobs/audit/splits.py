@@ -1,7 +1,8 @@
 """Counts an audit by segment, stage, cut-off and month, and decides which of those counts may be handed on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Generic, TypeVar
 
@@ -12,16 +13,17 @@ from fairops.config.settings import Scores
 from fairops.core.audit.parts import PartCounts, PartScores, Visible
 from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD
 from fairops.core.counts import UNLABELLED, Floats
+from fairops.core.groups import Spelling
 from fairops.errors import Refused
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject, build_cutoff_sql
 from fairops.limits import LEAST_CELL
 from fairops.results.common import Spelled
 from fairops.warehouse.counts.cells import sum_into_array
-from fairops.warehouse.counts.for_analyses import AnalysisCounter
+from fairops.warehouse.counts.for_analyses import AnalysisCounter, name_months
 
 _LONGEST_MONTH = 31
-_MOST_MONTHLY_ROWS = 5_000
+MOST_MONTHLY_ROWS = 5_000
 
 Name = TypeVar("Name")
 
@@ -54,11 +56,13 @@ class Splits:
     stages: list[Split[str]]  # one for each, since a small stage need not hide the first ones
     thresholds: Split[float] | None
     months: Split[str] | None
+    stages_by_month: list[Split[str]]  # for each stage, its months
     skipped: list[float]  # for each stage after the first, the people who passed it but not the one before
 
     @property
     def withholds(self) -> bool:
-        return any(split and split.visible for split in (self.segments, *self.stages, self.thresholds, self.months))
+        splits = self.segments, *self.stages, self.thresholds, self.months, *self.stages_by_month
+        return any(split and split.visible for split in splits)
 
     def withhold(self, shown: Measured) -> "Splits":
         """Return the splits for the edition that may be handed on, whose own tables are made from `shown`."""
@@ -72,6 +76,7 @@ class Splits:
             [stage.withhold(visible) for stage in self.stages],
             self.thresholds.withhold(visible) if self.thresholds else None,
             self.months.withhold(of_months) if self.months else None,
+            [stage.withhold(of_months) for stage in self.stages_by_month],
             self.skipped,
         )
 
@@ -79,27 +84,30 @@ class Splits:
 def count_splits(
     counter: AnalysisCounter, subject: Subject, measured: Measured, thresholds: Sequence[float], scores: Scores
 ) -> Splits:
-    """Count every split of the audit. One of amounts alone has no decisions to split."""
+    """Count every split of the audit. One of amounts alone has no decisions to split, and has only its months."""
+    months = _count_months(subject, measured)
     if subject.kind == "amounts":
-        return Splits(None, [], None, None, [])
+        return Splits(None, [], None, months, [], [])
     if subject.kind == "column" and scores.decision:
         _refuse_blanks_for_no(scores.decision, sum_into_array(measured.cells.frame, "people", decision_code=3), scores)
     stages, skipped = _count_stages(counter, subject, scores)
+    by = [column.alias for column in subject.columns.by]
     return Splits(
-        _count_segments(counter, subject) if subject.columns.by else None,
+        build_segment_split(subject, *counter.count_segments(by)) if by else None,
         stages,
         _count_thresholds(counter, sorted(set(thresholds)), scores.higher_is_better)
         if len(set(thresholds)) > 1
         else None,
-        _count_months(subject, measured),
+        months,
+        _count_stages_by_month(counter, subject, months) if months else [],
         skipped,
     )
 
 
-def _count_segments(counter: AnalysisCounter, subject: Subject) -> Split[Spelled]:
-    columns = subject.columns.by
-    values, counts = counter.count_segments([column.alias for column in columns])
-    return Split([{column.name: value for column, value in zip(columns, row, strict=True)} for row in values], counts)
+def build_segment_split(subject: Subject, values: list[Spelling], counts: PartCounts) -> Split[Spelled]:
+    """Return counted segments, with each of their values under the name of its column."""
+    names = [column.name for column in subject.columns.by]
+    return Split([dict(zip(names, row, strict=True)) for row in values], counts)
 
 
 def _count_stages(counter: AnalysisCounter, subject: Subject, scores: Scores) -> tuple[list[Split[str]], list[float]]:
@@ -108,15 +116,31 @@ def _count_stages(counter: AnalysisCounter, subject: Subject, scores: Scores) ->
     Those who pass a stage are the next one's people, so a stage is only shown if the next could be too.
     """
     stages = subject.columns.stages
-    counts, skipped = [counter.count_decisions(first.alias) for first in stages[:1]], []
-    for before, stage in pairwise(stages):
-        counts.append(counter.count_decisions(stage.alias, among=f"{before.alias} = 1"))
-        skipped.append(counter.count_decisions("1", among=f"{stage.alias} = 1 AND coalesce({before.alias}, 0) = 0"))
+    counts, skipped = _count_funnel(subject, counter.count_decisions)
     splits = []
     for index, (stage, own) in enumerate(zip(stages, counts, strict=True)):
         _refuse_blanks_for_no(stage.name, own.people.sum(axis=(0, 1, 2)), scores)
         splits.append(Split([stage.name], own, [*counts[: index + 2], *skipped[: index + 1]]))
     return splits, [float(each.people.sum()) for each in skipped]
+
+
+def _count_stages_by_month(counter: AnalysisCounter, subject: Subject, months: Split[str]) -> list[Split[str]]:
+    counts, skipped = _count_funnel(subject, partial(counter.count_decisions_by_month, months=months.names))
+    return [
+        replace(months, counts=own, implied=[months.counts, *counts[: index + 2], *skipped[: index + 1]])
+        for index, own in enumerate(counts)
+    ]
+
+
+def _count_funnel(
+    subject: Subject, count: Callable[[str, str], PartCounts]
+) -> tuple[list[PartCounts], list[PartCounts]]:
+    """Return each stage's people, and for each after the first, those who passed it without passing the one before."""
+    skipped = [
+        count("1", f"{stage.alias} = 1 AND coalesce({before.alias}, 0) = 0")
+        for before, stage in pairwise(subject.columns.stages)
+    ]
+    return [count(decision, among) for decision, among in subject.columns.list_stage_conditions()], skipped
 
 
 def _refuse_blanks_for_no(column: str, by_decision: Floats, scores: Scores) -> None:
@@ -144,9 +168,9 @@ def _count_thresholds(counter: AnalysisCounter, thresholds: list[float], higher_
 
 def _count_months(subject: Subject, measured: Measured) -> Split[str] | None:
     """Return the audit's own counts by month, or None if there are not several months, or far too many rows."""
-    frame = measured.cells.frame.with_columns(month=pl.col("period").dt.strftime("%Y-%m").fill_null("undated"))
+    frame = measured.cells.frame.with_columns(month=name_months())
     months, cells = frame["month"].unique().sort().to_list(), len(measured.samples)
-    if len(months) < 2 or len(months) * cells > _MOST_MONTHLY_ROWS:
+    if len(months) < 2 or len(months) * cells > MOST_MONTHLY_ROWS:
         return None
     frame = frame.with_columns(part=pl.col("month").rank("dense") - 1)
     people = sum_into_array(frame, "people", part=len(months), group=cells, label_code=4, decision_code=3)

@@ -24,6 +24,7 @@ from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 _MOST_CELLS = 3_000_000
+_MONTH = "CAST(date_trunc('month', day) AS DATE) AS period"
 _EXTREME = 20  # standard deviations
 _FURTHEST_BAND = 100.0  # in log-odds from the mean. Everyone beyond it is as good as certain of their decision.
 
@@ -77,19 +78,20 @@ class AnalysisCounter:
         frame = self._count(self._rows.where(among), decision, keys=[])
         return self._arrange(frame.with_columns(part=0), parts=1)
 
+    def count_decisions_by_month(self, decision: str, among: str, months: Sequence[str]) -> PartCounts:
+        """Return the same people as `count_decisions` does, with a part for each of these months."""
+        frame = self._count(self._rows.where(among), decision, keys=["period"])
+        part = name_months().replace_strict(months, range(len(months)), return_dtype=pl.Int64)
+        return self._arrange(frame.with_columns(part=part), len(months))
+
     def count_segments(self, aliases: Sequence[str]) -> tuple[list[Spelling], PartCounts]:
         """Return each combination of values in these columns, and its people as a part."""
-        frame = self._count(self._rows, "decision", aliases)
-        numbered = [_number_levels(frame[alias], frame["people"]) for alias in aliases]
-        combinations, parts = np.unique(
-            np.column_stack([levels for levels, _ in numbered]), axis=0, return_inverse=True
-        )
-        if len(combinations) > MAX_SEGMENTS or len(combinations) * len(self._grouping.groups) > _MOST_CELLS:
-            raise _build_too_many_segments_error()
-        segments = [
-            tuple(names[level] for (_, names), level in zip(numbered, row, strict=True)) for row in combinations
-        ]
-        return segments, self._arrange(frame.with_columns(part=parts.ravel()), len(segments))
+        return self._arrange_segments(self._count(self._rows, "decision", aliases), aliases)
+
+    def count_segments_by_month(self, aliases: Sequence[str]) -> dict[str, tuple[list[Spelling], PartCounts]]:
+        """Return the same as `count_segments` for each month, with only the segments that it has."""
+        months = _split_by_month(self._count(self._rows, "decision", [*aliases, "period"]))
+        return {month: self._arrange_segments(frame, aliases) for month, frame in months.items()}
 
     def describe_numbers(self, aliases: Sequence[str]) -> list[Number]:
         """Return a round centre and scale for each numeric column, so that sums of squares keep their digits."""
@@ -119,11 +121,18 @@ class AnalysisCounter:
 
     def sum_decisions(self, categories: Sequence[str], numbers: Sequence[Number], bands: Bands | None) -> CountedCells:
         """Return the decided people in cells by group, decision and categories, with the moments of the numbers."""
-        return self._sum_moments(categories, numbers, None, "decision", "decision IS NOT NULL", bands)
+        return self._build_cells(self._sum_moments(categories, numbers, None, bands, by_month=False))
 
     def sum_amount(self, categories: Sequence[str], numbers: Sequence[Number], amount: Number) -> CountedCells:
         """Return the people who have an amount in cells by group, label and categories. It is the last number."""
-        return self._sum_moments(categories, numbers, amount, "coalesce(label, 2)", f"{amount.alias} IS NOT NULL", None)
+        return self._build_cells(self._sum_moments(categories, numbers, amount, None, by_month=False))
+
+    def sum_by_month(
+        self, categories: Sequence[str], numbers: Sequence[Number], amount: Number | None, bands: Bands | None
+    ) -> dict[str, CountedCells]:
+        """Return the cells of an amount, or with None those of the decisions, for each month that has any."""
+        frame = self._sum_moments(categories, numbers, amount, bands, by_month=True)
+        return {month: self._build_cells(part) for month, part in _split_by_month(frame).items()}
 
     def _count(self, rows: Rows, decision: str, keys: Sequence[str]) -> pl.DataFrame:
         frame = self._engine.query(
@@ -149,6 +158,10 @@ class AnalysisCounter:
         sizes = {"part": parts, "cell": len(self._grouping.groups), "label_code": 4, "decision_code": 3}
         return PartCounts(sum_into_array(frame, "people", **sizes), sum_into_array(frame, "clustered", **sizes))
 
+    def _arrange_segments(self, frame: pl.DataFrame, aliases: Sequence[str]) -> tuple[list[Spelling], PartCounts]:
+        segments, parts = number_segments(frame, aliases, len(self._grouping.groups))
+        return segments, self._arrange(frame.with_columns(part=parts), len(segments))
+
     def _find_cells(self, frame: pl.DataFrame) -> Indexes:
         """Return the index of each row's combination of protected values."""
         columns = self._rows.group_columns
@@ -165,11 +178,10 @@ class AnalysisCounter:
         categories: Sequence[str],
         numbers: Sequence[Number],
         amount: Number | None,
-        code: str,
-        condition: str,
         bands: Bands | None,
-    ) -> CountedCells:
-        """Return cells whose categorical terms are the `categories`, and then whether each number is missing."""
+        by_month: bool,
+    ) -> pl.DataFrame:
+        """Return sums by the terms k0, k1, ...: the `categories`, and then whether each number is missing."""
         terms = [
             *categories,
             *(f"CASE WHEN {n.alias} IS NULL THEN '' ELSE 'known' END" for n in numbers if n.can_be_missing),
@@ -184,14 +196,17 @@ class AnalysisCounter:
             columns.append("cluster")
             sums += _list_sums("c", "weight * cluster", len(values))
         keys = [*self._rows.group_columns, *(f"k{n}" for n in range(len(terms)))]
+        if by_month:
+            columns.append(_MONTH)
+            keys.append("period")
         frame = self._engine.query(
             query(
                 "count/moments",
                 rows=self._rows.sql,
                 columns=", ".join(columns),
                 keys=", ".join(keys),
-                code=code,
-                condition=condition,
+                code="coalesce(label, 2)" if amount else "decision",
+                condition=f"{amount.alias if amount else 'decision'} IS NOT NULL",
                 band=_build_band_sql(bands) + _build_magnitude_sql(numbers) if bands else "0",
                 sums=", ".join(sums),
                 most=_MOST_CELLS + 1,
@@ -200,17 +215,41 @@ class AnalysisCounter:
         if len(frame) > _MOST_CELLS:
             message = f"audit.controls make more than {_MOST_CELLS:,} combinations of values, which is the limit."
             raise Refused("too_many_levels", message, "Leave out a control that has many values, or merge its values.")
-        frame = frame.sort(*keys, "code", *(["w_0"] if values else []))
-        numbered = [_number_levels(frame[f"k{n}"], frame["w"]) for n in range(len(terms))]
-        people = _read_sums(frame, "w", len(values))
+        return frame.sort(*keys, "code", *(["w_0"] if values else []))
+
+    def _build_cells(self, frame: pl.DataFrame) -> CountedCells:
+        """Return the result of `_sum_moments` as a regression's cells."""
+        numbered = [_number_levels(term, frame["w"]) for term in frame.select(r"^k\d+$")]
+        numbers = frame.select(r"^w_\d+$").width
+        people = _read_sums(frame, "w", numbers)
         cells = Cells(
             groups=self._find_cells(frame),
             codes=frame["code"].cast(pl.Int64).to_numpy(),
-            levels=np.array([levels for levels, _ in numbered], dtype=np.intp).reshape(len(terms), len(frame)).T,
+            levels=np.array([levels for levels, _ in numbered], dtype=np.intp).reshape(len(numbered), len(frame)).T,
             people=people,
-            clustered=people if self._are_independent else _read_sums(frame, "c", len(values)),
+            clustered=people if self._are_independent else _read_sums(frame, "c", numbers),
         )
         return CountedCells(cells, [names for _, names in numbered])
+
+
+def name_months() -> pl.Expr:
+    """Return the name of each row's month, such as "2025-03", from the column `period`."""
+    return pl.col("period").cast(pl.Date).dt.strftime("%Y-%m").fill_null("undated")
+
+
+def number_segments(frame: pl.DataFrame, aliases: Sequence[str], groups: int) -> tuple[list[Spelling], Indexes]:
+    """Return each combination of values in some columns of counted people, and the index of each row's."""
+    numbered = [_number_levels(frame[alias], frame["people"]) for alias in aliases]
+    combinations, parts = np.unique(np.column_stack([levels for levels, _ in numbered]), axis=0, return_inverse=True)
+    if len(combinations) > MAX_SEGMENTS or len(combinations) * groups > _MOST_CELLS:
+        raise _build_too_many_segments_error()
+    segments = [tuple(names[level] for (_, names), level in zip(numbered, row, strict=True)) for row in combinations]
+    return segments, parts.ravel()
+
+
+def _split_by_month(frame: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    parts = frame.with_columns(period=name_months()).partition_by("period", as_dict=True)
+    return {str(month): part for (month,), part in parts.items()}
 
 
 def _list_sums(prefix: str, weight: str | None, numbers: int) -> list[str]:
