@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from fairops.provenance import FileRead, SourceRead
 from fairops.rule.feed import feed_of
 from fairops.scratch import make_temporary_folder
 from fairops.sql_log import log_statement
-from fairops.sqltext import COIN_BITS, identifier, literal, literals, query
+from fairops.sqltext import identifier, literal, literals, query
+from fairops.warehouse.databases import borrow_database
 from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql, count_rows
 from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.duckdb_file import fetch_database, is_duckdb_file
@@ -33,6 +34,7 @@ _SCRATCH_PARQUET_OPTIONS = (
 )
 _LEAST_MEMORY = 10**9
 _MEMORY_PER_THREAD = 250 * 10**6  # with less, a join runs out instead of spilling
+_FEW_ROWS = 20_000  # for which the plain count is quicker than choosing a better one
 _HASHES_AT_ONCE = 110_000_000
 _BITS_AT_ONCE = 1_000_000_000
 
@@ -61,25 +63,16 @@ class DuckDB:
         self._databases: dict[str, tuple[str, FileRead]] = {}
         self._query_results: dict[tuple[str, str], Part] = {}
         self.snapshots = Snapshots(self)
-        self.connection = duckdb.connect(
-            config={
-                "temp_directory": f"{self._scratch}/spill",
-                "preserve_insertion_order": False,
-                "enable_external_file_cache": False,
-                "autoinstall_known_extensions": False,
-            }
+        self.connection, database = self._cleanup.enter_context(borrow_database(self._scratch / "spill"))
+        self._memory = int(memory_gb * 1e9 if memory_gb else max(database.memory * _SHARE_OF_MEMORY, _LEAST_MEMORY))
+        # Beyond the limit, joins and sorts use the disk. The zone and the calendar would come from the machine.
+        self._run(
+            f"SET memory_limit = '{self._memory}B'; "
+            f"SET threads = {min(database.threads, self._memory // _MEMORY_PER_THREAD)}; "
+            f"SET preserve_insertion_order = false; SET TimeZone = {literal(timezone)}; SET Calendar = 'gregorian'"
         )
-        self._run("SET enable_progress_bar = false")  # in a notebook it would write to standard output
-        # Both would otherwise come from the machine.
-        self._run(f"SET TimeZone = {literal(timezone)}; SET Calendar = 'gregorian'")
-        self._run(f"CREATE MACRO coin_bits(text) AS {COIN_BITS.format('text')}")
-        self._memory = self._limit_memory(memory_gb)
 
     def close(self) -> None:
-        # A write that failed can leave its stream in mid-read. That write's error is the one to report.
-        self.connection.interrupt()
-        with suppress(duckdb.ResourceInUseException):
-            self.connection.close()
         self._cleanup.close()
 
     def open(self, request: Request) -> SourceTable:
@@ -128,8 +121,12 @@ class DuckDB:
     def count_repeats(self, rows: str, column: str) -> int:
         """Return how many rows repeat an earlier row's value in this column. Nulls do not count.
 
-        Whole numbers in a narrow range are counted with a bit for each possible value, and all else by hashes.
+        In a large table, whole numbers in a narrow range are counted with a bit for each possible value, and all else
+        by hashes.
         """
+        size, repeats = self.query(query("read/first_repeats", rows=rows, column=column, most=_FEW_ROWS + 1)).row(0)
+        if size <= _FEW_ROWS:
+            return int(repeats)
         size = count_rows(self, rows)
         if self._build_part(f"(SELECT {column} FROM {rows} AS r)").columns[0].kind == "whole":
             ends = f"SELECT CAST(min({column}) AS TEXT), CAST(max({column}) AS TEXT) FROM {rows} AS r"
@@ -255,15 +252,6 @@ class DuckDB:
                 message = f"{sources} is locked by a process that writes it."
                 raise TryLater("source_locked", message, "Try again later.") from None
             raise translate_error(error, sources) from None
-
-    def _limit_memory(self, gigabytes: float | None) -> int:
-        """Limit DuckDB's memory and threads, and return the limit in bytes. Beyond it, joins and sorts use the disk."""
-        defaults = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
-        [(memory, threads)] = self._run(defaults)
-        limit = int(gigabytes * 1e9 if gigabytes else max(memory * _SHARE_OF_MEMORY, _LEAST_MEMORY))
-        self._run(f"SET memory_limit = '{limit}B'")
-        self._run(f"SET threads = {min(threads, limit // _MEMORY_PER_THREAD)}")
-        return limit
 
 
 def _read_parquet(paths: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ from fairops.errors import FairopsError, Refused
 from fairops.provenance import MOST_FILES_LISTED, FileRead, SourceRead
 from fairops.values import compute_digest
 from fairops.warehouse.columns.names import find_positions, normalize_name
+from fairops.warehouse.databases import borrow_database
 from fairops.warehouse.sources.csv import Layout, stage_csv
 from fairops.warehouse.sources.formats import Unpacked, has_data_suffix, unpack
 from fairops.warehouse.sources.listing import File, list_files, parse_partitions
@@ -146,8 +147,9 @@ class FileSnapshot:
             )
         key = None if request.every_column else tuple(request.column_names)
         if key not in self._staged_text:
-            connection = duckdb.connect()  # its own, because a row's position is its line, so the order must hold
-            staged = (self._stage_one(connection, file, each, request) for file, each in self._unpacked)
+            # A database of its own, because a row's position is its line, so the order must hold.
+            with borrow_database(self._reader.make_scratch_path(".spill")) as (connection, _):
+                staged = [self._stage_one(connection, file, each, request) for file, each in self._unpacked]
             self._staged_text[key] = [each for each in staged if each]
         if not self._staged_text[key]:
             raise _build_empty_error(request)
