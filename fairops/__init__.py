@@ -1,7 +1,7 @@
 """Equality of opportunity in production.
 
-`fit` makes a `Predictor` from a table in memory. `Project` runs the commands on a fairops.toml and its store, and
-the modules of `fairops.results`, such as `fairops.results.audit`, have the types of what they return.
+`audit`, `compare`, `alternatives` and `fit` work on a table in memory. `Project` runs the commands on a fairops.toml
+and its store, and the modules of `fairops.results`, such as `fairops.results.audit`, have the types of their results.
 """
 
 from importlib import import_module
@@ -11,12 +11,20 @@ from fairops.errors import FairopsError, Refused, TryLater
 
 if TYPE_CHECKING:
     from fairops.api.frames import Predictor, fit
+    from fairops.api.notebook import alternatives, audit, compare
     from fairops.api.project import Project
 
 __version__ = "0.1.0"
-__all__ = ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "fit"]
+__all__ = ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "alternatives", "audit", "compare", "fit"]
 
-_HOMES = {"fit": "frames", "Predictor": "frames", "Project": "project"}
+_HOMES = {
+    "alternatives": "notebook",
+    "audit": "notebook",
+    "compare": "notebook",
+    "fit": "frames",
+    "Predictor": "frames",
+    "Project": "project",
+}
 
 
 def __dir__() -> list[str]:

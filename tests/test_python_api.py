@@ -63,7 +63,8 @@ def test_mistakes_are_named():
 
 
 def test_the_public_api_is_listed_documented_and_has_explicit_keywords():
-    assert dir(fairops) == ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "__version__", "fit"]
+    functions = ["alternatives", "audit", "compare", "fit"]
+    assert dir(fairops) == ["FairopsError", "Predictor", "Project", "Refused", "TryLater", "__version__", *functions]
     members = [getattr(fairops, name) for name in fairops.__all__]
     members += [
         each for kind in (fairops.Project, fairops.Predictor) for name, each in vars(kind).items() if name[0] != "_"

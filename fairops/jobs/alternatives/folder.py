@@ -32,7 +32,7 @@ def write_edition(
 ) -> dict[str, Stored]:
     """Write one folder, and return its files by name. The manifest comes last, so one without it was cut short."""
     result = edition.result
-    sheets = _build_table_sheets(result) | {"counts/rules": list(_list_counts(search, edition))}
+    sheets = build_table_sheets(result) | {"counts/rules": list(_list_counts(search, edition))}
     texts = {
         "report.html": render_alternatives_page(result),
         "alternatives.json": as_json({"format": manifest["format"], **result}),
@@ -45,7 +45,7 @@ def write_edition(
     return files | {"manifest.json": context.store.keep_bytes(f"{folder}/manifest.json", text.encode())}
 
 
-def _build_table_sheets(result: Alternatives) -> dict[str, Sheet]:
+def build_table_sheets(result: Alternatives) -> dict[str, Sheet]:
     """Return the result's tables by the names of their files."""
     baseline, candidates = result["baseline"], result["candidates"]
     groups: Sheet = [{"rule": "in use", "score": baseline["score"], **_flatten(row)} for row in baseline["groups"]]

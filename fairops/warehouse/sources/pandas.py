@@ -1,4 +1,4 @@
-"""Converts a pandas table to polars. Types that only pandas has become the values that they stand for."""
+"""Converts between pandas and polars. Types that only pandas has become the values that they stand for."""
 
 from collections.abc import Sequence
 
@@ -20,17 +20,22 @@ def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.D
             values = frame.iloc[:, position]
         else:
             values = frame.index.get_level_values(levels[position - frame.shape[1]]).to_series()
-        columns[names[position]] = _convert(values)
+        columns[names[position]] = convert_column(values)
     return pl.DataFrame(columns)
 
 
-def _convert(values: pd.Series) -> pl.Series:
+def to_pandas(table: pl.DataFrame) -> pd.DataFrame:
+    """Return a polars table as a pandas one, with nullable booleans: among objects, a null would pass for False."""
+    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+
+
+def convert_column(values: pd.Series) -> pl.Series:
     """Return a pandas column as a polars one, and as text if Arrow has no plain type for it."""
     if isinstance(values.dtype, pd.SparseDtype):
         values = values.sparse.to_dense()
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes = pl.Series(values.cat.codes.to_numpy()).cast(pl.Int64).replace(-1, None)
-        return _convert(values.cat.categories.to_series()).gather(codes)
+        return convert_column(values.cat.categories.to_series()).gather(codes)
     if not isinstance(values.dtype, pd.IntervalDtype | pd.PeriodDtype):
         try:
             array = pa.array(values, from_pandas=True)
