@@ -82,10 +82,11 @@ class Population:
         rows = self.with_outcomes(rows, window, as_of, carried, are_history=not still_arriving)
         return rows if scores.person else rows.but(select=f"SELECT r.*, id AS person FROM {rows.sql} AS r")
 
-    def read_night(self, day: dt.date, needs_groups: bool) -> Rows:
+    def read_night(self, day: dt.date, needs_groups: bool, extras: Sequence[ExtraColumn] = ()) -> Rows:
         """Return the rows of the source that holds this date's batch. They can include rows of other dates."""
         request = self.build_batch_request(Window(day, day), night=day)
         wanted = {**request.wanted} | self._name_score_columns("id", "person", "score", "prediction", "model")
+        wanted |= {each.setting: each.name for each in extras}
         optional = self._name_score_columns("weight")
         if needs_groups:
             wanted |= self._name_group_columns()
@@ -95,7 +96,9 @@ class Population:
             self.engine, replace(request, wanted=wanted, optional=[*request.optional, *optional.values()])
         )
         self._refuse_unless_dated(columns, day)
-        rows = self._build_rows(columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False)
+        rows = self._build_rows(
+            columns, self.config.batch_date, strict=False, label=_NO_ANSWER, decided=False, extras=extras
+        )
         return self._without_erased(rows, day)
 
     def build_batch_request(self, dates: Window, night: dt.date | None) -> Request:
