@@ -38,6 +38,12 @@ _HIGHS_OPTIONS: dict[str, bool | str | float] = {
     "dual_feasibility_tolerance": 1e-9,
     "mip_feasibility_tolerance": 1e-9,
     "mip_max_nodes": 200,  # not a time limit, so that every run ends alike
+    # These pay off on large integer programs. On ours, they take two thirds of the time and find nothing better.
+    "mip_allow_restart": False,
+    "mip_heuristic_run_feasibility_jump": False,
+    "mip_heuristic_run_rens": False,
+    "mip_heuristic_run_rins": False,
+    "mip_heuristic_run_root_reduced_cost": False,
 }
 
 
