@@ -16,6 +16,7 @@ import pytest
 from pydantic_core import from_json, to_json
 
 import fairops
+from fairops.config.settings import FitSettings
 from tests.support import people
 
 KINDS = {
@@ -24,6 +25,7 @@ KINDS = {
     pd.DataFrame: lambda frame: frame.to_pandas().astype({"group": "category"}).assign(junk=object()),
     pa.Table: pl.DataFrame.to_arrow,
 }
+ROOT = Path(__file__).parents[1]
 COLUMNS = {"groups": "group", "decision": "approved", "label": "label"}
 
 
@@ -259,3 +261,36 @@ def test_the_page_stands_in_a_frame_and_users_text_stays_text():
     page = page_of(audit)
     assert "<svg" in page and "<script" not in page and "alert(1)" in page
     assert pickle.loads(pickle.dumps(audit)).rates.equals(audit.rates)
+
+
+def test_the_manual_runs_as_written_and_lists_every_keyword():
+    manual = (ROOT / "docs/notebook.md").read_text()
+    names = {"loans": FRAME.head(300).rename({"group": "race", "label": "repaid", "other": "challenger"}).to_pandas()}
+    for block in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(block, names)
+    assert len(names["search"].candidates) == 2
+    for verb in (fairops.audit, fairops.compare, fairops.alternatives):
+        keywords = inspect.signature(verb).parameters.keys() - {"frame", *FitSettings.model_fields}
+        assert [keyword for keyword in keywords if f"`{keyword}`" not in manual] == []
+    assert FitSettings.model_fields.keys() <= inspect.signature(fairops.compare).parameters.keys()
+
+
+@pytest.mark.integration
+def test_the_example_runs_in_jupyter(tmp_path, monkeypatch):
+    import nbformat
+    from nbclient import NotebookClient
+
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.setenv("JUPYTER_DATA_DIR", str(tmp_path / "jupyter"))  # so that no kernel of the user's is found
+    (folder := tmp_path / "work").mkdir()
+    notebook = nbformat.read(ROOT / "examples/loans.ipynb", as_version=4)
+    tpr_gap_fell = "bool(after.gaps.value[1] < audit.gaps.value[1] / 4)"
+    conclusions = f"search.verdict, audit.rates.below_four_fifths.tolist(), {tpr_gap_fell}"
+    notebook.cells.append(nbformat.v4.new_code_cell(conclusions))
+    NotebookClient(notebook, timeout=600).execute(cwd=str(folder))
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert {output.output_type for output in outputs} == {"execute_result"}, "no warning and no progress bar"
+    assert outputs[-1].data["text/plain"] == "('recommended', [False, True, True], True)"
+    pages = [output.data["text/html"] for output in outputs if "<iframe" in output.data.get("text/html", "")]
+    assert len(pages) >= 2 and all("&lt;svg" in page for page in pages)
+    assert not list(folder.iterdir())

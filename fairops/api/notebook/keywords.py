@@ -36,6 +36,8 @@ _REWORDED = {
     "Give --score COLUMN once for each.": "List them in --score.",
     "Set fit.reference or --reference": "Set fit.reference",
     "Run `fairops check`, compare": "Compare",
+    "Promoting it needs --allow-trivial.": "Deciding with it needs --allow-trivial = true.",
+    "add --criterion max_profit": 'pass criterion="max_profit"',
     "or leave the flag out": "or leave the keyword out",
     "Correct the setting. docs/configuration.md lists them all.": "Correct the keyword. docs/notebook.md has them all.",
     "Correct the setting": "Correct the keyword",
@@ -77,18 +79,8 @@ class Keywords:
         return [name for each in several if (name := self.name_column(keyword, each))]
 
     def reword(self, text: str) -> str:
-        """Return a job's message with a keyword, such as `favorable=`, for each setting or flag that it names."""
-
-        def name_keyword(found: re.Match[str]) -> str:
-            if any(found[0] in column for column in self._columns):  # nested JSON gives names such as scores.final
-                return found[0]
-            written = found[0].partition(" ")[0]
-            keyword = _RENAMED.get(written, found["key"] or found["flag"].replace("-", "_"))
-            return f"{keyword}={(found['value'] or '').title()}"
-
-        for advice, for_a_table in _REWORDED.items():
-            text = text.replace(advice, for_a_table)
-        return _SETTING.sub(name_keyword, _SECTION.sub("", text)).replace("=: ", "= ")
+        """Return a job's message as it reads for this call."""
+        return name_keywords(text, self._columns)
 
     @contextmanager
     def rewording_errors(self) -> Iterator[None]:
@@ -97,6 +89,21 @@ class Keywords:
             yield
         except FairopsError as error:
             raise type(error)(error.code, self.reword(error.message), self.reword(error.remedy)) from None
+
+
+def name_keywords(text: str, columns: Sequence[str]) -> str:
+    """Return a job's message with a keyword, such as `favorable=`, for each setting or flag that it names."""
+
+    def name_keyword(found: re.Match[str]) -> str:
+        if any(found[0] in column for column in columns):  # nested JSON gives names such as scores.final
+            return found[0]
+        written = found[0].partition(" ")[0]
+        keyword = _RENAMED.get(written, found["key"] or found["flag"].replace("-", "_"))
+        return f"{keyword}={(found['value'] or '').title()}"
+
+    for advice, for_a_table in _REWORDED.items():
+        text = text.replace(advice, for_a_table)
+    return _SETTING.sub(name_keyword, _SECTION.sub("", text)).replace("=: ", "= ")
 
 
 def build_config(scores: Mapping[str, object], **sections: Mapping[str, object] | None) -> Config:
