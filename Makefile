@@ -3,6 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEMO ?= fairops-demo
 PORT ?= 8080
+# The workers fill the cores, where idle BLAS threads would spin. Without bytecode, each process compiles fairops again.
+PYTEST := OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q
 
 .PHONY: install demo airflow test lint unit integration bench schemas constraints
 
@@ -29,10 +31,11 @@ lint: install
 	$(BIN)/lint-imports --no-cache
 
 unit: install
-	$(BIN)/pytest -q -n auto -m "not integration"
+	$(PYTEST) -n auto --dist worksteal -m "not integration"
 
+# tests/conftest.py puts the tests in groups, and the groups in order.
 integration: install
-	$(BIN)/pytest -q -n 2 --dist loadfile -m integration
+	$(PYTEST) -n 2 --dist loadgroup --no-loadscope-reorder -m integration
 
 bench: install
 	$(BIN)/python -m benchmarks.against_peers

@@ -5,34 +5,20 @@ own, and three are that score with noise added. For a real gain, one more leaves
 """
 
 import argparse
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
+import fairops
 from benchmarks.harness import header, row
-from fairops import Project
 
 PEOPLE = 20_000
-DESIGNS = {
-    "independent people": "",
-    "recurring people": "",
-    "sampling weights": 'weight = "weight"',
-    "recurring and weighted": 'weight = "weight"',
+DESIGNS = {  # each with its column of weights
+    "independent people": None,
+    "recurring people": None,
+    "sampling weights": "weight",
+    "recurring and weighted": "weight",
 }
-CONFIG = """
-name = "claims"
-[scores]
-source = "rows.parquet"
-id = "id"
-score = "score"
-groups = ["group"]
-{weight}
-[outcomes]
-label = "label"
-observed_for = "everyone"
-"""
 
 
 def simulate(design: str, seed: int) -> pl.DataFrame:
@@ -60,14 +46,11 @@ def count_recommendations(design: str, real_gain: bool, runs: int) -> int:
     """Runs that recommend the unbiased score if it is a candidate, or else any score."""
     found = 0
     for seed in range(runs):
-        with TemporaryDirectory() as scratch:
-            config = Path(scratch) / "fairops.toml"
-            config.write_text(CONFIG.format(weight=DESIGNS[design]))
-            people = simulate(design, seed)
-            people.write_parquet(config.with_name("rows.parquet"))
-            scores = [name for name in people.columns if name.startswith("noise") or (real_gain and name == "unbiased")]
-            recommended = Project(config).alternatives(scores, threshold=0)["recommended"]
-            found += bool(recommended and (recommended["score"] == "unbiased" or not real_gain))
+        people = simulate(design, seed)
+        scores = [name for name in people.columns if name.startswith("noise") or (real_gain and name == "unbiased")]
+        columns = {"score": "score", "groups": "group", "label": "label", "person": "id", "weight": DESIGNS[design]}
+        recommended = fairops.alternatives(people, scores, threshold=0, **columns).recommended
+        found += bool(recommended and (recommended["score"] == "unbiased" or not real_gain))
     return found
 
 

@@ -16,6 +16,15 @@ SPARK = {
         "spark.driver.maxResultSize": "2m",
     },
 }
+# Each statement here runs once on a few rows, so optimizing its code costs three JVMs more than it saves.
+_JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m"
+_FOR_SMALL_TABLES = {
+    "spark.driver.extraJavaOptions": _JAVA_OPTIONS,
+    "spark.executor.extraJavaOptions": _JAVA_OPTIONS,
+    # Every command has a session of its own. These let it use the code that Spark generated for earlier ones.
+    "spark.sql.artifact.isolation.enabled": "false",
+    "spark.sql.codegen.cache.maxEntries": "2000",
+}
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +67,7 @@ def spark(tmp_path_factory):
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_WORKER_DIR", str(scratch / "work"))
         quiet = {"spark.ui.enabled": "false", "spark.log.level": "OFF", "spark.sql.warehouse.dir": str(scratch)}
-        session = SparkSession.builder.master(SPARK["master"]).config(map=SPARK["settings"] | quiet).getOrCreate()
+        settings = SPARK["settings"] | _FOR_SMALL_TABLES | quiet
+        session = SparkSession.builder.master(SPARK["master"]).config(map=settings).getOrCreate()
         yield session
         session.stop()
