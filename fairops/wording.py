@@ -5,7 +5,19 @@ from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 RATE_NAMES = {"selection_rate": "selection rate", "tpr": "TPR", "fpr": "FPR", "precision": "precision", "auc": "AUC"}
+CHECK_NAMES = {
+    "score_drift": "scores",
+    "selection_rate": "selection rate",
+    "group_mix": "mix of groups",
+    "held_rows": "held rows",
+    "volume": "number of rows",
+    "roc_drift": "TPR and FPR",
+    "parity_gap": "gap between groups",
+    "label_coverage": "share with an outcome",
+}
+VERDICT_NAMES = {"ok": "ok", "alert": "alert", "insufficient_evidence": "too little evidence"}
 NOT_MEASURABLE = "not measurable"
+UNDER_FOUR_FIFTHS = "under four fifths"
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -15,9 +27,52 @@ def format_percent(rate: float | None, digits: int = 1, missing: str = NOT_MEASU
     return missing if rate is None else f"{rate:.{digits}%}"
 
 
-def format_points(difference: float | None) -> str:
+def format_points(difference: float | None, signed: bool = False, missing: str = NOT_MEASURABLE) -> str:
     """Return a difference between two rates in percentage points, such as "3.5 points"."""
-    return NOT_MEASURABLE if difference is None else f"{100 * difference:.1f} points"
+    return missing if difference is None else f"{100 * difference:{'+' if signed else ''}z.1f} points"
+
+
+def format_setting_points(difference: float) -> str:
+    """Return a tolerance in percentage points, with all the digits that it was set with."""
+    return f"{100 * difference:.6g} point{'' if difference == 0.01 else 's'}"
+
+
+def format_ratio(value: float | None, missing: str = NOT_MEASURABLE) -> str:
+    """Return an impact ratio to three decimals, never rounded up to four fifths from below."""
+    if value is None:
+        return missing
+    return "0.799" if 0.7995 <= value < 0.8 - 1e-9 else f"{value:.3f}"
+
+
+def format_headcount(count: float) -> str:
+    """Return a number of people with its noun, such as "1 person". Weights can make it fractional."""
+    number = f"{count:,.0f}" if count >= 100 or float(count).is_integer() else f"{count:,.2f}"
+    return f"{number} {'person' if count == 1 else 'people'}"
+
+
+def format_band(threshold: float | None, until: float | None, higher_is_better: bool) -> str:
+    """Return the scores of a band in words, lowest first. It includes `threshold`, and stops short of `until`."""
+    if threshold is None:
+        return "any score" if until is None else f"{'under' if higher_is_better else 'over'} {format_cutoff(until)}"
+    if until is None:
+        return f"{format_cutoff(threshold)} or {'more' if higher_is_better else 'less'}"
+    if higher_is_better:
+        return f"{format_cutoff(threshold)} to under {format_cutoff(until)}"
+    return f"over {format_cutoff(until)}, up to {format_cutoff(threshold)}"
+
+
+def format_cutoff(score: float) -> str:
+    """Return a cut-off exactly, in the fewest digits, so that two different ones never print alike."""
+    return repr(float(score) + 0.0).removesuffix(".0")
+
+
+def describe_probability(probability: float) -> str:
+    """Return what a band does to its people: "accept", "decline", or the share that the coin accepts."""
+    if probability in (0, 1):
+        return "accept" if probability else "decline"
+    if not 0.001 <= probability <= 0.999:
+        return f"accept {'under 0.1%' if probability < 0.5 else 'over 99.9%'} by coin"
+    return f"accept {format_percent(probability)} by coin"
 
 
 def format_count(number: int, thing: str, things: str | None = None) -> str:
@@ -56,6 +111,20 @@ def format_amounts(ends: Sequence[float] | None) -> str:
     return " to ".join(map(format_amount, ends or []))
 
 
-def format_difference(value: float | None, interval: Sequence[float] | None) -> str:
-    """Return a difference in an amount with its sign, and its interval if it has one."""
-    return format_amount(value, signed=True) + (f" ({format_amounts(interval)})" if interval else "")
+def format_difference(
+    value: float | None, interval: Sequence[float] | None, pattern: str | None = None, missing: str = NOT_MEASURABLE
+) -> str:
+    """Return a difference with its sign, and its interval if it has one, such as "+0.034 (+0.021 to +0.047)".
+
+    Without a `pattern`, it is written as an amount. The pattern "points" is for a difference between two rates.
+    """
+
+    def write(number: float) -> str:
+        if pattern == "points":
+            return f"{100 * number:+z.1f}"
+        return format(number, f"+z{pattern}") if pattern else format_amount(number, signed=True)
+
+    if value is None:
+        return missing
+    unit = " points" if pattern == "points" else ""
+    return write(value) + unit + (f" ({' to '.join(map(write, interval))})" if interval else "")

@@ -4,26 +4,14 @@ import datetime as dt
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fairops.core.drift.checks import SEVERITIES, Check
-from fairops.core.drift.incidents import Incident
+from fairops.core.drift.checks import Check
+from fairops.core.drift.incidents import Incident, sort_by_gravity
 from fairops.core.drift.messages import Message, MessageLevel, Notice
-from fairops.core.groups import format_group
-from fairops.results.monitoring import CheckKind
 from fairops.values import compute_digest
 from fairops.wording import format_count
 
 _MOST_NOTICES = 8  # in the body of one message
 _LONGEST_HEADLINE = 140
-_TOPICS: dict[CheckKind, str] = {
-    "score_drift": "the change in scores",
-    "selection_rate": "the change in acceptance",
-    "roc_drift": "the change in TPR and FPR",
-    "parity_gap": "the gap between groups",
-    "group_mix": "the change in the mix of groups",
-    "held_rows": "the rise in held rows",
-    "volume": "the odd number of rows",
-    "label_coverage": "the lack of outcomes",
-}
 
 
 @dataclass(frozen=True)
@@ -42,7 +30,7 @@ class News:
 
 def compose_message(message_id: str, project: str, day: dt.date, news: News) -> Message:
     """Return one message for all that a run has to say, with the worst first."""
-    alerts = sorted([*news.opened, *news.worse], key=lambda each: (-SEVERITIES.index(each.severity), -each.impact))
+    alerts = sort_by_gravity([*news.opened, *news.worse])
     key_prefix = f"fairops-{compute_digest(project)[:8]}"
     title_prefix = f"{project}, {day}"
     notices = []
@@ -98,9 +86,7 @@ def _build_alert_notice(key_prefix: str, title_prefix: str, incident: Incident, 
 
 def _build_resolution_notice(key_prefix: str, title_prefix: str, incident: Incident) -> Notice:
     """Return the notice that an incident is over. It has the key of the alert, so that a pager closes that."""
-    topic = _TOPICS[incident.kinds[0]]
-    if incident.group:
-        topic += f" for {format_group(incident.group)}"
+    topic = incident.topic
     step = (
         "If a fault caused it, the decisions of those nights still need revising."
         if incident.worst_impact

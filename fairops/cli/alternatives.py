@@ -9,6 +9,7 @@ from fairops.cli.parameters import DEFAULT_CONFIG, AsJson, AsOf, By, ConfigFile,
 from fairops.cli.runner import Invocation
 from fairops.cli.text import format_name, format_number, format_share, print_table, say, say_notes
 from fairops.results.alternatives import MAX_LOSS_INCREASE, AlternativesResult, RuleSummary
+from fairops.wording import format_points, format_ratio
 
 commands = typer.Typer()
 
@@ -53,7 +54,7 @@ def _print_search(result: AlternativesResult) -> None:
     """Print each candidate at the selection rate in use, the findings, and where the files are."""
     rows = [_format_row("(in use)", result["baseline"])]
     rows += [_format_row(candidate["score"] or "", candidate) for candidate in result["candidates"]]
-    print_table(["score", "threshold", "selected", "loss", "lowest impact ratio", "of", "TPR gap"], rows)
+    print_table(["score", "cut-off", "selection rate", "loss", "lowest impact ratio", "of", "TPR gap"], rows)
     say(*(finding["text"] for finding in result["findings"]))
     say_notes(result["notes"])
     say(f"In full, and not to be handed on: {result['restricted_folder']}")
@@ -66,8 +67,8 @@ def _format_row(name: str, rule: RuleSummary) -> list[str]:
         name,
         format_number(rule["threshold"], ".15g"),
         format_share(rule["selection_rate"]),
-        format_number(rule["loss"]),
-        format_number(rule["lowest_impact_ratio"], ".3f"),
+        format_number(rule["loss"], "#.4g"),
+        format_ratio(rule["lowest_impact_ratio"], missing="-"),
         format_name(rule["lowest_group"]) if rule["lowest_group"] else "-",
-        format_share(rule["tpr_gap"]),
+        format_points(rule["tpr_gap"], missing="-"),
     ]

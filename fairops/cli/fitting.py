@@ -1,11 +1,13 @@
-"""Commands that make, inspect and promote versions."""
+"""Commands that make, inspect and promote versions.
+
+What prints their results is imported on use, since its wording needs libraries that `--help` should not wait for.
+"""
 
 from typing import Annotated, Any, cast
 
 import typer
 from typer import Option
 
-from fairops.cli import show_versions
 from fairops.cli.parameters import (
     DEFAULT_CONFIG,
     AsJson,
@@ -79,6 +81,8 @@ def fit(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """Aggregate, fit and store a version. Never promotes."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(
         lambda project: project.fit(
             first=first,
@@ -128,6 +132,8 @@ def compare(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """The criteria side by side, and loss against tolerance."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(
         lambda project: project.compare(
             first=first,
@@ -161,6 +167,8 @@ def versions(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """All versions and promotions, and what is in force on a date."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(lambda project: project.versions(date=date), show_versions.print_history)
 
 
@@ -172,6 +180,8 @@ def show_version(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """One version: score bands, probabilities and evidence."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(lambda project: project.show(version), show_versions.print_version)
 
 
@@ -184,6 +194,8 @@ def diff(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """Who gains and who loses from V to W, by group."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(lambda project: project.diff(before, after), show_versions.print_diff)
 
 
@@ -201,6 +213,8 @@ def promote(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """Put a version in force."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(
         lambda project: project.promote(
             version, effective=effective, by=by, reason=reason, allow_trivial=allow_trivial
@@ -218,6 +232,8 @@ def rollback(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """Step back one promotion."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(
         lambda project: project.rollback(by=by, reason=reason), show_versions.print_promotion
     )
@@ -233,6 +249,8 @@ def reject(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """Log that a version was turned down."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(
         lambda project: project.reject(version, reason=reason, by=by), show_versions.print_rejection
     )
@@ -249,6 +267,8 @@ def export(
     show_sql: ShowSqlOption = False,
 ) -> None:
     """A version as one SELECT of id, probability and decision. It takes the parameter `salt`."""
+    from fairops.cli import show_versions
+
     Invocation(config, as_json, show_sql).run(
         lambda project: project.export(version, dialect=dialect, table=table, allow_trivial=allow_trivial),
         show_versions.print_export,

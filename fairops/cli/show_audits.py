@@ -3,17 +3,27 @@
 from fairops.cli.text import format_name, format_number, format_share, print_table, say, say_notes
 from fairops.results.audit import AuditResult, AuditRow, AuditTable
 from fairops.results.versions import ReportResult
-from fairops.wording import format_amount, format_difference, format_points
+from fairops.wording import (
+    UNDER_FOUR_FIFTHS,
+    format_amount,
+    format_count,
+    format_difference,
+    format_points,
+    format_ratio,
+)
 
 _MOST_ROWS = 40
 
 
 def print_audit(result: AuditResult) -> None:
     """Print an audit's tables and findings, and where its files are."""
-    say(result["subject"]["description"])
+    subject = result["subject"]
+    say(subject["description"], result["answer"]["text"])
+    meanings = (("Accepted", subject["accepted_means"]), ("The favorable outcome", subject["favorable_means"]))
+    say(*(f"{name} means {meaning}." for name, meaning in meanings if meaning))
     for table in result["tables"]:
         if result["subject"]["kind"] != "amounts":
-            headers = ["people", "selected", "rate", "impact ratio", "TPR", "FPR", "AUC"]
+            headers = ["people", "accepted", "selection rate", "impact ratio", "TPR", "FPR", "AUC"]
             _print_rows(table, headers, [_format_row(row) for row in table["rows"]])
         _print_comparisons(table)
     for heading, parts in (
@@ -23,21 +33,23 @@ def print_audit(result: AuditResult) -> None:
         for tables in zip(*(own for _, own in parts), strict=True):
             named = zip((name for name, _ in parts), tables, strict=True)
             lines = [[*_format_row(row)[:5], name] for name, table in named for row in table["rows"]]
-            _print_rows(tables[0], ["people", "selected", "rate", "impact ratio", heading], lines)
+            _print_rows(tables[0], ["people", "accepted", "selection rate", "impact ratio", heading], lines)
     say(*(finding["text"] for finding in result["findings"]))
     say_notes(result["notes"])
     if result["restricted_folder"]:
         say(f"Figures on fewer than {result['least_cell']} people are withheld from the folder and its report.")
         if not result["local_law_144_is_whole"]:
-            say("Local Law 144 asks for every category's figures: for its two files, pass --publish-small-categories.")
+            say("Local Law 144 asks for every category's figures: for its files, pass --publish-small-categories.")
         say(f"In full, and not to be handed on: {result['restricted_folder']}")
     say(f"Folder: {result['folder']}")
+    if result["local_law_144_summary"]:
+        say(f"Summary for Local Law 144: {result['local_law_144_summary']}")
     say(f"Report: {result['report']}")
 
 
 def print_report(result: ReportResult) -> None:
-    """Print where the page was written."""
-    say(f"Report: {result['report']}")
+    """Print where the page was written, and the index that links to it."""
+    say(f"Index: {result['index']}", f"Report: {result['report']}")
 
 
 def _print_rows(table: AuditTable, headers: list[str], lines: list[list[str]]) -> None:
@@ -45,11 +57,7 @@ def _print_rows(table: AuditTable, headers: list[str], lines: list[list[str]]) -
     if lines:
         print_table([" / ".join(table["by"]), *headers], lines[:_MOST_ROWS])
     if len(lines) > _MOST_ROWS:
-        say(f"{len(lines) - _MOST_ROWS:,} more rows are in the folder.")
-
-
-def _format_difference(value: float | None, interval: list[float] | None) -> str:
-    return "-" if value is None else format_difference(value, interval)
+        say(f"The folder has {format_count(len(lines) - _MOST_ROWS, 'more row')}.")
 
 
 def _print_comparisons(table: AuditTable) -> None:
@@ -81,9 +89,9 @@ def _print_comparisons(table: AuditTable) -> None:
             )
         for column, amount in row.get("amounts", {}).items():
             differences = (
-                _format_difference(amount["difference"], amount["difference_interval"]),
+                format_difference(amount["difference"], amount["difference_interval"], missing="-"),
                 format_number(amount["standardized_difference"], "+.2f"),
-                _format_difference(amount["adjusted_difference"], amount["adjusted_difference_interval"]),
+                format_difference(amount["adjusted_difference"], amount["adjusted_difference_interval"], missing="-"),
             )
             amount_lines.append([name, column, format_amount(amount["mean"]), *differences])
     _print_rows(table, ["impact ratio within segments", "odds ratio", "p-value", "shortfall"], stratified_lines)
@@ -102,7 +110,8 @@ def _format_row(row: AuditRow) -> list[str]:
         format_number(row["count"], ",.0f"),
         format_number(row["selected"], ",.0f"),
         format_share(row["selection_rate"]),
-        format_number(row["impact_ratio"], ".3f") + (" (under 4/5)" if row["below_four_fifths"] else ""),
+        format_ratio(row["impact_ratio"], missing="-")
+        + (f" ({UNDER_FOUR_FIFTHS})" if row["below_four_fifths"] else ""),
         format_share(row["tpr"]),
         format_share(row["fpr"]),
         format_number(row["auc"], ".3f"),

@@ -12,8 +12,10 @@ from fairops.cli.text import (
     say,
     say_notes,
 )
-from fairops.criteria import RATES, Rate
+from fairops.criteria import CRITERIA, RATES, Rate
 from fairops.report.coin_cost import explain_coin_marks, format_other_loss, format_rule_loss
+from fairops.report.terms import Terms, format_loss, list_constraints, name_compared_rule, name_rule
+from fairops.report.version_findings import warn_of_impact
 from fairops.results.common import ByRate
 from fairops.results.versions import (
     ComparedRule,
@@ -33,10 +35,16 @@ from fairops.results.versions import (
     VersionGroup,
     VersionsResult,
 )
-from fairops.wording import RATE_NAMES, make_printable
+from fairops.wording import (
+    RATE_NAMES,
+    format_headcount,
+    format_points,
+    format_ratio,
+    format_setting_points,
+    make_printable,
+)
 
-_RATE_HEADERS = {rate: RATE_NAMES[rate] for rate in RATES} | {"selection_rate": "selected"}  # shorter, for a column
-_UNLISTED_SETTINGS = ("criterion", "false_positive_cost", "false_negative_cost", "score_bins", "randomize", "reference")
+_RATE_HEADERS = {rate: RATE_NAMES[rate] for rate in RATES}
 
 
 def print_fit(result: FitResult) -> None:
@@ -54,7 +62,7 @@ def print_version(result: ShowResult) -> None:
     people = sum(group["people"] for group in result["groups"])
     say(
         f"Version {result['version']}: {_describe_settings(result['settings'])}",
-        f"Fitted on {people:,.0f} people from {data['source']}{span}.",
+        f"Fitted on {format_headcount(people)} from {data['source']}{span}.",
     )
     band_rows = []
     for group in result["groups"]:
@@ -63,14 +71,14 @@ def print_version(result: ShowResult) -> None:
             scores = format_band(score_band, result["meaning"]["higher_is_better"])
             band_rows.append([label, scores, describe_probability(score_band["probability"])])
     print_table(["group", "score", "decision"], band_rows)
-    say(f"Rates, their {result['confidence']:.0%} intervals, and the change in points from the best single threshold:")
+    say(f"Rates, their {result['confidence']:.0%} intervals, and the change in points from the best single cut-off:")
     print_table(
-        ["group", "people", "labelled", *_RATE_HEADERS.values()],
+        ["group", "people", "with outcome", *_RATE_HEADERS.values()],
         (
             [
                 format_name(group["group"]),
                 f"{group['people']:,.0f}",
-                format_share(group["label_coverage"], 0),
+                format_share(group["label_coverage"]),
                 *(_format_rate(group, rate) for rate in RATES),
             ]
             for group in result["groups"]
@@ -78,33 +86,45 @@ def print_version(result: ShowResult) -> None:
     )
     held_out = result["held_out"]
     held_out_gaps = held_out["gaps"] if held_out else dict.fromkeys(RATES)
-    held_out_loss = held_out["expected_loss"] if held_out else None
+    held_out_loss = format_loss(held_out["expected_loss"]) if held_out else "-"
     print_table(
-        ["", *(f"{label} gap" for label in _RATE_HEADERS.values()), "loss per person"],
         [
-            ["on this data", *_format_gaps(result["gaps"]), format_number(result["expected_loss"], ".6g")],
-            ["held out (errs high)", *_format_gaps(held_out_gaps), format_number(held_out_loss, ".6g")],
-            [f"{result['confidence']:.0%} bound for new people", *_format_gaps(result["gap_bounds"]), ""],
+            "",
+            *(f"{label} gap" for label in _RATE_HEADERS.values()),
+            f"loss per person ({_name_unit(result['settings'])})",
+        ],
+        [
+            ["on this data", *_format_gaps(result["gaps"]), format_loss(result["expected_loss"])],
+            ["fitted on half, tried on the rest", *_format_gaps(held_out_gaps), held_out_loss],
+            [f"new people, at most ({result['confidence']:.0%} sure)", *_format_gaps(result["gap_bounds"]), ""],
         ],
     )
     say(
         f"A coin decides for {format_share(result['randomized_share'])} of people. "
-        f"The best single threshold would lose {result['single_threshold_loss']:.6g} per person."
+        f"The best single cut-off would lose {format_loss(result['single_threshold_loss'])} per person."
     )
+    say(*(f"Warning: {warning}" for warning in warn_of_impact(result)))
     say_notes(result["notes"])
 
 
 def print_comparison(result: CompareResult) -> None:
     """Print the criteria side by side, and then one criterion at each tolerance."""
-    say(f"Under {_describe_settings(result['settings'], with_criterion=False)}:")
-    names = {"group_blind": "max_profit, group_blind"}  # the settings that fit it
-    randomize = result["settings"]["randomize"]
-    _print_rules("rule", [(names.get(rule["name"], rule["name"]), rule) for rule in result["criteria"]], randomize)
-    say(f"{result['frontier'][0]['criterion']} against tolerance:")
-    _print_rules("tolerance", [(f"{point['tolerance']:g}", point) for point in result["frontier"]], randomize)
+    settings = result["settings"]
+    shared = [f"a tolerance of {format_setting_points(settings['tolerance'])}", *_list_conditions(settings)]
+    say(f"Under {'; '.join(shared)}. Loss is in {_name_unit(settings)} per person.")
+    randomize = settings["randomize"]
+    _print_rules("rule", [(name_compared_rule(rule), rule) for rule in result["criteria"]], randomize)
+    say(f"{CRITERIA[result['frontier'][0]['criterion']].title} at each tolerance:")
+    _print_rules(
+        "tolerance", [(format_setting_points(point["tolerance"]), point) for point in result["frontier"]], randomize
+    )
     say_notes(explain_coin_marks(result))
-    say_notes(dict.fromkeys(f"{rule['name']}: {rule['refused']}" for rule in result["criteria"] if "refused" in rule))
+    say_notes(f"{name_compared_rule(rule)}: {rule['refused']}" for rule in result["criteria"] if "refused" in rule)
     say_notes(result["notes"])
+    say(
+        f"To fit one, give `fairops fit` a --criterion: {', '.join(CRITERIA)}. For one rule for everyone, add "
+        "--group-blind."
+    )
     if "report" in result:
         say(f"Report: {result['report']}")
 
@@ -122,7 +142,7 @@ def print_history(result: VersionsResult) -> None:
                 each["created_at"][:10],
                 _describe_settings(each["settings"]),
                 _describe_data(each["data"]),
-                format_number(each["expected_loss"], ".6g"),
+                format_loss(each["expected_loss"]),
                 format_share(each["randomized_share"]),
             ]
             for each in result["versions"]
@@ -180,18 +200,26 @@ def print_export(result: ExportResult) -> None:
         print(make_printable(f"Note: {note}"), file=sys.stderr)
 
 
-def _describe_settings(settings: SettingsInfo, with_criterion: bool = True) -> str:
-    """Return the criterion, each setting that is in use, and the costs, in one line."""
-    words: list[str] = [settings["criterion"]] if with_criterion else []
-    for key, value in settings.items():
-        if value and key not in _UNLISTED_SETTINGS:
-            words.append(key if value is True else f"{key} {value:g}")
-    if settings["reference"]:
-        words.append(f"reference {format_name(settings['reference'])}")
-    if not settings["randomize"]:
-        words.append("no coins")
-    words.append(f"costs {settings['false_positive_cost']:g} (false positive) and {settings['false_negative_cost']:g}")
-    return ", ".join(words)
+def _describe_settings(settings: SettingsInfo) -> str:
+    """Return the criterion, each constraint that is in use, and the costs, in one line."""
+    return "; ".join([name_rule(settings), *_list_conditions(settings)])
+
+
+def _list_conditions(settings: SettingsInfo) -> list[str]:
+    """Return a phrase for each constraint, for any reference and privacy, and for costs that are not both 1."""
+    phrases = list_constraints(settings)
+    if settings["reference"] and not settings["min_impact_ratio"]:
+        phrases.append(f"impact ratios against {format_name(settings['reference'])}")
+    if settings["epsilon"]:
+        phrases.append(f"private, with epsilon {settings['epsilon']:g}")
+    accepting, declining = settings["false_positive_cost"], settings["false_negative_cost"]
+    if (accepting, declining) != (1, 1):
+        phrases.append(f"wrongly accepting costs {accepting:g}, and wrongly declining {declining:g}")
+    return phrases
+
+
+def _name_unit(settings: SettingsInfo) -> str:
+    return Terms().name_loss_unit(settings["false_positive_cost"], settings["false_negative_cost"])
 
 
 def _describe_change(group: GroupChange, rate: Rate) -> str:
@@ -210,11 +238,11 @@ def _format_rate(group: VersionGroup, rate: Rate) -> str:
         return "undefined"
     low, high = group["intervals"][rate]
     change = 100 * group["change_from_single_threshold"][rate]
-    return f"{format_share(group[rate])} ({100 * low:.1f}-{100 * high:.1f}) {change:+.1f}"
+    return f"{format_share(group[rate])} ({format_share(low)} to {format_share(high)}) {change:+z.1f}"
 
 
 def _format_gaps(gaps: ByRate) -> list[str]:
-    return [format_number(gaps[rate]) for rate in RATES]
+    return [format_points(gaps[rate], missing="-") for rate in RATES]
 
 
 def _print_rules(
@@ -222,7 +250,7 @@ def _print_rules(
 ) -> None:
     """Print a table with a row for each (label, rule). `heading` stands over the labels."""
     gap_headers = [f"{header} gap" for header in _RATE_HEADERS.values()]
-    headers = [heading, "loss", "of max profit", "selected", *gap_headers, "impact ratio", "by coin"]
+    headers = [heading, "loss", "of max profit", "selection rate", *gap_headers, "impact ratio", "by coin"]
     headers.append("loss without coins" if randomize else "loss with coins")
     print_table(headers, [[label, *_format_rule(rule, randomize)] for label, rule in rules])
 
@@ -232,11 +260,11 @@ def _format_rule(rule: ComparedRule | FrontierPoint | RefusedRule, randomize: bo
     if "refused" in rule:
         return ["refused"]
     return [
-        format_rule_loss(rule, randomize, digits=6),
-        format_share(rule["share_of_max_profit"], 3),
+        format_rule_loss(rule, randomize),
+        format_share(rule["share_of_max_profit"]),
         format_share(rule["selection_rate"]),
         *_format_gaps(rule["gaps"]),
-        format_number(rule["impact_ratio"]),
+        format_ratio(rule["impact_ratio"], missing="-"),
         format_share(rule["randomized_share"]),
-        format_other_loss(rule, randomize, digits=6),
+        format_other_loss(rule, randomize),
     ]

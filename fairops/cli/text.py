@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 
+from fairops import wording
 from fairops.results.versions import BandInfo
+from fairops.wording import describe_probability as describe_probability
 from fairops.wording import format_percent, make_printable
 
 _WIDTH_IN_A_PIPE = 200
@@ -51,24 +53,5 @@ def format_number(value: float | None, pattern: str = ".4f") -> str:
 
 
 def format_band(scores: BandInfo, higher_is_better: bool) -> str:
-    """Return the scores of a band in words, to as many digits as tell its ends apart.
-
-    A band includes its `threshold`, and stops short of `until`.
-    """
-    threshold, until = scores["threshold"], scores["until"]
-    short_of = "under" if higher_is_better else "over"
-    if threshold is None:
-        return "any score" if until is None else f"{short_of} {until:.6g}"
-    if until is None:
-        return f"{threshold:.6g} or {'more' if higher_is_better else 'less'}"
-    digits = 6
-    while digits < 17 and f"{threshold:.{digits}g}" == f"{until:.{digits}g}":
-        digits += 1
-    return f"{threshold:.{digits}g} to {short_of} {until:.{digits}g}"
-
-
-def describe_probability(probability: float) -> str:
-    """Return a probability of acceptance as "accept", "decline" or a percentage chance."""
-    if probability in (0, 1):
-        return "accept" if probability else "decline"
-    return f"{100 * probability:.4g}% chance"
+    """Return the scores of a band in words."""
+    return wording.format_band(scores["threshold"], scores["until"], higher_is_better)

@@ -10,10 +10,11 @@ from fairops.jobs.fit.aggregate import Aggregate, aggregate, load_counts
 from fairops.jobs.fit.notes import BINNED_WITHOUT_COINS
 from fairops.results.versions import CompareResult, DataInfo, DiffResult
 from fairops.warehouse.sources.request import Window
+from fairops.wording import format_count
 
 ACCEPTED_ONLY = (
     "Outcomes are seen for accepted people only. TPR, FPR and loss speak "
-    "for the scores that had a chance of acceptance."
+    "for the scores at which someone could be accepted."
 )
 SMOOTHED = (
     "A purge or an erasure has smoothed this version's counts, so curves and comparisons on them are approximate."
@@ -61,7 +62,7 @@ def diff(context: Context, before: int, after: int) -> DiffResult:
     if any(group["gain"] is None for group in groups):
         notes.append(f"Groups without figures have no rule in version {before}.")
     if gone := [group for group in old.predictor.grouping.groups if new.predictor.grouping.find(group) is None]:
-        notes.append(f"{len(gone)} groups of version {before} have no rule in version {after}.")
+        notes.append(f"Version {after} has no rule for {format_count(len(gone), 'group')} of version {before}.")
     return {
         "before": before,
         "after": after,

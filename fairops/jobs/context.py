@@ -139,5 +139,5 @@ def _explain_os_error(error: OSError) -> FairopsError:
     if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):
         return Refused("no_access", cause, "Check the path, and that this user may read and write it.")
     return FairopsError(
-        "disk_error", cause, "Nothing is half published. Free space or mend the disk, and run it again."
+        "disk_error", cause, "Nothing is half published. Free some space, or check the disk, and run it again."
     )

@@ -1,23 +1,39 @@
 """The `report` job: writes one HTML page on a version, on a comparison, or on monitoring over time."""
 
 import datetime as dt
+from dataclasses import dataclass
 
-from fairops.config.settings import FitSettings
+from fairops.config.settings import FitSettings, as_list
 from fairops.core.fit.comparison import compare_criteria
 from fairops.errors import Refused
 from fairops.jobs.compare import SMOOTHED, compare_counts, diff
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import aggregate, load_counts
-from fairops.jobs.versions import describe_version, find_version_in_force
+from fairops.jobs.index import INDEX, MONITORING_PAGE, list_unchecked_nights, refresh_index
+from fairops.jobs.status import status
+from fairops.jobs.versions import describe_version
 from fairops.report.pages.comparison_page import render_comparison_page
 from fairops.report.pages.monitoring_page import MonitoredNights, render_monitoring_page
 from fairops.report.pages.version_page import render_version_page
-from fairops.results.versions import CompareResult, ReportResult
+from fairops.report.terms import Terms
+from fairops.report.version_findings import Standing
+from fairops.results.versions import CompareResult, DiffResult, RejectionInfo, ReportResult, VersionInfo
 from fairops.store import monitoring_files
 from fairops.store.files import RESTRICTED, make_timestamped_name
 from fairops.warehouse.sources.request import Window
 
 _MOST_NIGHTS = 366
+_NIGHTS_EACH_NIGHT = 92  # on the page that is rewritten after every run, which has to read them all again
+
+
+@dataclass(frozen=True)
+class Review:
+    """What the store says about a version, for whoever must approve it."""
+
+    version: VersionInfo
+    standing: Standing
+    change: DiffResult | None  # against the version in force
+    is_restricted: bool  # whether it has a group of so few people that its figures must stay under restricted/
 
 
 def report(context: Context, version: int | None, shadow: int | None = None) -> ReportResult:
@@ -27,7 +43,17 @@ def report(context: Context, version: int | None, shadow: int | None = None) -> 
     """
     if version is not None and shadow is not None:
         raise Refused("bad_arguments", "--shadow is for the monitoring report, which takes no V.", "Give one.")
-    return _report_on_monitoring(context, shadow) if version is None else _report_on_version(context, version)
+    files = context.store.files
+    if version is None:
+        page = _render_monitoring(context, shadow, _MOST_NIGHTS)
+        key = _write_page(context, "monitoring", page)
+        if shadow is None:
+            files.write(MONITORING_PAGE, page.encode())
+    else:
+        key = write_version_page(context, version)
+    refresh_index(context)
+    result: ReportResult = {"report": files.locate(key), "index": files.locate(INDEX)}
+    return result if version is None else {"version": version, **result}
 
 
 def compare_with_report(
@@ -37,40 +63,79 @@ def compare_with_report(
 
     One aggregate serves the result and the page, so a private comparison spends its epsilon once.
     """
+    config = context.config
     counted = aggregate(context, settings, window, as_of)
     result = compare_counts(context, counted, settings)
-    page = render_comparison_page(context.config.name, result, counted.counts)
-    result["report"] = _write_page(context, "compare", page, counted.counts.has_small_group)
+    flags = _list_fit_flags(window, as_of, settings, config.fit)
+    page = render_comparison_page(config.name, result, counted.counts, flags, config.report.cost_unit)
+    result["report"] = context.store.files.locate(_write_page(context, "compare", page, counted.counts.has_small_group))
     return result
 
 
-def _report_on_version(context: Context, number: int) -> ReportResult:
-    """Write a page on a version: its evidence, how it differs from the one in force, and the other criteria."""
-    state, version = context.store.state, context.store.load_version(number)
-    counted = load_counts(context, state.get_fit_entry(number).counts)
-    in_force = find_version_in_force(context)
-    notes = list(version.notes)
-    change = None
-    if in_force is not None and in_force != number:
-        try:
-            change = diff(context, in_force, number)
-        except Refused as refusal:
-            notes.append(refusal.message)
-    if number in state.smoothed:
-        notes.append(SMOOTHED)
-    context.progress("Solving")
-    comparison = compare_criteria(counted.counts, version.settings, counted.accepted_only)
-    page = render_version_page(
-        {**describe_version(version), "notes": notes}, in_force, change, counted.counts, comparison
+def review(context: Context, number: int) -> Review:
+    """Return a version with where it stands, and what it would change against the one in force."""
+    state = context.store.state
+    version = describe_version(context.store.load_version(number))
+    # As of the next night to be decided, since a promotion that starts any later is still to come.
+    now = status(context, state.next_date)
+    rejection = state.rejections.get(number)
+    standing = Standing(
+        now["version"], now["scheduled_promotions"], rejection.dump_as(RejectionInfo) if rejection else None
     )
-    return {
-        "version": number,
-        "report": _write_page(context, f"version-{number}", page, counted.counts.has_small_group),
-    }
+    change = None
+    if standing.in_force is not None and standing.in_force != number:
+        try:
+            change = diff(context, standing.in_force, number)
+        except Refused as refusal:
+            version["notes"].append(refusal.message)
+    if number in state.smoothed:
+        version["notes"].append(SMOOTHED)
+    # A store of format 1 kept such versions with the others, so the counts are asked too.
+    entry = state.get_fit_entry(number)
+    is_restricted = entry.file.key.startswith(RESTRICTED) or load_counts(context, entry.counts).counts.has_small_group
+    return Review(version, standing, change, is_restricted)
 
 
-def _report_on_monitoring(context: Context, shadow: int | None) -> ReportResult:
-    """Write a page on the latest monitored nights, of the live decisions or of a shadow."""
+def write_version_page(context: Context, number: int) -> str:
+    """Write a page on a version, and return its key in the store."""
+    seen = review(context, number)
+    counted = load_counts(context, context.store.state.get_fit_entry(number).counts)
+    context.progress("Solving")
+    comparison = compare_criteria(counted.counts, context.store.load_version(number).settings, counted.accepted_only)
+    cost_unit = context.config.report.cost_unit
+    page = render_version_page(seen.version, seen.standing, seen.change, counted.counts, comparison, cost_unit)
+    return _write_page(context, f"version-{number}", page, counted.counts.has_small_group)
+
+
+def refresh_monitoring_page(context: Context) -> None:
+    """Rewrite the monitoring page that the index links to, without keeping a dated copy."""
+    context.store.files.write(MONITORING_PAGE, _render_monitoring(context, None, _NIGHTS_EACH_NIGHT).encode())
+
+
+def _list_fit_flags(window: Window, as_of: dt.date | None, settings: FitSettings, configured: FitSettings) -> list[str]:
+    """Return the flags that give `fairops fit` these dates and settings, each with its value as one word."""
+    dates = {"from": window.first, "to": window.last, "as-of": as_of}
+    flags = [f"--{name}={day}" for name, day in dates.items() if day]
+    for key, value in settings:
+        flag = key.replace("_", "-")
+        if value == getattr(configured, key):
+            continue
+        if isinstance(value, bool):
+            flags.append(f"--{flag}" if value else f"--no-{flag}")
+        elif key == "reference":
+            named = (
+                [f"{column}={each}" for column, each in value.items()] if isinstance(value, dict) else as_list(value)
+            )
+            flags += [f"--{flag}={each}" for each in named]
+        elif isinstance(value, list):
+            flags.append(f"--{flag}={','.join(f'{each:.15g}' for each in value)}")
+        else:
+            flags.append(f"--{flag}={value:.15g}" if isinstance(value, float) else f"--{flag}={value}")
+    return flags
+
+
+def _render_monitoring(context: Context, shadow: int | None, most_nights: int) -> str:
+    """Return a page on the latest monitored nights, of the live decisions or of a shadow."""
     store, state = context.store, context.store.state
     if shadow is not None:
         state.get_fit_entry(shadow)
@@ -82,25 +147,28 @@ def _report_on_monitoring(context: Context, shadow: int | None) -> ReportResult:
             "No date has been monitored yet.",
             f"Run `{command}` first, or name a version to review: `fairops report V`.",
         )
+    has_counts = runs[-1].counts.key not in state.removed
     history = MonitoredNights(
-        {run.date: monitoring_files.read_checks(store.fetch_path(run.checks)) for run in runs[-_MOST_NIGHTS:]},
-        [] if shadow else sorted(state.incidents.values(), key=lambda incident: incident.opened),
-        None
-        if runs[-1].counts.key in state.removed
-        else monitoring_files.read_run(store.fetch_path(runs[-1].counts)).matured,
+        nights={run.date: monitoring_files.read_checks(store.fetch_path(run.checks)) for run in runs[-most_nights:]},
+        incidents=[] if shadow else list(state.incidents.values()),
+        matured=monitoring_files.read_run(store.fetch_path(runs[-1].counts)).matured if has_counts else None,
+        written_at=dt.datetime.now(dt.UTC),
+        unchecked=list_unchecked_nights(state, shadow),
+        missing=[] if shadow else status(context)["missing_nights"],
+        shadow=shadow,
     )
     notes = []
-    if len(runs) > _MOST_NIGHTS:
-        notes.append(f"Only the last {_MOST_NIGHTS} nights are drawn.")
+    if len(runs) > most_nights:
+        notes.append(f"Only the last {most_nights} nights are drawn.")
     if shadow:
         notes.append("A shadow's alerts open no incident.")
     title = f"{context.config.name}: monitoring" + (f" of version {shadow} in shadow" if shadow else "")
-    return {"report": _write_page(context, "monitoring", render_monitoring_page(title, history, notes))}
+    return render_monitoring_page(title, history, notes, Terms.of_config(context.config))
 
 
 def _write_page(context: Context, kind: str, page: str, restricted: bool = False) -> str:
-    """Store a page, and return where users can open it."""
+    """Store a page under a name that no other has, and return its key."""
     folder = f"{RESTRICTED}/reports" if restricted else "reports"
     key = f"{folder}/{kind}-{make_timestamped_name()}.html"
     context.store.files.write(key, page.encode())
-    return context.store.files.locate(key)
+    return key

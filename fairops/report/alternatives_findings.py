@@ -1,12 +1,12 @@
 """States the result of a search for alternatives in plain words."""
 
-from collections.abc import Sequence
+from collections import defaultdict
 
 from fairops.report import words
 from fairops.report.parts import make_finding
-from fairops.results.alternatives import Alternatives, Condition, HeldOutTest, RuleSummary
+from fairops.results.alternatives import Alternatives, Condition, HeldOutTest, Obstacle, RuleSummary
 from fairops.results.common import Finding
-from fairops.wording import format_count, format_percent
+from fairops.wording import format_count, format_difference, format_percent, list_briefly
 
 _WHY_NO_LOSS = {
     "none": "There are no outcomes",
@@ -15,11 +15,21 @@ _WHY_NO_LOSS = {
     "selective": "Having an outcome depends on the score or the decision",
 }
 _FAILURES: dict[Condition, str] = {
-    "gain": "the rise in the impact ratio could be chance",
+    "gain": "the rise in the impact ratio could be sampling noise",
     "more_than_noise": "adding noise to the rule in use might gain as much for the same loss",
     "loss": "its loss may be higher than is allowed",
     "no_harm": "another group would fall behind",
 }
+_OBSTACLES: dict[Obstacle, str] = {
+    "other_rate": "no cut-off on it accepts about as many people as the rule in use",
+    "too_few": "the groups that are behind have too few people to judge it on",
+    "nobody_behind": "no group is clearly behind under the rule in use, so there is nothing to improve",
+    "gain": "it does not raise the impact ratio of any group that is clearly behind",
+    "more_than_noise": "adding noise to the rule in use would gain as much for the same loss",
+    "loss": "it loses more than is allowed",
+    "no_harm": "another group would fall behind",
+}
+_MOST_EXPLAINED = 5
 
 
 def list_search_findings(result: Alternatives) -> list[Finding]:
@@ -44,14 +54,6 @@ def describe_cutoff(rule: RuleSummary) -> str:
     if rule["threshold"] is None:
         return ""
     return f"{rule['threshold']:.15g} or {'more' if rule['higher_is_better'] else 'less'}"
-
-
-def format_difference(difference: float | None, interval: Sequence[float] | None, pattern: str) -> str:
-    """Return a difference with its sign and its interval, such as "+0.034 (+0.021 to +0.047)"."""
-    if difference is None:
-        return ""
-    ends = f" ({words.format_interval(interval, 1, f'+z{pattern}')})" if interval else ""
-    return f"{difference:+z{pattern}}{ends}"
 
 
 def _state_verdict(result: Alternatives) -> Finding:
@@ -84,16 +86,26 @@ def _state_verdict(result: Alternatives) -> Finding:
         )
     return make_finding(
         "info",
-        "None found. On the half of the people that is used to choose, no candidate at the selection rate in use "
-        "raised the impact ratio of a group that is clearly behind, by more than noise would, within the allowed loss "
-        "and without making another group fall behind. This does not show that there is no alternative.",
+        "None found. No candidate looked better on the half of the people that is used to choose one, so none was "
+        f"tested. {_explain_obstacles(result)} This does not show that there is no alternative.",
+    )
+
+
+def _explain_obstacles(result: Alternatives) -> str:
+    """Return why the candidates were not chosen, with those that share a reason named together."""
+    names_by_reason: dict[str, list[str]] = defaultdict(list)
+    for candidate in result["candidates"]:
+        reason = ", and ".join(_OBSTACLES[each] for each in candidate["obstacles"])
+        names_by_reason[reason].append(words.shorten(candidate["score"] or ""))
+    return " ".join(
+        f"For {list_briefly(names, _MOST_EXPLAINED)}: {reason}." for reason, names in names_by_reason.items() if reason
     )
 
 
 def _describe_test(test: HeldOutTest) -> str:
     """Return a sentence with the held-out figures, or nothing if they are withheld."""
-    gain = format_difference(test["impact_ratio_difference"], test["impact_ratio_difference_interval"], ".3f")
-    loss = format_difference(test["loss_difference"], test["loss_difference_interval"], ".4f")
+    gain = format_difference(test["impact_ratio_difference"], test["impact_ratio_difference_interval"], ".3f", "")
+    loss = format_difference(test["loss_difference"], test["loss_difference_interval"], ".4f", "")
     if not (gain and loss):
         return ""
     return (

@@ -79,7 +79,7 @@ def _explain_disagreement(row: AuditRow, stratified: Stratified) -> str:
     pooled, interval = row["impact_ratio"] or 0.0, stratified["impact_ratio_interval"]
     if interval is None or interval[0] <= pooled <= interval[1]:
         return "The two ratios are compatible, so this may only be a difference in how much evidence each has."
-    return "The groups are spread differently over the segments, and the segments select at different rates."
+    return "The groups are spread differently over the segments, and the segments accept at different rates."
 
 
 def _name_segments(audit: Audit) -> str:
@@ -89,7 +89,7 @@ def _name_segments(audit: Audit) -> str:
 def _describe_stratified(stratified: Stratified) -> str:
     ratio = f"impact ratio {words.format_ratio(stratified['impact_ratio'])}"
     if interval := stratified["impact_ratio_interval"]:
-        ratio += f", {words.format_interval(interval, 1, '.2f')}"
+        ratio += f", {words.format_interval(interval, 1, '#.3g')}"
     return f"{ratio}; " + ("p < 0.0001" if (stratified["p_value"] or 0) < 1e-4 else f"p = {stratified['p_value']:.2g}")
 
 
@@ -105,13 +105,13 @@ def _describe_segments(audit: Audit, table: AuditTable) -> Iterator[Finding]:
         others = " So is one other group." if len(lower) == 2 else others
         yield make_finding(
             "attention",
-            f"{by}, {within}, {words.format_name(row['group'])} is selected significantly less often than "
+            f"{by}, {within}, {words.format_name(row['group'])} is accepted significantly less often than "
             f"{words.format_name(table['reference'])} ({_describe_stratified(worst)}), with a shortfall of "
             f"{worst['shortfall']:,.1f}.{others}",
         )
     elif tested:
         reference = words.format_name(table["reference"])
-        yield make_finding("info", f"{by}, {within}, no group is selected significantly less often than {reference}.")
+        yield make_finding("info", f"{by}, {within}, no group is accepted significantly less often than {reference}.")
     if untested := [words.format_name(row["group"]) for row, each in compared if each["shortfall"] is None]:
         yield make_finding(
             "unmeasured",
@@ -126,8 +126,8 @@ def _describe_segments(audit: Audit, table: AuditTable) -> Iterator[Finding]:
         yield make_finding(
             "attention",
             f"{by}, the result for {list_briefly(words.format_name(row['group']) for row in uneven)} differs "
-            "from one segment to another by more than chance, so one common ratio does not tell the whole story. "
-            "Read the segments' own tables.",
+            "from one segment to another by more than sampling noise, so one common ratio does not tell the whole "
+            "story. Read the segments' own tables.",
         )
 
 
@@ -163,7 +163,9 @@ def _describe_evidence(is_significant: bool | None, p_value: float | None) -> st
     if is_significant:
         return "That is significant"
     alone = p_value is not None and p_value < ERROR
-    return "Among so many comparisons, chance could explain that" if alone else "Chance could explain that"
+    return (
+        "Among so many comparisons, sampling noise could explain that" if alone else "Sampling noise could explain that"
+    )
 
 
 def _is_lower(adjusted: Adjusted) -> bool:
@@ -201,7 +203,9 @@ def _describe_amounts(table: AuditTable) -> Iterator[Finding]:
         )
         if furthest["standardized_difference"] is not None:
             text += f", or {furthest['standardized_difference']:+.2f} standard deviations"
-        text += "." if furthest["significant"] or furthest["p_value"] is None else ", which chance could explain."
+        text += (
+            "." if furthest["significant"] or furthest["p_value"] is None else ", which sampling noise could explain."
+        )
         if furthest["adjusted_difference"] is not None:
             adjusted = format_difference(furthest["adjusted_difference"], furthest["adjusted_difference_interval"])
             text += f" Among people alike in the controls it differs by {adjusted}."

@@ -65,7 +65,7 @@ class Axis:
         step = next(power * size for size in (1, 2, 2.5, 5, 10) if (high - low) / (power * size) <= 5 + 1e-9)
         multiples = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
         values = [multiple * step for multiple in multiples]
-        ticks = [(value, f"{100 * value:.4g}%" if shares else f"{value:.10g}") for value in values]
+        ticks = [(value, f"{100 * value:.4g}%" if shares else f"{value:,.10g}") for value in values]
         crowded = max(len(label) for _, label in ticks) > 6
         return cls(title, values[0], values[-1], ticks[1::2] if crowded else ticks)
 
@@ -75,12 +75,21 @@ class Axis:
         return cls.of(title, 0, 1, shares=True)
 
     @classmethod
+    def of_points(cls, title: str, high: float) -> "Axis":
+        """Return an axis of differences between rates, from zero, which is labelled in percentage points."""
+        axis = cls.of(title, 0, high or 0.01)
+        return cls(
+            f"{title}, in points", axis.low, axis.high, [(value, f"{100 * value:.4g}") for value, _ in axis.ticks]
+        )
+
+    @classmethod
     def of_dates(cls, first: dt.date, last: dt.date) -> "Axis":
         """Return an axis of dates, whose values are their ordinals."""
-        days = range(first.toordinal(), last.toordinal() + 1, (last - first).days // 7 + 1)
-        ticks = [(float(day), str(dt.date.fromordinal(day))) for day in days]
+        days = map(dt.date.fromordinal, range(first.toordinal(), last.toordinal() + 1, (last - first).days // 5 + 1))
+        ticks = [(float(day.toordinal()), f"{day.day} {day:%b}") for day in days]
         padding = max((last - first).days / 50, 0.5)
-        return cls("date", first.toordinal() - padding, last.toordinal() + padding, ticks)
+        years = str(last.year) if first.year == last.year else f"{first.year} to {last.year}"
+        return cls(years, first.toordinal() - padding, last.toordinal() + padding, ticks)
 
     def locate(self, value: float) -> float:
         """Return how far along the axis a value is, from 0 to 1. A value beyond the axis is put at its end."""

@@ -1,23 +1,24 @@
 """How a comparison's losses with coins and without them are written, on pages and in the terminal."""
 
+from fairops.report.terms import format_loss
 from fairops.results.versions import Comparison, RulePerformance
 
 _UNPROVED = "*"
 
 
-def format_rule_loss(rule: RulePerformance, randomize: bool, digits: int) -> str:
+def format_rule_loss(rule: RulePerformance, randomize: bool) -> str:
     """Return a rule's own loss, marked if it is not proved the least."""
     is_proved = randomize or "coins" not in rule or rule["coins"]["proved"]
-    return f"{rule['expected_loss']:.{digits}g}{'' if is_proved else _UNPROVED}"
+    return f"{format_loss(rule['expected_loss'])}{'' if is_proved else _UNPROVED}"
 
 
-def format_other_loss(rule: RulePerformance, randomize: bool, digits: int) -> str:
+def format_other_loss(rule: RulePerformance, randomize: bool) -> str:
     """Return the loss without coins of a rule that may use them, and the loss with coins of one that may not."""
     if "coins" not in rule:
         return "-"
     coins = rule["coins"]
     loss = coins["loss_without"] if randomize else coins["loss_with"]
-    text = "no rule" if loss is None else f"{loss:.{digits}g}"
+    text = "no rule" if loss is None else format_loss(loss)
     if not randomize:
         return text
     return f"{text}{'' if coins['proved'] else _UNPROVED}{' (trivial)' if coins['trivial_without'] else ''}"

@@ -16,13 +16,14 @@ from fairops.report.chart import FAINT, GUIDE, PLAIN, STYLES, Axis, Chart, Style
 from fairops.report.parts import Figures, select_top
 from fairops.results.common import Group
 from fairops.results.versions import RuleInfo
+from fairops.wording import format_count
 
 MOST_PANELS = 24
 _MOST_LINES = 60
 _CURVE_POINTS = 60
 ROC_CAPTION = (
-    "The shaded region lies under the hull of every group's curve: the rates that all groups can share, "
-    "so where equalized odds is feasible."
+    "A ROC curve shows a group's TPR and FPR at every possible cut-off: the nearer the top left, the better the score "
+    "ranks its people. Every group can reach any point in the shaded region, so equalized odds is possible there."
 )
 
 
@@ -58,7 +59,7 @@ class GroupCharts:
         entries = [(self._format_name(index), style) for index, style in self._styles.items()]
         if self._grey:
             others = len(self._sizes) - len(entries)
-            label = f"{others:,} other groups"
+            label = format_count(others, "other group")
             if others > len(self._grey):
                 label += f" ({len(self._grey)} are drawn)"
             entries.append((label, FAINT))
@@ -75,8 +76,8 @@ class GroupCharts:
         """
         axis = self.score_axis
         edges = choose_round_edges(self._everyone)
-        rates = Chart("Outcome rate by score", axis, Axis.of_shares("favorable outcomes"))
-        distribution = Chart("Distribution of scores", axis, Axis.of_shares("cumulative share of the group"))
+        rates = Chart("Outcomes at each score", axis, Axis.of_shares("favorable outcomes"))
+        distribution = Chart("Distribution of scores", axis, Axis.of_shares("share of the group below it"))
         for index, style in self._list_styles():
             profile = ScoreProfile.of(self.counts.levels[index], edges, self.counts.sign, (axis.low, axis.high))
             has_enough = profile.labelled >= SMALLEST_BAND
@@ -115,7 +116,7 @@ class GroupCharts:
 
     def draw_probabilities(self, title: str, rules: Mapping[Key, RuleInfo]) -> Chart:
         """Return a chart of each group's probability of acceptance against the score."""
-        chart = Chart(title, self.score_axis, Axis.of_shares("probability of acceptance"))
+        chart = Chart(title, self.score_axis, Axis.of_shares("accepted"))
         for index, style in self._list_styles():
             rule = rules.get(make_group_key(self.counts.grouping.groups[index]))
             if not rule:

@@ -1,13 +1,23 @@
 """Stating an audit's findings in plain words."""
 
-import math
 from collections.abc import Iterator
 
 from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.limits import LEAST_CELL
 from fairops.report import words
 from fairops.report.analysis_findings import describe_disagreements, list_analysis_findings
+from fairops.report.four_fifths import (
+    compare_with_reference,
+    count_groups,
+    find_position,
+    get_row,
+    list_by_harm,
+    list_compared_rows,
+    rank_by_harm,
+    rank_table_by_harm,
+)
 from fairops.report.parts import make_finding
+from fairops.report.terms import Terms
 from fairops.results.audit import (
     Audit,
     AuditRate,
@@ -20,11 +30,11 @@ from fairops.results.audit import (
     get_rate,
     list_departed_rates,
 )
-from fairops.results.common import Finding, Group
-from fairops.wording import RATE_NAMES, format_percent, format_points, list_briefly
+from fairops.results.common import Finding
+from fairops.wording import RATE_NAMES, format_count, format_headcount, format_percent, format_points, list_briefly
 
 _MATERIAL_GAP = 0.02  # with enough people every gap is significant, so a smaller one is stated but not marked
-_PEOPLE_OF_RATE: dict[AuditRate, str] = {"tpr": "with the favorable outcome", "fpr": "with the unfavorable outcome"}
+_PEOPLE_OF_RATE: dict[AuditRate, str] = {"tpr": "with", "fpr": "without"}
 _WHY_LABELS_ARE_UNUSABLE = {
     "none": "There are no outcomes",
     "immature": "No outcome is final yet",
@@ -46,11 +56,11 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
         findings = list(list_analysis_findings(audit, full))
         findings += [each for table in audit["tables"] for each in _describe_unknowns(table, subject)]
         return _sort_by_level(findings)
-    findings = [*_describe_backward_score(subject), *describe_disagreements(audit)]
+    findings = [*describe_backward_score(subject), *describe_disagreements(audit)]
     pairs = zip(audit["tables"], full["tables"], strict=True)
-    for table, full_table in sorted(pairs, key=lambda pair: _rank_table_by_harm(pair[0])):
+    for table, full_table in sorted(pairs, key=lambda pair: rank_table_by_harm(pair[0])):
         doubts = [*_describe_withheld(table, full_table), *_describe_left_out(table)]
-        impact = _describe_impact(table)
+        impact = describe_impact(table)
         # Where hidden figures raise a doubt, what is shown must not pass for a clean result.
         if not (doubts and impact["level"] == "info"):
             findings.append(impact)
@@ -61,10 +71,42 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
         findings += _describe_promises(audit["promises"], full["promises"])
     for table in audit["tables"]:
         if subject["labels"] == "usable":
-            findings += _describe_error_gaps(table)
+            findings += _describe_error_gaps(table, Terms.of_audit(subject))
         findings += _describe_unknowns(table, subject)
         findings += _describe_score(table)
     return _sort_by_level(findings)
+
+
+def state_audit_answer(audit: Audit, full: Audit | None = None) -> Finding:
+    """Return an audit's conclusion in a sentence or two. It needs attention if any of the audit's findings does.
+
+    The audit must have its findings already. `full` is the same audit with nothing withheld.
+    """
+    full = full or audit
+    pressing = [each for each in audit["findings"] if each["level"] == "attention"]
+    others = f"{format_count(len(pressing), 'finding needs', 'findings need')} attention"
+    if audit["subject"]["kind"] == "amounts":
+        if pressing:
+            return make_finding("attention", f"Amounts differ between groups: {others}.")
+        if all(each["level"] == "unmeasured" for each in audit["findings"]):
+            return make_finding("unmeasured", "No amount can be compared between groups.")
+        return make_finding("info", "No group's amounts stand out from the reference group's.")
+    rows = [row for row, _ in list_by_harm(audit["tables"])]
+    under = sum(bool(row["below_four_fifths"]) for row in rows)
+    pairs = list(zip(audit["tables"], full["tables"], strict=True))
+    if any(each["level"] == "attention" for table, whole in pairs for each in _describe_withheld(table, whole)):
+        if under:
+            return make_finding("attention", f"{count_groups(under)} under four fifths, and so are some withheld ones.")
+        return make_finding("attention", "A group whose figures are withheld is under four fifths.")
+    if under:
+        return make_finding("attention", f"{count_groups(under)} under four fifths.")
+    if not rows:
+        return make_finding("attention" if pressing else "unmeasured", "The four-fifths rule cannot be tested.")
+    is_partial = any(row["impact_ratio"] is None for table in audit["tables"] for row in table["rows"])
+    text = f"No group {'that can be compared ' if is_partial else ''}is under four fifths"
+    if borderline := sum(find_position(row) == "borderline" for row in rows):
+        text += f", though {format_count(borderline, 'is', 'are')} borderline"
+    return make_finding("attention", f"{text}. But {others}.") if pressing else make_finding("info", f"{text}.")
 
 
 def _sort_by_level(findings: list[Finding]) -> list[Finding]:
@@ -102,11 +144,11 @@ def _describe_left_out(table: AuditTable) -> Iterator[Finding]:
     """
     if table["reference"] is None:
         return
-    reference = _get_row(table, table["reference"])
+    reference = get_row(table, table["reference"])
     most_selected = (reference["selected"] or 0) + reference["left_out"]
     highest_reference_rate = most_selected / (reference["count"] + reference["left_out"])
     doubtful = []
-    for row in _list_compared_rows(table):
+    for row in list_compared_rows(table):
         if (row["left_out"] or reference["left_out"]) and not row["below_four_fifths"]:
             lowest_rate = (row["selected"] or 0) / (row["count"] + row["left_out"])
             if lowest_rate < FOUR_FIFTHS * highest_reference_rate:
@@ -119,15 +161,11 @@ def _describe_left_out(table: AuditTable) -> Iterator[Finding]:
         )
 
 
-def _get_row(table: AuditTable, group: Group | None) -> AuditRow:
-    return next(row for row in table["rows"] if row["group"] == group)
-
-
 def _is_large(row: DecisionRates) -> bool:
     return row["count"] >= LEAST_CELL * (row["design_effect"] or 1.0)
 
 
-def _describe_backward_score(subject: SubjectInfo) -> Iterator[Finding]:
+def describe_backward_score(subject: SubjectInfo) -> Iterator[Finding]:
     """Yield a finding if better scores go with worse outcomes, which suggests a mistake in the configuration."""
     if subject["backward_auc"] is not None:
         yield make_finding(
@@ -145,14 +183,14 @@ def _describe_people(subject: SubjectInfo) -> Iterator[Finding]:
         bounds = " The tables give the bounds that hold whatever the missing outcomes are." if bounded else ""
         why = _WHY_LABELS_ARE_UNUSABLE[subject["labels"]]
         yield make_finding("unmeasured", f"{why}, so TPR, FPR, AUC and calibration cannot be measured.{bounds}")
-    covered = f"The audit covers {words.format_people(subject['people'])} people"
+    covered = f"The audit covers {format_headcount(subject['people'])}"
     if subject["rows_per_person"] > 1:
         covered += f", counting each person once for each of their rows ({subject['rows_per_person']:.3g} on average)"
-    if subject["labelled"] is not None:
+    if subject["labelled"] is not None and subject["labels"] != "none":
         covered += f", and {words.format_people(subject['labelled'])} have a final outcome"
     if subject["immature"]:
         recent = words.format_people(subject["immature"])
-        covered += f". {recent} are too recent for a final outcome, and count towards selection only"
+        covered += f". Too recent for a final outcome, and counted towards selection only: {recent}"
     yield make_finding("info", f"{covered}.")
     if subject["left_out"]:
         yield make_finding(
@@ -169,39 +207,14 @@ def _describe_people(subject: SubjectInfo) -> Iterator[Finding]:
         )
 
 
-def _list_compared_rows(table: AuditTable) -> list[AuditRow]:
-    """Return the rows that have an impact ratio, apart from the reference group's."""
-    return [row for row in table["rows"] if row["impact_ratio"] is not None and row["group"] != table["reference"]]
-
-
-def _rank_by_harm(row: AuditRow) -> tuple[int, float]:
-    """Return a sort key that puts the group that fares worst on the best evidence first.
-
-    Groups under four fifths whose rate is shown to be lower lead, by their ratio. Those under four fifths on weak
-    evidence follow, by the highest ratio that their evidence allows. The rest come last, by their ratio.
-    """
-    ratio, interval = row["impact_ratio"] or 0.0, row["impact_ratio_interval"]
-    if not row["below_four_fifths"]:
-        return 2, ratio
-    if row["significant"] or row["significantly_below_four_fifths"]:
-        return 0, ratio
-    highest_ratio = interval[1] if interval else None
-    return 1, highest_ratio or math.inf
-
-
-def _rank_table_by_harm(table: AuditTable) -> tuple[int, float]:
-    """Return the sort key of the table's worst-off group. A table with no impact ratio comes last."""
-    return min((_rank_by_harm(row) for row in _list_compared_rows(table)), default=(4, 0.0))
-
-
-def _describe_impact(table: AuditTable) -> Finding:
+def describe_impact(table: AuditTable) -> Finding:
     """Return the finding on a table's impact ratios of selection, which names the group that fares worst."""
     by = f"By {words.format_columns(table['by'])}"
-    rows = _list_compared_rows(table)
+    rows = list_compared_rows(table)
     if not rows:
         return make_finding("unmeasured", f"{by}, there is no impact ratio: {_explain_missing_ratio(table)}.")
-    worst = min(rows, key=_rank_by_harm)
-    comparison = _compare_with_reference(worst, _get_row(table, table["reference"]))
+    worst = min(rows, key=rank_by_harm)
+    comparison = compare_with_reference(worst, table)
     among = " among the groups that are shown" if any(row["selected"] is None for row in table["rows"]) else ""
     under = [row for row in rows if row["below_four_fifths"]]
     if not under:
@@ -212,11 +225,11 @@ def _describe_impact(table: AuditTable) -> Finding:
     elif worst["significant"]:
         evidence = "Its rate is significantly lower, though the ratio could be four fifths or more"
     else:
-        evidence = "Chance could explain that"
+        evidence = "Sampling noise could explain that"
     return make_finding(
         "attention",
-        f"{by}, {comparison} ({words.format_interval(worst['impact_ratio_interval'], 1, '.2f')}), and a shortfall of "
-        f"{worst['shortfall']:,}. {evidence}. {len(under):,} of {len(rows) + 1:,} groups "
+        f"{by}, {comparison} ({words.format_ratio_interval(worst['impact_ratio_interval'])}), and a shortfall of "
+        f"{format_headcount(worst['shortfall'] or 0)}. {evidence}. {len(under):,} of {len(rows) + 1:,} groups "
         f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({significantly_under:,} significantly).",
     )
 
@@ -233,15 +246,6 @@ def _explain_missing_ratio(table: AuditTable) -> str:
     return "no group that could serve as the reference has enough people and a rate above zero"
 
 
-def _compare_with_reference(row: AuditRow, reference: AuditRow) -> str:
-    """Return a clause that gives a group's selection rate, the reference group's, and their ratio."""
-    return (
-        f"{words.format_name(row['group'])} is selected at {format_percent(row['selection_rate'])} against "
-        f"{format_percent(reference['selection_rate'])} for {words.format_name(reference['group'])}: "
-        f"an impact ratio of {words.format_ratio(row['impact_ratio'])}"
-    )
-
-
 def _describe_score(table: AuditTable) -> Iterator[Finding]:
     """Yield a finding if the score itself fails equalized odds, or a scoring rate is under four fifths."""
     clauses = []
@@ -249,17 +253,20 @@ def _describe_score(table: AuditTable) -> Iterator[Finding]:
     least_distance = max((each["interval"][0] for each in distances if each["value"] and each["interval"]), default=0)
     if least_distance:
         clauses.append(
-            "the score itself does not satisfy equalized odds: one threshold for everyone can leave a gap "
+            "the score itself does not satisfy equalized odds: one cut-off for everyone can leave a gap "
             f"of at least {format_points(least_distance)}"
         )
     under = sum(bool(row["scoring_below_four_fifths"]) for row in table["rows"])
     if under:
-        clauses.append(f"the scoring rate is under four fifths for {under:,} of {len(table['rows']):,} groups")
+        clauses.append(
+            f"in the share who score better than the median, which is about the score and not the decisions, {under:,} "
+            f"of {len(table['rows']):,} groups {'has' if under == 1 else 'have'} a ratio under 0.8"
+        )
     if clauses:
         yield make_finding("info", f"By {words.format_columns(table['by'])}, {'; '.join(clauses)}.")
 
 
-def _describe_error_gaps(table: AuditTable) -> Iterator[Finding]:
+def _describe_error_gaps(table: AuditTable, terms: Terms) -> Iterator[Finding]:
     """Yield a finding on the TPR gap and one on the FPR gap. The labels must be usable."""
     by = f"By {words.format_columns(table['by'])}"
     for rate, who in _PEOPLE_OF_RATE.items():
@@ -272,17 +279,17 @@ def _describe_error_gaps(table: AuditTable) -> Iterator[Finding]:
                 "unmeasured", f"{by}, there is no {rate_name} gap: under two groups have a {rate_name}{shown}."
             )
             continue
-        low, high = _get_row(table, gap["lowest"]), _get_row(table, gap["highest"])
+        low, high = get_row(table, gap["lowest"]), get_row(table, gap["highest"])
         if low is high:
             extremes = f"every group had {format_percent(low[rate])} accepted"
         else:
             extremes = f"{_describe_accepted_share(low, rate)} and {_describe_accepted_share(high, rate)}"
         is_significant = gap["interval"][0] > 0
         text = (
-            f"{by}, among people {who}, {extremes}. The {rate_name} gap is "
+            f"{by}, among people {who} {terms.favorable_outcome}, {extremes}. The {rate_name} gap is "
             f"{format_points(gap['value'])} ({words.format_interval(gap['interval'])})"
         )
-        text += "." if is_significant else ", which chance could explain."
+        text += "." if is_significant else ", which sampling noise could explain."
         unmeasured = sum(row[rate] is None for row in table["rows"])
         if unmeasured:
             text += f" That leaves out {unmeasured:,} of the groups."
@@ -302,13 +309,14 @@ def _describe_unknowns(table: AuditTable, subject: SubjectInfo) -> Iterator[Find
         column = words.capitalize(words.format_columns(table["by"]))
         yield make_finding(
             "unmeasured",
-            f"{column} is unknown for {words.format_people(table['unknown'])} people "
-            f"({format_percent(table['unknown'] / everyone)}), who are in no row of its tables.",
+            f"{column} is unknown for {format_headcount(table['unknown'])} "
+            f"({format_percent(table['unknown'] / everyone)}), who {'is' if table['unknown'] == 1 else 'are'} in no "
+            "row of its tables.",
         )
 
 
 def _describe_promises(promises: Promises, full_promises: Promises) -> Iterator[Finding]:
-    """Yield findings on whether each of the latest six versions kept to the rates that it promised."""
+    """Yield findings on whether each of the latest six versions kept to the rates that it had when it was fitted."""
     full_rows = {period["version"]: period["rows"] for period in full_promises["by_version"]}
     for period in promises["by_version"][-6:]:
         shown = [row["group"] for row in period["rows"]]
@@ -318,27 +326,27 @@ def _describe_promises(promises: Promises, full_promises: Promises) -> Iterator[
             names = list_briefly(words.format_name(row["group"]) for row in failing)
             yield make_finding(
                 "attention",
-                f"Under version {period['version']}, a rate is further from its promise than chance explains for "
-                f"{names}. The figures are withheld, to protect a few people.",
+                f"Under version {period['version']}, a rate is further from the fitted one than sampling noise "
+                f"explains for {names}. The figures are withheld, to protect a few people.",
             )
         if not period["rows"]:
-            message = "nobody's group is known or can be shown, so no rate can be set beside its promise"
+            message = "nobody's group is known or can be shown, so no rate can be set beside the fitted one"
             yield make_finding("unmeasured", f"Under version {period['version']}, {message}.")
             continue
         departures = [
             f"the {RATE_NAMES[rate]} of {words.format_name(row['group'])} is {format_percent(row[rate])} "
-            f"(promised: {format_percent(get_promised_rate(row, rate))})"
+            f"({format_percent(get_promised_rate(row, rate))} when fitted)"
             for row in period["rows"]
             for rate in list_departed_rates(row)
         ]
         if departures:
             summary = list_briefly(departures, 3)
         else:
-            summary = "no measured rate is further from its promise than chance explains"
+            summary = "no measured rate is further from the fitted one than sampling noise explains"
         if hidden:
             summary = f"among the groups that are shown, {summary}"
         yield make_finding(
             "attention" if departures else "info",
             f"Under version {period['version']}, {summary}. "
-            f"Chance decided for {format_percent(period['randomized_share'])} of {'them' if hidden else 'people'}.",
+            f"The coin decided for {format_percent(period['randomized_share'])} of {'them' if hidden else 'people'}.",
         )

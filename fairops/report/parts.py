@@ -1,7 +1,8 @@
 """The parts that pages are made of, and the rendering of a page as HTML."""
 
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -11,10 +12,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
 from fairops import __version__
 from fairops.report.chart import Chart, Style
 from fairops.results.common import Finding, FindingLevel
+from fairops.wording import format_count, format_ratio
 
 LARGEST_PAGE = 1_900_000  # bytes
 GENERATOR = '<meta name="generator" content="fairops'  # pages of format 1 lack it
 _ROW_LIMITS = (250, 120, 60, 30, 12, 4, 1)
+_COMMAND = re.compile(r"`(fairops [^`]*)`")
+
+Tone = Literal["bad", "doubtful", "good", "plain"]  # always shown beside words that say the same
 
 Item = TypeVar("Item")
 
@@ -32,13 +37,17 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """A table with its caption."""
+    """A table with its caption. What follows a line break in a header explains it, in small print.
+
+    On a screen, all but the first rows of a long table are folded away, so the rows that matter most go first.
+    """
 
     caption: str
     headers: Sequence[str]
     rows: Sequence[Sequence[Cell | str]]
     left_off: int = 0  # how many more rows there are, for which the page has no room
     text_columns: int = 1  # how many of the first columns hold words, not numbers
+    commands: Sequence[str] = ()  # to copy into a shell: one under each row, unless it is empty
     kind: str = "table"
 
 
@@ -53,7 +62,60 @@ class Figures:
     kind: str = "figures"
 
 
-Block = Table | Figures | str
+@dataclass(frozen=True)
+class Ratio:
+    """One group's line in a picture of impact ratios."""
+
+    name: str
+    detail: str
+    verdict: str
+    tone: Tone = "plain"
+    value: float | None = None
+    interval: Sequence[float | None] | None = None
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """A picture of groups' impact ratios and their intervals, against the line at four fifths."""
+
+    title: str
+    lines: Sequence[Ratio]
+    top: float  # where the axis ends
+    left_off: int = 0
+    kind: str = "ratios"
+
+    def locate(self, value: float | None) -> str:
+        """Return how far along the axis a ratio is, as an SVG length. An interval's open end is at the top."""
+        return f"{100 * min((self.top if value is None else value) / self.top, 1):.1f}%"
+
+
+@dataclass(frozen=True)
+class Fact:
+    """A labelled statement, which may link to another page."""
+
+    label: str
+    text: str
+    link: tuple[str, str] | None = None  # its words, and its address relative to this page
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Labelled statements, one under the other."""
+
+    facts: Sequence[Fact]
+    kind: str = "facts"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    """A list of sentences."""
+
+    items: Sequence[str]
+    tone: Tone = "plain"
+    kind: str = "bullets"
+
+
+Block = Table | Figures | Ratios | Facts | Bullets | str
 
 
 @dataclass(frozen=True)
@@ -62,22 +124,45 @@ class Section:
 
     title: str
     blocks: Sequence[Block]
+    side_by_side: bool = False  # whether the first two blocks share a row, where there is room
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a page concludes, in a headline and a few sentences."""
+
+    tone: Tone
+    headline: str
+    sentences: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Page:
-    """Everything that templates/page.html shows."""
+    """Everything that templates/page.html shows, in its order. A section without blocks is left out."""
 
     title: str
     subtitle: str
-    findings: Sequence[Finding]
-    sections: Sequence[Section]
-    notes: Sequence[str] = field(default_factory=list)
+    answer: Answer | None
+    sections: Sequence[Section]  # what every reader needs
+    statistics: Sequence[Section] = ()
+    notes: Sequence[str] = ()
+    unmeasured: Sequence[str] = ()
+    folds: bool = True  # whether a screen shows only the first rows of a long table
 
 
 def make_finding(level: FindingLevel, text: str) -> Finding:
-    """Return a finding, which is one of the statements at the top of a page."""
+    """Return a finding, which is one of a page's conclusions in words."""
     return {"level": level, "text": text}
+
+
+def select_texts(findings: Sequence[Finding], level: FindingLevel) -> list[str]:
+    """Return the texts of the findings of one level."""
+    return [finding["text"] for finding in findings if finding["level"] == level]
+
+
+def build_list_section(title: str, items: Sequence[str], tone: Tone = "plain") -> Section:
+    """Return a section that lists some sentences. Without any, pages leave it out."""
+    return Section(title, [Bullets(items, tone)] if items else [])
 
 
 def select_top(items: Sequence[Item], limit: int, priority: Callable[[Item], tuple[float, ...]]) -> list[Item]:
@@ -92,7 +177,7 @@ def render_page(build_page: Callable[[int], Page]) -> str:
     `build_page` takes the most rows that a table may show, which falls until the page is small enough.
     """
     for max_rows in _ROW_LIMITS:
-        html = _load_template().render(page=build_page(max_rows), code_version=__version__)
+        html = _load_template().render(page=build_page(max_rows), code_version=__version__).lstrip()
         if len(html.encode()) <= LARGEST_PAGE:
             break
     return html
@@ -100,10 +185,12 @@ def render_page(build_page: Callable[[int], Page]) -> str:
 
 @cache
 def _load_template() -> Template:
-    return Environment(
+    environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-    ).get_template("page.html")
+    )
+    environment.filters |= {"split_commands": _COMMAND.split, "ratio": format_ratio, "counted": format_count}
+    return environment.get_template("page.html")

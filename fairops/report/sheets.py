@@ -59,8 +59,8 @@ def build_audit_sheets(audit: Audit) -> dict[str, Sheet]:
             for row in period["rows"]
         ]
     if comparison := audit["comparison"]:
-        sheets["criteria"] = [_summarize_rule(rule) for rule in comparison["criteria"]]
-        sheets["frontier"] = [_summarize_rule(rule) for rule in comparison["frontier"]]
+        sheets["criteria"] = [summarize_rule(rule) for rule in comparison["criteria"]]
+        sheets["frontier"] = [summarize_rule(rule) for rule in comparison["frontier"]]
     return sheets
 
 
@@ -95,7 +95,7 @@ def build_law_sheets(tables: LawTables, notice: str | None) -> dict[str, Sheet]:
 
 def as_csv(rows: Sheet, group_columns: Sequence[str]) -> str:
     """Return a sheet as CSV, with a column for each of the protected columns and for each end of an interval."""
-    flat = [dict(_flatten(row, group_columns)) for row in rows]
+    flat = [dict(flatten_row(row, group_columns)) for row in rows]
     headers = list(dict.fromkeys(name for row in flat for name in row))
     text = StringIO()
     writer = csv.writer(text, lineterminator="\n")
@@ -149,7 +149,7 @@ def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
         }
 
 
-def _summarize_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> SheetRow:
+def summarize_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> SheetRow:
     """Return a rule's row, with a column for each gap and without its groups."""
     if "refused" in rule:
         return rule
@@ -157,7 +157,7 @@ def _summarize_rule(rule: ComparedRule | FrontierPoint | RefusedRule) -> SheetRo
     return {key: value for key, value in rule.items() if key not in ("gaps", "groups")} | gaps
 
 
-def _flatten(row: SheetRow, group_columns: Sequence[str]) -> Iterator[tuple[str, object]]:
+def flatten_row(row: SheetRow, group_columns: Sequence[str]) -> Iterator[tuple[str, object]]:
     """Yield a row's (column, value) pairs, with groups and intervals spread over several columns."""
     for name, value in row.items():
         if name == "group" and isinstance(value, dict):

@@ -7,9 +7,15 @@ from fairops.report.chart import Axis
 from fairops.report.figures import list_rule_segments
 from fairops.report.parts import Cell
 from fairops.results.versions import RuleInfo
-from fairops.wording import NOT_MEASURABLE, format_percent
+from fairops.wording import NOT_MEASURABLE, format_cutoff, format_percent
 
-STRIP_CAPTION = "Along the score, dark is accepted, orange is decided by chance, and light is declined."
+STRIP_CAPTION = "Along the score, dark is accepted, orange is decided by coin, and light is declined."
+INTERVAL_CAPTION = "Under a rate is its 95% interval: the range in which sampling noise leaves the true rate."
+
+
+def format_rate_interval(ends: Sequence[float] | None) -> str:
+    """Return the interval of a rate, such as "41.2% to 45.0%", or nothing if it has none."""
+    return " to ".join(map(format_percent, ends or []))
 
 
 def build_rate_cell(value: float | None, interval: Sequence[float] | None, detail: str = "", flag: str = "") -> Cell:
@@ -18,13 +24,13 @@ def build_rate_cell(value: float | None, interval: Sequence[float] | None, detai
         return Cell(NOT_MEASURABLE)
     low, high = interval or (value, value)
     return Cell(
-        format_percent(value), f"{words.format_interval(interval)}\n{detail}".strip(), flag, dot=(value, low, high)
+        format_percent(value), f"{format_rate_interval(interval)}\n{detail}".strip(), flag, dot=(value, low, high)
     )
 
 
 def build_bounds_cell(bounds: Sequence[float]) -> Cell:
     """Return a cell for a rate that cannot be measured, with the bounds that it must lie within."""
-    return Cell(NOT_MEASURABLE, f"from {words.format_interval(bounds)}", dot=(None, bounds[0], bounds[1]))
+    return Cell(NOT_MEASURABLE, f"from {format_rate_interval(bounds)}", dot=(None, bounds[0], bounds[1]))
 
 
 def build_decimal_cell(value: float | None, interval: Sequence[float] | None) -> Cell:
@@ -46,23 +52,29 @@ def build_rule_cell(rule: RuleInfo, axis: Axis, sign: float) -> Cell:
         for start, end, probability in list_rule_segments(rule, axis, sign)
     ]
     comparison = "≥" if sign > 0 else "≤"
-    # Of thresholds that agree in all the digits shown, the first stands for the others.
-    probability_by_threshold = {
-        words.format_score(step["threshold"]): step["probability"] for step in reversed(rule["steps"])
-    }
+    cutoffs = _format_apart([step["threshold"] for step in rule["steps"]])
     steps = [
-        f"{comparison}\u00a0{score}:\u00a0{_describe_probability(probability)}"
-        for score, probability in reversed(probability_by_threshold.items())
+        f"{comparison}\u00a0{cutoff}: {_describe_probability(step['probability'])}"
+        for cutoff, step in zip(cutoffs, rule["steps"], strict=True)
     ]
     if rule["otherwise"] or not steps:
         steps.append(f"{'else' if steps else 'any score'}: {_describe_probability(rule['otherwise'])}")
     # A constrained rule for everyone can have hundreds of steps.
     if len(steps) > 6:
         steps = [*steps[:2], f"{len(steps) - 4} more steps", *steps[-2:]]
-    return Cell("", "\n".join(steps), strip=strip)
+    return Cell("\n".join(steps), strip=strip)
+
+
+def _format_apart(cutoffs: Sequence[float]) -> list[str]:
+    """Return cut-offs to four digits, since each lies near somebody's score, or to as many as tell them apart."""
+    for digits in range(4, 18):
+        texts = [format_cutoff(float(f"{cutoff:.{digits}g}")) for cutoff in cutoffs]
+        if len(set(texts)) == len(set(cutoffs)):
+            break
+    return texts
 
 
 def _describe_probability(probability: float) -> str:
     if probability in (0, 1):
         return "accept" if probability else "decline"
-    return f"{min(100 * probability, 99.9):.3g}%"
+    return format_percent(min(max(probability, 0.001), 0.999))

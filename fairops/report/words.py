@@ -1,10 +1,12 @@
 """Formatting numbers and names for the pages and findings."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 
 from fairops.core.audit.bands import round_for_publication
 from fairops.core.groups import format_group
 from fairops.wording import NOT_MEASURABLE
+from fairops.wording import format_ratio as format_ratio
 
 _LONGEST_NAME = 80
 
@@ -39,9 +41,9 @@ def format_decimal(value: float | None, pattern: str = ".3f") -> str:
     return NOT_MEASURABLE if value is None else format(value, pattern)
 
 
-def format_ratio(value: float | None) -> str:
-    """Return an impact ratio to three decimals, never rounded up to four fifths from below."""
-    return "0.799" if value is not None and 0.7995 <= value < 0.8 else format_decimal(value)
+def format_ratio_interval(ends: Sequence[float | None] | None) -> str:
+    """Return the interval of an impact ratio, or nothing if it has none. An open end is "any"."""
+    return " to ".join(format_ratio(end, missing="any") for end in ends or [])
 
 
 def format_interval(ends: Sequence[float | None] | None, scale: float = 100, pattern: str = ".1f") -> str:
@@ -54,6 +56,11 @@ def format_interval(ends: Sequence[float | None] | None, scale: float = 100, pat
 def format_score(value: float) -> str:
     """Return a score to the few digits that may be published."""
     return f"{round_for_publication(value):g}"
+
+
+def format_time(moment: dt.datetime) -> str:
+    """Return a moment to the minute, in UTC."""
+    return f"{moment.astimezone(dt.UTC):%Y-%m-%d %H:%M} UTC"
 
 
 def format_segment(segment: Mapping[str, str | None]) -> str:

@@ -15,6 +15,8 @@ MAX_LOSS_INCREASE = 0.05  # the default of the setting with that name
 InUseKind = Literal["threshold", "column", "prediction", "version"]
 Verdict = Literal["recommended", "none_found", "not_measurable"]
 Condition = Literal["gain", "more_than_noise", "loss", "no_harm"]
+# Why a candidate did not reach the test: a condition that it failed on the half used to choose, or one of these.
+Obstacle = Literal[Condition, "other_rate", "nobody_behind", "too_few"]
 FrontierMeasure = Literal["impact_ratio", "tpr_gap"]
 # Each kind that is withheld implies the later ones.
 WithheldKind = Literal["decisions", "outcomes", "intervals"]
@@ -71,6 +73,7 @@ class Candidate(RuleSummary):
     """A candidate score, at the cut-off that comes nearest to the selection rate of the rule in use."""
 
     rate_matched: bool
+    obstacles: list[Obstacle]  # empty unless no candidate at all was chosen for the test
     unscored: float
     groups: list[GroupUnderRule]
 
@@ -123,6 +126,8 @@ class SearchSettings(TypedDict):
     false_negative_cost: float
     max_loss_increase: float
     reference: Group
+    favorable_means: str | None  # in the user's own words, such as "repaid = yes"
+    cost_unit: str | None
 
 
 class Alternatives(TypedDict):

@@ -338,6 +338,9 @@ class SubjectInfo(TypedDict):
 
     kind: SubjectKind
     description: str
+    accepted_means: str | None  # in the user's own words, such as "status = Hired", where a column holds the decisions
+    favorable_means: str | None
+    cost_unit: str | None
     threshold: float | None
     versions: list[int]
     first_date: str | None
@@ -374,8 +377,10 @@ class Audit(TypedDict):
     promises: Promises | None
     promotions: list[PromotionInfo]
     comparison: WhatIf | None
+    shows_group_cutoffs: bool  # whether the page and the folder have those of `comparison`
     notes: list[str]
     findings: list[Finding]
+    answer: Finding
 
 
 class AuditFolders(TypedDict):
@@ -383,6 +388,7 @@ class AuditFolders(TypedDict):
 
     folder: str
     report: str
+    local_law_144_summary: str | None
     restricted_folder: str | None
     local_law_144_is_whole: bool  # whether the folder's two files for that law withhold nothing
 

@@ -254,6 +254,7 @@ class ReportResult(TypedDict):
 
     version: NotRequired[int]
     report: str
+    index: str
 
 
 class RuleSettings(TypedDict):

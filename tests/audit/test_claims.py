@@ -42,7 +42,7 @@ def test_every_row_of_a_group_blind_comparison_is_group_blind(live):
 
 def test_the_headline_names_the_lowest_ratio_that_has_evidence(site):
     counts = [("Asian", 800, 1000), ("White", 6000, 10_000), ("Black", 96, 300), ("Few", 0, 2)]
-    assert "Black is selected at 32.0%" in selections(site, counts).ok("audit")["findings"][0]["text"]
+    assert "Black is accepted at 32.0%" in selections(site, counts).ok("audit")["findings"][0]["text"]
 
 
 def test_significantly_under_four_fifths_is_about_the_ratio(site):
@@ -79,4 +79,4 @@ def test_no_promise_is_called_kept_where_no_group_is_known(site):
     site.configure(fit={"criterion": "max_profit", "group_blind": True}).go_live()
     site.write("scores/night.parquet", people(300, on=day(0)).with_columns(group=pl.lit(None, pl.String)))
     site.apply(0)
-    assert "no rate can be set beside its promise" in said(site.ok("audit"))
+    assert "no rate can be set beside the fitted one" in said(site.ok("audit"))

@@ -99,7 +99,7 @@ def test_a_broken_promise_is_named_although_its_figures_are_withheld(site):
     site.write("scores/night.parquet", frame.filter(few_declined))
     site.apply(0)
     text = said(public(site.ok("audit")))
-    assert "than chance explains for Birch. The figures are withheld" in text
+    assert "than sampling noise explains for Birch. The figures are withheld" in text
     assert "among the groups that are shown, no measured rate" in text
 
 

@@ -108,7 +108,7 @@ def test_a_page_drops_rows_to_stay_small(site, monkeypatch):
     frame = many_groups(300, 9000)
     site.configure(outcomes=None).write("scores/a.parquet", frame)
     result = site.ok("audit", "--threshold", 0.5)
-    assert Path(result["report"]).stat().st_size <= 150_000 and "more rows are left off" in Html(result).text
+    assert Path(result["report"]).stat().st_size <= 150_000 and "This page has no room for" in Html(result).text
     assert len(sheet(result, "tables/rates.csv")) == len(rows_of(result)) == frame["group"].n_unique()
 
 

@@ -14,9 +14,9 @@ def test_a_version_is_shown_from_the_store_alone(live):
     change = live.ok("diff", 1, 2)
     shutil.rmtree(live.folder / "scores")
     text = Html(live.ok("report", 2)).text
-    assert f"loses {second['expected_loss']:.4g} per person" in text
-    assert f"about {change['gain']:,.0f} of these people gain" in text
-    assert f"{second['groups'][0]['steps'][0]['threshold']:.4g}" in text
+    assert f"It makes {second['expected_loss']:.4f} mistakes per person" in text
+    assert f"it accepts {change['gain']:,.0f} people who would have been declined" in text
+    assert f"{second['groups'][0]['steps'][0]['threshold']} or more" in text
     assert "It is in force" in Html(live.ok("report", 1)).text
     assert live.refused("report", 3)["code"] == "no_such_version"
 
@@ -40,8 +40,8 @@ def test_monitoring_shows_incidents_and_curves(live):
     live.ok("apply", "--from", day(0), "--to", day(2))
     incident = live.ok("monitor", "--from", day(0), "--to", day(2), status=3)["incidents"][0]
     text = Html(live.ok("report")).text
-    assert f"Open since {day(2)}. {incident['summary'][:200]}" in text
-    assert "Birch: alert, distance" in text and "Gap in TPR" in text
+    assert f"for Birch, since {day(2)}" in text and incident["summary"].partition(". ")[0] in text
+    assert f"Birch, up to {day(2)}: alert" in text and "Gap in TPR" in text
 
 
 def test_pages_say_what_outcomes_of_the_accepted_cannot_show(site):
@@ -75,11 +75,11 @@ def test_every_kind_of_version_has_its_pages(site, changes):
     for name, frame in (("history", people(2000)), (day(0), people(400, 1, day(0), 2000))):
         site.write(f"scores/{name}.parquet", frame.with_columns(approved=pl.col("score") > 0.5, risk=-pl.col("score")))
     version = site.configure(**changes).ok("fit", "--to", day(-1))
-    assert f"loses {version['expected_loss']:.4g}" in Html(site.ok("report", 1)).text
+    assert f"It makes {version['expected_loss']:.4f}" in Html(site.ok("report", 1)).text
     site.ok("promote", 1, "--allow-trivial")
     batch = site.apply(0)
     assert site.run("monitor", "--date", day(0)).status == 0, "the night is like the history"
-    assert "Nights checked: 1," in Html(site.ok("report")).text
+    assert "1 night checked," in Html(site.ok("report")).text
     promised = site.ok("audit")["promises"]["by_version"][0]["rows"]
     assert [row["group"] for row in promised] == [group["group"] for group in version["groups"]]
     assert sum(row["selected"] for row in promised) == batch["accepted"]

@@ -247,8 +247,8 @@ def test_diff_counts_who_gains_and_loses(live):
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        (("fit",), "Version 1: equalized_odds, costs 1 (false positive) and 1"),
-        (("compare",), "Under costs 1 (false positive) and 1:"),
+        (("fit",), "Version 1: equalized odds Fitted on"),
+        (("compare",), "Under a tolerance of 0 points. Loss is in mistakes per person."),
         (("versions",), "1 (in force)"),
         (("show", 1), f"Fitted on 3,000 people from scores, {day(-400)} to {day(-400)}."),
         (("diff", 1, 1), "From version 1 to 1, among the people 1 was fitted on:"),

@@ -33,8 +33,8 @@ def test_a_version_without_coins_is_shown_applied_and_exported(coinless, higher_
     version = coinless.ok("fit")
     assert (probabilities(version), version["randomized_share"]) == ({0, 1}, 0)
     assert 0 < version["held_out"]["gaps"]["tpr"] < version["gap_bounds"]["tpr"]
-    assert "no coins" in coinless.run("show", 1).out
-    assert "No coin may decide" in Path(coinless.ok("report", 1)["report"]).read_text()
+    assert "no coin may decide" in coinless.run("show", 1).out
+    assert "no coin may decide" in Path(coinless.ok("report", 1)["report"]).read_text()
     coinless.ok("promote", 1)
     record = pl.read_parquet(coinless.apply(-400)["record"]).with_columns(pl.col("id").cast(pl.Int64))
     decided = frame.join(record.select("id", "decision"), on="id")
@@ -125,7 +125,7 @@ def test_a_reference_is_one_version_however_it_is_written(coinless, randomize):
     assert cedar / alder < 0.8 < 0.9 - 1e-7 <= version["impact_ratio"] == pytest.approx(min(cedar / birch, 1))
     assert not coinless.ok("fit", "--reference", "group=Birch")["new"]
     assert not coinless.configure(fit={"reference": {"group": "Birch"}}).ok("fit")["new"]
-    assert "of the highest: under 4/5" in Path(coinless.ok("report", 1)["report"]).read_text()
+    assert "under four fifths of the highest" in Path(coinless.ok("report", 1)["report"]).read_text()
 
 
 def test_a_reference_must_be_one_group_that_is_not_tiny(coinless):

@@ -23,7 +23,7 @@ def test_one_message_when_it_opens_and_one_when_it_resolves(watched, webhook):
     assert not alerting[9]
     opened, resolved = webhook.received
     assert opened["type"] == "warning"
-    for words in ("Cedar", "Kolmogorov distance of 0.2", " people on ", f"since {day(2)}", "Next: "):
+    for words in ("Cedar", "moved most, by 2", " people on ", f"since {day(2)}", "Next: "):
         assert words in opened["message"]
     assert resolved["type"] == "success"
     assert watched.ok("status")["incidents"] == []

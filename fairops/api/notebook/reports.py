@@ -15,9 +15,7 @@ from fairops.jobs.alternatives.folder import build_table_sheets
 from fairops.report.pages.alternatives_page import render_alternatives_page
 from fairops.report.pages.audit_page import render_audit_page
 from fairops.report.pages.comparison_page import render_comparison_page
-from fairops.report.sheets import Sheet, SheetRow, build_audit_sheets
-from fairops.report.sheets import _flatten as flatten_row
-from fairops.report.sheets import _summarize_rule as summarize_rule
+from fairops.report.sheets import Sheet, SheetRow, build_audit_sheets, flatten_row, summarize_rule
 from fairops.results.alternatives import Alternatives, Candidate, Verdict
 from fairops.results.audit import Audit, DecisionRates
 from fairops.results.versions import CompareResult

@@ -14,7 +14,7 @@ from fairops.core.alternatives.rules import CHOOSING, HELD_OUT, CountedRule
 from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.core.counts import FAVORABLE, UNFAVORABLE
 from fairops.limits import LEAST_CELL
-from fairops.results.alternatives import Condition
+from fairops.results.alternatives import Condition, Obstacle
 
 # Noise in a score brings the groups' rates together about as fast as a lottery does. A gain must be this many times
 # what a lottery would bring, since the two are alike only roughly.
@@ -62,6 +62,23 @@ class Recommender:
                 elif weakest > 0:
                     ranked.append(((False, weakest), choice))
         return max(ranked, key=lambda each: each[0])[1] if ranked else None
+
+    def list_obstacles(self, rule: CountedRule) -> list[Obstacle]:
+        """Return why a candidate could not be chosen, for the group that it helps most surely."""
+        if not rule.matches_rate:
+            return ["other_rate"]
+        paired = PairedRules(rule.on_half(CHOOSING), self.groups, self.costs)
+        choices = list(self._list_choices(rule, paired))
+        judged = [(choice, margins) for choice in choices if (margins := self._estimate_margins(choice, paired))]
+        if not judged:
+            return ["too_few" if choices else "nobody_behind"]
+        choice, margins = max(
+            judged, key=lambda each: each[1]["gain"].value / paired.compute_standard_error(each[1]["gain"])
+        )
+        if margins["gain"].value <= 0:
+            return ["gain"]
+        obstacles: list[Obstacle] = [name for name, margin in margins.items() if margin.value <= 0]
+        return [*obstacles, "no_harm"] if _is_harm(self._find_harmed_ratio(paired), choice, paired) else obstacles
 
     def list_failed_conditions(self, choice: Choice) -> list[Condition]:
         """Return the conditions that a choice fails on the held-out half. With none, it is recommended."""

@@ -6,6 +6,7 @@ worth another message.
 """
 
 import datetime as dt
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal
@@ -34,12 +35,12 @@ _REFIT = (
 _REVISE = "If a fault of those nights has been corrected since, revise them."
 # In the order in which a message lists them: what happens to people comes first.
 NEXT_STEPS: dict[CheckKind, str] = {
-    "held_rows": "See held_by_reason in `fairops status`. Correct the source and apply the date again, "
+    "held_rows": "See why they were held in `fairops status`. Correct the source and apply the date again, "
     "or for a real new group, refit.",
     "selection_rate": _REFIT,
     "parity_gap": "Run `fairops audit` on these dates, tell whoever answers for the rule, and refit or roll back. "
     + _REVISE,
-    "roc_drift": "Check the outcomes first. If they are right, the thresholds no longer give their rates: refit. "
+    "roc_drift": "Check the outcomes first. If they are right, the cut-offs no longer give their rates: refit. "
     + _REVISE,
     "score_drift": _REFIT,
     "group_mix": "Check that the batch is whole and how its groups are filled in. A lasting change needs a refit.",
@@ -50,6 +51,17 @@ _DECIDED_ELSEWHERE = (
     "Run `fairops audit` on these dates, and ask whoever makes the decisions what changed. "
     "If it is meant, move the reference window."
 )
+_TOPICS: dict[CheckKind, str] = {
+    "score_drift": "the change in scores",
+    "selection_rate": "the change in the selection rate",
+    "roc_drift": "the change in TPR and FPR",
+    "parity_gap": "the gap between groups",
+    "group_mix": "the change in the mix of groups",
+    "held_rows": "the rise in held rows",
+    "volume": "the odd number of rows",
+    "label_coverage": "the lack of outcomes",
+}
+_END_OF_HEADLINE = re.compile(r"(?<=\d{4}-\d\d-\d\d\.) ")
 _MANY_GROUPS = "drift of many groups"
 _MOST_GROUP_INCIDENTS = 8  # when more groups drift at once, they have one cause
 _MOST_SUMMARIES = 4  # of checks, in an incident's summary
@@ -92,13 +104,30 @@ class Incident(Value):
     ending: str | None = None  # why it was closed, if not because nights are ordinary again
 
     @property
+    def topic(self) -> str:
+        """Return what it is about in a few words, such as "the change in scores for Cedar"."""
+        topic = _TOPICS[self.kinds[0]]
+        if self.subject == _MANY_GROUPS:
+            return f"{topic} for many groups"
+        return f"{topic} for {format_group(self.group)}" if self.group else topic
+
+    @property
+    def headline(self) -> str:
+        """Return the summary's first sentence, which ends with the date of the leading check."""
+        return _END_OF_HEADLINE.split(self.summary, maxsplit=1)[0]
+
+    @property
+    def advice(self) -> str:
+        """Return what to do next."""
+        return self.next_step or NEXT_STEPS[self.kinds[0]]
+
+    @property
     def message(self) -> str:
         """Return the text that `status`, Airflow and every target show."""
         version = f", version {self.version}" if self.version else ""
-        step = self.next_step or NEXT_STEPS[self.kinds[0]]
         about = f"Severity {self.severity}, since {self.since} (incident {self.id}{version})."
         quiet = " No check alerted on the last night, which does not yet show that it is over." if self.is_quiet else ""
-        return f"{self.summary}{quiet} {about} Next: {step}"
+        return f"{self.summary}{quiet} {about} Next: {self.advice}"
 
     @property
     def news(self) -> Literal["worse", "new harm"] | None:
@@ -123,6 +152,11 @@ class Incident(Value):
         if self.pauses and self.pauses[-1][1] == day:
             return self.but(resolved=self.pauses[-1][0], pauses=self.pauses[:-1])
         return self.but(resolved=None) if self.resolved == day else self
+
+
+def sort_by_gravity(incidents: Sequence[Incident]) -> list[Incident]:
+    """Return the incidents by severity and then by impact, the gravest first."""
+    return sorted(incidents, key=lambda each: (-SEVERITIES.index(each.severity), -each.impact))
 
 
 def advance(

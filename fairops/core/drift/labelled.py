@@ -12,7 +12,7 @@ from fairops.core.drift.shares import ACCEPTED_BY_LABEL, OUTCOME_SHARES, Share
 from fairops.core.drift.unlabelled import NOBODY, find_largest_shift
 from fairops.core.plausibility import measure_coverage_spread
 from fairops.core.roc import auc
-from fairops.wording import format_percent
+from fairops.wording import format_percent, format_points
 
 _COARSE_BANDS = 10
 _LABELS = {FAVORABLE: "favorable", UNFAVORABLE: "unfavorable"}
@@ -78,7 +78,7 @@ def check_label_coverage(judge: Judge, selective: float) -> Iterator[Check]:
             yield judge.build_unmeasured_check("label_coverage", group, NOBODY)
     if selective:
         words = (
-            f"label coverage differs by {selective:.0%} with the score or the decision, "
+            f"the share with an outcome differs by {format_points(selective)} with the score or the decision, "
             'although outcomes.observed_for is "everyone"'
         )
         nights = judge.count_usable_nights("label_coverage", None)

@@ -10,6 +10,7 @@ from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.groups import format_group
 from fairops.limits import LEAST_CELL
+from fairops.wording import format_headcount
 
 _KINDS_OF_SIZES_ONLY = ("volume", "group_mix")
 _WHAT_WAS_CHECKED = {
@@ -91,7 +92,7 @@ def _withhold_figures(check: Check) -> Check:
     found = "stands out from ordinary nights" if check.verdict == "alert" or check.finding else "was checked"
     when = f" since {check.first_date}" if check.first_date else ""
     summary = (
-        f"{about}: {_WHAT_WAS_CHECKED[check.kind]} {found}, among {check.people:,.0f} people{when}. "
+        f"{about}: {_WHAT_WAS_CHECKED[check.kind]} {found}, among {format_headcount(round(check.people))}{when}. "
         f"Its figures rest on fewer than {LEAST_CELL} people of a night or of the fit, "
         "so only `fairops monitor --date D --replay` shows them."
     )

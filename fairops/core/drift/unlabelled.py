@@ -11,7 +11,7 @@ from fairops.core.drift.cohorts import Baseline
 from fairops.core.drift.judge import Judge
 from fairops.core.drift.shares import ALL_GROUPS, SCORE_SHARES, Share
 from fairops.limits import LEAST_CELL
-from fairops.wording import format_percent
+from fairops.wording import format_percent, format_points
 
 NOBODY = "there is nobody to measure it on."
 _NIGHTS_UNTIL_GONE = 3
@@ -66,7 +66,7 @@ def _check_score_drift(judge: Judge, index: int) -> Check:
         figures,
         details={"at_score": score, "direction": direction, "observed": accepted, "expected": usual},
         impact=impact,
-        afterword=f"Scores differ most around {score:.4g}, by a Kolmogorov distance of {distance:.3f}.",
+        afterword=f"The share who score over {score:.4g} moved most, by {format_points(distance)}.",
     )
     return judge.build_check("score_drift", group, judgement.verdict, figures)
 

@@ -1,7 +1,7 @@
 """Builds the two editions of a search: one in full, and one that may stand outside restricted/."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from fairops.config.settings import Config
 from fairops.core.alternatives.disclosure import DECISIONS, Publisher, Shown, find_left_out
@@ -17,12 +17,14 @@ from fairops.jobs.alternatives.in_use import RuleInUse
 from fairops.jobs.alternatives.request import SearchRequest
 from fairops.limits import LEAST_CELL
 from fairops.report.alternatives_findings import list_search_findings
+from fairops.report.terms import Terms
 from fairops.results.alternatives import (
     Alternatives,
     Candidate,
     Condition,
     FrontierMeasure,
     FrontierRule,
+    Obstacle,
     RuleSummary,
     TriedScore,
     Verdict,
@@ -42,6 +44,7 @@ class Search:
     failed: list[Condition]  # of the choice, on the held-out people
     verdict: Verdict
     notes: list[str]
+    obstacles: dict[CountedRule, list[Obstacle]] = field(default_factory=dict)  # if no candidate was chosen
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,7 @@ def _build_result(search: Search, rules: dict[CountedRule, RuleFigures], notes: 
         score.matched: {
             **rules[score.matched].summarize(),
             "rate_matched": score.matched.matches_rate,
+            "obstacles": search.obstacles.get(score.matched, []),
             "unscored": as_headcount(score.unscored.sum()),
             "groups": rules[score.matched].list_groups(),
         }
@@ -159,6 +163,8 @@ def _build_result(search: Search, rules: dict[CountedRule, RuleFigures], notes: 
             "false_negative_cost": config.fit.false_negative_cost,
             "max_loss_increase": search.request.max_loss_increase,
             "reference": counts.reference,
+            "favorable_means": Terms.of_config(config).favorable,
+            "cost_unit": config.report.cost_unit,
         },
         "confidence": CONFIDENCE,
         "least_cell": LEAST_CELL,

@@ -70,7 +70,8 @@ def _judge(context: Context, request: SearchRequest, in_use: RuleInUse, counts: 
     choice = recommender.choose([score.matched for score in counts.scores])
     failed = recommender.list_failed_conditions(choice) if choice else []
     verdict: Verdict = "recommended" if choice and not failed else "none_found"
-    return Search(context.config, request, in_use, counts, frontier, choice, failed, verdict, notes)
+    obstacles = {} if choice else {score.matched: recommender.list_obstacles(score.matched) for score in counts.scores}
+    return Search(context.config, request, in_use, counts, frontier, choice, failed, verdict, notes, obstacles)
 
 
 def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) -> Iterator[str]:
@@ -79,7 +80,7 @@ def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) ->
     if counts.undecided:
         yield f"Left out: {format_count(counts.undecided, 'row')} that the rule in use gives no decision."
     if not set(in_use.probabilities) <= {0, 1}:
-        yield "The rule in use decides some people by chance. Each counts by their probability of acceptance."
+        yield "The rule in use decides some people by coin. Each counts by their probability of acceptance."
     for score in counts.scores:
         if score.matched.higher_is_better != config.scores.higher_is_better:
             better = "higher" if score.matched.higher_is_better else "lower"
@@ -111,7 +112,7 @@ def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) ->
     if earlier := sum(isinstance(entry, Searched) for entry in context.store.state.entries):
         yield (
             f"The log has {format_count(earlier, 'earlier search', 'earlier searches')}. Each search of the same "
-            "people is another chance of a false recommendation."
+            "people is another risk of a false recommendation."
         )
 
 

@@ -5,6 +5,7 @@ Its manifest lists the settings, sources, versions and batches that the figures 
 
 import datetime as dt
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
@@ -23,6 +24,7 @@ from fairops.jobs.audit.analysis_sheets import build_analysis_sheets
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
+from fairops.report.pages.local_law_144_page import render_local_law_144_page
 from fairops.report.sheets import Sheet, SheetRow, as_csv, build_audit_sheets, build_law_sheets
 from fairops.results.audit import Audit, AuditFolders
 from fairops.store.files import RESTRICTED, hash_file, make_timestamped_name
@@ -30,6 +32,7 @@ from fairops.warehouse.engines.transcript import Transcript
 from fairops.warehouse.sources.table import SourceTable
 
 _FORMAT = 2
+_LAW_PAGE = "local_law_144.html"
 _MOST_BYTES_HASHED = 2**30  # of one source: past it, hashing would take longer than the audit
 # These may hold a password, so a source stands under `sources` only, masked as it is everywhere.
 _LOCATION_KEYS = {"source", "table", "query", "options"}
@@ -66,6 +69,9 @@ def write_folders(
     return {
         "folder": files.locate(folder),
         "report": files.locate(f"{folder}/report.html"),
+        "local_law_144_summary": files.locate(f"{folder}/{_LAW_PAGE}")
+        if public.local_law_144.selection_rates
+        else None,
         "restricted_folder": files.locate(restricted) if restricted else None,
         "local_law_144_is_whole": public.local_law_144 == full.local_law_144,
     }
@@ -84,15 +90,30 @@ def _write_edition(
     sheets |= {f"counts/{name}": rows for name, rows in counts.items()}
     texts = {
         "report.html": edition.page,
-        "tables.json": as_json({"format": _FORMAT, **result}),
+        "tables.json": as_json({"format": _FORMAT, **_without_unasked_cutoffs(result)}),
         "queries.sql": transcript.to_script(),
     }
+    if edition.local_law_144.selection_rates:
+        texts[_LAW_PAGE] = render_local_law_144_page(result, edition.local_law_144, context.config.local_law_144)
     texts |= {f"{name}.csv": as_csv(rows, context.config.scores.groups) for name, rows in sheets.items() if rows}
     contents = {name: text.encode() for name, text in texts.items()}
     digests = {name: sha256(data).hexdigest() for name, data in sorted(contents.items())}
-    contents["manifest.json"] = as_json({**manifest, "subject": result["subject"], "files": digests}).encode()
+    own = {"subject": result["subject"], "answer": result["answer"], "files": digests}
+    contents["manifest.json"] = as_json({**manifest, **own}).encode()
     for name, data in contents.items():
         context.store.files.write(f"{folder}/{name}", data)
+
+
+def _without_unasked_cutoffs(result: Audit) -> Audit:
+    """Return the audit without the compared criteria's rules for each group, unless it is to show them."""
+    comparison = result["comparison"]
+    if not comparison or result["shows_group_cutoffs"]:
+        return result
+    criteria = deepcopy(comparison["criteria"])
+    for rule in criteria:
+        if "refused" not in rule and not rule["group_blind"]:
+            rule["groups"] = []
+    return {**result, "comparison": {**comparison, "criteria": criteria}}
 
 
 def build_manifest(context: Context, subject: Subject, transcript: Transcript) -> dict[str, JsonValue]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from fairops.config.settings import Scores
 from fairops.core.audit.bands import round_for_publication
 from fairops.core.audit.local_law_144 import LawTables, build_law_tables
 from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
@@ -22,10 +23,12 @@ from fairops.jobs.audit.public import withhold_small_figures
 from fairops.jobs.audit.subject import AuditRequest, Subject, read_subject
 from fairops.jobs.audit.what_if import compare_on_audited_people
 from fairops.jobs.context import Context
+from fairops.jobs.index import refresh_index
 from fairops.jobs.versions import list_promotions
 from fairops.limits import LEAST_CELL
-from fairops.report.findings import list_audit_findings
+from fairops.report.findings import list_audit_findings, state_audit_answer
 from fairops.report.pages.audit_page import render_audit_page
+from fairops.report.terms import Terms, describe_answer
 from fairops.results.audit import Audit, AuditResult, AuditTable, SubjectInfo
 from fairops.results.common import Group
 from fairops.warehouse.engines.transcript import Transcript
@@ -68,7 +71,9 @@ def audit(
     shown_analyses = counted.analyses.withhold(shown)
     if shown is not measured or shown_analyses.withholds:
         public = _build_edition(context, replace(counted, measured=shown, analyses=shown_analyses), full.result)
-    return {**full.result, **write_folders(context, subject, transcript, full, public, publish_small)}
+    folders = write_folders(context, subject, transcript, full, public, publish_small)
+    refresh_index(context)
+    return {**full.result, **folders}
 
 
 def count_audit(
@@ -120,11 +125,15 @@ def build_figures(context: Context, counted: CountedAudit, full: Audit | None = 
         "comparison": compare_on_audited_people(counts[-1], context.config.fit)
         if request.with_criteria and counts and labels == "usable"
         else None,
+        "shows_group_cutoffs": request.group_cutoffs
+        or any(not each.predictor.group_blind for each in subject.versions),
         "notes": [*subject.notes, *_compose_notes(context, subject, measured, tables, ratios)],
         "findings": [],
+        "answer": {"level": "unmeasured", "text": ""},
     }
     counted.analyses.add_to(result, ratios)
     result["findings"] = list_audit_findings(result, full)
+    result["answer"] = state_audit_answer(result, full)
     return result, counts
 
 
@@ -142,6 +151,9 @@ def _describe_subject(
     return {
         "kind": subject.kind,
         "description": f"{subject.description}{dates}.",
+        "accepted_means": _describe_acceptance(context.config.scores, subject),
+        "favorable_means": Terms.of_config(context.config).favorable,
+        "cost_unit": context.config.report.cost_unit,
         "threshold": request.threshold,
         "versions": [version.version for version in subject.versions],
         "first_date": _format_date(first),
@@ -160,6 +172,15 @@ def _describe_subject(
         "median": None if measured.median is None else round_for_publication(measured.median),
         "backward_auc": backward_auc,
     }
+
+
+def _describe_acceptance(scores: Scores, subject: Subject) -> str | None:
+    """Return an acceptance in the user's own words, where a column of theirs holds the decisions."""
+    if subject.kind == "column" and scores.decision:
+        return describe_answer(scores.decision, scores.accepted)
+    if subject.kind == "stages":
+        return f"passing every stage up to {subject.columns.stages[-1].name}"
+    return None
 
 
 def _compose_notes(
@@ -192,10 +213,13 @@ def _compose_notes(
     if config.outcomes_take_time and not subject.rows.dated:
         yield "Rows have no date, so all their outcomes are taken as final."
     if measured.binned:
-        yield "AUC, Kolmogorov distances and curves come from thousands of fine bins of score. All else is exact."
+        yield (
+            "AUC, curves and the gaps at the widest cut-off come from thousands of fine bins of score. All else is "
+            "exact."
+        )
     for version in subject.versions:
         if outcomes and (version.data.label, version.data.favorable) != (outcomes.label, outcomes.favorable):
-            yield f"Version {version.version} made its promises under other settings of outcomes.label or favorable."
+            yield f"Version {version.version} was fitted under other settings of outcomes.label or favorable."
 
 
 def parse_reference(given: NamedValues, measured: Measured) -> Group:

@@ -37,6 +37,7 @@ class AuditRequest:
     shadow: int | None = None
     decisions: str | None = None
     with_criteria: bool = True  # whether to solve what each criterion would have done for the same people
+    group_cutoffs: bool = False  # whether to show cut-offs by group, although the audited decisions used none
 
     @property
     def threshold(self) -> float | None:

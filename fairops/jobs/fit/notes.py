@@ -8,14 +8,14 @@ from fairops.core.fit.version_evidence import TRIVIAL_WORDS, Evidence
 from fairops.core.fit.without_coins import advise_on_tolerance, compute_loss_ignoring_score, compute_loss_with_coins
 from fairops.core.groups import format_group
 from fairops.criteria import CRITERIA
+from fairops.report.version_findings import LOOSE_BOUND
 from fairops.store.version import FitData
-from fairops.wording import RATE_NAMES, format_count, format_percent, list_briefly
+from fairops.wording import RATE_NAMES, format_count, format_headcount, format_percent, format_points, list_briefly
 
 _ROUNDING = 1e-9
 _MUCH = 0.1  # forbidding coins gets advice when it gives up more than this share of what the score saves
-_LOOSE_BOUND = 0.1  # a gap's upper bound gets a note when it is more than this above the tolerance
 BINNED_WITHOUT_COINS = (
-    "Scores were counted in bins. Rules without coins were sought among thresholds at the bins' edges, "
+    "Scores were counted in bins. Rules without coins were sought among cut-offs at the bins' edges, "
     "so one inside a bin may lose a little less, or meet a smaller tolerance."
 )
 _LEFT_OUT = {
@@ -45,11 +45,11 @@ def _comment_on_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
         yield f"This rule {TRIVIAL_WORDS[evidence.trivial]}: {cause}. Promoting it needs --allow-trivial."
     elif limit and limit.cost > 0:
         yield (
-            f"{format_group(limit.group)} limits the result: parity with it costs the other groups "
-            f"a loss of {limit.cost:.2g} per person."
+            f"{format_group(limit.group)} is the hardest group to match: without it, the other groups' loss would be "
+            f"{limit.cost:.2g} lower per person."
         )
     if evidence.trivial and fit.settings.group_blind and CRITERIA[fit.settings.criterion].equalizes:
-        yield "One shared rule seldom meets a criterion. For the best single threshold, add --criterion max_profit."
+        yield "One shared rule seldom meets a criterion. For the best single cut-off, add --criterion max_profit."
     flipped = [
         format_group(rule.group)
         for rule in fit.predictor.rules
@@ -59,13 +59,13 @@ def _comment_on_rule(fit: Derivation, evidence: Evidence) -> Iterator[str]:
         yield f"The worse prediction gets the higher probability for: {list_briefly(flipped)}."
     for kind in CRITERIA[fit.settings.criterion].equalizes:
         bound = evidence.gap_bounds[kind] or 0.0
-        if bound > fit.settings.tolerance + _LOOSE_BOUND:
+        if bound > fit.settings.tolerance + LOOSE_BOUND:
             interval_widths = {
                 format_group(group.group): group.intervals[kind][1] - group.intervals[kind][0]
                 for group in evidence.groups
             }
             yield (
-                f"On new people the {RATE_NAMES[kind]} gap may be as large as {bound:.2f}. "
+                f"On new people the {RATE_NAMES[kind]} gap may be as large as {format_points(bound)}. "
                 f"The group with the least evidence is {max(interval_widths, key=lambda name: interval_widths[name])}."
             )
 
@@ -112,7 +112,8 @@ def _comment_on_groups(fit: Derivation) -> Iterator[str]:
             yield f"In {column}, {list_briefly(values)} are merged as {name}. Parity holds for them together only."
     if grouping.pooled:
         yield (
-            f"{len(grouping.pooled)} small groups are pooled: {list_briefly(map(format_group, grouping.pooled))}. "
+            f"{format_count(len(grouping.pooled), 'small group is', 'small groups are')} pooled: "
+            f"{list_briefly(map(format_group, grouping.pooled))}. "
             "Parity holds for them together only."
         )
 
@@ -126,16 +127,17 @@ def _comment_on_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iter
         spoken_for = sum(group.people * group.spoken_for for group in evidence.groups) / people
         yield (
             f"Outcomes are seen for accepted people only. TPR, FPR and loss speak for the "
-            f"{format_percent(spoken_for)} of people at scores that had a chance of acceptance, "
-            "reweighted by that chance"
+            f"{format_percent(spoken_for)} of people at scores where someone could be accepted, "
+            "reweighted by their probability of acceptance"
             + ("" if spoken_for == 1 else "; among all people, the TPR and FPR gaps are unknown")
             + ". Bounds are approximate. Worse scores are not accepted"
             + (", except to explore." if fit.settings.explore_share else ".")
         )
     elif unlabelled := sum(group.people * (1 - group.label_coverage) for group in evidence.groups):
-        yield f"{unlabelled:,.0f} people have no label. They count towards no rate."
+        yield f"No outcome is known for {format_headcount(round(unlabelled))}. They count towards no rate."
     if fit.counts.ungrouped:
-        yield f"{fit.counts.ungrouped.people.sum():,.0f} people are in no group. They count towards loss and selection."
+        ungrouped = format_count(round(fit.counts.ungrouped.people.sum()), "person is", "people are")
+        yield f"{ungrouped} in no group. They count towards loss and selection."
     if fit.counts.design_effects:
         independent = sum(group.people / fit.counts.design_effect(i) for i, group in enumerate(evidence.groups))
         yield f"With weights and repeats they count as {independent:,.0f} independent people, which the bounds use."

@@ -8,7 +8,14 @@ from fairops.report.parts import Block, Cell, Section, Table, select_top
 from fairops.report.table_cells import build_p_value_cell, build_rate_cell
 from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable
 from fairops.results.common import Ends
-from fairops.wording import NOT_MEASURABLE, format_amount, format_amounts, format_percent
+from fairops.wording import (
+    NOT_MEASURABLE,
+    UNDER_FOUR_FIFTHS,
+    format_amount,
+    format_amounts,
+    format_count,
+    format_percent,
+)
 
 Line = list[Cell | str]
 _MOST_SEGMENTS = 25
@@ -36,8 +43,9 @@ def build_analysis_sections(audit: Audit, max_rows: int) -> list[Section]:
     if audit["controls"] and audit["subject"]["kind"] != "amounts":
         intro = (
             "From a logistic regression of the decision on the group and the controls. The marginal effect is how much "
-            "everyone's chance of selection would change, on average, in this group instead of the reference group. "
-            "R² says how well a control tells the two groups apart, from 0 to 1: one that does so well may be a proxy. "
+            "everyone's probability of acceptance would change, on average, in this group instead of the reference "
+            "group. R² says how well a control tells the two groups apart, from 0 to 1: one that does so well may be "
+            "a proxy. "
             "Whether a control is legitimate is a judgement that the data cannot make."
         )
         blocks = [intro]
@@ -56,16 +64,53 @@ def build_analysis_sections(audit: Audit, max_rows: int) -> list[Section]:
     if audit["stages"]:
         stages = [(words.shorten(each["stage"]), each["tables"]) for each in audit["stages"]]
         intro = (
-            "Each stage is among the people who passed the stage before. The tables above are for all stages together."
+            "Each stage is among the people who passed the stage before. The picture at the top is for all stages "
+            "together."
         )
         sections.append(Section("Stage by stage", [intro, *_build_part_tables("Stage", stages, max_rows)]))
     if audit["thresholds"]:
         thresholds = [(f"{each['threshold']:.15g}", each["tables"]) for each in audit["thresholds"]]
         sections.append(Section("Each cut-off", _build_part_tables("Cut-off", thresholds, max_rows)))
     if audit["months"]:
-        months = [(each["month"], each["tables"]) for each in audit["months"]]
-        sections.append(Section("Month by month", _build_part_tables("Month", months, max_rows)))
+        sections.append(Section("Month by month", _build_month_tables(audit, max_rows)))
     return sections
+
+
+def _build_month_tables(audit: Audit, max_rows: int) -> list[Block]:
+    """Return a table for each measure, with a line for each month and group, and the newest month first."""
+    months = audit["months"][::-1]
+    blocks: list[Block] = []
+    if audit["subject"]["kind"] != "amounts":
+        blocks += _build_part_tables("Month", [(each["month"], each["tables"]) for each in months], max_rows)
+    stages = [(f"{each['month']}, {stage['stage']}", stage["tables"]) for each in months for stage in each["stages"]]
+    blocks += _build_part_tables("Month and stage", stages, max_rows)
+    builders = {
+        f"Within the same {words.format_columns(audit['by'])}": ("stratified", _build_stratified_table),
+        "Among people alike in the controls": ("adjusted", _build_adjusted_table),
+        "Amounts": ("amounts", _build_amounts_table),
+    }
+    for title, (field, build_table) in builders.items():
+        for tables in zip(*(each["tables"] for each in months), strict=True):
+            parts = [
+                (Cell(month["month"], f"against {words.format_name(table['reference'])}"), build_table(table, max_rows))
+                for month, table in zip(months, tables, strict=True)
+                if any(row.get(field) for row in table["rows"])
+            ]
+            if parts:
+                caption = f"{title}, by {words.format_columns(tables[0]['by'])}."
+                blocks.append(_stack_tables(caption, "Month", parts, max_rows))
+    return blocks
+
+
+def _stack_tables(caption: str, heading: str, parts: Sequence[tuple[Cell, Table]], max_rows: int) -> Table:
+    """Return tables of one kind as one, with a first column that says which part each line is of."""
+    widest = max((table for _, table in parts), key=lambda table: len(table.headers))
+    headers = [heading, *(header.partition("\n")[0] for header in widest.headers)]
+    lines: list[Line] = [
+        [name, *row, *[""] * (len(widest.headers) - len(row))] for name, table in parts for row in table.rows
+    ]
+    left_off = sum(table.left_off for _, table in parts) + max(len(lines) - max_rows, 0)
+    return Table(caption, headers, lines[:max_rows], left_off, widest.text_columns + 1)
 
 
 def _count_people(tables: Sequence[AuditTable]) -> float:
@@ -85,7 +130,7 @@ def _build_rounded_cell(value: float | None, interval: Sequence[float | None] | 
 
 
 def _build_ratio_cell(value: float | None, interval: Sequence[float | None] | None, flag: str = "") -> Cell:
-    return Cell(words.format_ratio(value), words.format_interval(interval, 1, ".2f"), flag)
+    return Cell(words.format_ratio(value), words.format_ratio_interval(interval), flag)
 
 
 def _build_stratified_table(table: AuditTable, max_rows: int) -> Table:
@@ -95,7 +140,10 @@ def _build_stratified_table(table: AuditTable, max_rows: int) -> Table:
             lines.append(
                 [
                     words.format_name(row["group"]),
-                    Cell(words.format_people(stratified["people"]), f"in {stratified['segments']:,} segments"),
+                    Cell(
+                        words.format_people(stratified["people"]),
+                        f"in {format_count(stratified['segments'], 'segment')}",
+                    ),
                     words.format_ratio(row["impact_ratio"]),
                     _build_rounded_cell(stratified["impact_ratio"], stratified["impact_ratio_interval"]),
                     _build_rounded_cell(stratified["odds_ratio"], stratified["odds_ratio_interval"]),
@@ -107,9 +155,9 @@ def _build_stratified_table(table: AuditTable, max_rows: int) -> Table:
     headers = [
         "Group",
         "People",
-        "Pooled impact ratio",
-        "Impact ratio",
-        "Odds ratio",
+        "Pooled impact ratio\nignoring the segments",
+        "Impact ratio\nwithin the segments",
+        "Odds ratio\nthe group's odds of acceptance over the reference's",
         "p-value",
         "Shortfall",
         "Segments differ",
@@ -133,7 +181,14 @@ def _build_adjusted_table(table: AuditTable, max_rows: int) -> Table:
                     words.format_decimal(adjusted["proxy"], ".2f"),
                 ]
             )
-    headers = ["Group", "Raw odds ratio", "Adjusted odds ratio", "Marginal effect", "p-value", "R² of all controls"]
+    headers = [
+        "Group",
+        "Raw odds ratio\nthe group's odds of acceptance over the reference's",
+        "Adjusted odds ratio\nthe same, among people alike in the controls",
+        "Marginal effect",
+        "p-value",
+        "R² of all controls",
+    ]
     return _build_table(_name_table(table), headers, lines, max_rows)
 
 
@@ -229,7 +284,9 @@ def _build_part_tables(heading: str, parts: Sequence[tuple[str, list[AuditTable]
         for (name, _), table in zip(parts, tables, strict=True):
             for row in table["rows"]:
                 ratio = _build_ratio_cell(
-                    row["impact_ratio"], row["impact_ratio_interval"], "under 4/5" if row["below_four_fifths"] else ""
+                    row["impact_ratio"],
+                    row["impact_ratio_interval"],
+                    UNDER_FOUR_FIFTHS if row["below_four_fifths"] else "",
                 )
                 lines.append(
                     [

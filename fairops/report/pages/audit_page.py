@@ -7,59 +7,166 @@ from fairops.core.counts import Counts
 from fairops.core.predictor import DerivedPredictor
 from fairops.report import words
 from fairops.report.figures import ROC_CAPTION, GroupCharts
+from fairops.report.findings import describe_backward_score, describe_impact
+from fairops.report.four_fifths import (
+    Position,
+    compare_with_reference,
+    draw_ratios,
+    find_position,
+    list_by_harm,
+    sort_rows,
+)
 from fairops.report.pages.analysis_sections import build_analysis_sections
 from fairops.report.pages.comparison_page import build_criteria_section
 from fairops.report.pages.promise_sections import build_promise_sections
-from fairops.report.parts import Block, Cell, Figures, Page, Section, Table, render_page, select_top
-from fairops.report.table_cells import build_bounds_cell, build_decimal_cell, build_p_value_cell, build_rate_cell
+from fairops.report.parts import (
+    Answer,
+    Block,
+    Cell,
+    Figures,
+    Page,
+    Section,
+    Table,
+    Tone,
+    build_list_section,
+    make_finding,
+    render_page,
+    select_texts,
+)
+from fairops.report.table_cells import (
+    INTERVAL_CAPTION,
+    build_bounds_cell,
+    build_decimal_cell,
+    build_p_value_cell,
+    build_rate_cell,
+)
+from fairops.report.terms import Terms
 from fairops.results.audit import Audit, AuditRate, AuditRow, AuditTable, Distance, SubjectInfo, get_rate
-from fairops.results.common import Ends, Group
-from fairops.wording import NOT_MEASURABLE, RATE_NAMES, format_percent, format_points
+from fairops.results.common import Ends, FindingLevel, Group
+from fairops.wording import (
+    NOT_MEASURABLE,
+    RATE_NAMES,
+    UNDER_FOUR_FIFTHS,
+    format_headcount,
+    format_percent,
+    format_points,
+    format_ratio,
+    list_briefly,
+)
 
 _WITHHELD = Cell("withheld")
-_OUTCOME_HEADERS = ("Labelled", "TPR", "FPR", "Precision", "AUC", "Calibration")
+_TONES: dict[FindingLevel, Tone] = {"attention": "bad", "unmeasured": "plain", "info": "good"}
+_MOST_NAMED = 8
+_LISTS: dict[Position, str] = {
+    "under": "Under four fifths",
+    "under_weakly": "Under four fifths, though sampling noise could explain it",
+    "borderline": "Borderline, so not under but with too few people to be sure",
+}
 _HOW_TO_READ = (
-    "TPR is the accepted share of people with the favorable outcome, and FPR that of the others. Precision is the "
-    "favorable share of the accepted. AUC is the chance that a favorable person outscores an unfavorable one.",
-    "Calibration is a group's favorable share less that of everyone with like scores. Above zero, the score "
-    "underrates the group.",
-    "Small figures under a rate are its 95% interval and its counts. A gap is the highest group's rate less the "
-    "lowest's, and its interval holds for all groups together.",
-    "The four-fifths flag is a rule of thumb, in exact arithmetic. A difference is significant if its p-value is "
-    "under 5% divided by the number of comparisons. The shortfall is how many more people would have matched the "
-    "reference group's rate.",
-    "Beside this page are all tables in full, the counts behind them, the SQL that ran, and a manifest of digests.",
+    "A gap is the highest group's rate less the lowest's, in percentage points. Its interval holds for all groups "
+    "together, and so do the intervals of the impact ratios.",
+    "The four-fifths rule is a rule of thumb, applied here in exact arithmetic. A p-value is the probability of so "
+    "large a difference if the true rates were equal. A difference is significant if its p-value is under 5% divided "
+    "by the number of comparisons.",
+    "Calibration is a group's share of favorable outcomes less that of everyone with like scores. Above zero, the "
+    "score underrates the group.",
 )
 
 
 def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mapping[int, DerivedPredictor]) -> str:
     """Return an audit's report as HTML. `counts` has the scores behind each table, and is empty if there are none."""
     subject = audit["subject"]
+    terms = Terms.of_audit(subject)
+    has_decisions = subject["kind"] != "amounts"
     charts_by_table = [
         _prepare_charts(table, table_counts) for table, table_counts in zip_longest(audit["tables"], counts)
     ]
     finest_charts = charts_by_table[-1]  # the last table is by all the protected columns
+    # The answer and the picture say these already.
+    said = [each for each in map(describe_impact, audit["tables"]) if each["level"] != "unmeasured"]
+    said += describe_backward_score(subject)
+    said.append(make_finding("info", f"The audit covers {format_headcount(subject['people'])}."))
+    findings = [each for each in audit["findings"] if each not in said]
 
     def build_page(max_rows: int) -> Page:
         sections = [
+            Section("Impact ratios", _describe_ratios(audit, terms, max_rows) if has_decisions else []),
+            build_list_section("What needs attention", select_texts(findings, "attention"), "bad"),
+            build_list_section("Also found", select_texts(findings, "info")),
+        ]
+        statistics = [
             _build_section(table, subject, group_charts, max_rows)
             for table, group_charts in zip(audit["tables"], charts_by_table, strict=True)
-            if subject["kind"] != "amounts"
+            if has_decisions
         ]
-        sections += build_analysis_sections(audit, max_rows)
-        sections += build_promise_sections(audit, finest_charts, predictors, max_rows)
+        statistics += build_analysis_sections(audit, max_rows)
+        statistics += build_promise_sections(audit, finest_charts, predictors, max_rows)
         comparison = audit["comparison"]
-        if comparison and finest_charts:
+        if comparison and finest_charts and audit["shows_group_cutoffs"]:
             intro = "Rules fitted on the audited people, for comparison only.", *comparison["notes"]
-            sections.append(
-                build_criteria_section(comparison, finest_charts.with_groups(comparison["groups"]), max_rows, *intro)
-            )
-        if subject["kind"] != "amounts":
-            sections.append(Section("How to read this", _HOW_TO_READ))
-        subtitle = f"{subject['description']} As known on {subject['as_of']}."
-        return Page(f"{audit['name']}: audit", subtitle, audit["findings"], sections, audit["notes"])
+            group_charts = finest_charts.with_groups(comparison["groups"])
+            statistics.append(build_criteria_section(comparison, group_charts, max_rows, *intro, terms=terms))
+        if has_decisions:
+            statistics.append(Section("How to read the tables", _HOW_TO_READ))
+        subtitle = f"{subject['description']} {format_headcount(subject['people'])}, as known on {subject['as_of']}."
+        unmeasured = select_texts(findings, "unmeasured")
+        title = f"{audit['name']}: audit"
+        return Page(title, subtitle, _state_answer(audit), sections, statistics, audit["notes"], unmeasured)
 
     return render_page(build_page)
+
+
+def _state_answer(audit: Audit) -> Answer:
+    """Return the audit's conclusion, with the group that fares worst and those that are under or borderline."""
+    sentences = [each["text"] for each in describe_backward_score(audit["subject"])]
+    ranked = list_by_harm(audit["tables"])
+    if ranked:
+        worst, table = ranked[0]
+        text = f"{'Worst' if worst['below_four_fifths'] else 'Lowest'}: {compare_with_reference(worst, table)}."
+        if worst["below_four_fifths"] and worst["shortfall"]:
+            text += f" At that group's rate, {worst['shortfall']:,} more would have been accepted."
+        whose = "its reference group" if table["reference_named"] else "the group that is accepted most"
+        accepted = f"accepted ({meaning})" if (meaning := audit["subject"]["accepted_means"]) else "accepted"
+        sentences += [f"Under four fifths means {accepted} less than 80% as often as {whose}.", text]
+    elif audit["subject"]["kind"] != "amounts":
+        sentences.append(describe_impact(audit["tables"][0])["text"])
+    for position, label in _LISTS.items():
+        rows = [row for row, _ in ranked if find_position(row) == position]
+        names = (f"{words.format_name(row['group'])} ({format_ratio(row['impact_ratio'])})" for row in rows)
+        if rows:
+            sentences.append(f"{label}: {list_briefly(names, _MOST_NAMED)}.")
+    positions = {find_position(row) for row, _ in ranked}
+    tone = _TONES[audit["answer"]["level"]]
+    if tone == "good" and "borderline" in positions:
+        tone = "doubtful"
+    if positions & {"under", "under_weakly"}:
+        sentences.append(_advise(audit))
+    return Answer(tone, audit["answer"]["text"], sentences)
+
+
+def _advise(audit: Audit) -> str:
+    """Return what to do about a group that is under four fifths."""
+    steps = []
+    if not (audit["by"] or audit["controls"]):
+        steps.append("compare like with like, with `fairops audit --by COLUMN` or `fairops audit --control COLUMN`")
+    if audit["subject"]["median"] is not None:
+        steps.append("look for a rule with less disparity, with `fairops alternatives`")
+    advice = "Take this to whoever answers for these decisions: it is a sign of adverse impact, though not proof."
+    return f"{advice} To learn more, {', and '.join(steps)}." if steps else advice
+
+
+def _describe_ratios(audit: Audit, terms: Terms, max_rows: int) -> list[Block]:
+    """Return what an impact ratio is, and a picture of each table's."""
+    is_named = any(table["reference_named"] for table in audit["tables"])
+    reference = (
+        "the reference group" if is_named else "the reference, which is the sizeable group with the highest rate"
+    )
+    intro = (
+        f"Under each group's name is its selection rate: {terms.explain_rate('selection_rate')}. Its impact ratio, the "
+        f"dot, is that rate divided by the rate of {reference}. The bar is the 95% interval: "
+        "the range in which sampling noise leaves the true ratio."
+    )
+    return [intro, *draw_ratios(audit["tables"], max_rows)]
 
 
 def _prepare_charts(table: AuditTable, counts: Counts | None) -> GroupCharts | None:
@@ -71,44 +178,50 @@ def _prepare_charts(table: AuditTable, counts: Counts | None) -> GroupCharts | N
 
 
 def _build_section(table: AuditTable, subject: SubjectInfo, group_charts: GroupCharts | None, max_rows: int) -> Section:
-    """Return the section on one of the audit's tables: its charts, gaps, impact ratios and outcomes."""
-    rows = select_top(table["rows"], max_rows, lambda row: (bool(row["significant"]), row["count"]))
+    """Return the section on one of the audit's tables: its selection rates, outcomes, gaps and scores."""
+    terms = Terms.of_audit(subject)
+    rows = sort_rows(table)[:max_rows]
     left_off = len(table["rows"]) - len(rows)
     has_usable_labels = subject["labels"] == "usable"
-    blocks: list[Block] = []
-    if table["unknown"]:
-        blocks.append(f"Unknown: {words.format_people(table['unknown'])} people.")
+    blocks: list[Block] = [_build_impact_table(table, rows, terms, left_off)]
+    if subject["labels"] not in ("none", "immature"):
+        blocks.append(_build_outcomes_table(rows, terms, left_off))
+    blocks.append(_build_gaps_table(table))
+    if subject["median"] is not None:
+        blocks.append(_build_scoring_table(table, rows, subject["median"], left_off))
     if group_charts:
         charts = group_charts.draw_by_score(outcomes=has_usable_labels)
         if has_usable_labels:
-            roc = group_charts.draw_roc("ROC curves and decisions", table["rows"])
-            blocks.append(
-                Figures(f"Markers are the audited decisions. {ROC_CAPTION}", [roc, *charts], group_charts.legend)
-            )
+            charts.append(group_charts.draw_roc("ROC curves, with the decisions marked", table["rows"]))
+            blocks.append(Figures(ROC_CAPTION, charts, group_charts.legend))
+            blocks += group_charts.draw_roc_panels(table["rows"], max_rows)
         elif charts:
-            blocks.append(Figures("Outcomes cannot be drawn.", charts, group_charts.legend))
-    blocks += [_build_gaps_table(table), _build_impact_table(table, rows, subject["median"], left_off)]
-    if subject["labels"] not in ("none", "immature"):
-        blocks.append(_build_outcomes_table(rows, left_off))
-    if group_charts and has_usable_labels:
-        blocks += group_charts.draw_roc_panels(table["rows"], max_rows)
+            blocks.append(Figures("The share of each group at or below each score.", charts, group_charts.legend))
     return Section(f"By {words.format_columns(table['by'])}", blocks)
 
 
-def _build_impact_table(table: AuditTable, rows: list[AuditRow], median: float | None, left_off: int) -> Table:
-    """Return the table of selection rates and their impact ratios, with scoring rates too if there is a median."""
-    headers = ["Group", "People", "Selection rate", "Impact ratio", "p-value", "Shortfall"]
+def _build_impact_table(table: AuditTable, rows: list[AuditRow], terms: Terms, left_off: int) -> Table:
+    """Return the table of selection rates and their impact ratios."""
+    headers = [
+        "Group",
+        "People",
+        terms.head_rate("selection_rate"),
+        "Impact ratio",
+        "p-value\nsmall if the two rates truly differ",
+        "Shortfall\nhow many more would match the reference's rate",
+    ]
+    unknown = f" The group is unknown for {format_headcount(table['unknown'])}." if table["unknown"] else ""
     lines = [_build_selection_cells(row, table["reference"]) for row in rows]
-    against = "the named group" if table["reference_named"] else "the highest rate of a sizeable group"
-    caption = f"Impact ratios, against {against}."
-    if median is not None:
-        caption += (
-            f" The scoring rate is the share who score better than everyone's median, {words.format_score(median)}."
-        )
-        headers += ["Scoring rate", "Its impact ratio"]
-        for line, row in zip(lines, rows, strict=True):
-            line.extend(_build_scoring_cells(row, table["scoring_reference"]))
-    return Table(caption, headers, lines, left_off)
+    return Table(f"Decisions. {INTERVAL_CAPTION}{unknown}", headers, lines, left_off)
+
+
+def _build_scoring_table(table: AuditTable, rows: list[AuditRow], median: float, left_off: int) -> Table:
+    """Return the table of scoring rates. They are not flagged, lest that pass for a verdict on the decisions."""
+    lines: list[list[Cell | str]] = [
+        [words.format_name(row["group"]), *_build_scoring_cells(row, table["scoring_reference"])] for row in rows
+    ]
+    rate = f"Scoring rate\nthe share who score better than everyone's median, {words.format_score(median)}"
+    return Table("The score itself, whatever was decided.", ["Group", rate, "Ratio to the reference"], lines, left_off)
 
 
 def _build_selection_cells(row: AuditRow, reference: Group | None) -> list[Cell | str]:
@@ -134,24 +247,35 @@ def _build_scoring_cells(row: AuditRow, reference: Group | None) -> list[Cell]:
         build_rate_cell(
             row["scoring_rate"], row["scoring_rate_interval"], _format_fraction(row["above_median"], row["scored"])
         ),
-        _build_ratio_cell(row, reference, ratio, interval, row["scoring_below_four_fifths"]),
+        _build_ratio_cell(row, reference, ratio, interval, is_low=False),
     ]
 
 
-def _build_outcomes_table(rows: list[AuditRow], left_off: int) -> Table:
-    """Return the table of the measures that need outcomes."""
-    lines = [_build_outcome_cells(row) for row in rows]
-    return Table("Among people whose outcome is final.", ["Group", *_OUTCOME_HEADERS], lines, left_off)
+def _build_outcomes_table(rows: list[AuditRow], terms: Terms, left_off: int) -> Table:
+    """Return the table of the measures that need outcomes, without those that no group has."""
+    headers = [
+        "Group",
+        "With an outcome",
+        terms.head_rate("tpr"),
+        terms.head_rate("fpr"),
+        "Precision\nthe share with the favorable outcome among the accepted",
+        "AUC\nhow well the score ranks, from 0.5 (guessing) to 1",
+        "Calibration\nabove zero, the score underrates the group",
+    ]
+    has_score = any(row["auc"] is not None or row["calibration"] is not None for row in rows)
+    columns = len(headers) if has_score else len(headers) - 2
+    lines = [_build_outcome_cells(row, len(headers))[:columns] for row in rows]
+    return Table("Outcomes, among the people whose outcome is final.", headers[:columns], lines, left_off)
 
 
-def _build_outcome_cells(row: AuditRow) -> list[Cell | str]:
+def _build_outcome_cells(row: AuditRow, columns: int) -> list[Cell | str]:
     """Return a group's name, labelled people, TPR, FPR, precision, AUC and calibration."""
     if row["favorable"] is None or row["unfavorable"] is None:
-        return [words.format_name(row["group"]), *(_WITHHELD for _ in _OUTCOME_HEADERS)]
+        return [words.format_name(row["group"]), *(_WITHHELD for _ in range(columns - 1))]
     labelled = row["favorable"] + row["unfavorable"]
     return [
         words.format_name(row["group"]),
-        Cell(words.format_people(labelled), f"coverage {format_percent(row['label_coverage'])}"),
+        Cell(words.format_people(labelled), format_percent(row["label_coverage"], missing="")),
         _build_rate_or_bounds_cell(row, "tpr"),
         _build_rate_or_bounds_cell(row, "fpr"),
         _build_rate_or_bounds_cell(row, "precision"),
@@ -161,22 +285,27 @@ def _build_outcome_cells(row: AuditRow) -> list[Cell | str]:
 
 
 def _build_gaps_table(table: AuditTable) -> Table:
-    """Return the table of the gaps between groups, followed by the score's Kolmogorov distances."""
-    rows = [
-        [words.capitalize(RATE_NAMES[rate]), *_format_gap(gap, gap["bounds"])] for rate, gap in table["gaps"].items()
+    """Return the table of the gaps between groups, and of the largest that any cut-off would leave.
+
+    A gap about which nothing is known has no row.
+    """
+    gaps: list[tuple[str, Distance, Ends | None]] = [
+        (words.capitalize(RATE_NAMES[rate]), gap, gap["bounds"]) for rate, gap in table["gaps"].items()
     ]
     for label, distance in table["score_distances"].items():
-        rows.append([f"Score's Kolmogorov distance, {label}", *_format_gap(distance, None)])
-    caption = "Gaps. The score itself satisfies equalized odds where both Kolmogorov distances are zero."
-    return Table(caption, ["Measure", "Lowest", "Highest", "Gap", "Interval"], rows, text_columns=3)
+        gaps.append((f"{'TPR' if label == 'favorable' else 'FPR'}, at the cut-off where it is widest", distance, None))
+    rows = [[name, *_format_gap(gap, bounds)] for name, gap, bounds in gaps if gap["value"] is not None or bounds]
+    return Table(
+        "Gaps between the highest and the lowest group.", ["Measure", "Lowest", "Highest", "Gap"], rows, text_columns=3
+    )
 
 
-def _format_gap(gap: Distance, bounds: Ends | None) -> list[str]:
-    """Return a gap's lowest group, highest group, value and interval. One that cannot be measured may have bounds."""
+def _format_gap(gap: Distance, bounds: Ends | None) -> list[Cell | str]:
+    """Return a gap's lowest group, highest group, and value with its interval, or else its bounds."""
     if gap["value"] is None:
-        return ["", "", NOT_MEASURABLE, f"from {words.format_interval(bounds)}" if bounds else ""]
+        return ["", "", Cell(NOT_MEASURABLE, f"from {words.format_interval(bounds)} points")]
     ends = words.format_name(gap["lowest"]), words.format_name(gap["highest"])
-    return [*ends, format_points(gap["value"]), words.format_interval(gap["interval"])]
+    return [*ends, Cell(format_points(gap["value"]), words.format_interval(gap["interval"]))]
 
 
 def _build_rate_or_bounds_cell(row: AuditRow, rate: AuditRate) -> Cell:
@@ -201,13 +330,14 @@ def _build_ratio_cell(
     """Return a cell with an impact ratio and its interval, flagged if it is under four fifths."""
     if value is None and row["excluded"]:
         return Cell("left out", "under 2%")
-    detail = "reference" if row["group"] == reference else words.format_interval(interval, 1, ".2f")
-    return Cell(words.format_ratio(value), detail, "under 4/5" if is_low else "")
+    detail = "reference" if row["group"] == reference else words.format_ratio_interval(interval)
+    return Cell(words.format_ratio(value), detail, UNDER_FOUR_FIFTHS if is_low else "")
 
 
 def _build_calibration_cell(row: AuditRow) -> Cell:
     if row["calibration"] is None:
         return Cell(NOT_MEASURABLE)
     return Cell(
-        f"{100 * row['calibration']:+.1f} points", words.format_interval(row["calibration_interval"], pattern="+.1f")
+        format_points(row["calibration"], signed=True),
+        words.format_interval(row["calibration_interval"], pattern="+.1f"),
     )

@@ -1,5 +1,6 @@
 """An audit's sections on published decisions: what was promised, what happened, and who put it in force."""
 
+import datetime as dt
 from collections.abc import Mapping, Sequence
 
 from fairops.core.groups import make_group_key
@@ -35,6 +36,8 @@ def build_promise_sections(
     versions = [(f"{period['first_date']} to {period['last_date']}", period) for period in promises["by_version"]]
     months = [(period["month"], period) for period in promises["by_month"]]
     blocks: list[Block] = [
+        "Each version showed certain rates when it was fitted. These tables set its real decisions beside them. A rate "
+        "has “moved” if it is further from the fitted one than sampling noise explains.",
         _build_periods_table("By version", versions, max_rows),
         _build_periods_table("By month", months, max_rows),
     ]
@@ -44,8 +47,8 @@ def build_promise_sections(
         latest_predictors = {period["version"]: predictors[period["version"]] for period in latest}
         blocks.append(_draw_probabilities(group_charts, latest_predictors))
     return [
-        Section("Promised against realized", blocks),
-        Section("Promotions", [_build_promotions_table(audit["promotions"], max_rows)]),
+        Section("Each version against its fit", blocks),
+        Section("Who put each version in force", [_build_promotions_table(audit["promotions"], max_rows)]),
     ]
 
 
@@ -59,7 +62,7 @@ def _build_periods_table(title: str, periods: Sequence[tuple[str, PromisePeriod]
             *(_build_gap_cell(period["gaps"][rate]) for rate in RATES),
             Cell(
                 format_percent(period["randomized_share"]),
-                f"promised {format_percent(period['promised_randomized_share'])}",
+                f"{format_percent(period['promised_randomized_share'])} when fitted",
             ),
             str(sum(bool(list_departed_rates(row)) for row in period["rows"])),
         ]
@@ -70,14 +73,14 @@ def _build_periods_table(title: str, periods: Sequence[tuple[str, PromisePeriod]
         "Version",
         "People",
         *(f"{header} gap" for header in _RATE_HEADERS),
-        "By chance",
-        "Groups off promise",
+        "By coin",
+        "Groups that moved",
     ]
     return Table(f"{title}.", headers, rows, len(periods) - len(rows))
 
 
 def _build_gap_cell(gap: PromisedGap) -> Cell:
-    bound = "" if gap["promised_bound"] is None else f"promised at most {100 * gap['promised_bound']:.1f}"
+    bound = "" if gap["promised_bound"] is None else f"the fit's bound: {100 * gap['promised_bound']:.1f}"
     return Cell(format_points(gap["value"]), f"{words.format_interval(gap['interval'])}\n{bound}".strip())
 
 
@@ -94,14 +97,14 @@ def _build_groups_table(period: PromisePeriod, max_rows: int) -> Table:
         for row in shown
     ]
     caption = f"Version {period['version']} ({CRITERIA[period['criterion']].title.lower()}), by its own groups."
-    return Table(caption, ["Group", "People", *_RATE_HEADERS, "By chance"], rows, len(period["rows"]) - len(rows))
+    return Table(caption, ["Group", "People", *_RATE_HEADERS, "By coin"], rows, len(period["rows"]) - len(rows))
 
 
 def _build_realized_rate_cell(row: PromiseRow, rate: Rate) -> Cell:
-    """Return a cell with a realized rate and its promise, flagged if chance cannot explain the difference."""
+    """Return a cell with a realized rate and its promise, flagged if sampling noise cannot explain the difference."""
     figures = get_rate(row, rate)
-    promised = f"promised {format_percent(get_promised_rate(row, rate))}"
-    flag = "off promise" if rate in list_departed_rates(row) else ""
+    promised = f"{format_percent(get_promised_rate(row, rate))} when fitted"
+    flag = "moved" if rate in list_departed_rates(row) else ""
     return build_rate_cell(figures.value, figures.interval, promised, flag)
 
 
@@ -115,15 +118,15 @@ def _draw_probabilities(group_charts: GroupCharts, predictors: Mapping[int, Deri
             if index is not None or predictor.group_blind:
                 rules[make_group_key(group)] = predictor.get_rule(index).dump_as(RuleInfo)
         charts.append(group_charts.draw_probabilities(f"Version {version}", rules))
-    return Figures("The probability of acceptance against the score.", charts, group_charts.legend)
+    return Figures("The share who are accepted at each score.", charts, group_charts.legend)
 
 
 def _build_promotions_table(promotions: list[PromotionInfo], max_rows: int) -> Table:
     """Return a table of the latest promotions and rollbacks, oldest first."""
     rows = [
         [
-            entry["at"],
-            f"{'promote' if entry['kind'] == 'promote' else 'roll back to'} {entry['version']}",
+            words.format_time(dt.datetime.fromisoformat(entry["at"])),
+            f"{'promoted' if entry['kind'] == 'promote' else 'rolled back to'} version {entry['version']}",
             entry["effective"] or "the start",
             words.shorten(entry["by"]),
             words.shorten(entry["reason"] or "", 500),

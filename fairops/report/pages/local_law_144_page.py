@@ -1,0 +1,108 @@
+"""The summary of a bias audit that NYC Local Law 144 has an employer publish (6 RCNY 5-303).
+
+It is for the public, so it names no file, column of scores, cut-off or command, unless it is not ready to publish.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from fairops.config.settings import LocalLaw144Settings
+from fairops.core.audit.local_law_144 import Category, LawTables
+from fairops.report import words
+from fairops.report.parts import Answer, Block, Cell, Fact, Facts, Page, Section, Table, render_page
+from fairops.results.audit import Audit
+from fairops.wording import format_headcount, format_percent, format_ratio, list_briefly
+
+_NOT_STATED = "Not stated."
+_EXCLUDED = (
+    "A category that is under 2% of the people may be left out of the impact ratios, because so few people say little "
+    "about the tool. Those marked “left out” are."
+)
+
+
+def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLaw144Settings) -> str:
+    """Return the summary as HTML. If something that the rule requires is lacking, it opens by saying what."""
+    subject = audit["subject"]
+    period = f" It covers {subject['first_date']} to {subject['last_date']}." if subject["first_date"] else ""
+    first_table = next(iter(_split_by_table(tables.selection_rates)), [])
+    people = sum(each.whole + each.left_out for each in first_table) + (first_table[0].unknown if first_table else 0)
+    facts = [
+        Fact("Tool", settings.tool or audit["name"]),
+        Fact("Date of the audit", subject["as_of"]),
+        Fact("Distribution date", str(settings.distribution_date or _NOT_STATED)),
+        Fact("Independent auditor", settings.auditor or _NOT_STATED),
+        Fact("Data", f"{settings.data or _NOT_STATED}{period}"),
+        Fact("Assessed", f"{format_headcount(people)}."),
+    ]
+    undecided = sum((subject["held"] or {}).values())
+    if undecided:
+        facts.append(Fact("Without a decision", f"{format_headcount(undecided)}, in no selection rate."))
+
+    def build_page(max_rows: int) -> Page:
+        selection = (
+            "The selection rate is the share of a category who were selected. The impact ratio is that rate divided by "
+            "the rate of the most selected category."
+        )
+        scoring = (
+            "The scoring rate is the share of a category who scored better than the median of everyone. The impact "
+            "ratio is that rate divided by the rate of the highest scoring category."
+        )
+        sections = [
+            Section("About this audit", [Facts(facts)]),
+            Section("Selection rates", _build_tables(selection, tables.selection_rates, "Selected", "Selection rate")),
+            Section("Scoring rates", _build_tables(scoring, tables.scoring_rates, "Above the median", "Scoring rate")),
+        ]
+        lacking = _list_lacking(tables, settings)
+        answer = Answer("doubtful", "Draft: not ready to publish.", lacking) if lacking else None
+        subtitle = "Summary of results under New York City Local Law 144 of 2021."
+        return Page(f"Bias audit of {settings.tool or audit['name']}", subtitle, answer, sections, folds=False)
+
+    return render_page(build_page)
+
+
+def _list_lacking(tables: LawTables, settings: LocalLaw144Settings) -> list[str]:
+    """Return a sentence on each thing that the rule requires and the page lacks, with its remedy."""
+    lacking = []
+    given = {"distribution_date": settings.distribution_date, "auditor": settings.auditor, "data": settings.data}
+    if unset := [key for key, value in given.items() if not value]:
+        lacking.append(f"Under [local_law_144] in fairops.toml, set {list_briefly(unset)}, and audit again.")
+    if any(each.withheld or each.left_out for each in (*tables.selection_rates, *tables.scoring_rates)):
+        lacking.append(
+            "The rule asks for every category's figures, and some are withheld because they describe very few people. "
+            "To give them all the same, add --publish-small-categories to the audit. That can reveal a person's result."
+        )
+    if len(_split_by_table(tables.selection_rates)) < 3:
+        lacking.append(
+            "The rule asks for sex, for race or ethnicity, and for the two together. List both columns in "
+            "scores.groups."
+        )
+    return lacking
+
+
+def _split_by_table(categories: Sequence[Category]) -> list[list[Category]]:
+    return [list(rows) for _, rows in groupby(categories, lambda each: each.by)]
+
+
+def _build_tables(intro: str, categories: Sequence[Category], part: str, rate: str) -> list[Block]:
+    """Return a table for each kind of category. The rule asks for every row, so none is left off."""
+    blocks: list[Block] = []
+    for rows in _split_by_table(categories):
+        by = words.format_columns([column.replace("_", " ") for column in rows[0].by])
+        caption = f"By {by}. In an unknown category, and so in no row: {format_headcount(rows[0].unknown)}."
+        blocks.append(
+            Table(caption, ["Category", "People", part, rate, "Impact ratio"], [_list_cells(each) for each in rows])
+        )
+    if any(each.excluded for each in categories):
+        blocks.append(_EXCLUDED)
+    return [intro, *blocks] if blocks else []
+
+
+def _list_cells(category: Category) -> list[Cell | str]:
+    missing = "withheld" if category.withheld else "none"
+    return [
+        " / ".join(category.group.values()),
+        words.format_people(category.whole),
+        missing if category.part is None else words.format_people(category.part),
+        format_percent(category.rate, missing=missing),
+        "left out" if category.excluded else format_ratio(category.impact_ratio, missing=missing),
+    ]
