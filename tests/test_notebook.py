@@ -174,14 +174,13 @@ def test_an_index_and_names_that_are_not_text():
 
 
 def test_values_may_be_codes_bands_and_numpy():
-    frame = FRAME.to_pandas().assign(
-        band=lambda rows: pd.cut(rows["income"], [0, 50, 200]), code=lambda rows: rows.office
-    )
+    frame = FRAME.to_pandas().assign(band=lambda rows: pd.cut(rows["income"], [0, 50, 200]))
     audit = fairops.audit(
         frame,
         groups=["office", "band"],
         score="score",
         threshold=np.array([0.5, 0.7]),
+        by=iter(["day"]),
         label="label",
         favorable=np.int8(0),
         reference={"office": 2},
@@ -191,6 +190,7 @@ def test_values_may_be_codes_bands_and_numpy():
     assert audit.rates.set_index("office").query("by == 'office'")["impact_ratio"]["2"] == 1
     assert audit.overall["favorable"].item() == (frame["label"] == 0).sum()
     assert audit.thresholds["threshold"].unique().tolist() == [0.5, 0.7]
+    assert set(audit.segments["segment.day"]) == {str(FRAME["day"][0])}
     assert audit.rates["significant"].dtype == "boolean"
 
 
@@ -218,6 +218,8 @@ MISTAKES = [
     (fairops.audit, {"decision": FRAME["approved"]}, "decision= takes a column's name"),
     (fairops.audit, {"groups": FRAME["group"].head(5)}, "groups= takes a column's name"),
     (fairops.audit, {"groups": FRAME["group"].to_numpy()}, "groups= takes a column's name"),
+    (fairops.audit, {"decision": pl.col("score") > 0.5}, "decision= takes a column's name"),
+    (fairops.audit, {"decision": "score"}, "Pass it as score=, with the cut-off in threshold="),
     (fairops.audit, {"groups": []}, "^groups= "),
     (fairops.audit, {"label": "office"}, "favorable=, unfavorable=, or pending="),
     (fairops.audit, {"decision": "sex"}, "accepted=, declined=, or undecided="),

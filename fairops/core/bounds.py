@@ -77,15 +77,21 @@ def bound_gap(intervals: Sequence[Interval]) -> Interval:
     return max(float(low.max() - high.min()), 0.0), float(widest.max())
 
 
-def compute_wilson_intervals(parts: Floats, wholes: Floats, error: float) -> list[Interval]:
-    """Return Wilson's interval, with a continuity correction, for each share `parts / wholes`.
+def compute_wilson_interval(part: float, whole: float, error: float) -> Interval:
+    """Return Wilson's interval, with a continuity correction, for the share `part / whole`.
 
-    Each interval misses the true share with a probability of about `error` or less.
+    It misses the true share with a probability of about `error` or less.
     """
     z = NormalDist().inv_cdf(1 - error / 2)
-    ends = []
-    for side in (-1, 1):
-        part = np.clip(parts + side / 2, 0, wholes)
-        spread = z * np.sqrt(part * (wholes - part) / np.maximum(wholes, 1e-300) + z**2 / 4)
-        ends.append(np.clip((part + z**2 / 2 + side * spread) / (wholes + z**2), 0, 1).tolist())
-    return list(zip(*ends, strict=True))
+
+    def find_end(side: int) -> float:
+        corrected = min(max(part + side / 2, 0.0), whole)
+        spread = z * math.sqrt(corrected * (whole - corrected) / max(whole, 1e-300) + z**2 / 4)
+        return float(min(max((corrected + z**2 / 2 + side * spread) / (whole + z**2), 0.0), 1.0))
+
+    return find_end(-1), find_end(1)
+
+
+def compute_wilson_intervals(parts: Floats, wholes: Floats, error: float) -> list[Interval]:
+    """Return `compute_wilson_interval` for each share `parts / wholes`."""
+    return [compute_wilson_interval(part, whole, error) for part, whole in zip(parts, wholes, strict=True)]

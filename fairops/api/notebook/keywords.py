@@ -1,10 +1,12 @@
 """Turns keywords into the settings that jobs take, and the settings that jobs' messages name back into keywords."""
 
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 import numpy as np
+import polars as pl
 
 from fairops.api.tables import list_columns
 from fairops.config.load import validate_settings
@@ -38,6 +40,7 @@ _REWORDED = {
     "Run `fairops check`, compare": "Compare",
     "Promoting it needs --allow-trivial.": "Deciding with it needs --allow-trivial = true.",
     "add --criterion max_profit": 'pass criterion="max_profit"',
+    "rename it in the source": "rename it in the table",
     "or leave the flag out": "or leave the keyword out",
     "Correct the setting. docs/configuration.md lists them all.": "Correct the keyword. docs/notebook.md has them all.",
     "Correct the setting": "Correct the keyword",
@@ -59,7 +62,7 @@ class Keywords:
             return None
         name = _as_plain(given) if isinstance(given, np.generic) else given
         is_label_of_several_levels = isinstance(name, tuple) and str(name) in self._columns
-        if hasattr(name, "__len__") and not (isinstance(name, str) or is_label_of_several_levels):
+        if isinstance(name, Iterable | pl.Expr) and not (isinstance(name, str) or is_label_of_several_levels):
             raise _build_not_a_name_error(keyword, given)
         if not str(name):
             raise Refused("bad_arguments", f"{keyword}= is empty.", "Give the name of a column.")
@@ -71,10 +74,9 @@ class Keywords:
         if given is None:
             return []
         is_one_name = isinstance(given, str) or (isinstance(given, tuple) and str(given) in self._columns)
-        several = [given] if is_one_name or not hasattr(given, "__len__") else _as_plain(given)
+        several = list(islice(given, _MOST_NAMES + 1)) if isinstance(given, Iterable) and not is_one_name else [given]
         # A Series or a table holds values, whereas a list, an array or an Index may hold names.
-        is_data = type(given).__name__ in ("Series", "DataFrame", "ChunkedArray")
-        if is_data or not isinstance(several, list) or len(several) > _MOST_NAMES:
+        if type(given).__name__ in ("Series", "DataFrame", "ChunkedArray") or len(several) > _MOST_NAMES:
             raise _build_not_a_name_error(keyword, given)
         return [name for each in several if (name := self.name_column(keyword, each))]
 

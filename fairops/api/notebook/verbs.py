@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, TypeVar
 
 import numpy as np
+import polars as pl
 
 from fairops.api.notebook.keywords import ColumnName, ColumnNames, Keywords, build_config
 from fairops.api.notebook.reports import AlternativesReport, AuditReport, ComparisonReport
@@ -121,6 +122,9 @@ def audit(
         )
         # A protected column that is known only as probabilities is not in the table.
         table = as_polars(frame, [name for name in keywords.named_columns if name not in estimated])
+        if not thresholds and accepted is None:
+            _refuse_scores_as_decisions(table, config.scores.decision)
+        table = table.with_columns(map(_as_dates_if_midnights, table.select(pl.selectors.datetime(time_zone=None))))
         result, counts, overall = audit_table(config, table, thresholds, _read_reference(reference), exclude_small)
     result["notes"] = list(map(keywords.reword, result["notes"]))
     result["findings"] = _reword_findings(keywords, result["findings"])
@@ -325,6 +329,21 @@ def _describe_outcomes(
         "unknown": _as_several(pending),
         "observed_for": observed_for,
     }
+
+
+def _refuse_scores_as_decisions(table: pl.DataFrame, decision: str | None) -> None:
+    """Refuse a column of decisions that holds fractions, as the output of `predict_proba` does."""
+    if decision in table.columns and table[decision].dtype.is_float() and (table[decision].fill_nan(0) % 1 > 0).any():
+        raise Refused(
+            "bad_label",
+            f"{decision} holds fractions, so it seems to be a score and not a decision.",
+            "Pass it as score=, with the cut-off in threshold=.",
+        )
+
+
+def _as_dates_if_midnights(times: pl.Series) -> pl.Series:
+    """Return a column of times as dates if none has a time of day. pandas stores dates so, and they can be segments."""
+    return times.dt.date() if (times == times.dt.truncate("1d")).all() else times
 
 
 def _as_several(values: Values | None) -> object:

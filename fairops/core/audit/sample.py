@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fairops.core.bounds import CONFIDENCE, Interval, compute_wilson_intervals
+from fairops.core.bounds import CONFIDENCE, Interval, compute_wilson_interval
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.core.independence import design_effect
@@ -138,7 +138,7 @@ class LabelStatus:
 def compute_share_interval(part: float, whole: float, design_effect: float, error: float = ERROR) -> Interval | None:
     """Return the Wilson interval of a share, allowing for the design effect, or None if there are no people."""
     if whole > 0:
-        return compute_wilson_intervals(np.array([part / design_effect]), np.array([whole / design_effect]), error)[0]
+        return compute_wilson_interval(part / design_effect, whole / design_effect, error)
     return None
 
 

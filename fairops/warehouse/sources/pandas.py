@@ -26,7 +26,7 @@ def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.D
 
 def to_pandas(table: pl.DataFrame) -> pd.DataFrame:
     """Return a polars table as a pandas one, with nullable booleans: among objects, a null would pass for False."""
-    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    return table.to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get, use_threads=False)
 
 
 def convert_column(values: pd.Series) -> pl.Series:
