@@ -31,21 +31,23 @@ def as_text(rows: pl.LazyFrame) -> pl.LazyFrame:
     return rows.with_columns(pl.selectors.enum().cast(pl.String))
 
 
-def scan(path: Path) -> pl.LazyFrame:
-    """Return a lazy reader of one Parquet file, whose path is read neither as a glob nor for partition values."""
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+def scan(*paths: Path) -> pl.LazyFrame:
+    """Return a lazy reader of Parquet files, whose paths are read neither as globs nor for partition values."""
+    return pl.scan_parquet(list(paths), glob=False, hive_partitioning=False)
 
 
-def has_same_rows(path: Path | None, expected: pl.LazyFrame, but: str | None = None) -> bool:
-    """Return whether a file has exactly the expected rows, in any order, leaving out its column `but`.
+def build_checksum(*columns: str) -> list[pl.Expr]:
+    """Return expressions for the number of rows and the sum of their 64-bit hashes, which no order of rows changes."""
+    return [pl.len(), pl.struct(columns or pl.all()).hash().sum().alias("hash")]
 
-    A missing or unreadable file does not. Sums of 64-bit hashes are compared, which is far quicker than a join.
+
+def has_same_rows(found: Path | pl.LazyFrame, expected: pl.LazyFrame) -> bool:
+    """Return whether a file or a reader has exactly the expected rows, in any order. An unreadable one does not.
+
+    Checksums are compared, which is far quicker than a join.
     """
-    if path is None:
-        return False
-    checksum = pl.len(), pl.struct(pl.all()).hash().sum().alias("hash")
     try:
-        found = scan(path).select(pl.exclude(but) if but else pl.all())
-        return found.select(checksum).collect().equals(expected.select(checksum).collect())
+        rows = scan(found) if isinstance(found, Path) else found
+        return rows.select(build_checksum()).collect().equals(expected.select(build_checksum()).collect())
     except pl.exceptions.PolarsError:
         return False

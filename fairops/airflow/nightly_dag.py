@@ -1,4 +1,4 @@
-"""The nightly DAG: wait for the batch, decide it, and announce the decisions."""
+"""The nightly DAG: wait for the batch, decide it, announce the decisions, and deliver them."""
 
 import datetime as dt
 from typing import Any
@@ -8,6 +8,7 @@ from airflow.sdk import DAG, PokeReturnValue, get_current_context, task
 from airflow.sdk.exceptions import AirflowSkipException
 
 from fairops.airflow.business_date import find_business_date, is_backfill, make_daily
+from fairops.airflow.delivery import add_delivery
 from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log
 from fairops.errors import TryLater
 from fairops.jobs.dates import list_scheduled_dates
@@ -42,7 +43,7 @@ def build_nightly_dag(project: Deployment) -> DAG:
 
         batch_date = wait_for_batch()
         if project.decides:
-            apply(batch_date)
+            add_delivery(project, after=apply(batch_date))
         else:
             announce(batch_date)
     return dag

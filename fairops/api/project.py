@@ -7,16 +7,19 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
-from fairops.config.load import override_settings, validate_settings
+from fairops.config.load import load, override_settings, validate_settings
 from fairops.config.settings import ColumnValue, Source
 from fairops.criteria import CriterionName
-from fairops.errors import Refused
+from fairops.errors import FairopsError, Refused
 from fairops.jobs.context import Confirm, Context, open_context
 from fairops.results.alternatives import MAX_LOSS_INCREASE, AlternativesResult
 from fairops.results.audit import AuditResult
+from fairops.results.delivery import DeliverResult, EndsWithDelivery, MetricsResult, TableDelivery
 from fairops.results.monitoring import MonitorResult, StatusResult
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
+from fairops.results.overrides import OverrideResult
 from fairops.results.setup import CheckResult, InitResult, RenameResult
 from fairops.results.versions import (
     CompareResult,
@@ -33,6 +36,7 @@ from fairops.results.versions import (
 from fairops.sql_log import show_statements
 from fairops.warehouse.sources.request import Window
 
+Delivering = TypeVar("Delivering", bound=EndsWithDelivery)
 DateLike = dt.date | str | None
 Values = ColumnValue | Sequence[ColumnValue] | None
 
@@ -330,8 +334,8 @@ class Project:
         from fairops.jobs.apply.job import ApplyOptions, apply
 
         options = ApplyOptions(revise, version, reason, by, shadow, confirm_date, keep_missing)
-        with self._open_context() as context:
-            return apply(context, as_date(date), as_date(first), as_date(last), options)
+        dates = as_date(date), as_date(first), as_date(last)
+        return self._run_then_deliver(lambda context: apply(context, *dates, options), wanted=shadow is None)
 
     def explain(self, id: str | int, *, date: DateLike = None) -> ExplainResult:
         """Return why the row with this id got its decision of `date`, or by default its latest decision."""
@@ -339,6 +343,67 @@ class Project:
 
         with self._open_context() as context:
             return explain(context, str(id), as_date(date))
+
+    def override(
+        self,
+        id: str | int | None = None,
+        *,
+        date: DateLike = None,
+        accept: bool = False,
+        decline: bool = False,
+        undo: bool = False,
+        reason: str | None = None,
+        notice: str | None = None,
+        by: str | None = None,
+        file: str | Path | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        date_format: str | None = None,
+        dry_run: bool = False,
+    ) -> OverrideResult:
+        """Record that a person accepted or declined the row `id` of `date`, or with `undo`, let the rule decide again.
+
+        `reason` is for the record, and `notice` is the reason to give to the person who was declined. A `file` lists
+        many, of which all are recorded or none; the other keywords then fill in what it lacks, or say how to read it.
+        """
+        from fairops.jobs.override import override
+        from fairops.warehouse.override_list import Defaults, make_instruction, read_instructions
+
+        chosen = [word for word, given in (("accept", accept), ("decline", decline), ("undo", undo)) if given]
+        if len(chosen) > 1:
+            raise Refused("bad_arguments", f"--{chosen[0]} and --{chosen[1]} contradict each other.", "Give one.")
+        if (id is None) == (file is None):
+            raise Refused("bad_arguments", "An override is of one ID, or of those in --file.", "Give one of the two.")
+        texts = [(text or "").strip() or None for text in (reason, notice)]
+        defaults = Defaults(as_date(date), chosen[0] if chosen else None, *texts)
+
+        def record(context: Context) -> OverrideResult:
+            if file is None:
+                instructions = [make_instruction(str(id), defaults)]
+            else:
+                source = Source(source=str(file), sheet=sheet, encoding=encoding, date_format=date_format)
+                instructions = read_instructions(context.config, source, defaults)
+            return override(context, instructions, by, dry_run)
+
+        return self._run_then_deliver(record, wanted=not dry_run)
+
+    def deliver(self, *, dates: DateLike | Sequence[DateLike] = None, rebuild: bool = False) -> DeliverResult:
+        """Bring the tables of [deliver] up to the log, and raise if that fails.
+
+        `dates` are written again even if the tables should have them already, and with `rebuild`, all dates are.
+        """
+        from fairops.jobs.deliver.job import Repair, deliver
+
+        listed = [dates] if isinstance(dates, str | dt.date) else dates or []
+        with self._open_context() as context:
+            return deliver(context, Repair(sorted(set(map(_require_date, listed))), rebuild))
+
+    def metrics(self) -> MetricsResult:
+        """Return the current state in Prometheus' text format, and the newest rows of the metrics table."""
+        from fairops.jobs.metrics import metrics
+
+        with self._open_context() as context:
+            return metrics(context)
 
     def monitor(
         self,
@@ -359,8 +424,10 @@ class Project:
         from fairops.jobs.monitor.job import replay as replay_runs
 
         dates = as_date(date), as_date(first), as_date(last)
-        with self._open_context() as context:
-            return replay_runs(context, *dates, shadow) if replay else monitor(context, *dates, shadow, quiet)
+        return self._run_then_deliver(
+            lambda context: replay_runs(context, *dates, shadow) if replay else monitor(context, *dates, shadow, quiet),
+            wanted=shadow is None and not replay,
+        )
 
     def audit(
         self,
@@ -479,8 +546,9 @@ class Project:
         """
         from fairops.jobs.withdraw import withdraw
 
-        with self._open_context() as context:
-            return withdraw(context, _require_date(date), reason, by, dry_run, confirm)
+        return self._run_then_deliver(
+            lambda context: withdraw(context, _require_date(date), reason, by, dry_run, confirm), wanted=not dry_run
+        )
 
     def purge(
         self,
@@ -498,8 +566,10 @@ class Project:
         """
         from fairops.jobs.purge import purge
 
-        with self._open_context() as context:
-            return purge(context, _require_date(before), by, reason, allow_immature, dry_run, confirm)
+        day = _require_date(before)
+        return self._run_then_deliver(
+            lambda context: purge(context, day, by, reason, allow_immature, dry_run, confirm), wanted=not dry_run
+        )
 
     def erase(
         self,
@@ -517,8 +587,33 @@ class Project:
         """
         from fairops.jobs.erase import erase
 
-        with self._open_context() as context:
-            return erase(context, str(person), reason, by, allow_unknown, dry_run, confirm)
+        return self._run_then_deliver(
+            lambda context: erase(context, str(person), reason, by, allow_unknown, dry_run, confirm), wanted=not dry_run
+        )
+
+    def _run_then_deliver(self, job: Callable[[Context], Delivering], wanted: bool) -> Delivering:
+        """Run a job, and then if that is `wanted`, bring the tables of [deliver] up to what it has committed."""
+        config = load(self.config)
+
+        def deliver() -> list[TableDelivery]:
+            from fairops.jobs.deliver.job import deliver_if_possible
+
+            # In a context of its own, because the target may be a DuckDB file that the job had open as a source.
+            with open_context(config, self._progress) as context:
+                return deliver_if_possible(context)
+
+        wanted = wanted and config.deliver is not None
+        with show_statements(self.show_sql):
+            try:
+                with open_context(config, self._progress) as context:
+                    result = job(context)
+            except FairopsError:
+                if wanted and context.has_committed:  # as when a range stops at a later date
+                    deliver()
+                raise
+            if wanted:
+                result["tables"] = deliver()
+        return result
 
     @contextmanager
     def _open_context(self) -> Iterator[Context]:

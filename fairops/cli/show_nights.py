@@ -1,14 +1,24 @@
 """Printing the results of the commands that decide, explain, monitor and erase nights, as text."""
 
-from collections import Counter
-from collections.abc import Mapping
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 
 from fairops.cli.text import describe_probability, format_band, format_name, print_table, say, say_notes
+from fairops.errors import FairopsError
+from fairops.results.delivery import DeliverResult, MetricsResult, TableDelivery, TableStatus
 from fairops.results.monitoring import MonitorResult, StatusResult, Verdict
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
+from fairops.results.overrides import OverrideResult
 from fairops.wording import format_count, list_briefly
 
 _DECISIONS = {True: "accepted", False: "declined", None: "held"}
+_OVERRIDE_STATUSES = {
+    "recorded": "The override is new.",
+    "replaced": "This replaces an earlier override.",
+    "undone": "The override is undone.",
+    "unchanged": "That was so already.",
+}
 _VERDICTS: tuple[Verdict, ...] = ("ok", "alert", "insufficient_evidence")
 _ACCEPTED_ONLY = "This version was fitted on outcomes of accepted people only."
 
@@ -22,6 +32,7 @@ def print_batches(result: ApplyResult) -> None:
             f"version {batch['version']}. {batch['rows']:,} rows, {batch['accepted']:,} accepted, "
             f"{batch['held']:,} held{held}."
         )
+        _say_overridden(batch.get("overridden"))
         if batch["status"] in ("extended", "revised"):
             say(f"  Changes: {_format_counts(batch['changes']) or 'none'}. Their ids: {batch['changed_ids']}")
         if live := batch.get("against_live"):
@@ -43,24 +54,34 @@ def print_batches(result: ApplyResult) -> None:
 
 
 def print_explanation(result: ExplainResult) -> None:
-    """Print a person's decision, the rule and the coin behind it, and any revisions."""
-    say(
-        f"{result['id']} was {_DECISIONS[result['decision']]} on {result['date']} "
-        f"by version {result['version']} ({result['criterion']})."
-    )
+    """Print a person's decision, the rule and the coin behind it, and any revisions and overrides."""
+    override, version = result["override"], f"{result['version']} ({result['criterion']})"
+    rule_decision = override["rule_decision"] if override else result["decision"]
+    decided = f"{result['id']} was {_DECISIONS[result['decision']]} on {result['date']}"
+    if override:
+        say(f"{decided} by a person, {override['by']}, at {override['at']}: {override['reason']}")
+        say(f"  Version {version} {_DECISIONS[rule_decision]} them.")
+        if override["rule_decision_then"] != rule_decision:
+            then = _DECISIONS[override["rule_decision_then"]]
+            say(f"  When the person decided, revision {override['revision']} had {then} them.")
+    else:
+        say(f"{decided} by version {version}.")
     score = "none usable" if result["score"] is None else result["score"]
     say(f"  Score: {score}. Group: {format_name(result['group'])}.")
+    if result["reasons"]:
+        say(f"  The model's reasons: {'; '.join(result['reasons'])}.")
     if result["withdrawn"]:
         say("  This decision was withdrawn later.")
     if result["band"] is None or result["probability"] is None:
-        say(f"  No decision could be made: {result['held']}.")
+        say(f"  The rule could make no decision: {override['rule_held'] if override else result['held']}.")
     else:
         whose = f"The rule for {format_name(result['rule_group'])}" if result["rule_group"] else "The rule for everyone"
         scores = format_band(result["band"], result["higher_is_better"])
         say(f"  {whose} at {scores}: {describe_probability(result['probability'])}.")
-        if result["decided_by_chance"]:
-            side = "below" if result["decision"] else "not below"
-            say(f"  Chance decided: their coin, {result['coin']:.6f}, is {side} {result['probability']:.6f}.")
+        if result["coin"] is not None:
+            side = "below" if rule_decision else "not below"
+            what = "Chance decided for the rule" if override else "Chance decided"
+            say(f"  {what}: their coin, {result['coin']:.6f}, is {side} {result['probability']:.6f}.")
         else:
             say("  Chance played no part.")
     single = result["single_threshold"]
@@ -74,8 +95,39 @@ def print_explanation(result: ExplainResult) -> None:
             why = f" Revised by {revision['by']}: {revision['reason']}." if revision["reason"] else ""
             decision = _DECISIONS[revision["decision"]] if revision["present"] else "not in the batch"
             say(f"  Revision {revision['revision']} (version {revision['version']}): {decision}.{why}")
+    for earlier in result["overrides"][:-1] if override else result["overrides"]:
+        did = "undid the override" if earlier["decision"] is None else f"{_DECISIONS[earlier['decision']]} them"
+        say(f"  At {earlier['at']}, {earlier['by']} {did}: {earlier['reason']}")
     if result["observed_for"] == "accepted":
         say_notes([_ACCEPTED_ONLY])
+
+
+def print_notice(result: ExplainResult) -> None:
+    """Print what the person may be told, and warn on standard error if a decline has no reason to give."""
+    notice = result["notice"]
+    say(notice["text"])
+    if notice["decision"] is False and not notice["reasons"]:
+        remedy = "Repeat the override with --notice TEXT" if result["override"] else "scores.reasons records them"
+        print(f"No reason is on record for this notice. {remedy}.", file=sys.stderr)
+
+
+def print_overrides(result: OverrideResult) -> None:
+    """Print what became of one override, or of how many in a list, and how many decisions that changed."""
+    rows = result["overrides"]
+    if len(rows) == 1:
+        [row] = rows
+        say(
+            f"{row['id']} on {row['date']}: {_DECISIONS[row['decision']]}. The rule {_DECISIONS[row['rule_decision']]} "
+            f"them. {_OVERRIDE_STATUSES[row['status']]}"
+        )
+    else:
+        statuses = _format_counts(Counter(row["status"] for row in rows))
+        say(f"{len(rows):,} overrides: {statuses}." if rows else "The file lists no override.")
+    changed = format_count(result["changed"], "decision")
+    if result["dry_run"]:
+        say(f"{changed} would change in the feed. Nothing was changed, as this is a dry run.")
+    else:
+        say(f"{changed} changed in the feed.")
 
 
 def print_monitoring(result: MonitorResult) -> None:
@@ -110,6 +162,7 @@ def print_status(result: StatusResult) -> None:
         held = f" ({_format_counts(last['held_by_reason'])})" if last["held"] else ""
         accepted = "since purged" if last["accepted"] is None else f"{last['accepted']:,} accepted"
         say(f"Last night: {last['date']}, {last['rows']:,} rows, {accepted}, {last['held']:,} held{held}.")
+        _say_overridden(last.get("overridden"))
         missing = result["missing_nights"]
         say(f"Missing nights: {list_briefly(reversed(missing))}." if missing else "No night is missing.")
     else:
@@ -121,7 +174,30 @@ def print_status(result: StatusResult) -> None:
     say(*(f"  {each['message']}" for each in result["incidents"]))
     if result["undelivered_messages"]:
         say(f"Undelivered messages: {result['undelivered_messages']}. Try `fairops check --notify`.")
+    say(*map(_describe_table, result.get("tables", [])))
     say_notes(result["notes"])
+
+
+def print_deliveries(result: DeliverResult) -> None:
+    """Print which dates reached each table."""
+    for table in result["tables"]:
+        name, dates = table["table"], table["dates"]
+        say(f"Delivered to {name}: {list_briefly(reversed(dates), 5)}." if dates else f"{name} is up to date.")
+
+
+def warn_of_failed_deliveries(tables: Sequence[TableDelivery]) -> None:
+    """Say on standard error which tables are behind the store, and why."""
+    names_by_error: dict[str, list[str]] = defaultdict(list)
+    for table in tables:
+        if problem := table["problem"]:
+            names_by_error[str(FairopsError(**problem))].append(table["table"])
+    for error, names in names_by_error.items():
+        print(f"The store is up to date, but delivery to {' and '.join(names)} failed. {error}", file=sys.stderr)
+
+
+def print_metrics(result: MetricsResult) -> None:
+    """Print the text for Prometheus as it is, since its own escaping already applies."""
+    print(result["text"], end="")
 
 
 def print_verification(result: VerifyResult) -> None:
@@ -156,6 +232,20 @@ def print_withdrawal(result: WithdrawResult) -> None:
 
 def _describe_dry_run(result: PurgeResult | EraseResult | WithdrawResult) -> str:
     return f"{result['plan']} Nothing was changed, as this is a dry run."
+
+
+def _describe_table(table: TableStatus) -> str:
+    """Return a line on whether a table has all that the log has."""
+    if not (table["behind"] or table["failure"]):
+        return f"{table['table']} is up to date."
+    behind = f"is behind on {list_briefly(reversed(table['behind']), 5)}" if table["behind"] else "may be behind"
+    failed = f" Delivery has failed since {table['last_attempt']} [{table['failure']}]." if table["failure"] else ""
+    return f"{table['table']} {behind}.{failed} Run `fairops deliver`."
+
+
+def _say_overridden(rows: int | None) -> None:
+    if rows:
+        say(f"  Those are the rule's decisions. For {format_count(rows, 'row')}, the feed has a person's.")
 
 
 def _say_late_rows(result: ApplyResult | MonitorResult | StatusResult) -> None:

@@ -1,6 +1,7 @@
 """The sections of fairops.toml. docs/configuration.md describes every key."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
@@ -126,6 +127,7 @@ class Scores(Source):
     weight: str | None = None
     weight_is: Literal["sampling", "count"] = "sampling"
     model: str | None = None
+    reasons: list[str] = Field(default_factory=list)  # the columns of the upstream model's reason codes, in order
     decision: str | None = None
     accepted: ColumnValues | None = None
     declined: ColumnValues | None = None
@@ -139,7 +141,8 @@ class Scores(Source):
         names = [name.casefold() for name in self.groups]
         if len(set(names)) < len(names):
             raise ValueError("groups names a column twice")
-        if taken := RESERVED_NAMES.intersection(names):
+        reserved = RESERVED_NAMES | {"reasons"} if self.reasons else RESERVED_NAMES
+        if taken := reserved.intersection(names):
             raise ValueError(f"a group column cannot be called {min(taken)!r}; rename it in the source")
         return self
 
@@ -241,10 +244,11 @@ class FitSettings(Value):
 
 
 class ApplySettings(Value):
-    """What to do with a batch's rows that the rule cannot decide."""
+    """What to do with a batch's rows that the rule cannot decide, and what to tell those whom it declines."""
 
     unknown_group: Literal["hold", "fail", "group_blind"] = "hold"
     max_held_share: UnitInterval = 0.05
+    reason_texts: dict[str, str] = Field(default_factory=dict)  # the words for each code of scores.reasons
 
 
 class MonitorSettings(Value):
@@ -305,6 +309,33 @@ class LocalLaw144Settings(Value):
     data: str | None = None
 
 
+class DeliverSettings(Value):
+    """The tables in a warehouse that follow the store."""
+
+    target: str = Field(min_length=1)
+    decisions: str | None = None
+    metrics: str | None = None
+    options: dict[str, str] = Field(default_factory=dict, repr=False)  # of the storage of Delta tables
+
+    @field_validator("decisions", "metrics")
+    @classmethod
+    def _check_table_name(cls, name: str | None) -> str | None:
+        # PostgreSQL silently cuts a longer name short, and for Delta each part is a folder's name.
+        if name is not None and not re.fullmatch(r"(\w[\w -]*\.)?\w[\w -]*", name):
+            raise ValueError('must be a table, or a schema and a table, such as "risk.decisions", without quotes')
+        if name and any(len(part.encode()) > 63 for part in name.split(".")):
+            raise ValueError("must have at most 63 bytes in each part")
+        return name
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        if not (self.decisions or self.metrics):
+            raise ValueError("set decisions, metrics or both to the name of a table")
+        if (self.decisions or "").casefold() == (self.metrics or "").casefold():
+            raise ValueError("decisions and metrics must be different tables")
+        return self
+
+
 class SparkSettings(Value):
     """The Spark cluster that runs the SQL in place of DuckDB."""
 
@@ -329,6 +360,7 @@ class Config(Value):
     audit: AuditSettings = Field(default_factory=AuditSettings)
     report: ReportSettings = Field(default_factory=ReportSettings)
     local_law_144: LocalLaw144Settings = Field(default_factory=LocalLaw144Settings)
+    deliver: DeliverSettings | None = None
     spark: SparkSettings | None = None
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 

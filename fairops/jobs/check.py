@@ -11,6 +11,7 @@ from fairops.core.fit.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.audit.columns import choose_columns
 from fairops.jobs.context import Context, Progress, open_context
+from fairops.jobs.deliver.comparison import check_target
 from fairops.jobs.fit.aggregate import aggregate
 from fairops.jobs.versions import find_version_in_force
 from fairops.results.setup import CheckResult
@@ -31,7 +32,7 @@ ColumnReader = Callable[[Columns, str], object]  # reads the named column, and r
 
 
 def check(path: str | Path, notify: bool = False, progress: Progress | None = None) -> CheckResult:
-    """Return every problem found in the configuration, the sources, the store and the alert targets.
+    """Return every problem found in the configuration, the sources, the store, and the targets of alerts and tables.
 
     With `notify`, a test alert is sent to each target.
     """
@@ -47,6 +48,9 @@ def check(path: str | Path, notify: bool = False, progress: Progress | None = No
             problems = _run_probes(_make_data_probes(context))
         problems += _run_probes([partial(_check_store, context)])
         problems += _check_alert_targets(context, notify)
+    # In a context of its own, because the target may be a DuckDB file that the engine had open as a source.
+    with open_context(config, progress) as context:
+        problems += _run_probes([partial(check_target, context)])
     return _build_result(problems)
 
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 from fairops.config.load import load
 from fairops.config.settings import Config
 from fairops.errors import FairopsError, Refused, TryLater
-from fairops.store.entries import Published
+from fairops.store.entries import Published, Stored
 from fairops.store.erasure import load_erased_people
+from fairops.store.records import fetch_record_paths
 from fairops.store.store import Store
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ class Context:
             self._engine = start_engine(self.config, lambda: self.store.files.make_staging_folder())
         return self._engine
 
+    @property
+    def has_committed(self) -> bool:
+        """Whether this job has added an entry to the log."""
+        return self._store is not None and self._store.log.has_appended
+
     @cached_property
     def population(self) -> "Population":
         """The configured sources as rows, without the people who were erased."""
@@ -84,11 +90,27 @@ class Context:
         from fairops.warehouse.records import Record, read_recorded_rows
 
         records = [
-            Record(batch.date, str(self.store.fetch_path(batch.record)), batch.columns, batch.weighted, batch.rows)
+            Record(batch.date, self._fetch_record(batch), batch.columns, batch.weighted, batch.rows)
             for batch in batches
         ]
         rows = read_recorded_rows(self.engine, records, columns or self.config.scores.groups)
         return rows.but(weights_are_counts=self.config.scores.weight_is == "count")
+
+    def read_record_files(self, batch: Published) -> str:
+        """Return a table expression for one batch's record, with its columns as they are stored."""
+        return self.engine.read_parquet(self._fetch_record(batch))
+
+    def list_overrides(self, batches: Sequence[Published]) -> dict[dt.date, Stored]:
+        """Return the file of overrides of each of these batches that has one. A shadow has none."""
+        overrides = self.store.state.overrides
+        return {batch.date: overrides[batch.date] for batch in batches if batch.date in overrides and not batch.shadow}
+
+    def with_overrides(self, recorded: "Rows", batches: Sequence[Published]) -> "Rows":
+        """Return these batches' recorded rows with the column `override`, the decision that a person made, if any."""
+        from fairops.warehouse.records import join_overrides
+
+        files = {day: str(self.store.fetch_path(stored)) for day, stored in self.list_overrides(batches).items()}
+        return join_overrides(self.engine, recorded, files)
 
     def confirm_sources_unchanged(self) -> None:
         """Raise TryLater if a source has changed under this job. Call it after the last read, and before any write."""
@@ -101,6 +123,9 @@ class Context:
             self._engine.close()
         if self._store:
             self._store.files.close()
+
+    def _fetch_record(self, batch: Published) -> list[str]:
+        return [str(path) for path in fetch_record_paths(self.store, batch)]
 
 
 @contextmanager
@@ -116,11 +141,11 @@ def open_context(
         if not isinstance(error, TryLater):
             context.confirm_sources_unchanged()
         if isinstance(error, OSError):
-            raise _explain_os_error(error) from None
+            raise explain_os_error(error) from None
         if "No space left on device" not in str(error):
             raise
         # polars reports a full disk as an error of its own.
-        raise _explain_os_error(OSError(errno.ENOSPC, "No space left on device")) from None
+        raise explain_os_error(OSError(errno.ENOSPC, "No space left on device")) from None
     finally:
         context.close()
 
@@ -133,7 +158,7 @@ def identify_user(by: str | None) -> str:
         return "unknown"
 
 
-def _explain_os_error(error: OSError) -> FairopsError:
+def explain_os_error(error: OSError) -> FairopsError:
     """Return an error of the operating system as one that has a remedy."""
     cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error}"
     if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EEXIST, errno.EISDIR):

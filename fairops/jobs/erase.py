@@ -27,8 +27,10 @@ from fairops.sqltext import literal
 from fairops.store.entries import Erased, Published, Stored, Totals
 from fairops.store.erasure import compute_token, derive_erasure_key
 from fairops.store.feed_files import repair_feed
-from fairops.store.files import make_random_name
+from fairops.store.files import OVERRIDES, make_random_name
 from fairops.store.migration import migrate
+from fairops.store.override_files import keep_overrides_without
+from fairops.store.records import scan_record
 from fairops.store.state import State
 from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.sources.request import NoRows, Window
@@ -164,7 +166,9 @@ def _commit_erasure(context: Context, erasure: _Erasure) -> tuple[Erased | None,
             return None
         dates = _list_dates(matches)
         traces = find_traces(context, state, lambda first, last: True, _make_date_test(dates))
+        unfinished = _find_unfinished_overrides(context, state)
         replaced, totals = _rewrite_records(context, state, matches)
+        replaced |= _rewrite_overrides(context, state, matches)
         replaced |= smooth_counts(context, state, traces.versions)
         written.extend(replaced.values())
         latest = max((entry.date for entry in state.list_kept_revisions()), default=dt.date.min)
@@ -175,7 +179,7 @@ def _commit_erasure(context: Context, erasure: _Erasure) -> tuple[Erased | None,
             by=identify_user(erasure.by),
             reason=erasure.reason,
             replaced=replaced,
-            removed=[*traces.counts, *(match.entry.tally.key for match in matches if match.entry.tally)],
+            removed=[*traces.counts, *unfinished, *(match.entry.tally.key for match in matches if match.entry.tally)],
             totals=totals,
         )
 
@@ -201,7 +205,7 @@ def _search_records(context: Context, state: State, person: str) -> list[_Match]
     matches = []
     for entry in state.list_kept_revisions():
         context.progress(f"Looking through {entry.date}")
-        record = scan(context.store.fetch_path(entry.record)).select("id", pl.col("person").cast(pl.String))
+        record = scan_record(context.store, entry).select("id", pl.col("person").cast(pl.String))
         if ids := record.filter(pl.coalesce("person", "id") == person).collect()["id"].to_list():
             matches.append(_Match(entry, ids))
     return matches
@@ -246,6 +250,26 @@ def _rewrite_records(
         if ids and entry.changed_ids:
             replaced[entry.changed_ids.key] = rewrite(entry.changed_ids, ids)
     return replaced, totals
+
+
+def _rewrite_overrides(context: Context, state: State, matches: Sequence[_Match]) -> dict[str, Stored]:
+    """Store again each file of overrides that has the person's rows, and return the new files by the old keys."""
+    replaced = {}
+    for day in _list_dates(matches):
+        ids = [row_id for match in matches if match.entry.date == day for row_id in match.ids]
+        for stored in state.list_override_files(day):
+            if rest := keep_overrides_without(context.store, day, stored, ids):
+                replaced[stored.key] = rest
+    return replaced
+
+
+def _find_unfinished_overrides(context: Context, state: State) -> list[str]:
+    """Return the files of overrides that no entry names, as a job leaves them if it is killed.
+
+    A job that is still under way loses nothing: the erasure takes its entry's number, and it writes its files again.
+    """
+    logged = {stored.key for stored in state.list_kept_files()}
+    return [key for key in context.store.files.list_keys(OVERRIDES) if key not in logged]
 
 
 def _count_totals(record: pl.LazyFrame) -> Totals:

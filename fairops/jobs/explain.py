@@ -9,11 +9,15 @@ import polars as pl
 from fairops.core.predictor import Band, Rule
 from fairops.errors import Refused
 from fairops.jobs.context import Context
-from fairops.parquet_files import scan
+from fairops.jobs.notice import compose_notice, list_principal_reasons
 from fairops.results.common import Spelled
 from fairops.results.nights import ExplainResult, RevisionInfo, RevisionOrigin
+from fairops.results.overrides import OverrideInfo
 from fairops.results.versions import BandInfo, PromotionInfo
+from fairops.rule.reasons import split_reasons
 from fairops.store.entries import Published
+from fairops.store.override_files import Override, read_overrides
+from fairops.store.records import scan_record
 from fairops.store.state import State
 
 
@@ -29,6 +33,7 @@ class _RecordRow:
     coin: float | None
     decision: bool | None
     held: str | None
+    reasons: list[str]
 
 
 def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainResult:
@@ -49,7 +54,7 @@ def explain(context: Context, key: str, day: dt.date | None = None) -> ExplainRe
 
 def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None:
     """Return the row with this id in a night's record, or None."""
-    record = scan(context.store.fetch_path(entry.record))
+    record = scan_record(context.store, entry)
     # Finding the row first spares decoding every other column of the night.
     found = record.select("id").with_row_index("row").filter(pl.col("id") == key).collect()
     if found.is_empty():
@@ -64,6 +69,7 @@ def _find_row(context: Context, entry: Published, key: str) -> _RecordRow | None
         coin=row["coin"],
         decision=row["decision"],
         held=row["held"],
+        reasons=split_reasons(row["reasons"]) if entry.has_reasons else [],
     )
 
 
@@ -79,6 +85,11 @@ def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn:
         if not row.held:
             band = _find_band(predictor.get_rule(group), row.score, predictor.higher_is_better).dump_as(BandInfo)
     promotion = state.find_in_force(entry.date)
+    history = read_overrides(context.store, entry.date, [row.id])
+    standing = history[-1] if history and history[-1].decision is not None else None
+    decision = standing.decision if standing else row.decision
+    by_chance = row.coin is not None and not standing
+    reasons = list_principal_reasons(row.reasons, context.config.apply.reason_texts, row.decision, standing)
     return {
         "id": row.id,
         "person": row.person or row.id,
@@ -92,7 +103,7 @@ def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn:
         "rule": "group" if rule_group else "group_blind",
         "rule_group": rule_group,
         "band": band,
-        "decided_by_chance": row.coin is not None,
+        "decided_by_chance": by_chance,
         "single_threshold": {
             "threshold": next((step.threshold for step in predictor.single_threshold.steps), None),
             "decision": single_decision,
@@ -105,9 +116,27 @@ def _explain_row(context: Context, entry: Published, row: _RecordRow, withdrawn:
         "score": row.score,
         "probability": row.probability,
         "coin": row.coin,
-        "decision": row.decision,
-        "held": row.held,
+        "decision": decision,
+        "held": None if standing else row.held,
         "withdrawn": withdrawn,
+        "reasons": row.reasons,
+        "override": {**_describe_override(standing), "rule_decision": row.decision, "rule_held": row.held}
+        if standing
+        else None,
+        "overrides": [_describe_override(each) for each in history],
+        "notice": compose_notice(row.id, entry.date, decision, reasons, by_chance, bool(standing), withdrawn),
+    }
+
+
+def _describe_override(override: Override) -> OverrideInfo:
+    return {
+        "decision": override.decision,
+        "by": override.by,
+        "reason": override.reason,
+        "notice": override.notice,
+        "at": f"{override.at:%Y-%m-%dT%H:%M:%SZ}",
+        "revision": override.revision,
+        "rule_decision_then": override.rule_decision,
     }
 
 

@@ -3,8 +3,10 @@
 import datetime as dt
 
 from fairops.core.drift.incidents import Incident
+from fairops.jobs.apply.overridden import survey_overrides
 from fairops.jobs.context import Context
 from fairops.jobs.dates import list_scheduled_dates
+from fairops.jobs.deliver.tables import list_kept_tables
 from fairops.jobs.versions import find_version_in_force
 from fairops.limits import MAX_DATES_IN_RANGE
 from fairops.results.monitoring import IncidentInfo, IncidentState, LastNight, StatusResult
@@ -30,7 +32,7 @@ def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
         missing = [day for day in list_scheduled_dates(config.batches.schedule, start, end) if day not in state.live]
     upcoming = max(today, state.next_date or today)
     version = find_version_in_force(context, upcoming)
-    return {
+    result: StatusResult = {
         "name": config.name,
         "version": version,
         "notes": context.store.load_version(version).notes if version else [],
@@ -43,6 +45,9 @@ def status(context: Context, as_of: dt.date | None = None) -> StatusResult:
         "incidents": [describe_incident(incident) for incident in state.open_incidents],
         "undelivered_messages": len(state.queued),
     }
+    if config.deliver:
+        result["tables"] = [table.describe(state) for table in list_kept_tables(config)]
+    return result
 
 
 def describe_late_rows(state: State) -> list[LateRows]:
@@ -67,7 +72,7 @@ def _list_scheduled_promotions(state: State, upcoming: dt.date) -> list[Promotio
 
 def _describe_last_night(context: Context, night: Published) -> LastNight:
     """Return a published night's version and totals."""
-    return {
+    last: LastNight = {
         "date": str(night.date),
         "revision": night.revision,
         "version": night.version,
@@ -76,3 +81,6 @@ def _describe_last_night(context: Context, night: Published) -> LastNight:
         "held": sum(night.held.values()),
         "held_by_reason": night.held,
     }
+    if night.date in context.store.state.overrides:
+        last["overridden"] = survey_overrides(context.store, night).rows
+    return last

@@ -5,27 +5,26 @@ from collections.abc import Iterator
 import polars as pl
 
 from fairops.jobs.context import Context
-from fairops.parquet_files import has_same_rows, scan
+from fairops.jobs.deliver.comparison import compare_tables
+from fairops.parquet_files import has_same_rows
 from fairops.results.nights import DamagedFile, VerifyResult
 from fairops.rule.expression import build_record
-from fairops.rule.feed import feed_of
 from fairops.rule.placement import place
 from fairops.store.entries import Published, Stored
-from fairops.store.feed_files import build_feed_key, feed_is_current
+from fairops.store.feed_files import build_feed_key, derive_feed, feed_is_current, scan_feed
 from fairops.store.files import hash_file
+from fairops.store.records import scan_record
 from fairops.store.salt import Salt
-from fairops.store.state import list_entry_files
 
 
 def verify(context: Context) -> VerifyResult:
-    """Check the log, every kept file, every kept decision and the feed, and return the problems found."""
+    """Check the log, every kept file, every kept decision, the feed and the tables, and return the problems found."""
     store = context.store
     state = store.state
     problems = [
         _describe_damage(key, "differs from the log's chain of digests") for key in store.log.find_altered_entries()
     ]
-    kept = [entry for entry in state.entries if not (isinstance(entry, Published) and entry.date < state.purged_before)]
-    files = [stored for entry in kept for stored in list_entry_files(entry) if stored.key not in state.removed]
+    files = state.list_kept_files()
     remedy = "Run the last `fairops purge` or `fairops erase` again, or delete it."
     problems += [
         _describe_damage(key, "was purged or erased, and is still there", remedy) for key in store.find_leftovers()
@@ -35,11 +34,14 @@ def verify(context: Context) -> VerifyResult:
     broken = {problem["file"] for problem in problems}
     intact_batches = [
         entry
-        for entry in kept
-        if isinstance(entry, Published) and not {entry.record.key, state.get_fit_entry(entry.version).file.key} & broken
+        for entry in state.list_kept_revisions()
+        if not {entry.record.key, state.get_fit_entry(entry.version).file.key} & broken
     ]
     problems += _check_decisions(context, intact_batches)
-    problems += _check_feed(context, [entry for entry in state.list_kept_batches() if entry.record.key not in broken])
+    damaged_dates = {day for day, stored in state.overrides.items() if stored.key in broken}
+    damaged_dates |= {entry.date for entry in state.list_kept_batches() if entry.record.key in broken}
+    problems += _check_feed(context, [entry for entry in state.list_kept_batches() if entry.date not in damaged_dates])
+    problems += compare_tables(context, damaged_dates)
     return {
         "ok": not problems,
         "entries": len(state.entries),
@@ -81,7 +83,7 @@ def _count_wrong_decisions(context: Context, entry: Published, salt: Salt) -> in
     A row that is both held and decided, or neither, is wrong too.
     """
     predictor = context.store.load_version(entry.version).predictor
-    record = scan(context.store.fetch_path(entry.record))
+    record = scan_record(context.store, entry)
     columns = [f"g{index}" for index in range(len(entry.columns))]
     decided = record.filter(pl.col("held").is_null()).rename(dict(zip(entry.columns, columns, strict=True)))
     spellings = decided.select(columns).unique().collect()
@@ -103,11 +105,10 @@ def _check_feed(context: Context, current: list[Published]) -> Iterator[DamagedF
     store = context.store
     for entry in current:
         key = build_feed_key(entry.date)
-        if not feed_is_current(store, entry):
+        feed = scan_feed(store, entry.date)
+        if feed is None or not feed_is_current(store, entry, feed):
             yield _describe_damage(key, "is missing or behind the log", f"Run `fairops apply --date {entry.date}`.")
-        elif not has_same_rows(
-            store.files.fetch(key), feed_of(scan(store.fetch_path(entry.record)), entry.revision), but="date"
-        ):
+        elif not has_same_rows(feed.select(pl.exclude("date")), derive_feed(store, entry)):
             yield _describe_damage(
                 key, "differs from the record", f"Delete it, then run `fairops apply --date {entry.date}`."
             )

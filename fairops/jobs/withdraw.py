@@ -3,6 +3,7 @@
 import datetime as dt
 
 from fairops.errors import Refused
+from fairops.jobs.apply.overridden import survey_overrides
 from fairops.jobs.context import Confirm, Context, identify_user
 from fairops.results.nights import WithdrawResult
 from fairops.store import monitoring_files
@@ -35,6 +36,10 @@ def withdraw(
     changed = day in state.live
     accepted = read_tally(store, night).accepted
     plan = f"This takes the {night.rows:,} decisions of {day} out of the feed, {accepted:,} of them acceptances."
+    if day in state.overrides and (overridden := survey_overrides(store, night).rows):
+        plan += (
+            f" People decided {overridden:,} of its rows, and those overrides stand again if the date is applied again."
+        )
     result: WithdrawResult = {
         "date": str(day),
         "revision": night.revision,

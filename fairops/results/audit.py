@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from fairops.criteria import CriterionName, Rate
 from fairops.results.common import Ends, Finding, Group, Spelled
+from fairops.results.overrides import OverrideTable
 from fairops.results.versions import Comparison, PromotionInfo
 
 AuditRate = Literal["selection_rate", "tpr", "fpr", "precision"]
@@ -378,6 +379,7 @@ class Audit(TypedDict):
     promotions: list[PromotionInfo]
     comparison: WhatIf | None
     shows_group_cutoffs: bool  # whether the page and the folder have those of `comparison`
+    overrides: NotRequired[list[OverrideTable]]  # if a person decided any of the audited rows
     notes: list[str]
     findings: list[Finding]
     answer: Finding

@@ -15,7 +15,6 @@ class TableDelivery(TypedDict):
     kind: TableKind
     table: str
     dates: list[str]
-    rows: int
     problem: Problem | None
 
 

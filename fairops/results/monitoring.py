@@ -1,11 +1,12 @@
 """The results of `monitor` and `status`."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from fairops.criteria import Rate
 from fairops.results.common import Group
+from fairops.results.delivery import EndsWithDelivery, TableStatus
 from fairops.results.nights import LateRows
 from fairops.results.versions import PromotionInfo
 
@@ -88,7 +89,7 @@ class Delivery(TypedDict):
     failures: list[str]
 
 
-class MonitorResult(TypedDict):
+class MonitorResult(EndsWithDelivery):
     """The result of `monitor`. `alert` says whether one is open as of the last date."""
 
     alert: bool
@@ -109,6 +110,7 @@ class LastNight(TypedDict):
     accepted: int | None
     held: int
     held_by_reason: dict[str, int]
+    overridden: NotRequired[int]  # rows that people decided, if any ever did; the other figures are the rule's
 
 
 class StatusResult(TypedDict):
@@ -125,3 +127,4 @@ class StatusResult(TypedDict):
     last_monitored: str | None
     incidents: list[IncidentInfo]
     undelivered_messages: int
+    tables: NotRequired[list[TableStatus]]  # if [deliver] is set

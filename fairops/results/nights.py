@@ -6,6 +6,8 @@ from typing_extensions import TypedDict
 
 from fairops.criteria import CriterionName
 from fairops.results.common import Group, ObservedFor, Problem, SourceReadInfo, Spelled
+from fairops.results.delivery import EndsWithDelivery
+from fairops.results.overrides import Notice, OverrideInfo, StandingOverride
 from fairops.results.versions import BandInfo, PromotionInfo
 
 BatchStatus = Literal["published", "unchanged", "extended", "revised"]
@@ -52,6 +54,7 @@ class BatchRecord(TypedDict):
     record: str
     changed_ids: str | None
     observed_for: ObservedFor
+    overridden: NotRequired[int]  # rows that people decided, if any ever did; the other figures are the rule's
     against_live: NotRequired[AgainstLive | None]  # of a shadow
 
 
@@ -68,7 +71,7 @@ class LateRows(TypedDict):
     rows: int
 
 
-class ApplyResult(TypedDict):
+class ApplyResult(EndsWithDelivery):
     """The result of `apply`."""
 
     batches: list[BatchInfo]
@@ -101,7 +104,10 @@ class RevisionInfo(RevisionOrigin):
 
 
 class ExplainResult(TypedDict):
-    """The result of `explain`. A person who was held has a null `decision`, and the reason in `held`."""
+    """The result of `explain`. A person who is held has a null `decision`, and the reason in `held`.
+
+    Where a person decided, `decision` is theirs, and `override` has the rule's. `overrides` is the row's whole history.
+    """
 
     id: str
     person: str
@@ -125,6 +131,10 @@ class ExplainResult(TypedDict):
     decision: bool | None
     held: str | None
     withdrawn: bool
+    reasons: list[str]  # the upstream model's codes, as they were recorded
+    override: StandingOverride | None
+    overrides: list[OverrideInfo]
+    notice: Notice
 
 
 class DamagedFile(Problem):
@@ -144,7 +154,7 @@ class VerifyResult(TypedDict):
     error: NotRequired[Problem]  # on the command line, the first problem
 
 
-class WithdrawResult(TypedDict):
+class WithdrawResult(EndsWithDelivery):
     """The result of `withdraw`."""
 
     date: str
@@ -156,7 +166,7 @@ class WithdrawResult(TypedDict):
     notes: list[str]
 
 
-class PurgeResult(TypedDict):
+class PurgeResult(EndsWithDelivery):
     """The result of `purge`. `files` is how many were deleted."""
 
     before: str
@@ -170,7 +180,7 @@ class PurgeResult(TypedDict):
     files: int
 
 
-class EraseResult(TypedDict):
+class EraseResult(EndsWithDelivery):
     """The result of `erase`."""
 
     rows: int

@@ -23,8 +23,8 @@ def build_record(
 ) -> pl.LazyFrame:
     """Return the record of these rows: each with its group, probability, coin and decision, or why it is held.
 
-    `rows` has id, score, `spelling` (an index into `placements`), and perhaps person and weight. The columns named in
-    `keep` are passed through. Text with few values comes as an Enum, which is far cheaper to make and to write.
+    `rows` has id, score, `spelling` (an index into `placements`), and perhaps person, weight and reasons. The columns
+    named in `keep` are passed through. Text with few values comes as an Enum, which is far cheaper to make and write.
     """
     columns = rows.collect_schema().names()
     person = pl.col("person" if "person" in columns else "id")
@@ -57,6 +57,7 @@ def build_record(
             "held",
             (person.cast(pl.String) if "person" in columns else pl.lit(None, pl.Enum([]))).alias("person"),
             (pl.col("weight") if "weight" in columns else pl.lit(None)).cast(pl.Float64).alias("weight"),
+            *(["reasons"] if "reasons" in columns else []),
             *keep,
         )
     )

@@ -23,7 +23,8 @@ def build_record_sql(
 ) -> str:
     """Return a query for the record of a batch: each row with its group, probability, coin and decision.
 
-    `batch` has id, score, `spelling` (an index into `placements`), and whichever of person and weight are in `has`.
+    `batch` has id, score, `spelling` (an index into `placements`), and whichever of person, weight and reasons are
+    in `has`.
     """
     # Many spellings share one rule object, which is written into the SQL only once.
     rules = list({id(placement.rule): placement.rule for placement in placements if placement.rule}.values())
@@ -34,11 +35,13 @@ def build_record_sql(
         texts = [_build_text_literal(text) for text in (placement.held, *placement.values)]
         placement_rows.append(", ".join([literal(spelling), rule_number, *texts]))
     columns = predictor.grouping.columns
+    reasons = ", reasons" if "reasons" in has else ""
     placed = query(
         "decide/placed_batch",
         batch=f"({batch})",
         person="person" if "person" in has else "id",
         weight="b.weight" if "weight" in has else "NULL",
+        reasons=reasons,
         placements=", ".join(f"({row})" for row in placement_rows),
         groups=", ".join(f"g{index}" for index in range(len(columns))),
     )
@@ -50,6 +53,7 @@ def build_record_sql(
         person="person" if "person" in has else "NULL",
         weight="weight",
         version=version,
+        reasons=reasons,
     )
 
 

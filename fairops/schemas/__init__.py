@@ -8,8 +8,10 @@ from fairops.config.settings import Config
 from fairops.results.alternatives import AlternativesResult
 from fairops.results.audit import AuditResult
 from fairops.results.common import Failure
+from fairops.results.delivery import DeliverResult, MetricsResult
 from fairops.results.monitoring import MonitorResult, StatusResult
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
+from fairops.results.overrides import OverrideResult
 from fairops.results.setup import CheckResult, DemoResult, InitResult, RenameResult
 from fairops.results.versions import (
     CompareResult,
@@ -30,6 +32,7 @@ RESULT_TYPES: dict[str, type] = {
     "audit": AuditResult,
     "check": CheckResult,
     "compare": CompareResult,
+    "deliver": DeliverResult,
     "demo": DemoResult,
     "diff": DiffResult,
     "erase": EraseResult,
@@ -37,7 +40,9 @@ RESULT_TYPES: dict[str, type] = {
     "export": ExportResult,
     "fit": FitResult,
     "init": InitResult,
+    "metrics": MetricsResult,
     "monitor": MonitorResult,
+    "override": OverrideResult,
     "promote": PromoteResult,
     "purge": PurgeResult,
     "reject": RejectResult,

@@ -9,6 +9,7 @@ from fairops.core.drift.incidents import Incident
 from fairops.core.drift.messages import Message
 from fairops.provenance import SourceRead
 from fairops.results.alternatives import Verdict
+from fairops.results.delivery import TableKind
 from fairops.values import Value
 
 
@@ -75,12 +76,21 @@ class Published(Entry):
     randomized: int | None = None
     columns: list[str]  # the protected ones
     weighted: bool
+    has_reasons: bool = False  # whether the record has the column of reason codes
     salt: str  # a keyed fingerprint
     changes: dict[str, int] = Field(default_factory=dict)  # against the revision before
     changed_ids: Stored | None = None
     by: str | None = None
     reason: str | None = None
     read: tuple[SourceRead, ...] = ()  # the batch's source first
+
+
+class Overridden(Entry):
+    """People decided some rows themselves. Which rows, how and why is in the files, under restricted/."""
+
+    kind: Literal["override"] = "override"
+    files: dict[dt.date, Stored]  # each has all the overrides of its date so far
+    by: str
 
 
 class LateRowsFound(Entry):
@@ -103,6 +113,8 @@ class Monitored(Entry):
     incidents: list[Incident]  # those that this run opened, kept open or resolved
     findings: list[str]  # gaps within the version's bound, and dates with late rows, each reported once
     message: Message | None  # queued for delivery
+    metrics: Stored | None = None  # the figures of its date, and those on the outcomes of `outcome_dates`
+    outcome_dates: list[dt.date] = Field(default_factory=list)
 
 
 class Sending(Entry):
@@ -120,6 +132,17 @@ class Delivered(Entry):
     message: str
     targets: list[str]  # digests of the settings, never the URLs
     complete: bool  # every target has it now
+
+
+class TableDelivered(Entry):
+    """A table of [deliver] was brought up to the log, or that failed."""
+
+    kind: Literal["table"] = "table"
+    table: str  # a digest of its settings, never the URL
+    holds: TableKind
+    through: int  # the entry up to which it is known to have every change
+    dates: list[dt.date]  # that were written or removed
+    failure: str | None  # an error's code. Its words could quote a row.
 
 
 class Rejected(Entry):
@@ -218,5 +241,5 @@ class Migrated(Rewritten):
 
 AnyEntry = (
     Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | LateRowsFound | Monitored | Sending | Delivered
-    | Purged | Erased | Renamed | Migrated | Searched
+    | Purged | Erased | Renamed | Migrated | Searched | Overridden | TableDelivered
 )  # fmt: skip

@@ -7,10 +7,12 @@ import datetime as dt
 
 import polars as pl
 
-from fairops.parquet_files import scan, sink
-from fairops.rule.feed import feed_of
+from fairops.parquet_files import has_same_rows, scan, sink
+from fairops.rule.feed import apply_overrides, feed_of
 from fairops.store.entries import Published
 from fairops.store.files import FEED
+from fairops.store.override_files import scan_standing_overrides
+from fairops.store.records import scan_record
 from fairops.store.store import Store
 
 
@@ -19,16 +21,30 @@ def build_feed_key(day: dt.date) -> str:
     return f"{FEED}/date={day}/decisions.parquet"
 
 
-def feed_is_current(store: Store, entry: Published) -> bool:
-    """Return whether the feed of the entry's date is readable, and has the entry's revision and number of rows.
+def scan_feed(store: Store, day: dt.date) -> pl.LazyFrame | None:
+    """Return a lazy reader of a date's feed as it is stored, or None if the date has none."""
+    path = store.files.fetch(build_feed_key(day))
+    return scan(path) if path else None
+
+
+def derive_feed(store: Store, entry: Published) -> pl.LazyFrame:
+    """Return what a live revision's feed must hold: the record's decisions, with people's overrides in their place."""
+    feed = feed_of(scan_record(store, entry), entry.revision)
+    if entry.date not in store.state.overrides:
+        return feed
+    return apply_overrides(feed, scan_standing_overrides(store, entry.date))
+
+
+def feed_is_current(store: Store, entry: Published, feed: pl.LazyFrame) -> bool:
+    """Return whether a stored feed is readable, and has the entry's revision and number of rows, and its overrides.
 
     The number of rows matters because an erasure takes rows out of a revision.
     """
-    if (path := store.files.fetch(build_feed_key(entry.date))) is None:
-        return False
+    if entry.date in store.state.overrides:
+        return has_same_rows(feed, derive_feed(store, entry))
     try:
-        revisions = scan(path).select("revision").head(1).collect()["revision"].to_list()
-        return revisions in ([], [entry.revision]) and scan(path).select(pl.len()).collect().item() == entry.rows
+        revisions = feed.select("revision").head(1).collect()["revision"].to_list()
+        return revisions in ([], [entry.revision]) and feed.select(pl.len()).collect().item() == entry.rows
     except pl.exceptions.PolarsError:
         return False
 
@@ -40,16 +56,16 @@ def repair_feed(store: Store, day: dt.date) -> None:
     """
     while True:
         state = store.log.refresh()
-        path = store.files.fetch(build_feed_key(day))
+        feed = scan_feed(store, day)
         entry = state.live.get(day) if day >= state.purged_before else None
-        if entry is None and path is None:
+        if entry is None and feed is None:
             return
         if entry is None:
             store.files.delete(build_feed_key(day))
             continue
         # A feed of format 1 has a date column, and is written again without it.
-        if path and feed_is_current(store, entry) and "date" not in scan(path).collect_schema():
+        if feed is not None and feed_is_current(store, entry, feed) and "date" not in feed.collect_schema():
             return
         with store.files.make_staging_folder() as folder:
-            sink(feed_of(scan(store.fetch_path(entry.record)), entry.revision), folder / "feed").collect()
+            sink(derive_feed(store, entry), folder / "feed").collect()
             store.files.put(build_feed_key(day), folder / "feed")

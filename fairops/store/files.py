@@ -16,6 +16,7 @@ from fairops import scratch
 
 FEED = "feed"
 RESTRICTED = "restricted"
+OVERRIDES = f"{RESTRICTED}/overrides"
 _STAGING = f"{RESTRICTED}/staging"
 
 

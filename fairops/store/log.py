@@ -32,6 +32,7 @@ class Log:
         self._lines: list[bytes] = []
         self._state = State()
         self._was_read = False
+        self.has_appended = False
 
     def get_state(self) -> State:
         """Return what the log adds up to. It is read on first use, and after that only by `append` and `refresh`.
@@ -69,6 +70,7 @@ class Log:
             line = json.dumps(envelope | entry.as_dict(), ensure_ascii=False).encode() + b"\n"
             if self._files.create(build_entry_key(number), line):
                 self._add_line(line)
+                self.has_appended = True
                 if number % _INDEX_EVERY == 0:
                     with suppress(OSError, FairopsError):  # the entry is committed; the index is only a shortcut
                         self._files.write(_INDEX, b"".join(self._lines))
@@ -78,6 +80,10 @@ class Log:
     def add(self, entry: Entry) -> None:
         """Commit an entry that does not depend on what other jobs have committed."""
         self.append(lambda state: entry)
+
+    def hash_entry(self, number: int) -> str | None:
+        """Return the digest of an entry that has been read, or None if there is no entry with this number."""
+        return sha256(self._lines[number - 1]).hexdigest() if 1 <= number <= len(self._lines) else None
 
     def find_altered_entries(self) -> list[str]:
         """Return the keys of the entries whose own file differs from what the chain of digests says."""
@@ -98,7 +104,7 @@ class Log:
 
     def _hash_last_entry(self) -> str | None:
         """Return the digest of the last entry, which the next one must name. Return None if the log is empty."""
-        return sha256(self._lines[-1]).hexdigest() if self._lines else None
+        return self.hash_entry(len(self._lines))
 
     def _add_line(self, line: bytes) -> None:
         """Parse an entry, check that it follows from the one before it, and add it to the state."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fairops.core.drift.incidents import Incident
 from fairops.core.drift.messages import Message
 from fairops.errors import Refused
+from fairops.results.common import Group
 from fairops.store.entries import (
     AnyEntry,
     Delivered,
@@ -15,6 +16,7 @@ from fairops.store.entries import (
     LateRowsFound,
     Migrated,
     Monitored,
+    Overridden,
     Promoted,
     Published,
     Purged,
@@ -25,6 +27,7 @@ from fairops.store.entries import (
     Searched,
     Sending,
     Stored,
+    TableDelivered,
     Withdrawn,
 )
 
@@ -57,6 +60,7 @@ class State:
         # The current revision of each date, under None for live decisions and a version for its shadow.
         self.batches: dict[int | None, dict[dt.date, Published]] = defaultdict(dict)
         self.withdrawals: dict[dt.date, Withdrawn] = {}  # of dates that have not been published again
+        self.overrides: dict[dt.date, Stored] = {}  # the latest file of each date that has not been purged
         self.runs: dict[int | None, dict[dt.date, Monitored]] = defaultdict(dict)
         self.incidents: dict[str, Incident] = {}
         self.findings: set[str] = set()
@@ -70,6 +74,14 @@ class State:
         self.removed: set[str] = set()  # keys of files that must be gone
         self.smoothed: set[int] = set()  # versions whose exact counts are gone
         self.salt: str | None = None  # the salt's fingerprint, as the first live batch recorded it
+        # For the tables of [deliver]: the number of the last entry that changed each date's feed, that did so other
+        # than by an override, and that changed its metrics.
+        self.feed_changed: dict[dt.date, int] = {}
+        self.record_changed: dict[dt.date, int] = {}
+        self.metrics_changed: dict[dt.date, int] = {}
+        self.outcome_metrics: dict[dt.date, Stored] = {}  # of the last run that measured each date's outcomes
+        self.open_after_run: dict[dt.date, list[Group | None]] = {}  # the group of each incident that was open then
+        self.deliveries: dict[str, TableDelivered] = {}  # the last to each table
         self._positions: dict[str, list[int]] = defaultdict(list)  # in `entries`, of those that name each key
 
     def add(self, entry: AnyEntry) -> None:
@@ -93,6 +105,9 @@ class State:
                 self.rejections[entry.version] = entry
             case Published():
                 self._publish(entry)
+            case Overridden():
+                self.overrides |= entry.files
+                self.feed_changed |= dict.fromkeys(entry.files, len(self.entries))
             case Withdrawn():
                 self._withdraw(entry)
             case LateRowsFound():
@@ -103,6 +118,10 @@ class State:
                 self.findings.update(entry.findings)
                 if entry.message:
                     self.queued[entry.message.id] = entry.message
+                if entry.shadow is None:
+                    self._note_metrics(entry)
+            case TableDelivered():
+                self.deliveries[entry.table] = entry
             case Sending():
                 self.sending = entry if entry.process else None
             case Delivered():
@@ -110,9 +129,11 @@ class State:
                 if entry.complete:
                     self.queued.pop(entry.message, None)
             case Purged():
+                self._note_new_records(*(day for day in self.live if self.purged_before <= day < entry.before))
                 self.purged_before = max(self.purged_before, entry.before)
                 self.history_purged_before = max(self.history_purged_before, entry.asked or entry.before)
                 self.late_rows = {day: rows for day, rows in self.late_rows.items() if day >= self.purged_before}
+                self.overrides = {day: file for day, file in self.overrides.items() if day >= self.purged_before}
             case Erased():
                 self.erasures.append(entry)
             case Renamed():
@@ -161,6 +182,20 @@ class State:
             entry for entry in self.entries if isinstance(entry, Published) and entry.date == day and not entry.shadow
         ]
 
+    def list_override_files(self, day: dt.date) -> list[Stored]:
+        """Return every file of a date's overrides, oldest first."""
+        return [entry.files[day] for entry in self.entries if isinstance(entry, Overridden) and day in entry.files]
+
+    def list_kept_files(self) -> list[Stored]:
+        """Return every file that an entry commits, except those that were purged, erased or replaced."""
+        files: list[Stored] = []
+        for entry in self.entries:
+            if isinstance(entry, Overridden):
+                files += [stored for day, stored in entry.files.items() if day >= self.purged_before]
+            elif not (isinstance(entry, Published) and entry.date < self.purged_before):
+                files += list_entry_files(entry)
+        return [stored for stored in files if stored.key not in self.removed]
+
     def get_fit_entry(self, version: int) -> Fitted:
         """Return the entry that committed a version, and refuse a number that the store does not have."""
         if version not in self.versions:
@@ -185,6 +220,7 @@ class State:
         """Make a batch the current revision of its date."""
         self.batches[entry.version if entry.shadow else None][entry.date] = entry
         if not entry.shadow:
+            self._note_new_records(entry.date)
             self.salt = self.salt or entry.salt
             self.late_rows.pop(entry.date, None)
             self.withdrawals.pop(entry.date, None)
@@ -197,12 +233,27 @@ class State:
         day = entry.date
         self.withdrawals[day] = entry
         del self.live[day]
+        self._note_new_records(day)
+        self.metrics_changed[day] = len(self.entries)
+        self.outcome_metrics.pop(day, None)
         self.late_rows.pop(day, None)
         self.runs[None].pop(day, None)
         if all(other < day for other in self.runs[None]):
             # What people have been told stands. The next run resolves an incident that this date opened, and says so.
             kept = [each for each in self.incidents.values() if each.announced or each.opened != day]
             self.incidents = {each.id: each if each.announced else each.as_before(day) for each in kept}
+
+    def _note_new_records(self, *days: dt.date) -> None:
+        """Note that the last entry changed the rule's decisions of these dates, or took them away."""
+        for day in days:
+            self.feed_changed[day] = self.record_changed[day] = len(self.entries)
+
+    def _note_metrics(self, run: Monitored) -> None:
+        """Note the dates whose metrics a live run has changed, and which incidents were open on its own."""
+        self.metrics_changed |= dict.fromkeys([run.date, *run.outcome_dates], len(self.entries))
+        self.open_after_run[run.date] = [each.group for each in self.incidents.values() if each.is_open_on(run.date)]
+        if run.metrics:
+            self.outcome_metrics |= dict.fromkeys(run.outcome_dates, run.metrics)
 
     def _rewrite(self, entry: Rewritten) -> None:
         """Note which files are gone, and point the earlier entries that named a replaced file at its replacement."""
@@ -211,9 +262,8 @@ class State:
             self._positions[replacement.key] = self._positions.pop(key, [])
             for position in self._positions[replacement.key]:
                 old = self.entries[position]
-                changes = {name: replacement for name, value in old if isinstance(value, Stored) and value.key == key}
                 totals = entry.totals.get(key) if isinstance(entry, Erased) else None
-                new = old.but(**changes)
+                new = _replace_file(old, key, replacement)
                 if totals:
                     new = new.but(rows=totals.rows, held=totals.held)
                 self.entries[position] = new
@@ -230,12 +280,27 @@ class State:
                 current = self.batches[new.version if new.shadow else None]
                 if current.get(new.date) is old:
                     current[new.date] = new
+                    if not new.shadow:
+                        self._note_new_records(new.date)
             case Monitored() if self.runs[new.shadow].get(new.date) is old:
                 self.runs[new.shadow][new.date] = new
+            case Overridden() if isinstance(old, Overridden):
+                self.overrides |= {
+                    day: new.files[day] for day in new.files if self.overrides.get(day) == old.files[day]
+                }
+
+
+def _replace_file(entry: AnyEntry, key: str, replacement: Stored) -> AnyEntry:
+    """Return the entry with another file in place of the one that has this key."""
+    if isinstance(entry, Overridden):
+        return entry.but(files={day: replacement if each.key == key else each for day, each in entry.files.items()})
+    return entry.but(**{name: replacement for name, value in entry if isinstance(value, Stored) and value.key == key})
 
 
 def list_entry_files(entry: AnyEntry) -> list[Stored]:
     """Return the files that an entry's own fields name."""
     if isinstance(entry, Searched):
         return entry.files
+    if isinstance(entry, Overridden):
+        return list(entry.files.values())
     return [value for _, value in entry if isinstance(value, Stored)]

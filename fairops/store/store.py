@@ -12,12 +12,12 @@ from fairops.config.settings import Config
 from fairops.errors import Refused
 from fairops.store.bucket import Bucket
 from fairops.store.entries import Stored
-from fairops.store.files import FEED, RESTRICTED, Files, Folder, hash_file, make_random_name
+from fairops.store.files import FEED, OVERRIDES, RESTRICTED, Files, Folder, hash_file, make_random_name
 from fairops.store.log import Log, build_damaged_error, build_other_project_error, refuse_newer_format
 from fairops.store.state import State
 from fairops.store.version import Version
 
-_FOLDERS_WITH_PEOPLE = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow")
+_FOLDERS_WITH_PEOPLE = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow", OVERRIDES)
 _FOLDERS_WITH_COUNTS = (
     f"{RESTRICTED}/counts",
     f"{RESTRICTED}/monitor",
@@ -117,6 +117,11 @@ class Store:
         folder = f"{RESTRICTED}/versions" if restricted else "versions"
         text = json.dumps(version.as_dict(), indent=1, ensure_ascii=False)
         return self.keep_bytes(f"{folder}/{version.version:04}-{make_random_name()}.json", text.encode())
+
+    def refuse_changed(self, stored: Stored) -> None:
+        """Refuse a committed file that does not match its digest."""
+        if hash_file(self.fetch_path(stored)) != stored.sha256:
+            raise build_damaged_error(stored.key, "was changed after it was stored")
 
     def fetch_path(self, stored: Stored) -> Path:
         """Return a local path from which to read a committed file, and refuse if the file is missing."""

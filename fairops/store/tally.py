@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from fairops.parquet_files import scan
 from fairops.store.entries import Published
+from fairops.store.records import scan_record
 from fairops.store.store import Store
 from fairops.values import Value
 
@@ -26,7 +26,5 @@ def read_tally(store: Store, entry: Published) -> Tally:
         return Tally(accepted=entry.accepted, randomized=entry.randomized)
     if entry.tally and entry.tally.key not in state.removed:
         return Tally.model_validate_json(store.fetch_path(entry.tally).read_bytes())
-    counted = scan(store.fetch_path(entry.record)).select(
-        accepted=pl.col("decision").sum(), randomized=pl.col("coin").count()
-    )
+    counted = scan_record(store, entry).select(accepted=pl.col("decision").sum(), randomized=pl.col("coin").count())
     return Tally(**counted.collect().row(0, named=True))

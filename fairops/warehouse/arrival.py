@@ -4,11 +4,12 @@ import datetime as dt
 from dataclasses import replace
 
 from fairops.config.secrets import mask_passwords
-from fairops.config.settings import Source
+from fairops.config.settings import Config, Source
 from fairops.errors import Refused, TryLater
 from fairops.sqltext import literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import parse_truth
+from fairops.warehouse.columns.extras import ExtraColumn
 from fairops.warehouse.engines.engine import count_rows, find_offenders
 from fairops.warehouse.opening import build_request
 from fairops.warehouse.population import Population
@@ -24,7 +25,7 @@ def read_arrived_rows(population: Population, day: dt.date, needs_groups: bool) 
     """
     _require_ready(population, day)
     try:
-        rows = population.read_night(day, needs_groups)
+        rows = population.read_night(day, needs_groups, list_reason_columns(population.config))
     except NoRows as absent:
         raise _build_not_arrived_error(day, absent.message) from None
     tonight = rows.where(f"day = {literal(day)}") if rows.dated else rows
@@ -49,6 +50,12 @@ def read_arrived_rows(population: Population, day: dt.date, needs_groups: bool) 
                 f"Nothing was published. Correct {population.config.batch_date}, or check timezone.",
             )
     return tonight
+
+
+def list_reason_columns(config: Config) -> list[ExtraColumn]:
+    """Return the columns of the upstream model's reason codes, which a batch carries as its extras."""
+    reasons = enumerate(config.scores.reasons)
+    return [ExtraColumn(f"reason{index}", f"scores.reasons[{index}]", name, "text") for index, name in reasons]
 
 
 def _require_ready(population: Population, day: dt.date) -> None:

@@ -8,6 +8,7 @@ import polars as pl
 from fairops.core.groups import Spelling, tidy
 from fairops.errors import Refused
 from fairops.limits import MAX_GROUP_SPELLINGS
+from fairops.rule.reasons import build_reasons_sql
 from fairops.sqltext import literals, query
 from fairops.warehouse.arrival import read_arrived_rows
 from fairops.warehouse.columns.meaning import build_rounded_ids_error
@@ -45,20 +46,28 @@ class Batch:
         return sum(self.spellings.values())
 
     @property
+    def has_reasons(self) -> bool:
+        """Whether the rows have reason codes, which are the only further columns that a batch is read with."""
+        return bool(self.rows.extras)
+
+    @property
     def extras(self) -> list[str]:
-        """The optional columns that this batch has: person, weight, both or neither."""
+        """Those of the optional columns person, weight and reasons that this batch has."""
         names = ["person"] if self.has_person else []
         if self.rows.weighted:
             names.append("weight")
+        if self.has_reasons:
+            names.append("reasons")
         return names
 
     def build_query(self, *others: str) -> str:
         """Return a query for each row's id, score and spelling's number, with `extras` and the `others` columns."""
-        columns = ["id", *self.extras, *others]
+        reasons = build_reasons_sql([f"r.{alias}" for alias in self.rows.extras])
+        names = ["id", *self.extras, *others]
         return query(
             "decide/batch",
             rows=self.rows.sql,
-            columns=", ".join(f"r.{name}" for name in columns),
+            columns=", ".join(f"{reasons} AS reasons" if name == "reasons" else f"r.{name}" for name in names),
             groups=self.rows.groups,
             spellings=", ".join(f"({i}, {literals(each)})" for i, each in enumerate(self.spellings)),
             same_groups=" AND ".join(f"r.{name} = s.{name}" for name in self.rows.group_columns),

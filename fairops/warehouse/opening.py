@@ -85,7 +85,7 @@ def _list_configured_columns(config: Config) -> list[str]:
     """Return the name of every column that the configuration names."""
     scores, outcomes = config.scores, config.outcomes
     names = [scores.id, scores.person, scores.date, scores.score, scores.prediction, scores.weight, scores.model]
-    names += [scores.decision, *scores.groups, config.groups.id, config.batch_date]
+    names += [scores.decision, *scores.groups, *scores.reasons, config.groups.id, config.batch_date]
     if outcomes:
         names += [outcomes.id, outcomes.date, outcomes.label, outcomes.known_on]
     return [name for name in names if name]

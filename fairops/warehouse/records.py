@@ -1,7 +1,7 @@
 """Reads published records as Rows, and compares one record with another."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fairops.sqltext import identifier, literal, literals, query
@@ -12,10 +12,10 @@ from fairops.warehouse.sources.table import union_all
 
 @dataclass(frozen=True)
 class Record:
-    """The file of one night's published decisions, and what it holds."""
+    """The files of one night's published decisions, and what they hold."""
 
     day: dt.date
-    path: str
+    paths: Sequence[str]
     columns: Sequence[str]  # the protected ones
     weighted: bool
     rows: int
@@ -29,7 +29,7 @@ def read_recorded_rows(engine: Engine, records: Sequence[Record], columns: Seque
     nights = [
         query(
             "read/recorded_rows",
-            record=engine.read_parquet([record.path]),
+            record=engine.read_parquet(record.paths),
             day=literal(record.day),
             groups=", ".join(
                 f"{_as_text(name) if name in record.columns else literal('')} AS g{index}"
@@ -41,6 +41,21 @@ def read_recorded_rows(engine: Engine, records: Sequence[Record], columns: Seque
     weighted = any(record.weighted for record in records)
     size = sum(record.rows for record in records)
     return Rows(union_all(nights), "the published records", len(columns), dated=True, weighted=weighted, size=size)
+
+
+def join_overrides(engine: Engine, recorded: Rows, files: Mapping[dt.date, str]) -> Rows:
+    """Return recorded rows with the column `override`: a person's decision, 1 or 0, or NULL if nobody made one.
+
+    `files` has the path of each date's overrides. `decision` stays the rule's.
+    """
+    nights = [
+        query("read/standing_overrides", overrides=engine.read_parquet([path]), day=literal(day))
+        for day, path in files.items()
+    ]
+    select = f"SELECT r.*, CAST(NULL AS INTEGER) AS override FROM {recorded.sql} AS r"
+    if nights:
+        select = query("read/join_overrides", rows=recorded.sql, overrides=f"({union_all(nights)})")
+    return recorded.but(select=select)
 
 
 def people_can_recur(engine: Engine, recorded: Rows, nights: int) -> bool:
@@ -57,7 +72,7 @@ def people_can_recur(engine: Engine, recorded: Rows, nights: int) -> bool:
 def with_propensities(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
     """Return the rows with a `propensity` column: each row's probability of having its outcome seen.
 
-    Of the rows that `records` show fairops to have decided, only each person's first is kept.
+    Of the rows that `records` show fairops to have decided, only each person's first is kept. `records` has `override`.
     """
     if records is None:
         propensity = "CASE WHEN label IS NULL THEN 0 ELSE 1 END"
@@ -72,6 +87,20 @@ def with_propensities(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
     return rows.but(select=f"SELECT * FROM {engine.keep(joined)} AS r")
 
 
+@dataclass(frozen=True)
+class RecordSide:
+    """One of two records that are compared: a table expression, and whether it has the column of reason codes."""
+
+    sql: str
+    has_reasons: bool
+
+    def align_with(self, other: "RecordSide") -> str:
+        """Return a table expression for this record, with an empty column of reasons if only the other has one."""
+        if self.has_reasons or not other.has_reasons:
+            return self.sql
+        return f"(SELECT r.*, CAST(NULL AS VARCHAR) AS reasons FROM {self.sql} AS r)"
+
+
 class Changes:
     """The rows in which a night that was decided again differs from what was published.
 
@@ -79,10 +108,15 @@ class Changes:
     published row that is no longer in the batch is not a change.
     """
 
-    def __init__(self, engine: Engine, published: str, again: str, columns: Sequence[str], keep_missing: bool) -> None:
-        self._published = engine.read_parquet([published])
-        self._again = engine.read_parquet([again])
+    def __init__(
+        self, engine: Engine, published: RecordSide, again: RecordSide, columns: Sequence[str], keep_missing: bool
+    ) -> None:
+        self._engine = engine
+        self._published = published.align_with(again)
+        self._again = again.align_with(published)
         inputs = ["score", "person", "weight", *map(identifier, columns)]
+        if again.has_reasons:
+            inputs.append("reasons")
         differ = " OR ".join(f"published.{name} IS DISTINCT FROM again.{name}" for name in inputs)
         compared = query("decide/changes", published=self._published, again=self._again, inputs_differ=differ)
         counted = "change <> 'withdrawn'" if keep_missing else "change IS NOT NULL"
@@ -97,18 +131,21 @@ class Changes:
 
     def build_extended_record_query(self, taken: Sequence[str]) -> str:
         """Return a query for the published record, extended by the kinds of change that are `taken`."""
+        # A column of reasons that was filled in is in another place than one that was recorded.
+        names = self._engine.query(f"SELECT * FROM {self._published} AS r LIMIT 0").columns
         return query(
             "decide/extended_record",
             published=self._published,
             again=self._again,
             changes=self.rows,
             taken=literals(taken),
+            columns=", ".join(map(identifier, names)),
         )
 
 
 def holds_same_rows(engine: Engine, rows: Rows, record: str) -> bool:
-    """Return whether a batch with as many rows as a record has the same ids and scores."""
-    return not engine.query(query("decide/new_rows", rows=rows.sql, record=engine.read_parquet([record]))).item()
+    """Return whether a batch with as many rows as a record, which is a table expression, has its ids and scores."""
+    return not engine.query(query("decide/new_rows", rows=rows.sql, record=record)).item()
 
 
 def _as_text(name: str) -> str:

@@ -12,6 +12,6 @@ SELECT
         WHEN person IS NULL THEN 'missing_person'
     END AS held,
     CAST({person} AS VARCHAR) AS person,
-    CAST({weight} AS DOUBLE) AS weight,
+    CAST({weight} AS DOUBLE) AS weight{reasons},
     CAST({version} AS INTEGER) AS version
 FROM {decided} AS decided

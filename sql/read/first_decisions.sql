@@ -1,8 +1,14 @@
 -- Scored rows with their propensity: the probability of having an outcome seen, where only the accepted get one.
 -- A person's coin is fixed, so only their first decision was a random draw; later rows are left out.
 -- A row that fairops did not decide has a propensity of 1 if it has a label, and of 0 otherwise.
+-- An outcome that was seen only because a person overruled the rule's decline was not drawn by the rule, and is left
+-- out. Someone whom a person declined against the rule could have no outcome.
 WITH decided AS (
-    SELECT id, day, probability, decision, row_number() OVER (PARTITION BY person ORDER BY day, id) AS nth
+    SELECT
+        id, day,
+        CASE WHEN decision = 1 AND override = 0 THEN 0 ELSE probability END AS probability,
+        CASE WHEN override = 0 THEN 0 ELSE decision END AS decision,
+        row_number() OVER (PARTITION BY person ORDER BY day, id) AS nth
     FROM {records} AS records
     WHERE held IS NULL
 ),

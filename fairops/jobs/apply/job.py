@@ -7,6 +7,7 @@ import polars as pl
 
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.apply.late_rows import log_late_rows
+from fairops.jobs.apply.overridden import note_overtaken_overrides, survey_overrides
 from fairops.jobs.apply.publish import Night, RevisionRequest, StateMoved, publish
 from fairops.jobs.apply.waiting import is_undated, refuse_stale_batch
 from fairops.jobs.context import Context
@@ -89,7 +90,11 @@ def apply(
     if options.shadow is not None:
         return {"batches": batches, "late_rows": [], "notes": []}
     context.progress("Looking for late rows")
-    notes = log_late_rows(context, days)
+    store = context.store
+    changed = [day for day, batch in zip(days, batches, strict=True) if batch["status"] != "unchanged"]
+    nights = [store.state.live[day] for day in changed if day in store.state.live]
+    notes = [note for night in nights for note in note_overtaken_overrides(store, night)]
+    notes += log_late_rows(context, days)
     return {"batches": batches, "late_rows": describe_late_rows(context.store.state), "notes": notes}
 
 
@@ -228,6 +233,8 @@ def _describe_batch(context: Context, entry: Published, version: Version, status
     }
     if entry.shadow:
         batch["against_live"] = _compare_with_live(context, entry)
+    elif entry.date in context.store.state.overrides:
+        batch["overridden"] = survey_overrides(context.store, entry).rows
     return {**batch, "status": status}
 
 

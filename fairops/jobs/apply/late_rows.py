@@ -93,6 +93,6 @@ def _count_late_rows(context: Context, entries: Sequence[Published]) -> dict[dt.
         if size and (size != entry.rows or is_quick):
             rows = context.population.read_night(entry.date, needs_groups=False)
             ids = rows.where(f"day = {literal(entry.date)}") if rows.dated else rows
-            record = engine.read_parquet([str(context.store.fetch_path(entry.record))])
+            record = context.read_record_files(entry)
             late[entry.date] = engine.query(query("decide/late_rows", rows=ids.sql, record=record)).item()
     return late

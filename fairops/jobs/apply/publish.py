@@ -13,13 +13,14 @@ from fairops.results.nights import BatchStatus
 from fairops.store.entries import Published, Stored
 from fairops.store.feed_files import build_feed_key, repair_feed
 from fairops.store.files import RESTRICTED, make_random_name
+from fairops.store.records import fetch_record_paths, scan_record
 from fairops.store.salt import Salt
 from fairops.store.state import State, list_entry_files
 from fairops.store.store import Store
 from fairops.store.tally import Tally
 from fairops.store.version import Version
 from fairops.warehouse.batch import Batch
-from fairops.warehouse.records import Changes
+from fairops.warehouse.records import Changes, RecordSide
 
 
 class StateMoved(Exception):
@@ -72,6 +73,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
 
         changes = None
         status: BatchStatus = "published"
+        has_reasons = batch.has_reasons
         if night.published:
             changes = _compare_with_published(context, night, night.published, draft)
             if changes is None:
@@ -82,6 +84,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
                 return night.published, status
             if status == "extended":
                 draft = recorder.rewrite(changes.build_extended_record_query(kinds_to_take))
+                has_reasons = has_reasons or night.published.has_reasons
 
         was_withdrawn = not night.shadow and night.day in store.state.withdrawals
         if was_withdrawn and not night.revision:
@@ -103,6 +106,7 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
             record=record,
             columns=night.version.predictor.grouping.columns,
             weighted=batch.rows.weighted,
+            has_reasons=has_reasons,
             salt=salt.fingerprint,
             by=identify_user(revision.by) if revision else None,
             reason=revision.reason if revision else None,
@@ -116,13 +120,15 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
 
 def _compare_with_published(context: Context, night: Night, published: Published, draft: Draft) -> Changes | None:
     """Return the rows in which a draft differs from the published record. None if a quick test finds them the same."""
-    earlier = context.store.fetch_path(published.record)
-    if draft.rows == published.rows and context.engine.is_surely_same(earlier, draft.record):
+    earlier = fetch_record_paths(context.store, published)
+    if draft.rows == published.rows and len(earlier) == 1 and context.engine.is_surely_same(earlier[0], draft.record):
         return None
     columns = night.version.predictor.grouping.columns
     if columns != published.columns:
         columns = []  # the night is being repaired with a version that has other protected columns
-    return Changes(context.engine, str(earlier), str(draft.record), columns, night.keep_missing)
+    before = RecordSide(context.engine.read_parquet([*map(str, earlier)]), published.has_reasons)
+    after = RecordSide(context.engine.read_parquet([str(draft.record)]), bool(context.config.scores.reasons))
+    return Changes(context.engine, before, after, columns, night.keep_missing)
 
 
 def _list_changes_to_take(context: Context, batch: Batch) -> list[str]:
@@ -168,7 +174,7 @@ def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None
     """
     state = store.state
     withdrawal, earlier = state.withdrawals[night.day], state.list_revisions(night.day)[-1]
-    if draft.rows == earlier.rows and has_same_rows(store.fetch_path(earlier.record), scan(draft.record)):
+    if draft.rows == earlier.rows and has_same_rows(scan_record(store, earlier), scan(draft.record)):
         raise Refused(
             "withdrawn",
             f"These very decisions of {night.day} were withdrawn by {withdrawal.by}: {withdrawal.reason}",
@@ -205,11 +211,16 @@ def _commit(store: Store, night: Night, salt: Salt, entry: Published) -> None:
 
 
 def _publish_feed(store: Store, entry: Published, feed: Path) -> None:
-    """Put a committed revision's feed in place, unless a newer revision has landed."""
-    if store.log.refresh().live.get(entry.date) == entry:
+    """Put a committed revision's staged feed in place. If it lacks an override or a newer revision, write another."""
+
+    def is_still_right() -> bool:
+        state = store.log.refresh()
+        return state.live.get(entry.date) == entry and entry.date not in state.overrides
+
+    if is_still_right():
         store.files.put(build_feed_key(entry.date), feed)
-    if store.log.refresh().live.get(entry.date) != entry:
-        # A newer revision landed meanwhile, and its feed may have been overwritten with this one.
+    # Asked again, because a feed that another job wrote meanwhile may have been overwritten with this one.
+    if not is_still_right():
         repair_feed(store, entry.date)
 
 

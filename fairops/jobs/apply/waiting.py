@@ -43,7 +43,7 @@ def _refuse_rows_of_other_night(context: Context, rows: Rows, others: Sequence[P
     """Raise TryLater if the rows are those of one of the latest other records of the same size."""
     size = count_rows(context.engine, rows.sql)
     for entry in [entry for entry in others if entry.rows == size][-_STALE_CANDIDATES:]:
-        if holds_same_rows(context.engine, rows, str(context.store.fetch_path(entry.record))):
+        if holds_same_rows(context.engine, rows, context.read_record_files(entry)):
             raise TryLater(
                 "stale_batch",
                 f"{rows.name} still holds the rows of {entry.date}, not a batch for {day}.",

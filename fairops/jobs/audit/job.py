@@ -9,6 +9,7 @@ import polars as pl
 from fairops.config.settings import Scores
 from fairops.core.audit.bands import round_for_publication
 from fairops.core.audit.local_law_144 import LawTables, build_law_tables
+from fairops.core.audit.overrides import OverrideCounts
 from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
 from fairops.core.audit.tables import RatioSettings, build_table, remove_decisions
 from fairops.core.bounds import CONFIDENCE
@@ -19,6 +20,7 @@ from fairops.errors import Refused
 from fairops.jobs.audit.analyses import Analyses, count_analyses
 from fairops.jobs.audit.folder import Edition, write_folders
 from fairops.jobs.audit.measure import Measured, convert_to_counts, measure, measure_promises
+from fairops.jobs.audit.overrides import add_overrides, count_overrides
 from fairops.jobs.audit.public import withhold_small_figures
 from fairops.jobs.audit.subject import AuditRequest, Subject, read_subject
 from fairops.jobs.audit.what_if import compare_on_audited_people
@@ -44,6 +46,7 @@ class CountedAudit:
     measured: Measured
     analyses: Analyses
     ratios: RatioSettings
+    overrides: OverrideCounts | None = None
 
 
 def audit(
@@ -69,7 +72,7 @@ def audit(
 
     shown = withhold_small_figures(measured, subject, measure_again)
     shown_analyses = counted.analyses.withhold(shown)
-    if shown is not measured or shown_analyses.withholds:
+    if shown is not measured or shown_analyses.withholds or (counted.overrides and counted.overrides.has_small_figure):
         public = _build_edition(context, replace(counted, measured=shown, analyses=shown_analyses), full.result)
     folders = write_folders(context, subject, transcript, full, public, publish_small)
     refresh_index(context)
@@ -85,7 +88,8 @@ def count_audit(
     context.progress("Counting")
     measured = measure(context, transcript, subject, request.threshold)
     ratios = RatioSettings(parse_reference(reference, measured), exclude_small, measured.not_stated)
-    return CountedAudit(request, subject, measured, count_analyses(context, request, subject, measured), ratios)
+    analyses = count_analyses(context, request, subject, measured)
+    return CountedAudit(request, subject, measured, analyses, ratios, count_overrides(context, subject, measured))
 
 
 def _build_edition(context: Context, counted: CountedAudit, full: Audit | None = None) -> Edition:
@@ -133,6 +137,8 @@ def build_figures(context: Context, counted: CountedAudit, full: Audit | None = 
     }
     counted.analyses.add_to(result, ratios)
     result["findings"] = list_audit_findings(result, full)
+    if counted.overrides:
+        add_overrides(result, counted.overrides, measured, ratios, full)
     result["answer"] = state_audit_answer(result, full)
     return result, counts
 

@@ -194,10 +194,14 @@ def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKin
         )
         if gone:
             notes.append(f"{gone:,} published rows are no longer in the source, and count as missing in those columns.")
+    if has_overrides := bool(context.list_overrides(batches)):
+        rows = context.with_overrides(rows, batches).but(extras={**rows.extras, "override": True})
     if config.outcomes:
         try:
             rows = context.population.with_outcomes(rows, dates, request.as_of, carried)
             label = "label"
+            if has_overrides and config.accepted_only:  # only the rule's own acceptances are its sample of outcomes
+                label = "CASE WHEN override IS NULL OR (override = 1 AND decision = 1) THEN label END"
         except NoRows as missing:
             notes.append(f"No outcomes were read: {missing.message}")
     scales = {version.scale for version in versions}

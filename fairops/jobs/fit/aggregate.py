@@ -199,7 +199,7 @@ def _select_first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[fl
     versions = [context.store.load_version(number) for number in {batch.version for batch in batches}]
     rules = [rule for version in versions for rule in version.predictor.rules]
     thresholds = {step.threshold for rule in rules for step in rule.steps}
-    records = context.read_records(batches) if batches else None
+    records = context.with_overrides(context.read_records(batches), batches) if batches else None
     return with_propensities(context.engine, rows, records), sorted(thresholds)
 
 

@@ -50,6 +50,7 @@ class BatchIdentity:
 
     name: str
     is_immutable: bool  # whether rows of one name are always the same
+    overrides: str | None = None  # a name for people's decisions on them, where those decide who can have an outcome
 
 
 @dataclass(frozen=True)
@@ -188,11 +189,15 @@ class Observer(ABC):
     def _digest_source(self, reference_data: ReferenceData, day: dt.date, labelled: bool) -> str:
         """Return a digest of what a night is counted from.
 
-        With labels it has a second word, for the outcomes' settings. The first is the digest of the night without them.
+        With labels it has a second word, for the outcomes' settings and the overrides. The first is the digest of the
+        night without them.
         """
         config = self.context.config
-        rows = compute_digest(reference_data.bands, self.identify_batch(day).name, config.scores.weight_is)[:16]
-        return f"{rows} {compute_digest(config.require_outcomes().as_dict())[:8]}" if labelled else rows
+        batch = self.identify_batch(day)
+        rows = compute_digest(reference_data.bands, batch.name, config.scores.weight_is)[:16]
+        if not labelled:
+            return rows
+        return f"{rows} {compute_digest(config.require_outcomes().as_dict(), batch.overrides)[:8]}"
 
     def _gather_nights(
         self, reference_data: ReferenceData, days: list[dt.date], as_of: dt.date, labelled: bool

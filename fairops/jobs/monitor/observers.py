@@ -71,7 +71,11 @@ class PublishedNights(Observer):
 
     def identify_batch(self, day: dt.date) -> BatchIdentity:
         """Return the key of the date's record. A record never changes, but groups that are joined to it can."""
-        return BatchIdentity(self._batches[day].record.key, is_immutable=not self._are_groups_joined_later(day))
+        batch = self._batches[day]
+        overrides = self.context.list_overrides([batch]).get(day) if self.context.config.accepted_only else None
+        return BatchIdentity(
+            batch.record.key, not self._are_groups_joined_later(day), overrides.key if overrides else None
+        )
 
     def select_rows(self, days: Sequence[dt.date]) -> Rows:
         """Return the recorded decisions of these dates, with their groups."""
@@ -93,6 +97,10 @@ class PublishedNights(Observer):
             carried.append("person")
         if dated:
             carried.append("known_on")
+        batches = [self._batches[day] for day in days]
+        if self.context.config.accepted_only and self.context.list_overrides(batches):
+            # Where a person decided otherwise, an outcome or its absence says nothing of the rule or of coverage.
+            rows = self.context.with_overrides(rows, batches).where("override IS NULL OR override = decision")
         window = Window(days[0], days[-1])
         read_once = not (clustered or dated)
         try:

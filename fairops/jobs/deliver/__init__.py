@@ -1,0 +1,1 @@
+"""The `deliver` job, and what the tables of [deliver] are made of."""

@@ -1,0 +1,1 @@
+"""The tables that fairops delivers to, with a module for each kind of warehouse."""
