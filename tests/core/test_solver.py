@@ -6,6 +6,7 @@ import pytest
 
 from fairops.core.fit.evidence import build_evidence
 from fairops.errors import Refused
+from fairops.core.solver import master_problem
 from tests import oracle
 from tests.core.tables import Table, random_settings, random_table
 
@@ -94,3 +95,27 @@ def test_a_conflict_names_both_sides_and_the_nearest_values(group_blind):
         nearest = float(re.search(rf"{key} to (\d\.?\d*)", refusal.value.remedy)[1])
         assert oracle.optimum(*table, **settings | {key: nearest}) is not None
         assert oracle.optimum(*table, **settings | {key: nearest + past}) is None
+
+
+@pytest.mark.parametrize("explore_share", [0, 0.1])
+def test_neither_the_order_of_the_groups_nor_narrowing_the_ties_changes_the_rule(monkeypatch, explore_share):
+    narrowed = 0
+    exclude = master_problem.MasterProblem._exclude_unreachable
+
+    def count_and_exclude(master, columns):
+        nonlocal narrowed
+        narrowed += 1
+        exclude(master, columns)
+
+    monkeypatch.setattr(master_problem.MasterProblem, "_exclude_unreachable", count_and_exclude)
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        group, label = np.repeat([0, 1, 2], 20), np.tile([0, 1], 30)
+        table = Table(group, random.normal(size=60) + label * (2 - group / 2), label, np.ones(60))
+        rates = []
+        for named, worth_a_solve in ((table, 0), (table, 1000), (table._replace(group=2 - group), 0)):
+            monkeypatch.setattr(master_problem, "_COLUMNS_WORTH_A_SOLVE", worth_a_solve)
+            odds = named.odds(named.fit(explore_share=explore_share).predictor)
+            rates.append([*table.rates(odds, "tpr"), *table.rates(odds, "fpr")])
+        assert rates[1] == pytest.approx(rates[0], abs=1e-7) == rates[2], seed
+    assert narrowed >= 4

@@ -19,6 +19,7 @@ Its rows (constraints) are, in order:
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import highspy
@@ -30,6 +31,9 @@ from fairops.criteria import CRITERIA, Rate
 from fairops.errors import FairopsError
 
 INFINITY = highspy.kHighsInf
+_COLUMNS_WORTH_A_SOLVE = 2  # for each rate; with fewer, the integer program is quicker than narrowing it down
+_REWARD_FOR_ACCEPTING = 1e-4  # everyone; small, since it only chooses among equal rewards
+_MARGIN = 1e-7  # in rate; well above the solver's tolerances
 _HIGHS_OPTIONS: dict[str, bool | str | float] = {
     "output_flag": False,
     "presolve": "off",
@@ -37,6 +41,8 @@ _HIGHS_OPTIONS: dict[str, bool | str | float] = {
     "primal_feasibility_tolerance": 1e-9,
     "dual_feasibility_tolerance": 1e-9,
     "mip_feasibility_tolerance": 1e-9,
+    "mip_abs_gap": 1e-9,
+    "mip_rel_gap": 0.0,
     "mip_max_nodes": 200,  # not a time limit, so that every run ends alike
     # These pay off on large integer programs. On ours, they take two thirds of the time and find nothing better.
     "mip_allow_restart": False,
@@ -176,15 +182,18 @@ class MasterProblem:
     def maximize_whole_columns(self, columns: Indexes, rewards: Floats, optimum: float) -> bool:
         """Among solutions whose loss is `optimum`, seek the most reward from giving these columns a weight of 1.
 
-        Their weights may then only be 0 or 1. Returns whether a solution was found. This turns the problem into an
+        Their weights may then only be 0 or 1. Of equal rewards, it takes the one that accepts the most people, so that
+        the order of the groups does not decide. Returns whether a solution was found. This turns the problem into an
         integer program for good.
         """
         self._add_row(dict(enumerate(self.loss_weights)), -INFINITY, optimum + 1e-12)
+        if len(columns) > _COLUMNS_WORTH_A_SOLVE * self.rate_count:
+            self._exclude_unreachable(columns)
         self._set_costs(columns, -rewards)
         integer = np.full(len(columns), highspy.HighsVarType.kInteger)
         self._highs.changeColsIntegrality(len(columns), columns.astype(np.int32), integer)
         self._highs.setOptionValue("presolve", "on")
-        self._set_costs(np.arange(self.rate_count), np.zeros(self.rate_count))
+        self._set_costs(np.arange(self.rate_count), -_REWARD_FOR_ACCEPTING * self.selection_weights)
         self._highs.run()
         return bool(self._highs.getInfo().primal_solution_status == highspy.kSolutionStatusFeasible)
 
@@ -212,6 +221,22 @@ class MasterProblem:
         duals = self.get_duals()
         rate_prices = self._rule_share * duals[: self.rate_count].reshape(-1, 2)
         return rate_prices, duals[self.rate_count :]
+
+    def _exclude_unreachable(self, columns: Indexes) -> None:
+        """Give no weight to those of the columns whose rule, used alone, would have a rate that no solution has.
+
+        Every threshold of a group inside its hull is tied, and nearly all are far from the optimal rates.
+        """
+        lowest, highest = np.full(self.rate_count, -INFINITY), np.full(self.rate_count, INFINITY)
+        for rate, direction in enumerate(np.eye(self.rate_count)):
+            with suppress(FairopsError):  # a rate that the solver cannot bound excludes nothing
+                lowest[rate], highest[rate] = self.minimize(direction), -self.minimize(-direction)
+        for column in columns.tolist():
+            _, rows, values = self._highs.getColEntries(column)
+            is_rate = rows < self.rate_count
+            rates, own = rows[is_rate], self._explore_share - values[is_rate]
+            if np.any(own < lowest[rates] - _MARGIN) or np.any(own > highest[rates] + _MARGIN):
+                self._highs.changeColBounds(column, 0.0, 0.0)
 
     def _add_rates_and_mixtures(self, mixtures: int) -> None:
         """Add the rate variables, and the first two kinds of row, which `add_columns` later fills in."""
