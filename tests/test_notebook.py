@@ -16,6 +16,7 @@ import pytest
 from pydantic_core import from_json, to_json
 
 import fairops
+from fairops.api.notebook.predictor_page import show_predictor
 from fairops.config.settings import FitSettings
 from tests.support import people
 
@@ -296,3 +297,21 @@ def test_the_example_runs_in_jupyter(tmp_path, monkeypatch):
     pages = [output.data["text/html"] for output in outputs if "<iframe" in output.data.get("text/html", "")]
     assert len(pages) >= 2 and all("&lt;svg" in page for page in pages)
     assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize("higher_is_better", [True, False])
+def test_a_predictor_shows_its_rule_and_evidence(higher_is_better):
+    frame = FRAME.with_columns(
+        pl.col("score") * (1 if higher_is_better else -1), pl.col("group").replace("Cedar", "<b>")
+    )
+    predictor = fairops.fit(
+        frame, score="score", label="label", groups="group", higher_is_better=higher_is_better, max_selection_rate=0.4
+    )
+    page = html.unescape(re.search(r'srcdoc="([^"]*)"', show_predictor(predictor.describe()))[1])
+    assert "<b>" not in page and "max_selection_rate=0.4" in page and f"{predictor.expected_loss:.4g}" in page
+    for group, row in zip(predictor.groups, page.split("<tr>")[2:], strict=False):
+        assert html.escape(group["group"]["group"]) in row and f"{group['tpr']:.1%}" in row
+        assert all(repr(step["threshold"]) in row for step in group["steps"])
+        bars = [(float(x), float(width)) for x, width in re.findall(r'x="([\d.]+)" width="([\d.]+)"', row)]
+        assert len(bars) == sum(band["probability"] > 0 for band in group["bands"])
+        assert sum(bars[0]) == pytest.approx(100) if higher_is_better else bars[0][0] == 0
