@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from fairops.core.fit.evidence import build_evidence
-from fairops.errors import Refused
 from fairops.core.solver import master_problem
+from fairops.errors import Refused
 from tests import oracle
 from tests.core.tables import Table, random_settings, random_table
 

@@ -107,6 +107,11 @@ class DuckDB:
             log_statement("DuckDB", sql)
             return pl.DataFrame(self.connection.sql(sql))
 
+    def query_numbers(self, sql: str) -> Sequence[int]:
+        # A relation, which `query` needs for Arrow, is parsed and bound twice. On a small table that is half the work.
+        with self._translate_errors():
+            return self._run(sql)[0]
+
     def stream(self, sql: str) -> pl.LazyFrame:
         with self._translate_errors():
             log_statement("DuckDB", sql)
@@ -124,9 +129,9 @@ class DuckDB:
         In a large table, whole numbers in a narrow range are counted with a bit for each possible value, and all else
         by hashes.
         """
-        size, repeats = self.query(query("read/first_repeats", rows=rows, column=column, most=_FEW_ROWS + 1)).row(0)
+        size, repeats = self.query_numbers(query("read/first_repeats", rows=rows, column=column, most=_FEW_ROWS + 1))
         if size <= _FEW_ROWS:
-            return int(repeats)
+            return repeats
         size = count_rows(self, rows)
         if self._build_part(f"(SELECT {column} FROM {rows} AS r)").columns[0].kind == "whole":
             ends = f"SELECT CAST(min({column}) AS TEXT), CAST(max({column}) AS TEXT) FROM {rows} AS r"

@@ -58,6 +58,9 @@ class Engine(Protocol):
     def query(self, sql: str) -> pl.DataFrame:
         """Run a statement with a small result, such as counts, and return that result."""
 
+    def query_numbers(self, sql: str) -> Sequence[int]:
+        """Run a statement whose result is one row of whole numbers, and return that row."""
+
     def stream(self, sql: str) -> pl.LazyFrame:
         """Return a statement's rows as a stream of batches, which can be collected or written only once."""
 
@@ -85,7 +88,7 @@ class Engine(Protocol):
 
 def count_rows(engine: Engine, rows: str) -> int:
     """Return the number of rows in a table expression."""
-    return int(engine.query(f"SELECT count(*) AS n FROM {rows} AS r").item())
+    return engine.query_numbers(f"SELECT count(*) AS n FROM {rows} AS r")[0]
 
 
 def find_offenders(engine: Engine, rows: str, places: Sequence[Place | None]) -> tuple[int, str] | None:

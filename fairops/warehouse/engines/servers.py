@@ -62,6 +62,9 @@ class WithServers(DuckDB):
             return server.query(statement)
         return super().query(self._localize(sql))
 
+    def query_numbers(self, sql: str) -> Sequence[int]:
+        return self.query(sql).row(0) if self._reads_a_server(sql) else super().query_numbers(sql)
+
     def stream(self, sql: str) -> pl.LazyFrame:
         if remote := self._route_to_server(sql):
             server, statement = remote

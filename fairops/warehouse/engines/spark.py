@@ -121,6 +121,9 @@ class Spark:
         with self._translate_errors():
             return pl.DataFrame(self._build_frame(sql).toArrow())
 
+    def query_numbers(self, sql: str) -> Sequence[int]:
+        return self.query(sql).row(0)
+
     def stream(self, sql: str) -> pl.LazyFrame:
         """Return a statement's rows, which on Spark are all collected on the driver first."""
         return self.query(sql).lazy()

@@ -78,6 +78,10 @@ class Transcript:
         self._record(sql)
         return self.unrecorded.query(sql)
 
+    def query_numbers(self, sql: str) -> Sequence[int]:
+        self._record(sql)
+        return self.unrecorded.query_numbers(sql)
+
     def stream(self, sql: str) -> pl.LazyFrame:
         self._record(sql)
         return self.unrecorded.stream(sql)

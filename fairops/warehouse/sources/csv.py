@@ -173,7 +173,7 @@ def _detect_layout(
     scratch.write_text(head[start], encoding="utf-8")
     sniff = f"SELECT Delimiter FROM sniff_csv({literal(glob.escape(str(scratch)))}, comment = '', strict_mode = false)"
     log_statement("DuckDB", sniff)
-    separator = _HIVE_SEPARATOR if _HIVE_SEPARATOR in head[start] else connection.sql(sniff).fetchall()[0][0]
+    separator = _HIVE_SEPARATOR if _HIVE_SEPARATOR in head[start] else connection.execute(sniff).fetchall()[0][0]
     reader = csv.reader(head[start:], delimiter=separator, skipinitialspace=True)
     header = next(reader)
     layout = Layout(separator, header, start + reader.line_num)

@@ -19,7 +19,7 @@ def read_schemas(connection: duckdb.DuckDBPyConnection, paths: Sequence[str]) ->
     """Return each file's columns. Their SQL refers to them by position: c0, c1, ..."""
     statement = query("read/parquet_schemas", paths=literals(map(glob.escape, paths)))
     log_statement("DuckDB", statement)
-    rows = connection.sql(statement).fetchall()
+    rows = connection.execute(statement).fetchall()
     by_path = {}
     for path, own_rows in groupby(rows, key=lambda row: row[0]):
         by_path[path] = _parse_columns(tuple(row[1:] for row in own_rows))
