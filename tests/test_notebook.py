@@ -65,6 +65,11 @@ def page_of(report):
     return html.unescape(re.search(r'srcdoc="([^"]*)"', report._repr_html_())[1])
 
 
+def assert_advises_no_command(report):
+    text = re.sub(r"<style>.*?</style>|<[^>]*>", "", report.to_html(), flags=re.DOTALL)
+    assert not re.findall(r"fairops (?:audit|fit|alternatives).*| --[a-z].*|.*\.(?:csv|toml)|this folder", text)
+
+
 def without(result, *keys):
     """A result as JSON has it, less some keys and the name of its source."""
 
@@ -106,13 +111,17 @@ def test_an_audit_has_the_commands_figures_and_tables(site):
 def test_a_comparison_is_the_commands(site):
     frame = FRAME.head(300)
     site.write("scores/all.parquet", frame)
-    comparison = fairops.compare(frame.to_pandas(), score="score", label="label", groups="group", false_positive_cost=2)
+    comparison = fairops.compare(
+        frame.to_pandas(), score="score", label="label", groups="group", false_positive_cost=2, cost_unit="USD"
+    )
     own, printed = without(comparison.describe(), "data"), site.ok("compare", "--false-positive-cost", 2)
     assert own == {key: printed[key] for key in own}
     assert comparison.criteria["expected_loss"].tolist() == [rule["expected_loss"] for rule in printed["criteria"]]
     assert comparison.rates.query("name == 'equal_opportunity'")["tpr"].round(9).nunique() == 1
     assert comparison.frontier["tpr_gap"].le(comparison.frontier["tolerance"] + 1e-9).all()
     assert "<svg" in page_of(comparison) and "equalized_odds" in repr(comparison)
+    assert "USD" in comparison.to_html()
+    assert_advises_no_command(comparison)
 
 
 def test_a_search_is_the_commands(site):
@@ -127,6 +136,7 @@ def test_a_search_is_the_commands(site):
     assert (search.rates.num_rows, search.frontier.num_rows) == (9, len(printed["frontier"]))
     assert (search.verdict, search.recommended) == (printed["verdict"], printed["recommended"])
     assert "income" in page_of(search)
+    assert_advises_no_command(search)
 
 
 def test_no_file_is_left_and_a_store_in_the_working_folder_is_not_read(live, monkeypatch, tmp_path):
@@ -263,6 +273,8 @@ def test_the_page_stands_in_a_frame_and_users_text_stays_text():
     assert re.fullmatch(r"<iframe [^<>]*></iframe>", audit._repr_html_())
     page = page_of(audit)
     assert "<svg" in page and "<script" not in page and "alert(1)" in page
+    assert "<code>controls=</code>" in page and repr(audit).startswith(audit.answer)
+    assert_advises_no_command(audit)
     assert pickle.loads(pickle.dumps(audit)).rates.equals(audit.rates)
 
 

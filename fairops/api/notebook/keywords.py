@@ -21,7 +21,7 @@ ColumnNames = ColumnName | Sequence[ColumnName]
 _NAME = "fairops"
 _MOST_NAMES = 100  # more than this are a column's values
 _SETTING = re.compile(
-    r"(?<![\w.'-])(?:(?:scores|groups|outcomes|audit|fit)\.(?P<key>[a-z_]+)(?:\[\d+\])?|--(?P<flag>[a-z][a-z-]*))"
+    r"(?<![\w.'-])(?:(?:scores|groups|outcomes|audit|fit|report)\.(?P<key>[a-z_]+)(?:\[\d+\])?|--(?P<flag>[a-z][a-z-]*))"
     r"(?: = (?P<value>true|false)| [A-Z]+\b)?"
 )
 _RENAMED = {"outcomes.unknown": "pending", "scores.id": "person", "--score": "scores"}
@@ -45,6 +45,18 @@ _REWORDED = {
     "Correct the setting. docs/configuration.md lists them all.": "Correct the keyword. docs/notebook.md has them all.",
     "Correct the setting": "Correct the keyword",
     "the settings do not say": "the keywords do not say",
+}
+# The same for what the pages advise. A command stands in a <code> element.
+_REWORDED_ON_PAGES = {
+    "tables/segments.csv has them all.": "<code>segments</code> has them all.",
+    ", with this folder as the record of the search.": ". For a record of the search, run it as a command.",
+    "add --min-impact-ratio 0.8.": "pass <code>min_impact_ratio=0.8</code>.",
+}
+_CALLS = {
+    "fairops audit --by COLUMN": "by=",
+    "fairops audit --control COLUMN": "controls=",
+    "fairops alternatives": "fairops.alternatives",
+    "fairops fit --no-randomize": "fairops.fit(..., randomize=False)",
 }
 _SECTION = re.compile(r"^(scores|groups|outcomes|audit|fit): ", re.MULTILINE)
 
@@ -106,6 +118,18 @@ def name_keywords(text: str, columns: Sequence[str]) -> str:
     for advice, for_a_table in _REWORDED.items():
         text = text.replace(advice, for_a_table)
     return _SETTING.sub(name_keyword, _SECTION.sub("", text)).replace("=: ", "= ")
+
+
+def name_calls(page: str) -> str:
+    """Return a page that advises calls and keywords, where it advised commands and flags."""
+
+    def name_call(code: re.Match[str]) -> str:
+        call = _CALLS.get(re.sub(r"<[^>]*>", "", code[0]))
+        return f"<code>{call}</code>" if call else code[0]
+
+    for advice, for_a_table in _REWORDED_ON_PAGES.items():
+        page = page.replace(advice, for_a_table)
+    return re.sub(r"<code>.*?</code>", name_call, page)
 
 
 def build_config(scores: Mapping[str, object], **sections: Mapping[str, object] | None) -> Config:

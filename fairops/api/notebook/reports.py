@@ -9,7 +9,9 @@ from typing import Generic, TypeVar, cast
 import polars as pl
 
 from fairops.api.notebook.inline import embed_page
+from fairops.api.notebook.keywords import name_calls
 from fairops.api.tables import TableKind, convert_to_kind
+from fairops.config.settings import Config
 from fairops.core.counts import Counts
 from fairops.jobs.alternatives.folder import build_table_sheets
 from fairops.report.pages.alternatives_page import render_alternatives_page
@@ -34,9 +36,13 @@ class Report(ABC, Generic[Frame]):
         self._kind = kind
         self._group_columns = group_columns
 
-    @abstractmethod
     def to_html(self) -> str:
         """Return the page that the command writes, with nothing withheld."""
+        return name_calls(self._render_page())
+
+    @abstractmethod
+    def _render_page(self) -> str:
+        """Return the command's page as it is."""
 
     @abstractmethod
     def _summarize(self) -> list[str]:
@@ -128,8 +134,13 @@ class AuditReport(Report[Frame]):
         return self._build_table(self._sheets["months"], _FIRST_RATES)
 
     @property
+    def answer(self) -> str:
+        """What the audit concludes, in one sentence."""
+        return self._result["answer"]["text"]
+
+    @property
     def findings(self) -> list[str]:
-        """What the audit concludes, in sentences."""
+        """The findings behind the answer, in sentences."""
         return [finding["text"] for finding in self._result["findings"]]
 
     @property
@@ -141,7 +152,7 @@ class AuditReport(Report[Frame]):
         """Return every figure, as `fairops audit --json` prints them, but with no `comparison` and no folder."""
         return deepcopy(self._result)
 
-    def to_html(self) -> str:
+    def _render_page(self) -> str:
         return render_audit_page(self._result, self._counts, {})
 
     @cached_property
@@ -149,15 +160,15 @@ class AuditReport(Report[Frame]):
         return build_audit_sheets(self._result)
 
     def _summarize(self) -> list[str]:
-        return [f"Audit. {self._result['subject']['description']}", *self.findings, *self.notes]
+        return [self.answer, self._result["subject"]["description"], *self.findings, *self.notes]
 
 
 class ComparisonReport(Report[Frame]):
     """The best rule under each fairness criterion, on the people of a table."""
 
-    def __init__(self, kind: TableKind, name: str, result: CompareResult, counts: Counts) -> None:
+    def __init__(self, kind: TableKind, config: Config, result: CompareResult, counts: Counts) -> None:
         super().__init__(kind, counts.grouping.columns)
-        self._name = name
+        self._config = config
         self._result = result
         self._counts = counts
 
@@ -199,8 +210,10 @@ class ComparisonReport(Report[Frame]):
         """Return every figure and rule, as `fairops compare --json` prints them."""
         return deepcopy(self._result)
 
-    def to_html(self) -> str:
-        return render_comparison_page(self._name, self._result, self._counts)
+    def _render_page(self) -> str:
+        return render_comparison_page(
+            self._config.name, self._result, self._counts, cost_unit=self._config.report.cost_unit
+        )
 
     def _summarize(self) -> list[str]:
         rules = [
@@ -256,7 +269,7 @@ class AlternativesReport(Report[Frame]):
         """Return every figure, as `fairops alternatives --json` prints them, but with no folder."""
         return deepcopy(self._result)
 
-    def to_html(self) -> str:
+    def _render_page(self) -> str:
         return render_alternatives_page(self._result)
 
     @cached_property

@@ -128,6 +128,7 @@ def audit(
         result, counts, overall = audit_table(config, table, thresholds, _read_reference(reference), exclude_small)
     result["notes"] = list(map(keywords.reword, result["notes"]))
     result["findings"] = _reword_findings(keywords, result["findings"])
+    [result["answer"]] = _reword_findings(keywords, [result["answer"]])
     return AuditReport(detect_kind(frame), protected, result, counts, overall)
 
 
@@ -159,6 +160,7 @@ def compare(
     tolerance: float | None = None,
     false_positive_cost: float | None = None,
     false_negative_cost: float | None = None,
+    cost_unit: str | None = None,
     group_blind: bool | None = None,
     randomize: bool | None = None,
     max_selection_rate: float | None = None,
@@ -215,13 +217,14 @@ def compare(
                 "epsilon": epsilon,
                 "score_bins": score_bins,
             },
+            report={"cost_unit": cost_unit},
         )
         result, counts = compare_table(config, as_polars(frame, keywords.named_columns))
     result["notes"] = list(map(keywords.reword, result["notes"]))
     for rule in (*result["criteria"], *result["frontier"]):
         if "refused" in rule:
             rule["refused"] = keywords.reword(rule["refused"])
-    return ComparisonReport(detect_kind(frame), config.name, result, counts)
+    return ComparisonReport(detect_kind(frame), config, result, counts)
 
 
 def alternatives(
@@ -238,6 +241,7 @@ def alternatives(
     max_loss_increase: float = MAX_LOSS_INCREASE,
     false_positive_cost: float | None = None,
     false_negative_cost: float | None = None,
+    cost_unit: str | None = None,
     weight: ColumnName = None,
     weight_is: Literal["sampling", "count"] = "sampling",
     person: ColumnName = None,
@@ -295,6 +299,7 @@ def alternatives(
             groups={"missing": missing, "unknown": _as_several(unknown), "merge": merge},
             outcomes=_describe_outcomes(keywords, label, favorable, unfavorable, pending, observed_for),
             fit={"false_positive_cost": false_positive_cost, "false_negative_cost": false_negative_cost},
+            report={"cost_unit": cost_unit},
         )
         result = search_table(config, as_polars(frame, keywords.named_columns), request)
     result["notes"] = list(map(keywords.reword, result["notes"]))
