@@ -5,6 +5,7 @@ LEAST_CELL = 10
 
 MAX_GROUPS = 2_000
 MAX_GROUP_SPELLINGS = 20_000
+MAX_ESTIMATED_GROUPS = 24  # combinations of the groups that are known only as probabilities
 MAX_SEGMENTS = 20_000
 MAX_CONTROLS = 20
 MAX_CONTROL_LEVELS = 500  # of all categorical controls together

@@ -1,6 +1,7 @@
 """The sections of fairops.toml. docs/configuration.md describes every key."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Mapping
 from functools import cache
@@ -14,7 +15,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_
 
 from fairops.criteria import CriterionName
 from fairops.errors import Refused
-from fairops.limits import MAX_CONTROLS, MAX_SCORE_BINS
+from fairops.limits import MAX_CONTROLS, MAX_ESTIMATED_GROUPS, MAX_SCORE_BINS
 from fairops.source_formats import SourceFormat
 from fairops.values import Value
 
@@ -174,6 +175,29 @@ class Groups(Source):
     probabilities: dict[str, dict[str, str]] = Field(default_factory=dict)
     place: str | None = None  # the column with the geography that the probabilities were estimated from
     reported: dict[str, str] = Field(default_factory=dict)  # per protected column: the column of people's own answers
+
+    @model_validator(mode="after")
+    def _check_probabilities(self) -> Self:
+        """Check that each estimated column has several groups, each with a column of its own."""
+        for name, columns in self.probabilities.items():
+            if len(columns) < 2:
+                raise ValueError(
+                    f"probabilities.{name} needs a column for every group, and they must add up to 1. "
+                    "If the source has one for two groups, add the other with a query: 1 less the first"
+                )
+            for texts in (columns, columns.values()):
+                if len({text.strip().casefold() for text in texts} - {""}) < len(columns):
+                    raise ValueError(f"probabilities.{name} has a group or a column that is empty, or named twice")
+        if len(self.probabilities) > 2 or math.prod(map(len, self.probabilities.values())) > MAX_ESTIMATED_GROUPS:
+            raise ValueError(
+                f"probabilities takes one or two protected columns, with up to {MAX_ESTIMATED_GROUPS} combinations of "
+                "groups. Add up the rarest groups' columns with a query"
+            )
+        if self.place and not self.probabilities:
+            raise ValueError("place is the geography behind groups.probabilities, so set those too")
+        if others := set(self.reported) - set(self.probabilities):
+            raise ValueError(f"reported names {min(others)!r}, which is not in groups.probabilities")
+        return self
 
 
 class Outcomes(Source):
@@ -376,7 +400,7 @@ class Config(Value):
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
         """Check that [groups] names only protected columns, and that with [spark] the store is a folder."""
-        for key in ("merge", "declared"):
+        for key in ("merge", "declared", "probabilities"):
             if unknown := set(getattr(self.groups, key)) - set(self.scores.groups):
                 raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
         if self.spark and "://" in self.store:

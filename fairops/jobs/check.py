@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fairops.alerts.send import find_target_problem, send
 from fairops.config.load import BadSettings, load
+from fairops.core.estimation.proxy import Proxy
 from fairops.core.fit.derive import Derivation
 from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.audit.columns import choose_columns
@@ -22,6 +23,7 @@ from fairops.warehouse.columns.extras import ExtraColumn, read_extra
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import refuse_missing_columns
 from fairops.warehouse.counts.for_fits import build_grouping_maker, count_scores
+from fairops.warehouse.counts.for_recalibration import learn_estimator
 from fairops.warehouse.counts.survey import survey_calendar
 from fairops.warehouse.opening import build_request, open_columns
 from fairops.warehouse.rows import Rows
@@ -90,9 +92,11 @@ def _check_columns(context: Context) -> list[FairopsError]:
         }
     }
     section_readers = readers.setdefault("groups" if groups.has_own_source else "scores", {})
-    section_readers |= {
-        f"scores.groups[{index}]": (name, Columns.read_text) for index, name in enumerate(scores.groups)
-    }
+    # Beside probabilities, a stated column may be in either source. Reading the rows then checks them all.
+    if not groups.probabilities:
+        section_readers |= {
+            f"scores.groups[{index}]": (name, Columns.read_text) for index, name in enumerate(scores.groups)
+        }
     if groups.has_own_source:
         section_readers["groups.id"] = (groups.id or scores.person or scores.id, Columns.read_key)
     if outcomes:
@@ -144,8 +148,11 @@ def _check_source(context: Context, section: str, readers: dict[str, tuple[str, 
 def _make_data_probes(context: Context) -> Iterator[Probe]:
     """Yield the probes that read the rows: a trial fit or else a count of the groups, and the newest batch."""
     config = context.config
-    if config.outcomes and (config.scores.score or config.scores.prediction):
+    proxy = context.population.proxy
+    if config.outcomes and (config.scores.score or config.scores.prediction) and (config.fit.group_blind or not proxy):
         yield partial(_check_fit, context)
+    elif proxy:
+        yield partial(_check_probabilities, context, proxy)
     else:
         yield lambda: count_scores(
             context.engine, _read_all_rows(context).with_constants(score=0.0), build_grouping_maker(config)
@@ -156,6 +163,11 @@ def _make_data_probes(context: Context) -> Iterator[Probe]:
 
 def _read_all_rows(context: Context) -> Rows:
     return context.population.read_history(Window(), labelled=False)
+
+
+def _check_probabilities(context: Context, proxy: Proxy) -> None:
+    rows = _read_all_rows(context)
+    learn_estimator(context.engine, rows, proxy).refuse_without_probabilities(rows)
 
 
 def _check_fit(context: Context) -> None:

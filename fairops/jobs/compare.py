@@ -30,6 +30,7 @@ def compare_counts(context: Context, counted: Aggregate, settings: FitSettings) 
     """Return every criterion side by side, on people who have been counted already."""
     context.progress("Solving")
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []
+    notes += counted.data.estimated
     if settings.epsilon:
         notes.append(f"These figures come from noisy counts, and spent epsilon = {settings.epsilon:g}.")
     if counted.data.binned and not settings.explore_share:
@@ -57,6 +58,7 @@ def diff(context: Context, before: int, after: int) -> DiffResult:
     groups = count_gains_and_losses(counted.counts, old.predictor, new.predictor)
     old_settings, new_settings = old.settings.as_dict(), new.settings.as_dict()
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []
+    notes += counted.data.estimated
     if after in context.store.state.smoothed:
         notes.append(SMOOTHED)
     if any(group["gain"] is None for group in groups):

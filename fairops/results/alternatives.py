@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from fairops.results.audit import Labels
 from fairops.results.common import Ends, Finding, Group
+from fairops.results.estimation import Estimation
 
 MAX_LOSS_INCREASE = 0.05  # the default of the setting with that name
 
@@ -136,6 +137,7 @@ class Alternatives(TypedDict):
     name: str
     subject: SearchSubject
     settings: SearchSettings
+    estimation: Estimation | None
     confidence: float
     least_cell: int
     baseline: Baseline

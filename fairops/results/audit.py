@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from fairops.criteria import CriterionName, Rate
 from fairops.results.common import Ends, Finding, Group, Spelled
+from fairops.results.estimation import Estimation, NotEstimated, OtherEstimate
 from fairops.results.overrides import OverrideTable
 from fairops.results.versions import Comparison, PromotionInfo
 
@@ -126,7 +127,7 @@ class Stratified(TypedDict):
     impact_ratio: float | None
     impact_ratio_interval: Ends | None
     p_value: float | None
-    test: Literal["exact", "cochran_mantel_haenszel"] | None
+    test: Literal["exact", "cochran_mantel_haenszel", "z"] | None
     significant: bool | None
     shortfall: float | None
     homogeneity_p_value: float | None
@@ -191,6 +192,12 @@ class AuditRow(RowFigures):
     stratified: NotRequired[Stratified | None]
     adjusted: NotRequired[Adjusted | None]
     amounts: NotRequired[dict[str, Amount]]
+    # The rest are in an estimated table's rows.
+    not_measured: NotRequired[dict[str, NotEstimated]]  # by field: why it is null
+    weighted: NotRequired[OtherEstimate]  # with the probabilities as weights, which understates gaps
+    odds_halved: NotRequired[OtherEstimate]  # were the odds of every group but the largest half as large
+    odds_doubled: NotRequired[OtherEstimate]
+    uncorrected: NotRequired[OtherEstimate]  # without the recalibration on people who reported their group
 
 
 class Distance(TypedDict):
@@ -223,6 +230,17 @@ class ScoreBand(TypedDict):
     predicted_rate: float | None
 
 
+class RocPoint(TypedDict):
+    """An estimated group's TPR and FPR if everyone who reaches `threshold` were accepted."""
+
+    group: Group
+    threshold: float
+    tpr: float
+    tpr_interval: Ends
+    fpr: float
+    fpr_interval: Ends
+
+
 class AuditTable(TypedDict):
     """Everyone, by the protected columns in `by`. `unknown` people lack one of those values, and are in no row."""
 
@@ -235,6 +253,8 @@ class AuditTable(TypedDict):
     gaps: dict[GapName, Gap]
     score_distances: dict[Outcome, Distance]
     bands: list[ScoreBand]
+    estimated: bool  # whether a column of `by` is known only as probabilities
+    roc: NotRequired[list[RocPoint]]  # in an estimated table
 
 
 class SegmentTables(TypedDict):
@@ -375,6 +395,7 @@ class Audit(TypedDict):
     thresholds: list[ThresholdTables]
     months: list[MonthTables]
     controls: list[ControlInfo]
+    estimation: Estimation | None
     promises: Promises | None
     promotions: list[PromotionInfo]
     comparison: WhatIf | None

@@ -60,6 +60,7 @@ class FitData(Value):
     binned: bool = False
     epsilon: float | None = None
     maturity_unknown: bool = False
+    estimated: tuple[str, ...] = ()  # where groups are known only as probabilities, sentences on what that assumes
     read: tuple[SourceRead, ...] = ()
 
 
@@ -123,6 +124,13 @@ class Version(Value):
 
     def refuse_other_meaning(self, config: Config) -> None:
         """Refuse a configuration in which a score or a group means something else than it did in the fit."""
+        if config.groups.probabilities and not self.predictor.group_blind:
+            raise Refused(
+                "estimated_group",
+                f"Version {self.version} decides by group, and groups.probabilities says that "
+                f"{list_briefly(config.groups.probabilities)} is only estimated. No decision may depend on that.",
+                "Fit and promote a version with --group-blind, or take groups.probabilities out.",
+            )
         configured = Meaning.of(config).as_dict()
         for key, fitted in self.meaning.as_dict().items():
             if fold(fitted) != fold(configured[key]) and fitted != configured[key]:

@@ -81,7 +81,7 @@ def join_outcomes(
     return _keep_unless_conflicting(engine, rows, joined, f"{source} has conflicting outcomes", remedy)
 
 
-def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> Rows:
+def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str | None]) -> Rows:
     """Return the rows with their protected values from the columns `names` of `people`, matched on `key`.
 
     A person who is not there has missing values. One whose rows disagree is refused.
@@ -107,6 +107,32 @@ def join_groups(rows: Rows, people: Columns, key: str, names: Sequence[str]) -> 
     return _keep_unless_conflicting(people.engine, rows, joined, cause, "Keep one row for each person.")
 
 
+def join_by_person(rows: Rows, people: Columns, key: str, extras: Sequence[ExtraColumn]) -> Rows:
+    """Return the rows with further columns of `people`, matched on `key`. They are NULL for a person who is not there.
+
+    A person whose rows disagree is refused.
+    """
+    engine = people.engine
+    row_key, person_key = _cast_to_common_type(
+        engine, _Key("person", rows.whole_persons, rows.sql), _Key(*people.read_key(key), people.sql)
+    )
+    select_list, are_numbers = select_extras(people, extras)
+    found = f"(SELECT {person_key} AS join_key{select_list} FROM {people.sql} AS people)"
+    if engine.count_repeats(found, "join_key"):
+        is_needed = f"join_key IN (SELECT {row_key} FROM {rows.sql} AS r)"
+        found = engine.keep(f"SELECT DISTINCT * FROM {found} AS p WHERE {is_needed}")
+        if conflicts := engine.count_repeats(found, "join_key"):
+            message = f"{people.source} has {format_count(conflicts, 'row')} with other probabilities for one {key}."
+            raise Refused("conflicting_rows", message, "Keep one row for each person.")
+    columns = "".join(f", p.{alias}" for alias in are_numbers)
+    joined = f"SELECT r.*{columns} FROM {rows.sql} AS r LEFT JOIN {found} AS p ON {row_key} = p.join_key"
+    return rows.but(
+        select=f"SELECT * FROM {engine.keep(joined)} AS r",
+        read=(*rows.read, people.table.read),
+        extras={**rows.extras, **are_numbers},
+    )
+
+
 def join_extras(
     recorded: Rows, source: Columns, key: str, day: str | None, extras: Sequence[ExtraColumn]
 ) -> tuple[Rows, int]:
@@ -123,6 +149,7 @@ def join_extras(
         query(
             "read/join_extras",
             rows=recorded.sql,
+            columns=_list_other_columns(engine, recorded, ["is_in_source"]),
             source=source.sql,
             key=source.read_key(key)[0],
             day=day or NO_DAY,
@@ -146,7 +173,9 @@ def join_extras(
             "Audit dates that the source still has, or leave out the columns of [audit].",
         )
     rows = recorded.but(
-        select=f"SELECT * FROM {joined} AS r", read=(*recorded.read, source.table.read), extras=are_numbers
+        select=f"SELECT * FROM {joined} AS r",
+        read=(*recorded.read, source.table.read),
+        extras={**recorded.extras, **are_numbers},
     )
     return rows, size - matched
 

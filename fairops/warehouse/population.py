@@ -3,21 +3,24 @@
 import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from fairops.config.settings import Config, Outcomes, Source
+from fairops.core.estimation.proxy import Proxy
 from fairops.errors import Refused, TryLater
 from fairops.sqltext import keep_if_finite, literal, query
 from fairops.warehouse.columns.answers import Answers
-from fairops.warehouse.columns.extras import ExtraColumn, select_extras
+from fairops.warehouse.columns.extras import ExtraColumn, list_proxy_columns, select_extras
 from fairops.warehouse.columns.meaning import Columns
 from fairops.warehouse.columns.names import is_named_like_a_date
 from fairops.warehouse.engines.engine import Engine
-from fairops.warehouse.joins import OutcomeTable, join_extras, join_groups, join_outcomes
+from fairops.warehouse.joins import OutcomeTable, join_by_person, join_extras, join_groups, join_outcomes
 from fairops.warehouse.opening import build_request, open_columns
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups
 from fairops.warehouse.sources.pattern import find_dates
 from fairops.warehouse.sources.request import NoRows, Request, Window
 from fairops.warehouse.sources.table import FILE, ROW
+from fairops.warehouse.split_people import refuse_probabilities_as_weights
 from fairops.wording import list_briefly
 
 _NO_ANSWER = "CAST(NULL AS INTEGER)"
@@ -29,6 +32,7 @@ class Population:
     def __init__(self, engine: Engine, config: Config, without_erased: Callable[[Rows, dt.date | None], Rows]) -> None:
         self.engine = engine
         self.config = config
+        self.proxy = Proxy.of(config)
         self._without_erased = without_erased
 
     def read_history(
@@ -49,6 +53,7 @@ class Population:
         scores = self.config.scores
         outcomes = self.config.require_outcomes() if labelled else None
         inline_outcomes = outcomes if outcomes and not outcomes.has_own_source else None
+        extras = [*extras, *self._list_proxy_columns(apart=False)]
         # A file can be written before its decisions and outcomes are known.
         may_lack = self._name_score_columns("decision") if decided else {}
         if inline_outcomes:
@@ -74,6 +79,9 @@ class Population:
         if window and not rows.dated:
             raise Refused("bad_config", "--from and --to need a date for each row.", "Set scores.date.")
         rows = self.with_groups(self._without_erased(rows.with_dates_in(window), None), required=True)
+        rows = self._join_proxy_columns(rows)
+        if rows.weighted:
+            refuse_probabilities_as_weights(self.engine, rows, scores)
         if inline_outcomes or not outcomes:
             return rows
         carried = ["id", "day", "score", "weight", "model", "decision"]
@@ -169,19 +177,21 @@ class Population:
 
         No row is added or lost. If that source cannot be read and is not `required`, the rows come back as they are.
         """
-        groups = self.config.groups
-        names = self.config.scores.groups
-        if not groups.has_own_source:
+        if not self._are_stated_groups_apart:
             return rows
-        key = groups.id or self.config.scores.person or self._require_id()
-        wanted = {"groups.id": key} | {f"scores.groups[{i}]": name for i, name in enumerate(names)}
         try:
-            columns = self._open_groups(replace(build_request(self.config, "groups"), wanted=wanted))
+            columns = self._open_groups(self._name_stated_columns())
         except (Refused, _NoGroups):
             if required:
                 raise
             return rows
-        return join_groups(rows, columns, key, names)
+        return join_groups(rows, columns, self._name_person_key(), self._list_stated_columns())
+
+    def with_probabilities(self, recorded: Rows, window: Window) -> Rows:
+        """Return recorded rows with the columns from which their groups are estimated, if there are any."""
+        if inline := self._list_proxy_columns(apart=False):
+            recorded, _ = self.with_extras(recorded, window, inline)
+        return self._join_proxy_columns(recorded)
 
     def with_extras(self, recorded: Rows, window: Window, extras: Sequence[ExtraColumn]) -> tuple[Rows, int]:
         """Return recorded rows with further columns from their source, and how many rows it no longer has."""
@@ -210,11 +220,51 @@ class Population:
             request = replace(columns.request, dates=Window(), path_dates=Window())
             open_columns(self.engine, request, may_lack=request.column_names).refuse_misspelt(name, answers)
 
-    def _open_groups(self, request: Request) -> Columns:
+    def _join_proxy_columns(self, rows: Rows) -> Rows:
+        """Return the rows with those of the proxy's columns that are in the groups' own source."""
+        if self.proxy:
+            position = self.config.scores.groups.index
+            rows = rows.but(estimated=[{position(name): each[name] for name in each} for each in self.proxy.groups])
+        extras = self._list_proxy_columns(apart=True)
+        if not extras:
+            return rows
+        columns = self._open_groups({each.setting: each.name for each in extras})
+        return join_by_person(rows, columns, self._name_person_key(), extras)
+
+    def _list_proxy_columns(self, apart: bool) -> list[ExtraColumn]:
+        """Return the proxy's columns that are in the groups' own source, or else those that are with the scores."""
+        extras = list_proxy_columns(self.proxy) if self.proxy else []
+        return [each for each in extras if self.is_with_groups(each.name, each.role == "probability") == apart]
+
+    def is_with_groups(self, name: str, is_probability: bool = False) -> bool:
+        """Return whether a protected column is read from the groups' own source, and not with the scores.
+
+        Probabilities often come in a file of their own, while the place and the stated groups stay with the scores.
+        """
+        if not self.config.groups.has_own_source:
+            return False
+        return self.proxy is None or is_probability or self._groups_source.has(name)
+
+    @cached_property
+    def _groups_source(self) -> Columns:
+        groups = self.config.groups
+        names = [*self._name_stated_columns().values(), *groups.reported.values(), *filter(None, [groups.place])]
+        return self._open_groups({}, optional=names)
+
+    @cached_property
+    def _are_stated_groups_apart(self) -> bool:
+        try:
+            return any(map(self.is_with_groups, self._name_stated_columns().values()))
+        except (Refused, _NoGroups):
+            return True  # a job that needs that source meets the same error, and a group-blind night goes on
+
+    def _open_groups(self, wanted: dict[str, str], optional: Sequence[str] = ()) -> Columns:
         """Open the source of the protected values, and raise TryLater if it is missing or empty.
 
         A table that is being loaded again is empty for a while, and would leave everyone without a group.
         """
+        wanted = {"groups.id": self._name_person_key()} | wanted
+        request = replace(build_request(self.config, "groups"), wanted=wanted, optional=optional)
         remedy = "Nothing was published. Run it again once it has been loaded."
         try:
             columns = open_columns(self.engine, request)
@@ -276,7 +326,7 @@ class Population:
         if decided and scores.decision:
             decision = columns.read_answer(scores.decision, Answers.of_decisions(scores))
         weight = columns.read_weight(scores.weight) if scores.weight and columns.has(scores.weight) else None
-        own_groups = [None] * len(scores.groups) if self.config.groups.has_own_source else scores.groups
+        own_groups = [None] * len(scores.groups) if self._are_stated_groups_apart else self._list_stated_columns()
         extra_columns, are_numbers = select_extras(columns, extras)
         select = query(
             "read/scored_rows",
@@ -319,8 +369,17 @@ class Population:
 
     def _name_group_columns(self) -> dict[str, str]:
         """Return the protected columns under their settings' names, or none if they have a source of their own."""
-        names = [] if self.config.groups.has_own_source else self.config.scores.groups
-        return {f"scores.groups[{index}]": name for index, name in enumerate(names)}
+        return {} if self._are_stated_groups_apart else self._name_stated_columns()
+
+    def _name_stated_columns(self) -> dict[str, str]:
+        return {f"scores.groups[{index}]": name for index, name in enumerate(self._list_stated_columns()) if name}
+
+    def _list_stated_columns(self) -> list[str | None]:
+        """Return the protected columns, with None for an estimated one: every row has a missing value in that."""
+        return [None if name in self.config.groups.probabilities else name for name in self.config.scores.groups]
+
+    def _name_person_key(self) -> str:
+        return self.config.groups.id or self.config.scores.person or self._require_id()
 
 
 class _NoGroups(TryLater):

@@ -82,6 +82,7 @@ def with_propensities(engine: Engine, rows: Rows, records: Rows | None) -> Rows:
         rows=rows.sql,
         records=records.sql,
         groups=", ".join(f"r.{name}" for name in rows.group_columns),
+        extras="".join(f", r.{name}" for name in rows.extras),
         same_decision="r.day = d.day" if rows.dated else "d.nth_of_id = 1",
     )
     return rows.but(select=f"SELECT * FROM {engine.keep(joined)} AS r")

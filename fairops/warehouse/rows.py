@@ -33,6 +33,8 @@ class Rows:
     places: Sequence[Place | None] = ()  # what the column `file` numbers
     read: tuple[SourceRead, ...] = ()  # the sources that these rows come from
     extras: Mapping[str, bool] = field(default_factory=dict)  # further columns, and whether each is a number
+    # For each combination of estimated groups, its values by the index of their protected column.
+    estimated: Sequence[Mapping[int, str]] = ()
 
     @property
     def sql(self) -> str:
@@ -54,6 +56,10 @@ class Rows:
         """The rows without those whose weight is zero, which stand for nobody."""
         return self.where("weight > 0") if self.weighted else self
 
+    def fill_in_estimated(self, spelling: Sequence[str | None]) -> list[tuple[str | None, ...]]:
+        """Return a row's protected values with each combination of estimated groups in turn, and last as they are."""
+        return [tuple(values.get(index, own) for index, own in enumerate(spelling)) for values in (*self.estimated, {})]
+
     def but(self, **changes: Any) -> "Rows":
         """Return a copy with these fields changed."""
         return replace(self, **changes)
@@ -64,7 +70,7 @@ class Rows:
 
     def with_constants(self, **constants: float | dt.date) -> "Rows":
         """Return only the columns that are counted, with each named one replaced by a constant."""
-        names = ("person", "day", "score", "weight", "label", "decision")
+        names = ("person", "day", "score", "weight", "label", "decision", *self.extras)
         columns = [f"{literal(constants[name])} AS {name}" if name in constants else name for name in names]
         return self.but(select=f"SELECT {self.groups}, {', '.join(columns)} FROM {self.sql} AS r")
 

@@ -16,7 +16,7 @@ matchable AS (
     SELECT d.*, row_number() OVER (PARTITION BY id ORDER BY day) AS nth_of_id FROM decided AS d
 )
 SELECT
-    r.id, r.person, r.day, r.score, r.weight, r.model, {groups},
+    r.id, r.person, r.day, r.score, r.weight, r.model, {groups}{extras},
     CASE WHEN d.id IS NULL OR d.decision = 1 THEN r.label END AS label,
     CASE WHEN d.id IS NOT NULL THEN d.probability WHEN r.label IS NULL THEN 0 ELSE 1 END AS propensity
 FROM {rows} AS r

@@ -14,9 +14,11 @@ import numpy as np
 
 from fairops.config.settings import FitSettings
 from fairops.core.alternatives.groups import GroupTable, SearchGroups
-from fairops.core.alternatives.rules import CLUSTERED, PEOPLE, CountedRule
+from fairops.core.alternatives.rules import CLUSTERED, PEOPLE, PRODUCTS, CountedRule
 from fairops.core.audit.sample import ACCEPTED, DECLINED, ERROR
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
+from fairops.core.estimation.counts import ENOUGH_PEOPLE, EstimatedCounts
+from fairops.core.estimation.counts import Estimate as EstimatedFigure
 from fairops.core.independence import design_effect
 from fairops.limits import LEAST_CELL
 
@@ -42,6 +44,7 @@ class RuleEstimates:
 
     def __init__(self, rule: CountedRule, groups: SearchGroups, costs: FitSettings, in_use: bool = False) -> None:
         self._people = rule.people
+        self._clustered = rule.sums[..., CLUSTERED].sum(axis=1)
         self._groups = groups
         self._costs = costs
         self._accepts = np.zeros((3, 2, 2))
@@ -93,6 +96,8 @@ class RuleEstimates:
             others = [group for group in table.compared if group != reference and self.counts[group].any()]
             if others:
                 ratios.append(self.estimate_impact_ratio(min(others, key=self._selection_rates.item), reference))
+        if self._groups.estimated and not all(ratios):
+            return None  # the lowest is an impossible estimate, and the next lowest must not stand in for it
         return min((ratio for ratio in ratios if ratio), key=lambda ratio: ratio.value, default=None)
 
     def estimate_tpr_gap(self) -> Estimate | None:
@@ -120,9 +125,13 @@ class RuleEstimates:
         counted = np.zeros(self._people.shape)
         counted[:, labels] = self._groups.members[group][:, None, None, None]
         people = (counted * self._people).sum()
-        if not people:
+        if not people > 0 or group in self._groups.unmeasurable:
             return None
         mean = float((counted * self._people * values).sum() / people)
+        if group in self._groups.estimated:
+            is_too_weak = people**2 < ENOUGH_PEOPLE * (counted * self._clustered).sum()
+            if is_too_weak or not -1e-9 <= mean <= 1 + 1e-9:
+                return None
         return Estimate(mean, counted * (values - mean) / people, (group,))
 
 
@@ -133,10 +142,15 @@ class PairedRules:
         self.own = RuleEstimates(rule, groups, costs)
         self.in_use = RuleEstimates(rule, groups, costs, in_use=True)
         self._sums = rule.sums.sum(axis=1)
+        self._mixing = groups.mixing
 
     def compute_standard_error(self, estimate: Estimate) -> float:
         """Return the standard error of an estimate, with each kind of person counted at its own design effect."""
-        variance = (self._sums[..., CLUSTERED] * estimate.influence**2).sum()
+        if self._mixing is None:
+            variance = float((self._sums[..., CLUSTERED] * estimate.influence**2).sum())
+        else:
+            counts = self._estimated_counts
+            variance = counts.compute_variance(EstimatedFigure(estimate.value, self._by_group_last(estimate.influence)))
         # Where the rules differ on a handful, the above is too small. So one more independent person is taken to be
         # gained and one to be lost, where each would matter most, much as Agresti and Min do.
         one_person = np.abs(estimate.influence) * self._design_effects[:, None, None, None]
@@ -147,6 +161,17 @@ class PairedRules:
         """Return the two ends of an estimate's interval."""
         margin = Z * self.compute_standard_error(estimate)
         return [estimate.value - margin, estimate.value + margin]
+
+    @cached_property
+    def _estimated_counts(self) -> EstimatedCounts:
+        assert self._mixing is not None
+        people, products = self._by_group_last(self._sums[..., PEOPLE]), self._by_group_last(self._sums[..., PRODUCTS])
+        return EstimatedCounts(people.sum(axis=-1), people, people, products.swapaxes(-1, -2), self._mixing)
+
+    def _by_group_last(self, by_cell: Floats) -> Floats:
+        """Return an array by stated cell, with the estimated group as its last axis."""
+        groups = self._sums[..., PRODUCTS].shape[-1]
+        return np.moveaxis(by_cell.reshape(-1, groups, *by_cell.shape[1:]), 1, -1)
 
     @cached_property
     def _design_effects(self) -> Floats:

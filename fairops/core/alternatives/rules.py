@@ -10,6 +10,9 @@ from fairops.core.counts import Floats
 
 CHOOSING, HELD_OUT = range(2)  # the two halves of the people
 PEOPLE, CLUSTERED = range(2)  # the two sums of core/independence.py
+# Where groups are estimated, those two are under the corrected weights, and the last axis goes on: with the same two
+# under the probabilities themselves, and then with the products of EstimatedCounts for each group.
+WEIGHTED, PRODUCTS = slice(2, 4), slice(4, None)
 _RATE_TOLERANCE = 0.01
 _RELATIVE_RATE_TOLERANCE = 0.05
 
@@ -48,6 +51,10 @@ class CountedRule:
         """Return the rule in use on the same people."""
         return CountedRule(None, None, None, _keep_decisions(self.sums.sum(axis=-2)))
 
+    def as_probable(self) -> "CountedRule":
+        """Return the rule with each cell's two sums as the probabilities give them, which are never negative."""
+        return replace(self, sums=self.sums[..., WEIGHTED]) if self.sums.shape[-1] > 2 else self
+
     def on_half(self, half: int) -> "CountedRule":
         """Return the rule on one half of the people."""
         return replace(self, sums=self.sums[:, [half]])
@@ -85,7 +92,7 @@ class CountedScore:
 
 def _keep_decisions(sums: Floats) -> Floats:
     """Return the sums with an axis for a rule's own decision, which is that of the rule in use."""
-    paired = np.zeros((*sums.shape[:-1], 2, 2))
+    paired = np.zeros((*sums.shape[:-1], 2, sums.shape[-1]))
     for decision in (DECLINED, ACCEPTED):
         paired[..., decision, decision, :] = sums[..., decision, :]
     return paired

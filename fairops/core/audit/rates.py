@@ -17,7 +17,7 @@ def measure_rates(group: Group, decisions: Floats, design_effect: float, label_s
     def measure(rate: AuditRate, part: float, whole: float) -> RateFigures:
         """Return a rate with its interval. Where the labels are partial, return only its bounds."""
         part, whole = as_headcount(part), as_headcount(whole)
-        if _can_be_measured(rate, label_status):
+        if can_be_measured(rate, label_status):
             return RateFigures(
                 compute_share(part, whole),
                 list_ends(compute_share_interval(part, whole, design_effect)),
@@ -98,7 +98,8 @@ def list_ends(interval: Interval | None) -> Ends | None:
     return [float(end) for end in interval] if interval else None
 
 
-def _can_be_measured(rate: AuditRate, label_status: LabelStatus) -> bool:
+def can_be_measured(rate: AuditRate, label_status: LabelStatus) -> bool:
+    """Return whether the audit's outcomes allow this rate to be measured."""
     if rate == "selection_rate" or label_status.labels == "usable":
         return True
     return rate == "precision" and label_status.accepted_are_seen

@@ -98,6 +98,7 @@ def build_table(
             "unfavorable": measure_score_distance(breakdown.groups, levels, "unfavorable", design_effects),
         },
         "bands": bands,
+        "estimated": False,
     }
 
 

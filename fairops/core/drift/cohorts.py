@@ -5,7 +5,7 @@ A band is a range of signed score: the score, negated where lower is better. A c
 
 import datetime as dt
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -55,6 +55,7 @@ class Baseline(Value):
     tolerance: float = 0.0
     clustering: list[float] = Field(default_factory=list)  # the design effect of each group
     noise: float = 0.0  # the scale of the privacy noise in the counts
+    estimated: bool = False  # whether some of the groups are known only as probabilities
     # Format 1 stores it as seen_only.
     accepted_only: bool = Field(default=False, validation_alias=AliasChoices("accepted_only", "seen_only"))
 
@@ -92,6 +93,10 @@ class Cohorts:
         """Return these nights joined in the order given, with the baseline of the first."""
         tables = {name: np.concatenate([getattr(night, name) for night in nights]) for name in TABLES}
         return cls(nights[0].baseline, [day for night in nights for day in night.days], **tables)
+
+    def with_effects(self, effects: Floats) -> "Cohorts":
+        """Return a copy whose design effects are multiplied by these."""
+        return replace(self, effects=self.effects * effects)
 
     def select_night(self, index: int) -> "Cohorts":
         """Return the counts of one night alone. Night 0 is the newest."""
@@ -233,7 +238,7 @@ def build_window_baseline(reference: Cohorts, accepted_only: bool) -> Baseline:
             for rejected, accepted in independent.tolist()
         ]
     return Baseline(
-        **reference.baseline.model_dump(include={"groups", "sign", "edges"}),
+        **reference.baseline.model_dump(include={"groups", "sign", "edges", "estimated"}),
         scores=reference.scores[0].tolist(),
         accepted=decisions[:, :, 1].tolist(),
         coverage=[each[:UNLABELLED].sum() / each.sum() if each.sum() else None for each in could_be_labelled],

@@ -11,6 +11,7 @@ from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
 from fairops.core.drift.windows import Windows
+from fairops.core.estimation.counts import ENOUGH_PEOPLE
 from fairops.core.groups import format_group
 from fairops.criteria import Rate
 from fairops.results.common import Group
@@ -39,6 +40,10 @@ class CheckSettings(Value):
     open: dict[str, int]  # for each check that has alerted in an open incident, the days since it first did
     fresh: dict[str, int]  # for subjects just resolved, the batches that may count as evidence
     country: str | None = None  # whose public holidays count
+
+
+_TOO_WEAK = "this cannot be measured: the groups are estimated, and the probabilities tell too little on these nights."
+_ESTIMATED = "The groups are estimated, taking the probabilities as calibrated and names as saying nothing else."
 
 
 @dataclass(frozen=True)
@@ -187,6 +192,11 @@ class Judge:
         people = "1 person" if round(figures.people) == 1 else f"{figures.people:,.0f} people"
         about = "Between groups: " if rate else _format_prefix(group)
         is_alert = verdict == "alert"
+        afterword = figures.afterword
+        if self.baseline.estimated and (group or rate):
+            if not is_alert and figures.people < ENOUGH_PEOPLE:
+                return self.build_unmeasured_check(kind, group, _TOO_WEAK, rate)
+            afterword = f"{afterword} {_ESTIMATED}".strip()
         details = dict(figures.details)
         if is_alert or figures.impact:
             details["impact"] = float(figures.impact)
@@ -204,7 +214,7 @@ class Judge:
             first_date=first,
             last_date=last,
             nights=figures.nights,
-            summary=f"{about}{figures.words}, among {people} {when}. {figures.afterword}".strip(),
+            summary=f"{about}{figures.words}, among {people} {when}. {afterword}".strip(),
             details=details,
         )
 

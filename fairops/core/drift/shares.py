@@ -135,7 +135,11 @@ class Reference:
         # Shares of everyone take the largest design effect of any group.
         largest = cohorts.effects.max(axis=1, keepdims=True)
         effects = np.repeat(np.c_[cohorts.effects, largest][..., None], len(Share), axis=2)
-        effects[..., Share.MEMBERS] = largest
+        if self.baseline.estimated:
+            # A weakly estimated group adds no error to the size of another, nor to a share of everyone.
+            effects[:, ALL_GROUPS] = cohorts.effects.min(axis=1, keepdims=True)
+        else:
+            effects[..., Share.MEMBERS] = largest
         values = (parts / np.maximum(wholes, _TINY)).clip(0, 1)
         return NightlyShares(cohorts.days, values, wholes / effects, self.dispersion)
 

@@ -12,11 +12,14 @@ from fairops.core.alternatives.rules import PEOPLE, CountedRule, CountedScore
 from fairops.core.audit.sample import ACCEPTED, DECLINED, Sample
 from fairops.core.audit.tables import RatioSettings
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats
+from fairops.core.estimation.proxy import Proxy
 from fairops.core.plausibility import measure_coverage_spread
 from fairops.errors import Refused
 from fairops.jobs.alternatives.in_use import RuleInUse
 from fairops.jobs.alternatives.request import SearchRequest
 from fairops.jobs.audit.columns import choose_columns
+from fairops.jobs.audit.estimated_counts import EstimateCounter
+from fairops.jobs.audit.estimated_groups import list_table_groups
 from fairops.jobs.audit.job import parse_reference
 from fairops.jobs.audit.measure import Measured, measure
 from fairops.jobs.audit.subject import (
@@ -34,6 +37,7 @@ from fairops.results.common import Group
 from fairops.sqltext import query
 from fairops.warehouse.columns.extras import ExtraColumn
 from fairops.warehouse.counts.for_alternatives import count_bands, count_quantiles, prepare_rows
+from fairops.warehouse.counts.for_recalibration import Learned
 from fairops.warehouse.engines.transcript import Transcript
 
 _SIGNIFICANT = 4.0  # standard errors
@@ -51,6 +55,7 @@ class SearchCounts:
     baseline: CountedRule
     scores: list[CountedScore]
     undecided: int  # rows that the rule in use gives no decision, and that are in no count
+    learned: Learned | None  # where groups are known only as probabilities
 
 
 def count_search(context: Context, transcript: Transcript, request: SearchRequest, in_use: RuleInUse) -> SearchCounts:
@@ -58,7 +63,7 @@ def count_search(context: Context, transcript: Transcript, request: SearchReques
     context.progress("Reading the scores")
     subject, undecided = _read_subject(context, request, in_use)
     measured = measure(context, transcript, subject, in_use.threshold)
-    reference = parse_reference(request.reference, measured)
+    reference = parse_reference(request.reference, measured, context.population.proxy)
     rows = subject.rows
     spellings = measured.cells.frame.select(*rows.group_columns, "group").unique().rows()
     searched = prepare_rows(
@@ -88,6 +93,12 @@ def count_search(context: Context, transcript: Transcript, request: SearchReques
                 "or mostly for those without, so its loss and its rates would describe different people.",
                 "Leave it out, score everyone with it, or choose the dates that it covers with --from and --to.",
             )
+    ratios = RatioSettings(reference, exclude_small=False, not_stated=measured.not_stated)
+    groups = SearchGroups.of(measured.breakdowns, searched.cells, ratios)
+    learned = None
+    if proxy := context.population.proxy:
+        learned, groups = _estimate_groups(context, proxy, subject, measured, groups, ratios)
+        bands = count_bands(context.engine, searched, cutoffs, learned.estimator)
     if labels != "usable":
         bands = [_drop_labels(each) for each in bands]
     scores = [CountedScore.of(*each) for each in zip(request.scores, cutoffs, bands, strict=True)]
@@ -97,9 +108,17 @@ def count_search(context: Context, transcript: Transcript, request: SearchReques
         settings = context.config.scores
         name = settings.score or settings.prediction
         baseline = CountedRule(name, in_use.threshold, settings.higher_is_better, baseline.sums)
-    ratios = RatioSettings(reference, exclude_small=False, not_stated=measured.not_stated)
-    groups = SearchGroups.of(measured.breakdowns, searched.cells, ratios)
-    return SearchCounts(subject, measured, groups, reference, labels, baseline, scores, undecided)
+    return SearchCounts(subject, measured, groups, reference, labels, baseline, scores, undecided, learned)
+
+
+def _estimate_groups(
+    context: Context, proxy: Proxy, subject: Subject, measured: Measured, stated: SearchGroups, ratios: RatioSettings
+) -> tuple[Learned, SearchGroups]:
+    """Return the proxy's estimator, and the stated groups together with the estimated ones."""
+    context.progress("Estimating the groups")
+    counter = EstimateCounter(context, proxy, subject, measured)
+    tables = list_table_groups(counter.learned.estimator, measured, context.config.scores.groups)
+    return counter.learned, stated.with_estimated(tables, counter.count_cells(), ratios)
 
 
 def _read_subject(context: Context, request: SearchRequest, in_use: RuleInUse) -> tuple[Subject, int]:

@@ -71,18 +71,18 @@ def build_public_edition(search: Search, full: Edition) -> Edition:
     It has the counts of the rules that its result shows, and of no others.
     """
     counts, costs = search.counts, search.config.fit
-    left_out = find_left_out(counts.baseline)
-    publisher = Publisher(counts.groups, counts.baseline, left_out)
+    left_out = find_left_out(counts.baseline.as_probable())
+    publisher = Publisher(counts.groups, counts.baseline.as_probable(), left_out)
     rules: dict[CountedRule, RuleFigures] = {}
     listed = [counts.baseline, *(score.matched for score in counts.scores)]
     for rule in _order_by_importance(search):
         kept = _leave_out(rule, left_out)
         shown_in_use = rules[counts.baseline].shown if rules else None
-        figures = RuleFigures(kept, counts.groups, costs, publisher.choose_shown(kept), shown_in_use)
+        figures = RuleFigures(kept, counts.groups, costs, publisher.choose_shown(kept.as_probable()), shown_in_use)
         if rule in listed or _find_drawable(figures.summarize(), search.frontier[rule]):
             rules[rule] = figures
             if max(figures.shown.levels) >= DECISIONS:
-                publisher.publish(kept, figures.shown)
+                publisher.publish(kept.as_probable(), figures.shown)
     result = _build_result(search, rules, search.notes)
     if result == full.result:
         return Edition(result, rules)
@@ -166,6 +166,7 @@ def _build_result(search: Search, rules: dict[CountedRule, RuleFigures], notes: 
             "favorable_means": Terms.of_config(config).favorable,
             "cost_unit": config.report.cost_unit,
         },
+        "estimation": counts.learned.describe() if counts.learned else None,
         "confidence": CONFIDENCE,
         "least_cell": LEAST_CELL,
         "baseline": {

@@ -77,7 +77,7 @@ def _list_counts(search: Search, edition: Edition) -> Iterator[SheetRow]:
     groups = search.counts.groups
     for rule, figures in edition.rules.items():
         is_chosen = search.choice is not None and rule is search.choice.rule
-        by_group = np.tensordot(groups.members, figures.rule.sums, axes=1)
+        by_group = np.tensordot(groups.members, figures.rule.sums[..., : CLUSTERED + 1], axes=1)
         for name, sums, level in zip([*groups.names, {}], by_group, figures.shown.levels, strict=True):
             if level < DECISIONS:
                 continue

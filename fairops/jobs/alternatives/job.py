@@ -77,6 +77,11 @@ def _judge(context: Context, request: SearchRequest, in_use: RuleInUse, counts: 
 def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) -> Iterator[str]:
     """Yield what a reader must know about the figures: who is left out, and how each candidate was read."""
     config, groups = context.config, counts.groups
+    if counts.learned:
+        yield from counts.learned.compose_notes()
+    if groups.unmeasurable:
+        names = list_briefly(words.format_name(groups.names[group]) for group in sorted(groups.unmeasurable))
+        yield f"The rates of {names} cannot be measured, since the probabilities tell too little of who is in them."
     if counts.undecided:
         yield f"Left out: {format_count(counts.undecided, 'row')} that the rule in use gives no decision."
     if not set(in_use.probabilities) <= {0, 1}:
@@ -92,7 +97,12 @@ def _compose_notes(context: Context, in_use: RuleInUse, counts: SearchCounts) ->
                 f"{score.name} has too many ties to reach the selection rate in use. It is shown at the nearest rate, "
                 "where its figures are not like for like, and cannot be recommended."
             )
-    if others := [group for table in groups.tables for group in table.groups if group not in table.compared]:
+    if others := [
+        group
+        for table in groups.tables
+        for group in table.groups
+        if group not in {*table.compared, *groups.unmeasurable}
+    ]:
         names = list_briefly(words.format_name(groups.names[group]) for group in others)
         yield f"Too small to compare, or naming no group, so listed but not searched for: {names}."
     for table in counts.measured.breakdowns:

@@ -21,6 +21,8 @@ from fairops.core.audit.local_law_144 import LawTables
 from fairops.core.audit.sample import DECISION_NAMES, LABEL_NAMES, as_headcount, replace_unknowns
 from fairops.jobs.audit.analyses import Analyses
 from fairops.jobs.audit.analysis_sheets import build_analysis_sheets
+from fairops.jobs.audit.estimated_sheets import build_estimated_sheets
+from fairops.jobs.audit.estimated_tables import EstimatedTables
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
@@ -48,6 +50,7 @@ class Edition:
     local_law_144: LawTables
     measured: Measured
     analyses: Analyses
+    estimated: EstimatedTables | None
     notice: str | None = None  # marks Local Law 144 tables that withhold less than the rest
 
 
@@ -88,6 +91,8 @@ def _write_edition(
     counts = _build_count_sheets(edition.measured) if has_decisions else {}
     counts |= build_analysis_sheets(edition.analyses, has_decisions)
     sheets |= {f"counts/{name}": rows for name, rows in counts.items()}
+    if edition.estimated:
+        sheets |= build_estimated_sheets(edition.estimated, result)
     texts = {
         "report.html": edition.page,
         "tables.json": as_json({"format": _FORMAT, **_without_unasked_cutoffs(result)}),

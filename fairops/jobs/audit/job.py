@@ -8,16 +8,19 @@ import polars as pl
 
 from fairops.config.settings import Scores
 from fairops.core.audit.bands import round_for_publication
-from fairops.core.audit.local_law_144 import LawTables, build_law_tables
+from fairops.core.audit.local_law_144 import build_law_tables
 from fairops.core.audit.overrides import OverrideCounts
-from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount
+from fairops.core.audit.sample import HELD, UNKNOWN, as_headcount, select_groups
 from fairops.core.audit.tables import RatioSettings, build_table, remove_decisions
 from fairops.core.bounds import CONFIDENCE
 from fairops.core.counts import IMMATURE, UNLABELLED, Counts
+from fairops.core.estimation.proxy import Proxy
 from fairops.core.groups import NamedValues, find_named_values, format_group
 from fairops.core.plausibility import rank_within_groups
 from fairops.errors import Refused
 from fairops.jobs.audit.analyses import Analyses, count_analyses
+from fairops.jobs.audit.estimated_counts import count_estimated
+from fairops.jobs.audit.estimated_tables import EstimatedTables
 from fairops.jobs.audit.folder import Edition, write_folders
 from fairops.jobs.audit.measure import Measured, convert_to_counts, measure, measure_promises
 from fairops.jobs.audit.overrides import add_overrides, count_overrides
@@ -46,7 +49,8 @@ class CountedAudit:
     measured: Measured
     analyses: Analyses
     ratios: RatioSettings
-    overrides: OverrideCounts | None = None
+    overrides: OverrideCounts | None
+    estimated: EstimatedTables | None
 
 
 def audit(
@@ -72,8 +76,11 @@ def audit(
 
     shown = withhold_small_figures(measured, subject, measure_again)
     shown_analyses = counted.analyses.withhold(shown)
-    if shown is not measured or shown_analyses.withholds or (counted.overrides and counted.overrides.has_small_figure):
-        public = _build_edition(context, replace(counted, measured=shown, analyses=shown_analyses), full.result)
+    estimated = replace(counted.estimated, analyses=shown_analyses) if counted.estimated else None
+    has_small_overrides = counted.overrides and counted.overrides.has_small_figure
+    if shown is not measured or shown_analyses.withholds or has_small_overrides or (estimated and estimated.withholds):
+        to_hand_on = replace(counted, measured=shown, analyses=shown_analyses, estimated=estimated)
+        public = _build_edition(context, to_hand_on, full.result)
     folders = write_folders(context, subject, transcript, full, public, publish_small)
     refresh_index(context)
     return {**full.result, **folders}
@@ -87,9 +94,17 @@ def count_audit(
     subject = read_subject(context, request)
     context.progress("Counting")
     measured = measure(context, transcript, subject, request.threshold)
-    ratios = RatioSettings(parse_reference(reference, measured), exclude_small, measured.not_stated)
+    proxy = context.population.proxy
+    ratios = RatioSettings(parse_reference(reference, measured, proxy), exclude_small, measured.not_stated)
     analyses = count_analyses(context, request, subject, measured)
-    return CountedAudit(request, subject, measured, analyses, ratios, count_overrides(context, subject, measured))
+    estimated = None
+    if proxy:
+        context.progress("Estimating the groups")
+        by_estimate = count_estimated(context, proxy, subject, analyses)
+        estimated = EstimatedTables(by_estimate, analyses, context.config.scores.groups)
+    return CountedAudit(
+        request, subject, measured, analyses, ratios, count_overrides(context, subject, measured), estimated
+    )
 
 
 def _build_edition(context: Context, counted: CountedAudit, full: Audit | None = None) -> Edition:
@@ -97,8 +112,9 @@ def _build_edition(context: Context, counted: CountedAudit, full: Audit | None =
     subject, measured = counted.subject, counted.measured
     result, counts = build_figures(context, counted, full)
     page = render_audit_page(result, counts, {version.version: version.predictor for version in subject.versions})
-    law = build_law_tables(measured.stated_breakdowns, measured.scale is not None, counted.ratios.exclude_small)
-    return Edition(result, page, LawTables([], []) if subject.kind == "amounts" else law, measured, counted.analyses)
+    breakdowns = [] if subject.kind == "amounts" else [each for each in measured.stated_breakdowns if each.by]
+    law = build_law_tables(breakdowns, measured.scale is not None, counted.ratios.exclude_small)
+    return Edition(result, page, law, measured, counted.analyses, counted.estimated)
 
 
 def build_figures(context: Context, counted: CountedAudit, full: Audit | None = None) -> tuple[Audit, list[Counts]]:
@@ -124,10 +140,11 @@ def build_figures(context: Context, counted: CountedAudit, full: Audit | None = 
         "thresholds": [],
         "months": [],
         "controls": [],
-        "promises": measure_promises(subject, measured) if subject.versions else None,
+        "estimation": None,
+        "promises": measure_promises(subject, measured) if subject.versions and not counted.estimated else None,
         "promotions": list_promotions(context.store.state) if subject.versions else [],
         "comparison": compare_on_audited_people(counts[-1], context.config.fit)
-        if request.with_criteria and counts and labels == "usable"
+        if request.with_criteria and counts and labels == "usable" and not counted.estimated
         else None,
         "shows_group_cutoffs": request.group_cutoffs
         or any(not each.predictor.group_blind for each in subject.versions),
@@ -136,6 +153,13 @@ def build_figures(context: Context, counted: CountedAudit, full: Audit | None = 
         "answer": {"level": "unmeasured", "text": ""},
     }
     counted.analyses.add_to(result, ratios)
+    if counted.estimated:
+        counted.estimated.add_to(result, ratios)
+        # An estimated table has its curves in the result itself.
+        by_columns = {tuple(each.grouping.columns): each for each in counts}
+        counts = [
+            by_columns.get(tuple(table["by"]), select_groups(counts[0], [])) for table in result["tables"] if counts
+        ]
     result["findings"] = list_audit_findings(result, full)
     if counted.overrides:
         add_overrides(result, counted.overrides, measured, ratios, full)
@@ -197,7 +221,7 @@ def _compose_notes(
     for column, merges in config.groups.merge.items():
         yield from (f"In {column}, {list_briefly(values)} are merged as {name}." for name, values in merges.items())
     for table in tables:
-        if ratios.reference and not table["reference_named"]:
+        if ratios.reference and table["by"] and not table["reference_named"]:
             yield (
                 f"The table by {list_briefly(table['by'])} has no named reference of {LEAST_CELL} people or more, "
                 "so it uses the highest rate."
@@ -228,9 +252,9 @@ def _compose_notes(
             yield f"Version {version.version} was fitted under other settings of outcomes.label or favorable."
 
 
-def parse_reference(given: NamedValues, measured: Measured) -> Group:
+def parse_reference(given: NamedValues, measured: Measured, proxy: Proxy | None) -> Group:
     """Return the reference group that the user named, as the audit spells it. Each value must have enough people."""
-    groups = measured.cells.grouping.groups
+    groups = [*measured.cells.grouping.groups, *(proxy.groups if proxy else [])]
     known = sorted({(column, value) for group in groups for column, value in group.items() if value != UNKNOWN})
 
     def refuse(text: str) -> Refused:
@@ -242,6 +266,8 @@ def parse_reference(given: NamedValues, measured: Measured) -> Group:
 
     chosen = find_named_values(given, known, refuse)
     for column, value in chosen.items():
+        if proxy and column in proxy.names:
+            continue  # its table says so if that group is too weakly estimated
         table = next(each for each in measured.breakdowns if each.by == [column])
         sample = table.samples[table.groups.index({column: value})]
         if sample.people < LEAST_CELL * sample.design_effect:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -23,7 +22,7 @@ from fairops.store.version import Version
 from fairops.warehouse.counts.cells import MakeGrouping, sum_into_array
 from fairops.warehouse.counts.clusters import BY_LABEL_AND_DECISION, sum_clusters
 from fairops.warehouse.counts.for_audits import AuditCounts, Banding, count_audit_cells, find_median
-from fairops.warehouse.counts.for_fits import count_scores
+from fairops.warehouse.counts.for_fits import build_cell_grouping_maker, count_scores
 from fairops.warehouse.engines.transcript import Transcript
 
 
@@ -37,6 +36,7 @@ class Measured:
     stated_breakdowns: list[Breakdown]  # the same, with missing values left out whatever groups.missing says
     not_stated: Group  # what groups.missing is called in each column
     label_status: LabelStatus
+    banding: Banding | None
     scale: ScoreScale | None  # the score bands; None if nothing is measured on the score
     median: float | None  # of everyone's scores
     binned: bool  # whether scores were counted in fine bins, rather than one by one
@@ -58,9 +58,7 @@ def measure(
     `grouping` keeps the cells of an earlier measurement, also those that now have nobody.
     """
     config, columns = context.config, context.config.scores.groups
-    make_grouping = partial(
-        Grouping.of, columns=columns, missing=UNKNOWN, merge=config.groups.merge, unknown=config.no_group_answers
-    )
+    make_grouping = build_cell_grouping_maker(config)
     with transcript.hide_scores(but=threshold):
         scores, banding, binned = (
             _measure_scores(context, subject, make_grouping) if subject.scored else (None, None, False)
@@ -73,9 +71,11 @@ def measure(
     (sums,) = sum_clusters(context.engine, subject.rows, cells.grouping, BY_LABEL_AND_DECISION, subject.repeats > 0)
     samples = cells.build_samples(scores, sums)
     stated = cells.grouping.groups
-    tables = [[column] for column in columns]
-    if len(columns) > 1:
-        tables.append(columns)
+    # An estimated column is unknown in every cell. If there is no other, one table by no column counts everyone.
+    stated_columns = [column for column in columns if column not in config.groups.probabilities]
+    tables = [[column] for column in stated_columns]
+    if len(stated_columns) != 1:
+        tables.append(stated_columns)
     stated_breakdowns = [Breakdown.of(by, stated, samples) for by in tables]
     not_stated = _find_names_for_missing(context, stated)
     named = [_fill_unknowns(group, not_stated) for group in stated]
@@ -87,6 +87,7 @@ def measure(
         stated_breakdowns,
         not_stated,
         _find_label_status(context, subject, cells, max(sample.design_effect for sample in samples)),
+        banding,
         ScoreScale(banding.edges, banding.sign, banding.probabilities, everyone) if banding else None,
         banding.median.score if banding else None,
         binned,
@@ -129,6 +130,8 @@ def _find_names_for_missing(context: Context, groups: Sequence[Group]) -> Group:
         return {}
     names = {}
     for column in config.scores.groups:
+        if column in config.groups.probabilities:
+            continue
         merges = config.groups.merge.get(column, {})
         merged_into = (name for name, values in merges.items() if fold(missing) in map(fold, values))
         name = next(merged_into, str(missing))

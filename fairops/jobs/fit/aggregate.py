@@ -13,13 +13,25 @@ from fairops.core.independence import design_effect
 from fairops.core.plausibility import build_selective_labels_error, measure_coverage_spread, refuse_backward_score
 from fairops.errors import Refused
 from fairops.jobs.context import Context
+from fairops.jobs.fit.estimated import (
+    estimate_groups,
+    refuse_settings_that_need_known_groups,
+    refuse_unmeasurable_groups,
+)
 from fairops.sqltext import LARGEST_FLOAT, literal
 from fairops.store.counts_file import read_counts, write_counts
 from fairops.store.entries import Stored
 from fairops.store.files import RESTRICTED, make_random_name
 from fairops.store.version import FitData
 from fairops.warehouse.counts.clusters import BY_LABEL, sum_clusters
-from fairops.warehouse.counts.for_fits import Counted, build_grouping_maker, count_in_bins, count_scores
+from fairops.warehouse.counts.for_estimates import Estimator
+from fairops.warehouse.counts.for_fits import (
+    Counted,
+    build_cell_grouping_maker,
+    build_grouping_maker,
+    count_in_bins,
+    count_scores,
+)
 from fairops.warehouse.counts.for_monitoring import count_cohorts
 from fairops.warehouse.counts.survey import Calendar, count_label_coverage, survey_calendar
 from fairops.warehouse.engines.engine import count_rows
@@ -64,6 +76,7 @@ def aggregate(
     config, outcomes = context.config, context.config.require_outcomes()
     if not (config.scores.score or config.scores.prediction):
         raise Refused("bad_config", "A fit needs a score.", "Set scores.score or scores.prediction.")
+    refuse_settings_that_need_known_groups(config, settings)
     context.progress("Reading the scores")
     rows = context.population.read_history(window, labelled=True, as_of=as_of)
     matured_by = config.find_last_mature_date(as_of) if rows.dated and (config.outcomes_take_time or as_of) else None
@@ -85,8 +98,8 @@ def aggregate(
             data = data.but(model=_require_one_model(survey_calendar(context.engine, mature_rows, None)))
     else:
         dates = survey_calendar(context.engine, rows, matured_by) if rows.dated or config.scores.model else None
-        counts, data = _count_exactly(context, mature_rows, data.but(read=rows.read), dates, settings)
-        nights = _count_nights(context, mature_rows, counts, data, dates) if by_night else None
+        counts, data, estimator = _count_exactly(context, mature_rows, data.but(read=rows.read), dates, settings)
+        nights = _count_nights(context, mature_rows, counts, data, dates, estimator) if by_night else None
     context.confirm_sources_unchanged()
     refuse_backward_score(counts)
     return Aggregate(counts, data, nights)
@@ -107,9 +120,9 @@ def load_counts(context: Context, stored: Stored) -> Aggregate:
 
 def _count_exactly(
     context: Context, rows: Rows, data: FitData, dates: Calendar | None, settings: FitSettings
-) -> tuple[Counts, FitData]:
-    """Return the rows' counts with no noise, and `data` filled in with what was counted and what was left out."""
-    config = context.config
+) -> tuple[Counts, FitData, Estimator | None]:
+    """Return the rows' counts with no noise, `data` filled in with what was counted and left out, and any estimator."""
+    config, proxy = context.config, context.population.proxy
     accepted_only = data.observed_for == "accepted"
     left_out = {}
     if dates:
@@ -124,7 +137,7 @@ def _count_exactly(
     counted = count_scores(
         context.engine,
         rows,
-        build_grouping_maker(config),
+        build_cell_grouping_maker(config) if proxy else build_grouping_maker(config),
         with_propensity=accepted_only,
         ungrouped_too=settings.group_blind,
     )
@@ -134,17 +147,27 @@ def _count_exactly(
     counts = replace(
         counted.counts.with_direction(config.scores.higher_is_better), yes_no=bool(config.scores.prediction)
     )
-    counts = counts.pool_small_groups(config.groups.pool_under)
+    if not proxy:
+        counts = counts.pool_small_groups(config.groups.pool_under)
 
-    (effects,) = design_effect(
-        sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, _has_recurring_people(context, rows))
-    )
+    recurring = _has_recurring_people(context, rows)
+    (effects,) = design_effect(sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, recurring))
     counts = replace(counts, design_effects=tuple(effects.tolist()) if any(effects != 1) else None)
+    if not accepted_only:
+        _refuse_selective_labels(context, rows, counts, effects)
+    estimator = None
+    if proxy:
+        counts, learned = estimate_groups(context, proxy, rows, counts, recurring)
+        refuse_unmeasurable_groups(counts, learned)
+        data, estimator = data.but(estimated=tuple(learned.compose_notes())), learned.estimator
     if accepted_only:
         counts = _reweight_by_propensity(counts, thresholds)
-    else:
-        _refuse_selective_labels(context, rows, counts, effects)
-    return counts, data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=effects.tolist())
+    clustering = [counts.design_effect(group) for group in range(len(counts.levels))]
+    return (
+        counts,
+        data.but(rows=counted.rows, left_out=left_out, binned=counted.binned, clustering=clustering),
+        estimator,
+    )
 
 
 def _reweight_by_propensity(counts: Counts, thresholds: list[float]) -> Counts:
@@ -167,7 +190,7 @@ def _refuse_selective_labels(context: Context, rows: Rows, counts: Counts, desig
 
 
 def _count_nights(
-    context: Context, rows: Rows, counts: Counts, data: FitData, dates: Calendar | None
+    context: Context, rows: Rows, counts: Counts, data: FitData, dates: Calendar | None, estimator: Estimator | None
 ) -> CountedNights | None:
     """Count the fit's latest dates one by one, so that monitoring can learn how nights vary.
 
@@ -185,9 +208,9 @@ def _count_nights(
         rows = rows.with_constants(day=_ANY_DAY, decision=0)
     else:
         return None
-    cohorts = count_cohorts(context.engine, rows, days, bands, counts.grouping, labelled=True)
+    cohorts = count_cohorts(context.engine, rows, days, bands, counts.grouping, labelled=True, estimator=estimator)
     effects_of_weights = design_effect(sum_clusters(context.engine, rows, counts.grouping, BY_LABEL, recurring=False))
-    return CountedNights(replace(cohorts, effects=cohorts.effects * effects_of_weights), sizes)
+    return CountedNights(cohorts.with_effects(effects_of_weights), sizes)
 
 
 def _select_first_decisions(context: Context, rows: Rows) -> tuple[Rows, list[float]]:

@@ -24,7 +24,7 @@ def build_baseline(version: Version, fitted: Aggregate, held_by_group: Sequence[
         everyone = sum(group.people for group in version.evidence.groups)
         sizes = [rows * group.people / everyone for group in version.evidence.groups]
         held_by_group = [unusable / max(unusable + size, 1e-300) for size in sizes]
-    return build_version_baseline(
+    baseline = build_version_baseline(
         version.version,
         fitted.counts,
         version.predictor,
@@ -34,6 +34,7 @@ def build_baseline(version: Version, fitted: Aggregate, held_by_group: Sequence[
         held_by_group,
         fitted.accepted_only,
     )
+    return baseline.but(estimated=bool(version.data.estimated))
 
 
 def build_history(version: Version, fitted: Aggregate, nights: CountedNights) -> History:

@@ -10,6 +10,7 @@ from fairops.core.fit.smoothing import smooth
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import Aggregate, aggregate, save_counts
 from fairops.jobs.fit.baseline import build_history
+from fairops.jobs.fit.estimated import refuse_settings_that_need_known_groups
 from fairops.jobs.fit.notes import compose_notes
 from fairops.jobs.versions import show
 from fairops.results.versions import FitResult
@@ -45,6 +46,7 @@ def fit_counts(context: Context, counted: Aggregate, settings: FitSettings, save
 
 def draft_version(context: Context, counted: Aggregate, settings: FitSettings) -> Version:
     """Solve on these counts, and return a version that is not stored and has no number yet."""
+    refuse_settings_that_need_known_groups(context.config, settings)
     context.progress("Solving")
     derivation = Derivation(counted.counts, settings, counted.accepted_only)
     evidence = build_evidence(derivation)
@@ -57,7 +59,7 @@ def draft_version(context: Context, counted: Aggregate, settings: FitSettings) -
         meaning=Meaning.of(context.config),
         data=counted.data,
         counts_digest=counted.counts.digest,
-        notes=compose_notes(derivation, evidence, counted.data),
+        notes=[*counted.data.estimated, *compose_notes(derivation, evidence, counted.data)],
         predictor=derivation.predictor,
         evidence=evidence,
     )

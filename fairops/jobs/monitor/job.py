@@ -68,6 +68,8 @@ def monitor(
     if shadow is None:
         result["delivery"] = deliver(context)
     result["notes"] = [_LEARNING] if observer.is_learning else []
+    if proxy := context.population.proxy:
+        result["notes"] += proxy.describe()
     if shadow is None:
         result["notes"] += _describe_unannounced(incidents, first, last)
     if fault := observer.outcomes_fault:

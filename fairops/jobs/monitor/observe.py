@@ -15,11 +15,15 @@ from fairops.core.drift.history import History, is_still_learning
 from fairops.core.drift.night import Observed, Stream
 from fairops.core.drift.shares import Reference
 from fairops.core.drift.variation import Variation
+from fairops.core.estimation.proxy import Proxy
 from fairops.core.groups import Grouping
 from fairops.errors import FairopsError
 from fairops.jobs.context import Context
 from fairops.values import compute_digest
+from fairops.warehouse.counts.clusters import are_independent
+from fairops.warehouse.counts.for_estimates import Estimator
 from fairops.warehouse.counts.for_monitoring import count_cohorts, measure_design_effects, measure_recurrence
+from fairops.warehouse.counts.for_recalibration import learn_estimator
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
 
@@ -80,6 +84,7 @@ class Observer(ABC):
         self._stored: dict[str, Cohorts] = {}  # by source
         self._recurrence: dict[str, Floats] = {}  # by the source of the night without labels
         self._variations: dict[str, Variation] = {}
+        self._estimators: dict[dt.date, Estimator] = {}  # by the last night that each was learned from
 
     def reuse(self, earlier: Observed) -> None:
         """Take over the nights that an earlier run counted, and what it had learned."""
@@ -253,6 +258,10 @@ class Observer(ABC):
         labels_are_dated = labelled and outcomes is not None and outcomes.known_on is not None
         while days:
             size = self._count_nights_that_fit(days)
+            estimator = None
+            if proxy := self.context.population.proxy:
+                estimator, alike = self._learn_estimator(proxy, days)
+                size = min(size, alike)
             part, days = days[:size], days[size:]
             rows = self.select_rows(part)
             recurring = self._has_recurring_people(part)
@@ -264,10 +273,9 @@ class Observer(ABC):
                 if labelled_rows is not None:
                     rows = labelled_rows
                     has_labels = True
-            cohorts = replace(
-                count_cohorts(engine, rows, part, reference_data.baseline, reference_data.grouping, has_labels),
-                effects=measure_design_effects(engine, rows, part, reference_data.grouping, has_labels, recurring),
-            )
+            baseline, grouping = reference_data.baseline, reference_data.grouping
+            cohorts = count_cohorts(engine, rows, part, baseline, grouping, has_labels, estimator, LONGEST_WINDOW)
+            cohorts = cohorts.with_effects(measure_design_effects(engine, rows, part, grouping, has_labels, recurring))
             if recurring:
                 by_night = [self._measure_recurrence(reference_data, day) for day in part]
                 cohorts = replace(cohorts, recurrence=np.array(by_night))
@@ -275,6 +283,34 @@ class Observer(ABC):
                 valid = Window(last_known.get(day), as_of) if labels_are_dated else Window()
                 source = self._digest_source(reference_data, day, labelled)
                 yield day, _CountedNight(cohorts.select_night(index), source, valid)
+
+    def _learn_estimator(self, proxy: Proxy, days: list[dt.date]) -> tuple[Estimator, int]:
+        """Return the estimator for the first of these nights, and how many of them in a row it serves.
+
+        One night has too few people in each place, so the places' means come from a window of nights. That window
+        moves on at a version's 1st, 2nd, 4th, 8th, 16th and every 28th night, so a night's counts are the same in
+        whichever run it is counted.
+        """
+        version = self.get_version(days[0])
+        live_days = [day for day in self.days if self.get_version(day) == version]
+        position = bisect_left(live_days, days[0]) + 1
+        if position < LONGEST_WINDOW:
+            start = 2 ** (position.bit_length() - 1)
+            end = min(2 * start, LONGEST_WINDOW)
+        else:
+            start = position - position % LONGEST_WINDOW
+            end = start + LONGEST_WINDOW
+        newest = live_days[start - 1]
+        if newest not in self._estimators:
+            window = self._list_window(newest)
+            rows = self.select_rows(window[: self._count_nights_that_fit(window)][::-1])
+            cluster = None if are_independent(rows, recurring=False) else "weight"
+            learned = learn_estimator(self.context.engine, rows, proxy, cluster, for_later_rows=True)
+            self._estimators[newest] = learned.estimator
+        if days[0] == newest:
+            return self._estimators[newest], 1
+        served = live_days[start : end - 1]
+        return self._estimators[newest].on_later_rows(), len(list(takewhile(served.__contains__, days)))
 
     def _has_recurring_people(self, days: list[dt.date]) -> bool:
         """Return whether anyone has several rows in these nights and those just before them."""

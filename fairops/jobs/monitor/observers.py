@@ -3,7 +3,6 @@
 import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from fairops.core.drift.cohorts import build_empty_baseline, build_window_baseline
 from fairops.core.drift.history import MOST_NIGHTS, History
@@ -13,12 +12,13 @@ from fairops.errors import FairopsError, Refused, TryLater
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import load_counts
 from fairops.jobs.fit.baseline import build_baseline
+from fairops.jobs.fit.estimated import estimate_groups
 from fairops.jobs.monitor.observe import BatchIdentity, Observer, ReferenceData
 from fairops.sqltext import literal, literals
 from fairops.store.monitoring_files import read_history
 from fairops.values import compute_digest
 from fairops.warehouse.columns.answers import Answers
-from fairops.warehouse.counts.for_fits import build_grouping_maker, count_scores
+from fairops.warehouse.counts.for_fits import build_cell_grouping_maker, build_grouping_maker, count_scores
 from fairops.warehouse.counts.for_monitoring import (
     count_cohorts,
     count_rows_by_day,
@@ -64,8 +64,12 @@ class PublishedNights(Observer):
             version = store.load_version(number)
             history = read_history(store.fetch_path(entry.history)) if entry.history else History(None, {}, [])
             baseline = build_baseline(version, load_counts(self.context, entry.counts), history.held_by_group)
-            reference = Reference(baseline.but(accepted_only=self.context.config.accepted_only))
+            config = self.context.config
+            estimated = baseline.estimated or bool(config.groups.probabilities)
+            reference = Reference(baseline.but(accepted_only=config.accepted_only, estimated=estimated))
             digest = f"{number} {entry.counts.sha256}"
+            if config.groups.probabilities:
+                digest += f" {compute_digest(config.groups.as_dict())[:8]}"
             self._references[number] = ReferenceData(reference, version.predictor.grouping, history, digest, digest)
         return self._references[number]
 
@@ -81,11 +85,11 @@ class PublishedNights(Observer):
         """Return the recorded decisions of these dates, with their groups."""
         columns = self.context.store.load_version(self.get_version(days[0])).predictor.grouping.columns
         rows = self.context.read_records([self._batches[day] for day in days], columns)
-        return (
-            self.context.population.with_groups(rows, required=False)
-            if self._are_groups_joined_later(days[0])
-            else rows
-        )
+        if self._are_groups_joined_later(days[0]):
+            rows = self.context.population.with_groups(rows, required=False)
+        if self.context.population.proxy:
+            self.context.store.load_version(self.get_version(days[0])).refuse_other_meaning(self.context.config)
+        return self.context.population.with_probabilities(rows, Window(days[0], days[-1]))
 
     def add_labels(
         self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool
@@ -218,36 +222,39 @@ class OwnDecisions(Observer):
         engine = self.context.engine
         rows = self._select_window(self._reference, as_of)
         scored = bool(config.scores.score or config.scores.prediction)
-        counts = count_scores(
-            engine, rows if scored else rows.with_constants(score=0.0), build_grouping_maker(config)
-        ).counts
+        proxy = self.context.population.proxy
+        counted_rows = rows if scored else rows.with_constants(score=0.0)
+        make_grouping = build_cell_grouping_maker(config) if proxy else build_grouping_maker(config)
+        counts = count_scores(engine, counted_rows, make_grouping).counts
         if not counts.levels:
             raise Refused(
                 "no_rows",
                 "The reference window has no usable rows.",
                 "Check monitor.reference_from and reference_to.",
             )
-        counts = counts.with_direction(config.scores.higher_is_better).pool_small_groups(
-            config.groups.pool_under, labelled=False
-        )
-        bands = build_empty_baseline(counts, scored)
-        grouping = counts.grouping
+        counts = counts.with_direction(config.scores.higher_is_better)
         recurring = engine.count_repeats(rows.sql, "person") > 0
+        estimator = None
+        if proxy:
+            counts, learned = estimate_groups(self.context, proxy, counted_rows, counts, recurring)
+            estimator = learned.estimator
+        else:
+            counts = counts.pool_small_groups(config.groups.pool_under, labelled=False)
+        bands = build_empty_baseline(counts, scored).but(estimated=proxy is not None)
+        grouping = counts.grouping
 
         as_one_night = rows.with_constants(day=self._start)
-        whole = replace(
-            count_cohorts(engine, as_one_night, [self._start], bands, grouping, labelled=True),
-            effects=measure_design_effects(engine, as_one_night, [self._start], grouping, True, recurring),
+        whole = count_cohorts(engine, as_one_night, [self._start], bands, grouping, True, estimator)
+        whole = whole.with_effects(
+            measure_design_effects(engine, as_one_night, [self._start], grouping, True, recurring)
         )
         reference = Reference(build_window_baseline(whole, config.accepted_only))
 
         sizes = count_rows_by_day(engine, rows)
         days = list(sizes)[::-1][: min(MOST_NIGHTS, bands.most_nights)]
         rows = rows.where(f"day >= {literal(days[-1])}")
-        nights = replace(
-            count_cohorts(engine, rows, days, bands, grouping, labelled=True),
-            effects=measure_design_effects(engine, rows, days, grouping, True, recurring=False),
-        )
+        nights = count_cohorts(engine, rows, days, bands, grouping, True, estimator)
+        nights = nights.with_effects(measure_design_effects(engine, rows, days, grouping, True, recurring=False))
         history = History.of(nights, reference.compute_shares(nights), sizes)
         return ReferenceData(
             reference, grouping, history, compute_digest(bands.as_dict()), compute_digest(reference.baseline.as_dict())

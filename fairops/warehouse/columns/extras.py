@@ -1,4 +1,4 @@
-"""Reads further columns of the scores that one analysis needs: segments, controls, amounts, stages and other scores."""
+"""Reads further columns that one analysis needs: segments, controls, amounts, stages, other scores and a proxy's."""
 
 import re
 from collections.abc import Sequence
@@ -6,12 +6,22 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fairops.config.settings import ColumnValue
+from fairops.core.estimation.proxy import EstimatedColumn, Proxy
 from fairops.core.groups import fold
 from fairops.errors import Refused
 from fairops.sqltext import keep_if_finite, literal
 from fairops.warehouse.columns import spellings
 from fairops.warehouse.columns.answers import DECISIONS, Answers
 from fairops.warehouse.columns.meaning import Columns
+from fairops.warehouse.columns.probabilities import (
+    PLACE,
+    name_probability,
+    name_reported,
+    read_place,
+    read_probability,
+    read_reported,
+    refuse_bad_probabilities,
+)
 from fairops.wording import list_briefly
 
 _LOOKS_LIKE_A_NUMBER = re.compile(r"[^\w<>]*\d[\d.,' ]*[^\w+]*")  # also with a currency or percent sign
@@ -29,9 +39,23 @@ class ExtraColumn:
     alias: str
     setting: str  # to name in errors
     name: str
-    role: Literal["text", "number", "control", "amount", "decision", "tier"]
+    role: Literal["text", "number", "control", "amount", "decision", "tier", "probability", "place", "reported"]
     answers: Answers = DECISIONS  # of a decision
     tiers: Sequence[ColumnValue] = ()  # from the lowest, which is read as 1
+    estimated: EstimatedColumn | None = None  # what a probability or a reported answer is about
+
+
+def list_proxy_columns(proxy: Proxy) -> list[ExtraColumn]:
+    """Return the columns from which groups are estimated: probabilities, reported answers and the place."""
+    extras = [ExtraColumn(PLACE, "groups.place", proxy.place, "place")] if proxy.place else []
+    for number, column in enumerate(proxy.columns):
+        for index, name in enumerate(name for names in column.sources for name in names):
+            setting = f"groups.probabilities.{column.name}[{index}]"
+            extras.append(ExtraColumn(name_probability(number, index), setting, name, "probability", estimated=column))
+        if column.reported:
+            setting = f"groups.reported.{column.name}"
+            extras.append(ExtraColumn(name_reported(number), setting, column.reported, "reported", estimated=column))
+    return extras
 
 
 def read_extra(columns: Columns, extra: ExtraColumn) -> tuple[str, bool]:
@@ -41,6 +65,11 @@ def read_extra(columns: Columns, extra: ExtraColumn) -> tuple[str, bool]:
         return columns.read_answer(extra.name, extra.answers), True
     if extra.role == "tier":
         return _read_tier(columns, extra), True
+    if extra.role == "place":
+        return read_place(columns, extra.name), True
+    if extra.estimated:
+        is_answer = extra.role == "reported"
+        return read_reported(columns, extra.estimated) if is_answer else read_probability(columns, extra.name), True
     if extra.role == "amount":
         return _read_amount(columns, extra.name), True
     if extra.role == "number" or (extra.role == "control" and _holds_numbers(columns, extra.name)):
@@ -106,5 +135,9 @@ def _read_tier(columns: Columns, extra: ExtraColumn) -> str:
 def select_extras(columns: Columns, extras: Sequence[ExtraColumn]) -> tuple[str, dict[str, bool]]:
     """Return the rest of a select list that reads these columns, and for each alias whether it is a number."""
     found = {extra.alias: read_extra(columns, extra) for extra in extras}
+    for estimated in {each.estimated.name: each.estimated for each in extras if each.estimated}.values():
+        own = [each for each in extras if each.estimated is estimated and each.role == "probability"]
+        if own:
+            refuse_bad_probabilities(columns, estimated.name, {each.name: found[each.alias][0] for each in own})
     select_list = "".join(f", {sql} AS {alias}" for alias, (sql, _) in found.items())
     return select_list, {alias: is_number for alias, (_, is_number) in found.items()}

@@ -35,20 +35,20 @@ class Columns:
         self.request = table.request
         self.source = table.request.name
         self.sql = table.sql  # the rows that exist for this project, fit to follow FROM
-        self._checked = table.sql  # those of them whose faults matter to this job
+        self.checked_sql = table.sql  # those of them whose faults matter to this job
         self._days: dict[str | None, str | None] = {}
         self._values: dict[str, list[str | int | bool]] = {}
 
     def with_only_rows(self, condition: str) -> "Columns":
         """Return the same columns with only the rows that meet a condition."""
         kept = Columns(self.engine, self.table)
-        kept.sql = kept._checked = f"(SELECT * FROM {self.sql} AS r WHERE {condition})"
+        kept.sql = kept.checked_sql = f"(SELECT * FROM {self.sql} AS r WHERE {condition})"
         return kept
 
     def with_checks_only_on(self, condition: str) -> "Columns":
         """Return the same columns and rows, but look for faults only in the rows that meet a condition."""
         narrowed = copy(self)
-        narrowed._checked = f"(SELECT * FROM {self.sql} AS r WHERE {condition})"
+        narrowed.checked_sql = f"(SELECT * FROM {self.sql} AS r WHERE {condition})"
         return narrowed
 
     def has(self, name: str | None) -> bool:
@@ -188,7 +188,7 @@ class Columns:
 
     def find_faulty(self, condition: str) -> tuple[int, str] | None:
         """Return how many of the job's rows meet a condition, and where the first is. None if none does."""
-        places = f"SELECT {FILE} AS file, {ROW} AS line FROM {self._checked} AS r WHERE {condition}"
+        places = f"SELECT {FILE} AS file, {ROW} AS line FROM {self.checked_sql} AS r WHERE {condition}"
         return find_offenders(self.engine, f"({places})", self.table.places)
 
     def _get_stored(self, name: str, *usable: ColumnKind) -> Sequence[Column]:

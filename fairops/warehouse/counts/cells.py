@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairops.core.counts import Floats, Levels
+from fairops.core.counts import Floats, Indexes, Levels
 from fairops.core.fit.binning import (
     EXACT,
     ONE_CELL,
@@ -133,6 +133,17 @@ def split_by_group(cells: pl.DataFrame, grouping: Grouping, ungrouped_too: bool 
         levels = Levels(*[*columns, inverse_propensity]).sort_and_join()
         groups[index] = GroupCells(levels, list(frames), int(frame["row_count"].sum()))
     return groups
+
+
+def find_cells(frame: pl.DataFrame, columns: list[str], grouping: Grouping) -> Indexes:
+    """Return the index in `grouping` of each row's protected values, all of which it must know."""
+    spellings = frame.select(columns).unique()
+    indexes = pl.Series("cell", [grouping.find_index(row) for row in spellings.iter_rows()], pl.Int64)
+    return (
+        frame.select(columns)
+        .join(spellings.with_columns(indexes), on=columns, maintain_order="left")["cell"]
+        .to_numpy()
+    )
 
 
 def sum_into_array(frame: pl.DataFrame, column: str, /, **sizes: int) -> Floats:

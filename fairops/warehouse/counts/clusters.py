@@ -90,7 +90,7 @@ def sum_clusters(
     )
     for row in result.iter_rows():
         cell, *values = row[rows.group_count :]
-        group = grouping.find_index(row[: rows.group_count])
-        if group is not None:
+        # Each estimated group takes the sums of everyone who may be in it.
+        for group in set(map(grouping.find_index, rows.fill_in_estimated(row[: rows.group_count]))) - {None}:
             found[:, group, cell] += np.reshape(np.array(values, dtype=float), (-1, 2))
     return found

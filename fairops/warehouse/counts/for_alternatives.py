@@ -9,6 +9,7 @@ import polars as pl
 from fairops.core.alternatives.cutoffs import Cutoffs, Quantiles
 from fairops.core.counts import Floats
 from fairops.sqltext import literal, literals, query
+from fairops.warehouse.counts.for_estimates import Estimator
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
@@ -46,12 +47,13 @@ def prepare_rows(
     """Give each row its cell, its person's whole weight, and the draw that puts its person in one of the halves."""
     size, with_person = engine.query(f"SELECT count(*) AS n, count(person) AS known FROM {rows.sql} AS r").row(0)
     key = _build_person_key(rows)
+    carried = [name for name in rows.extras if name != "step"]  # the scores, and the columns of a proxy
     needs_sorting = with_person < size
     if not with_person and size > EXACT_ROWS and _spreads_evenly(engine, rows, _build_score_key(scores)):
         key, needs_sorting = _build_score_key(scores), False
     if needs_sorting:
         # Rows that tie in this order are alike in all that is counted, so the order of the source does not matter.
-        position = f"row_number() OVER (ORDER BY {', '.join(scores)}, step, label, weight, cell)"
+        position = f"row_number() OVER (ORDER BY {', '.join(carried)}, step, label, weight, cell)"
         key = f"coalesce({key}, {position})" if with_person else position
     cluster = literal(1.0) if rows.weights_are_counts else "weight"
     if recurring:
@@ -62,7 +64,7 @@ def prepare_rows(
     select = query(
         "read/searched_rows",
         rows=rows.sql,
-        scores=", ".join(scores),
+        scores=", ".join(carried),
         key=key,
         cluster=cluster,
         cells=", ".join(f"({literals([*spelling, cell])})" for spelling, cell in sorted(cell_of_spelling.items())),
@@ -73,7 +75,7 @@ def prepare_rows(
         select = f"SELECT * FROM {engine.keep(select)} AS r"  # too slow to work out for each of the statements
     prepared = rows.but(select=select)
     if rows.weighted and rows.weights_are_counts:
-        prepared = rows.but(select=query("read/split_counts", rows=prepared.sql, scores=", ".join(scores))).counted
+        prepared = rows.but(select=query("read/split_counts", rows=prepared.sql, scores=", ".join(carried))).counted
     are_independent = not recurring and (rows.weights_are_counts or not rows.weighted)
     return SearchedRows(prepared, size, max(cell_of_spelling.values()) + 1, scores, probabilities, are_independent)
 
@@ -104,11 +106,14 @@ def count_quantiles(engine: Engine, searched: SearchedRows) -> list[Quantiles]:
     return found
 
 
-def count_bands(engine: Engine, searched: SearchedRows, cutoffs: Sequence[Cutoffs]) -> list[Floats]:
+def count_bands(
+    engine: Engine, searched: SearchedRows, cutoffs: Sequence[Cutoffs], estimator: Estimator | None = None
+) -> list[Floats]:
     """Return each score's two sums by band, cell, half, label and decision of the rule in use.
 
     Band 0 has the people without that score, and the others rise. People whom the rule in use accepts by chance are
-    split between its decisions by their probability.
+    split between its decisions by their probability. With an `estimator`, the cells and the sums are those of
+    `SearchGroups.with_estimated` and core/alternatives/rules.py.
     """
     bands = max(len(each.edges) for each in cutoffs) + 2
     keys = [f"key{index}" for index in range(len(cutoffs))]
@@ -118,10 +123,18 @@ def count_bands(engine: Engine, searched: SearchedRows, cutoffs: Sequence[Cutoff
         band = _choose_band(score if own.sign > 0 else f"-{score}", own.edges, numbers[1:])
         key_columns.append(f"stratum + CASE WHEN {score} IS NULL THEN {numbers[0]} ELSE {band} END AS {keys[index]}")
     steps = len(searched.probabilities)
+    rows, carried, further_sums = searched.rows, [], []
+    if estimator:
+        rows, weights, probabilities = estimator.correct(rows)
+        carried = [*weights, *probabilities]
+        cluster = None if searched.are_independent else "cluster"
+        further_sums = estimator.list_sums("weight" if rows.weighted else None, cluster, weights, probabilities)
     frame = engine.query(
         query(
             "count/alternatives",
-            rows=searched.rows.sql,
+            rows=rows.sql,
+            carried="".join(f", {name}" for name in carried),
+            sums="".join(f", {each}" for each in further_sums),
             steps=steps,
             stride=len(cutoffs) * bands,
             key_columns=", ".join(key_columns),
@@ -134,11 +147,27 @@ def count_bands(engine: Engine, searched: SearchedRows, cutoffs: Sequence[Cutoff
     shape = (searched.cells, 2, 3, steps, len(cutoffs), bands)
     cell, half, label, step, score_index, band_index = np.unravel_index(frame["place"].to_numpy(), shape)
     values = np.column_stack([frame["people"], frame["people" if searched.are_independent else "clustered"]])
-    accepted = np.array(searched.probabilities)[step, None]
-    sums = np.zeros((len(cutoffs), bands, searched.cells, 2, 3, 2, 2))
+    by_group = _split_by_estimate(estimator, frame, values) if estimator else values[:, None]
+    accepted = np.array(searched.probabilities)[step, None, None]
+    _, groups, width = by_group.shape
+    sums = np.zeros((len(cutoffs), bands, searched.cells, 2, 3, 2, groups, width))
     for decision, share in enumerate((1 - accepted, accepted)):
-        np.add.at(sums[..., decision, :], (score_index, band_index, cell, half, label), values * share)
-    return list(sums)
+        np.add.at(sums[..., decision, :, :], (score_index, band_index, cell, half, label), by_group * share)
+    return list(np.moveaxis(sums, -2, 3).reshape(len(cutoffs), bands, -1, 2, 3, 2, width))
+
+
+def _split_by_estimate(estimator: Estimator, frame: pl.DataFrame, totals: Floats) -> Floats:
+    """Return each row's sums by estimated group, and last for people without probabilities, given its two `totals`."""
+    counts = estimator.arrange(frame.with_row_index("row"), row=len(frame))
+    people, clustered = totals.T
+    lacking = people - counts.weighted.sum(axis=1)
+    lacking[lacking < 1e-9 * people] = 0
+    effect = (clustered / people)[:, None]
+    weighted = np.c_[counts.weighted, lacking]
+    products = np.pad(counts.products, ((0, 0), (0, 1), (0, 1)))
+    products[:, -1, -1] = lacking * effect[:, 0]
+    own = [np.c_[counts.people, lacking], np.diagonal(products, axis1=1, axis2=2), weighted, weighted * effect]
+    return np.concatenate([np.stack(own, axis=-1), products], axis=-1)
 
 
 def _build_person_key(rows: Rows) -> str:

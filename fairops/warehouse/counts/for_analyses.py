@@ -18,7 +18,7 @@ from fairops.errors import Refused
 from fairops.limits import MAX_SEGMENTS
 from fairops.sqltext import literal, query
 from fairops.warehouse.columns.spellings import MISSING
-from fairops.warehouse.counts.cells import sum_into_array
+from fairops.warehouse.counts.cells import find_cells, sum_into_array
 from fairops.warehouse.counts.clusters import are_independent, with_clusters
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
@@ -163,15 +163,7 @@ class AnalysisCounter:
         return segments, self._arrange(frame.with_columns(part=parts), len(segments))
 
     def _find_cells(self, frame: pl.DataFrame) -> Indexes:
-        """Return the index of each row's combination of protected values."""
-        columns = self._rows.group_columns
-        spellings = frame.select(columns).unique()
-        indexes = pl.Series("cell", [self._grouping.find_index(row) for row in spellings.iter_rows()], pl.Int64)
-        return (
-            frame.select(columns)
-            .join(spellings.with_columns(indexes), on=columns, maintain_order="left")["cell"]
-            .to_numpy()
-        )
+        return find_cells(frame, self._rows.group_columns, self._grouping)
 
     def _sum_moments(
         self,

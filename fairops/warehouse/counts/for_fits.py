@@ -7,6 +7,7 @@ from itertools import accumulate
 import polars as pl
 
 from fairops.config.settings import Config
+from fairops.core.audit.sample import UNKNOWN
 from fairops.core.counts import Counts, Floats, Levels
 from fairops.core.fit.binning import (
     EXACT,
@@ -52,6 +53,13 @@ def build_grouping_maker(config: Config) -> MakeGrouping:
     groups = config.groups
     return lambda people: Grouping.of(
         people, config.scores.groups, groups.missing, groups.merge, config.no_group_answers
+    )
+
+
+def build_cell_grouping_maker(config: Config) -> MakeGrouping:
+    """Return a function that groups spellings so that everyone is in a group, also those who lack a value."""
+    return lambda people: Grouping.of(
+        people, config.scores.groups, UNKNOWN, config.groups.merge, config.no_group_answers
     )
 
 

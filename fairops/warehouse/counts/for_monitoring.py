@@ -13,28 +13,39 @@ from fairops.core.independence import design_effect
 from fairops.sqltext import find_band, literal, query
 from fairops.warehouse.counts.cells import sum_into_array
 from fairops.warehouse.counts.clusters import BY_LABEL, ONE_CELL, sum_clusters
+from fairops.warehouse.counts.estimated_cells import count_by_band, measure_proxy_effects, name_estimated_groups
+from fairops.warehouse.counts.for_estimates import Estimator
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 
 def count_cohorts(
-    engine: Engine, rows: Rows, days: Sequence[dt.date], baseline: Baseline, grouping: Grouping, labelled: bool
+    engine: Engine,
+    rows: Rows,
+    days: Sequence[dt.date],
+    baseline: Baseline,
+    grouping: Grouping,
+    labelled: bool,
+    estimator: Estimator | None = None,
+    nights_judged: int = 1,
 ) -> Cohorts:
     """Count the rows of `days`, which run newest first, by night, group, band of score, label and decision.
 
-    Every row is taken for an independent person, so the design effects in the result are all 1.
+    Every row is taken for an independent person, so the design effects in the result are only those of an `estimator`.
+    Its own error is the same on all the `nights_judged` together.
     """
     signed_score = "score" if baseline.sign > 0 else "-score"
-    cells = engine.query(
-        query(
-            "count/cohorts",
-            rows=rows.sql,
-            groups=rows.groups,
-            band=find_band(signed_score, baseline.edges) if baseline.edges else "0",
-            label="label" if labelled else "CAST(NULL AS INTEGER)",
-            people=rows.sum_people(),
-        )
-    )
+    band = find_band(signed_score, baseline.edges) if baseline.edges else "0"
+    label = "label" if labelled else "CAST(NULL AS INTEGER)"
+    effects = np.ones((len(days), len(baseline.groups)))
+    if estimator:
+        keys = {"day": "day", "band": band, "label": label, "decision": "decision"}
+        cells = name_estimated_groups(count_by_band(estimator, rows, keys), rows)
+        night = f"CASE day {' '.join(f'WHEN {literal(day)} THEN {index}' for index, day in enumerate(days))} END"
+        effects = measure_proxy_effects(estimator, rows, grouping, night, len(days), label, nights_judged)
+    else:
+        parts = {"groups": rows.groups, "band": band, "label": label, "people": rows.sum_people()}
+        cells = engine.query(query("count/cohorts", rows=rows.sql, **parts))
     spellings = cells.select(rows.group_columns).unique()
     indexes = pl.Series("group", [grouping.find_index(spelling) for spelling in spellings.rows()], pl.Int64)
     # People who stated all their protected values, and yet are in no known group, are the strangers.
@@ -43,7 +54,7 @@ def count_cohorts(
         pl.col("label").fill_null(UNLABELLED),
         night=pl.col("day").replace_strict(days, range(len(days)), return_dtype=pl.Int64),
     )
-    if rows.weighted:
+    if rows.weighted or estimator:
         # So that fractional weights add up alike on every run.
         cells = cells.sort("night", *rows.group_columns, "band", "label", "decision")
     is_held = pl.col("decision").is_null() | pl.col("band").is_null()
@@ -64,7 +75,7 @@ def count_cohorts(
         held_strangers=sum_into_array(cells.filter(is_held & ~has_group & pl.col("stated")), "people", night=nights),
         strangers=sum_into_array(others.filter("stated"), "people", night=nights),
         ungrouped=sum_into_array(others.filter(~pl.col("stated")), "people", night=nights),
-        effects=np.ones((nights, groups)),
+        effects=effects,
         recurrence=np.ones((nights, len(WINDOWS), groups)),
     )
 

@@ -1,0 +1,180 @@
+"""Learns the correction of a proxy from sums by place, and counts rows under it. See core/estimation/correction.py."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, combinations_with_replacement, product
+
+import numpy as np
+import polars as pl
+
+from fairops.core.counts import Floats
+from fairops.core.estimation.calibration import Recalibration
+from fairops.core.estimation.correction import Correction
+from fairops.core.estimation.counts import EstimatedCounts
+from fairops.core.estimation.proxy import Proxy
+from fairops.errors import Refused
+from fairops.sqltext import query
+from fairops.warehouse.counts.cells import sum_into_array
+from fairops.warehouse.counts.proxy_rows import (
+    add_columns,
+    build_estimated_condition,
+    with_corrected_weights,
+    with_probabilities,
+    with_reported,
+)
+from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.rows import Rows
+
+_MOST_SUMS = 40_000_000
+# A place's mean includes the person themselves, which a later person's would not. This takes that back out.
+_LEAVING_ONE_OUT = "CAST(row_count AS DOUBLE) / greatest(row_count - 1, 1)"
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """A proxy with all that it takes to count rows by its groups."""
+
+    engine: Engine
+    proxy: Proxy
+    recalibrations: Sequence[Recalibration]  # for each estimated column
+    places: str  # the result of sql/count/places.sql
+    correction: Correction
+    scale: str  # SQL over `places` that multiplies a row's distance from its place's mean
+    mixing: Floats  # see EstimatedCounts
+
+    @classmethod
+    def learn(
+        cls,
+        engine: Engine,
+        rows: Rows,
+        proxy: Proxy,
+        recalibrations: Sequence[Recalibration] | None = None,
+        for_later_rows: bool = False,
+    ) -> "Estimator":
+        """Return the estimator for these rows. With `for_later_rows`, `on_later_rows` gives one for others."""
+        recalibrations = recalibrations or [Recalibration.none(len(column.groups)) for column in proxy.columns]
+        size = len(proxy.combinations)
+        pairs = list(combinations(range(size), 2))
+        times = "weight * " if rows.weighted else ""
+        sums = [f"sum({times}q{k}) AS s{k}" for k in range(size)]
+        sums += [f"sum({times}q{a} * q{b}) AS s{a}_{b}" for a, b in pairs]
+        places = engine.keep(
+            query(
+                "count/places",
+                rows=with_probabilities(rows, proxy, recalibrations).sql,
+                estimated=f"sum(CASE WHEN {build_estimated_condition(proxy)} THEN weight ELSE 0 END)",
+                sums=", ".join(sums),
+            )
+        )
+        scale = _LEAVING_ONE_OUT if for_later_rows else "1"
+        totals = ["estimated", "people", *(f"s{k}" for k in range(size)), *(f"s{a}_{b}" for a, b in pairs)]
+        totals += [f"{scale} * (s{a}_{b} - s{a} * s{b} / people)" for a, b in pairs]
+        estimated, people, *found = sum_each(engine, places, totals)
+        products, within = np.zeros((2, size, size))
+        products[np.triu_indices(size, 1)], within[np.triu_indices(size, 1)] = np.reshape(found[size:], (2, -1))
+        share = estimated / people if people else 1.0
+        correction = Correction.solve(np.array(found[:size]), products + products.T, within + within.T, share)
+        return cls(engine, proxy, recalibrations, places, correction, scale, np.zeros((0, size, size)))
+
+    def on_later_rows(self) -> "Estimator":
+        """Return the estimator for rows that it was not learned from."""
+        return replace(self, scale="1")
+
+    def with_errors(self, rows: Rows, alternatives: Sequence[Sequence[Recalibration]], step: float) -> "Estimator":
+        """Return a copy that allows for each of these recalibrations being the true one.
+
+        Each is `step` standard errors away. Were one true, a group's corrected weights would take in some people of
+        other groups, by the shares found here.
+        """
+        size = len(self.proxy.combinations)
+        corrected, weights, _ = self.correct(rows.where(build_estimated_condition(self.proxy)))
+        mixing = []
+        for recalibrations in alternatives:
+            both = with_probabilities(corrected, self.proxy, recalibrations, name="other")
+            terms = [f"weight * {weights[k]} * (other{n} - q{n})" for k, n in product(range(size), repeat=2)]
+            moved = np.reshape(sum_each(self.engine, both.sql, terms), (size, size)) / step
+            mixing.append((moved - np.diag(moved.sum(axis=0))) / np.maximum(self.correction.sizes, 1e-300))
+        return replace(self, mixing=np.reshape(mixing, (-1, size, size)))
+
+    def correct(self, rows: Rows, use_reported: bool = True) -> tuple[Rows, list[str], list[str]]:
+        """Return the rows with further columns, and the names of their corrected weights and of their probabilities."""
+        rows = with_probabilities(rows, self.proxy, self.recalibrations)
+        rows = with_corrected_weights(rows, self.places, self.scale, self.correction.matrix)
+        proxy = self.proxy if use_reported else self.proxy.without_reported()
+        rows, weights = with_reported(rows, proxy, "h")
+        rows, probabilities = with_reported(rows, proxy, "q")
+        return rows, weights, probabilities
+
+    def count(
+        self,
+        rows: Rows,
+        keys: Mapping[str, str],
+        cluster: str | None = None,
+        times: str | None = None,
+        with_products: bool = True,
+        use_reported: bool = True,
+    ) -> pl.DataFrame:
+        """Return the sums of EstimatedCounts for each combination of the stated groups and the `keys`, which are SQL.
+
+        `cluster` is SQL for a person's whole weight, unless every person counted is an independent one. Each row counts
+        `times` times, which is SQL too.
+        """
+        names = [*rows.group_columns, *keys]
+        weight = " * ".join(filter(None, ["weight" if rows.weighted else None, times])) or "1"
+        rows = add_columns(rows, {f"key_{name}": sql for name, sql in keys.items()} | {"own_weight": weight})
+        rows, weights, probabilities = self.correct(rows, use_reported)
+        sums = self.list_sums(None if weight == "1" else "own_weight", cluster, weights, probabilities, with_products)
+        columns = [*rows.group_columns, *(f"key_{name}" for name in keys)]
+        most = _MOST_SUMS // len(sums)
+        frame = self.engine.query(
+            f"SELECT {', '.join([*columns, *sums])} FROM {rows.sql} AS r GROUP BY {', '.join(columns)} LIMIT {most + 1}"
+        )
+        _refuse_too_many(len(frame), most)
+        return frame.rename(dict(zip(columns, names, strict=True))).sort(names)
+
+    @staticmethod
+    def list_sums(
+        weight: str | None,
+        cluster: str | None,
+        weights: Sequence[str],
+        probabilities: Sequence[str],
+        with_products: bool = True,
+    ) -> list[str]:
+        """Return the select list of the sums that `arrange` reads."""
+        times = f"{weight} * " if weight else ""
+        sums = [f"CAST({f'sum({weight})' if weight else 'count(*)'} AS DOUBLE) AS everyone"]
+        sums += [f"coalesce(sum({times}{name}), 0) AS weighted{k}" for k, name in enumerate(probabilities)]
+        sums += [f"coalesce(sum({times}{name}), 0) AS people{k}" for k, name in enumerate(weights)]
+        times += f"{cluster} * " if cluster else ""
+        pairs = combinations_with_replacement(range(len(weights)), 2) if with_products else ()
+        return sums + [f"coalesce(sum({times}{weights[a]} * {weights[b]}), 0) AS product{a}_{b}" for a, b in pairs]
+
+    def arrange(self, frame: pl.DataFrame, **sizes: int) -> EstimatedCounts:
+        """Return counted sums as arrays. Each keyword names a column of indexes that is an axis, and its length."""
+        size = len(self.proxy.combinations)
+        _refuse_too_many(int(np.prod(list(sizes.values()))), _MOST_SUMS // size**2)
+
+        def stack(name: str) -> Floats:
+            return np.stack([sum_into_array(frame, f"{name}{k}", **sizes) for k in range(size)], axis=-1)
+
+        products = np.zeros((*sizes.values(), size, size))
+        if "product0_0" in frame.columns:
+            for a, b in combinations_with_replacement(range(size), 2):
+                products[..., a, b] = products[..., b, a] = sum_into_array(frame, f"product{a}_{b}", **sizes)
+        everyone = sum_into_array(frame, "everyone", **sizes)
+        return EstimatedCounts(everyone, stack("weighted"), stack("people"), products, self.mixing)
+
+
+def sum_each(engine: Engine, rows: str, terms: Sequence[str]) -> list[float]:
+    """Return the sum of each SQL term over a table expression."""
+    sums = ", ".join(f"CAST(coalesce(sum({term}), 0) AS DOUBLE) AS sum{n}" for n, term in enumerate(terms))
+    return list(engine.query(f"SELECT {sums} FROM {rows} AS r").row(0))
+
+
+def _refuse_too_many(cells: int, limit: int) -> None:
+    if cells > limit:
+        raise Refused(
+            "too_many_groups",
+            f"The estimated groups would be split into over {limit:,} cells by the other groups, segments and dates.",
+            "Choose fewer dates or segments, or merge groups with groups.merge.",
+        )
