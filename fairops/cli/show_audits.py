@@ -55,7 +55,9 @@ def print_report(result: ReportResult) -> None:
 def _print_rows(table: AuditTable, headers: list[str], lines: list[list[str]]) -> None:
     """Print the first lines of a table, if it has any. Each starts with a group."""
     if lines:
-        print_table([" / ".join(table["by"]), *headers], lines[:_MOST_ROWS])
+        print_table(
+            [" / ".join(table["by"]) + (" (estimated)" if table["estimated"] else ""), *headers], lines[:_MOST_ROWS]
+        )
     if len(lines) > _MOST_ROWS:
         say(f"The folder has {format_count(len(lines) - _MOST_ROWS, 'more row')}.")
 

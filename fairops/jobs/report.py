@@ -4,6 +4,7 @@ import datetime as dt
 from dataclasses import dataclass
 
 from fairops.config.settings import FitSettings, as_list
+from fairops.core.estimation.proxy import Proxy
 from fairops.core.fit.comparison import compare_criteria
 from fairops.errors import Refused
 from fairops.jobs.compare import SMOOTHED, compare_counts, diff
@@ -157,7 +158,8 @@ def _render_monitoring(context: Context, shadow: int | None, most_nights: int) -
         missing=[] if shadow else status(context)["missing_nights"],
         shadow=shadow,
     )
-    notes = []
+    proxy = Proxy.of(context.config)
+    notes = proxy.describe() if proxy else []
     if len(runs) > most_nights:
         notes.append(f"Only the last {most_nights} nights are drawn.")
     if shadow:

@@ -113,11 +113,10 @@ def _describe_segments(audit: Audit, table: AuditTable) -> Iterator[Finding]:
         reference = words.format_name(table["reference"])
         yield make_finding("info", f"{by}, {within}, no group is accepted significantly less often than {reference}.")
     if untested := [words.format_name(row["group"]) for row, each in compared if each["shortfall"] is None]:
-        yield make_finding(
-            "unmeasured",
-            f"{by}, no segment with both decisions has both the reference group and {list_briefly(untested)}, "
-            f"so nothing can be said of them {within}.",
-        )
+        why = f"no segment with both decisions has both the reference group and {list_briefly(untested)}"
+        if table["estimated"]:
+            why = f"the probabilities tell too little of {list_briefly(untested)}"
+        yield make_finding("unmeasured", f"{by}, {why}, so nothing can be said of them {within}.")
     error = (1 - audit["confidence"]) / max(len(tested), 1)
     uneven = [
         row for row, each in tested if each["homogeneity_p_value"] is not None and each["homogeneity_p_value"] < error

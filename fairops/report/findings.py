@@ -6,6 +6,7 @@ from fairops.core.audit.impact import FOUR_FIFTHS
 from fairops.limits import LEAST_CELL
 from fairops.report import words
 from fairops.report.analysis_findings import describe_disagreements, list_analysis_findings
+from fairops.report.estimated_groups import list_estimation_findings, list_undecided_groups
 from fairops.report.four_fifths import (
     compare_with_reference,
     count_groups,
@@ -53,7 +54,7 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
     subject = audit["subject"]
     full = full or audit
     if subject["kind"] == "amounts":
-        findings = list(list_analysis_findings(audit, full))
+        findings = [*list_analysis_findings(audit, full), *list_estimation_findings(audit)]
         findings += [each for table in audit["tables"] for each in _describe_unknowns(table, subject)]
         return _sort_by_level(findings)
     findings = [*describe_backward_score(subject), *describe_disagreements(audit)]
@@ -65,6 +66,7 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
         if not (doubts and impact["level"] == "info"):
             findings.append(impact)
         findings += doubts
+    findings += list_estimation_findings(audit)
     findings += list_analysis_findings(audit, full)
     findings += _describe_people(subject)
     if audit["promises"] and full["promises"]:
@@ -100,6 +102,11 @@ def state_audit_answer(audit: Audit, full: Audit | None = None) -> Finding:
         return make_finding("attention", "A group whose figures are withheld is under four fifths.")
     if under:
         return make_finding("attention", f"{count_groups(under)} under four fifths.")
+    if undecided := list_undecided_groups(audit):
+        text = f"Whether a group is under four fifths cannot be measured for {list_briefly(undecided, 4)}"
+        return (
+            make_finding("attention", f"{text}. And {others}.") if pressing else make_finding("unmeasured", f"{text}.")
+        )
     if not rows:
         return make_finding("attention" if pressing else "unmeasured", "The four-fifths rule cannot be tested.")
     is_partial = any(row["impact_ratio"] is None for table in audit["tables"] for row in table["rows"])
@@ -217,6 +224,11 @@ def describe_impact(table: AuditTable) -> Finding:
     comparison = compare_with_reference(worst, table)
     among = " among the groups that are shown" if any(row["selected"] is None for row in table["rows"]) else ""
     under = [row for row in rows if row["below_four_fifths"]]
+    if table["estimated"]:
+        by += " (estimated)"
+        among = among.replace("are shown", "have figures")
+        if not under and any(row["below_four_fifths"] is None and not row["excluded"] for row in table["rows"]):
+            return make_finding("unmeasured", f"{by}, the four-fifths rule is not settled. {comparison}.")
     if not under:
         return make_finding("info", f"{by}, no impact ratio of selection is under four fifths{among}. {comparison}.")
     significantly_under = sum(bool(row["significantly_below_four_fifths"]) for row in under)
@@ -239,6 +251,8 @@ def _explain_missing_ratio(table: AuditTable) -> str:
     rows = [row for row in table["rows"] if row["count"] and not row["excluded"]]
     if len(rows) < 2:
         return "fewer than two groups can be compared"
+    if table["estimated"] and not any("decisions" in row["withheld"] for row in rows):
+        return "the estimated groups' rates cannot be measured"
     if sum(row["selected"] is not None for row in rows) < 2:
         return "the groups' figures are withheld"
     if not any(row["selected"] for row in rows):

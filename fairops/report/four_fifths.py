@@ -104,7 +104,7 @@ def draw_ratios(tables: Sequence[AuditTable], max_rows: int) -> list[Ratios]:
     for table in tables:
         lines = [_draw_row(row, table) for row in sort_rows(table)[:max_rows]]
         if lines:
-            title = f"By {words.format_columns(table['by'])}"
+            title = f"By {words.format_columns(table['by'])}" + (" (estimated)" if table["estimated"] else "")
             pictures.append(Ratios(title, lines, top, len(table["rows"]) - len(lines)))
     return pictures
 
@@ -117,7 +117,7 @@ def count_groups(number: int) -> str:
 def _draw_row(row: AuditRow, table: AuditTable) -> Ratio:
     name, people = words.format_name(row["group"]), format_headcount(row["count"])
     if row["selected"] is None:
-        return Ratio(name, people, "withheld")
+        return Ratio(name, people, "withheld" if row["withheld"] else NOT_MEASURABLE)
     detail = people if row["selection_rate"] is None else f"{format_percent(row['selection_rate'])} of {people}"
     if row["impact_ratio"] is None:
         return Ratio(name, detail, "left out: under 2% of people" if row["excluded"] else NOT_MEASURABLE)

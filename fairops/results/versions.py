@@ -64,6 +64,7 @@ class DataInfo(TypedDict):
     binned: bool
     epsilon: float | None
     maturity_unknown: bool
+    estimated: list[str]  # what is assumed, where groups are known only as probabilities
     read: list[SourceReadInfo]
 
 

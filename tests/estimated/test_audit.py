@@ -154,9 +154,10 @@ def test_a_proxy_that_cannot_tell_says_so_and_passes_nobody(site):
     for row in result["tables"][0]["rows"]:
         assert row["selection_rate"] is None and row["below_four_fifths"] is None
         assert row["not_measured"]["impact_ratio"] == "no_variation"
-    assert any("cannot be measured" in finding["text"] for finding in result["findings"][:2])
+    assert result["answer"]["level"] == "unmeasured" and "cannot be measured" in result["answer"]["text"]
+    assert "place and group cannot be told apart" in Path(result["report"]).read_text()
 
-    faint = people.with_columns(0.95 * pl.col(COLUMNS).mean().over("tract") + 0.05 * pl.col(COLUMNS))
+    faint = people.with_columns(pl.col(COLUMNS).mean().over("tract") * 0.95 + pl.col(COLUMNS) * 0.05)
     assert by_name(audit(set_up(site, faint)))["Dogwood"]["not_measured"]["selection_rate"] == "too_weak"
 
     cedar = by_name(audit(set_up(site, WORLD.draw(500, 3).with_columns(accepted=pl.col("id") % 2))))["Cedar"]

@@ -40,10 +40,10 @@ def test_a_group_blind_fit_meets_its_limit_on_the_estimated_groups(site):
     set_up_nights(site, people).configure(fit={"group_blind": True, "criterion": "max_profit", "min_impact_ratio": 0.8})
     version = site.ok("fit", "--no-randomize")
     assert "are estimated" in version["notes"][0] and not site.ok("fit", "--no-randomize")["new"]
-    accepted = people["score"] >= version["predictor"]["rules"][0]["steps"][0]["threshold"]
-    groups = version["evidence"]["groups"]
+    groups = version["groups"]
+    accepted = people["score"] >= groups[0]["steps"][0]["threshold"]
     assert [each["selection_rate"] for each in groups] == pytest.approx(rate_by_regression(people, accepted), abs=0.006)
-    assert version["evidence"]["selection_rate"] == pytest.approx(accepted.mean())
+    assert version["selection_rate"] == pytest.approx(accepted.mean())
     truth = people.with_columns(accepted=accepted).group_by("truth").agg(pl.mean("accepted")).sort("truth")["accepted"]
     assert truth.min() / truth.max() == pytest.approx(0.8, abs=0.04)
     for each, rate in zip(groups, truth, strict=True):

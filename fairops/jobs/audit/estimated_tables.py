@@ -18,6 +18,7 @@ from fairops.core.estimation.tables import TableBuilder, TableCounts
 from fairops.jobs.audit.analyses import Analyses
 from fairops.jobs.audit.estimated_counts import EstimatedAudit, Parts, SummedAmount
 from fairops.jobs.audit.estimated_groups import list_table_groups
+from fairops.jobs.audit.like_with_like import can_be_solved_for, round_figures
 from fairops.jobs.audit.splits import Name, Split
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import AmountFigures, Audit, AuditTable, Outcome
@@ -156,15 +157,28 @@ class EstimatedTables:
     def _add_stratified(
         self, groups: TableGroups, table: AuditTable, rows: list[Row], reference: Row | None, tests: int
     ) -> None:
-        assert self.counted.segments
-        by_segment = self._select(groups, self.counted.segments.counts, self.analyses.visible)
+        segments, split = self.counted.segments, self.analyses.splits.segments
+        assert segments and split
+        by_segment = self._select(groups, segments.counts, self.analyses.visible)
         counts = by_segment.apply(lambda array: array[:, :, :, :HELD].sum(axis=2))
+        is_exact = not self._hide(groups, segments.counts, split.visible or self.analyses.visible).decisions.any()
+        is_exact = is_exact and split.visible is None
+
+        def is_revealing(row: Row) -> bool:
+            people = counts.weighted[row.stated, ..., row.estimated]
+            return not is_exact and can_be_solved_for(people, people * self._design_effect)
+
         for row, figures in zip(rows, table["rows"], strict=True):
             figures["stratified"] = None
-            if reference and row is not reference and figures["impact_ratio"] is not None:
-                figures["stratified"] = stratified = compare_within_segments(counts, row, reference, tests)
-                if stratified["impact_ratio"] is None:
-                    figures["not_measured"]["stratified"] = "too_weak"
+            if reference is None or row is reference or figures["impact_ratio"] is None:
+                continue
+            if is_revealing(row) or is_revealing(reference):
+                figures["not_measured"]["stratified"] = "withheld"
+                continue
+            stratified = compare_within_segments(counts, row, reference, tests)
+            figures["stratified"] = stratified if is_exact else round_figures(stratified)
+            if stratified["impact_ratio"] is None:
+                figures["not_measured"]["stratified"] = "too_weak"
 
     def _add_amount(
         self,

@@ -53,10 +53,10 @@ class TableComparer:
             if reference is None or not self._is_compared(index, members):
                 continue
             own, theirs = add_up(members[index]), add_up(members[reference])
-            is_safe = is_exact or not any(_can_be_solved_for(each.people, each.clustered) for each in (own, theirs))
+            is_safe = is_exact or not any(can_be_solved_for(each.people, each.clustered) for each in (own, theirs))
             if self.visible is None or (is_safe and count_informative_people(own, theirs) >= LEAST_CELL):
                 stratified = compare_within_segments(own, theirs, self._count_comparisons())
-                row["stratified"] = stratified if is_exact else _round_figures(stratified)
+                row["stratified"] = stratified if is_exact else round_figures(stratified)
 
     def add_adjusted(self, cells: Cells, terms: Terms, is_exact: bool) -> float:
         """Add the comparisons under the controls, and return how many people's decisions the model finds certain."""
@@ -76,12 +76,12 @@ class TableComparer:
                 adjusted = model.compare(index, reference, self._count_comparisons())
                 if is_exact:
                     row["adjusted"] = adjusted
-                elif any(
-                    _can_be_solved_for(*_sum_by_levels(regrouped, terms, each)) for each in (index, reference)
-                ) or (not adjusted["reason"] and model.count_people_behind(index, reference) < LEAST_CELL):
+                elif any(can_be_solved_for(*_sum_by_levels(regrouped, terms, each)) for each in (index, reference)) or (
+                    not adjusted["reason"] and model.count_people_behind(index, reference) < LEAST_CELL
+                ):
                     row["adjusted"] = leave_unadjusted("withheld")
                 else:
-                    row["adjusted"] = _round_figures(adjusted)
+                    row["adjusted"] = round_figures(adjusted)
         return model.fixed_people if model else 0.0
 
     def add_amounts(
@@ -116,9 +116,9 @@ class TableComparer:
             )
             if not is_exact:
                 for own in figures:
-                    own["adjusted_difference"] = _round_figures(own["adjusted_difference"])
-                    own["adjusted_difference_interval"] = _round_figures(own["adjusted_difference_interval"])
-                    own["adjusted_p_value"] = _round_figures(own["adjusted_p_value"])
+                    own["adjusted_difference"] = round_figures(own["adjusted_difference"])
+                    own["adjusted_difference_interval"] = round_figures(own["adjusted_difference_interval"])
+                    own["adjusted_p_value"] = round_figures(own["adjusted_p_value"])
             return [
                 own if cells_of_row else leave_unmeasured(None)
                 for own, cells_of_row in zip(figures, members, strict=True)
@@ -165,7 +165,7 @@ def _restrict_amount(visible: Visible, summed: SummedAmount) -> Visible:
     return Visible(in_all, in_all & visible.outcomes & are_enough(people, clustered))
 
 
-def _can_be_solved_for(people: Floats, clustered: Floats) -> bool:
+def can_be_solved_for(people: Floats, clustered: Floats) -> bool:
     """Return whether trying all tables against a few rounded figures could reveal the decisions of very few people.
 
     The arrays are one group's, by part and decision. With many parts there are far more tables than digits.
@@ -203,10 +203,10 @@ def _regroup(cells: Cells, members: list[list[int]], size: int) -> Cells:
     return cells.take(kept, rows[cells.groups[kept]])
 
 
-def _round_figures(value: Rounded) -> Rounded:
+def round_figures(value: Rounded) -> Rounded:
     """Return the same figures to three significant digits, from which no small count can be worked back."""
     if isinstance(value, dict):
-        return cast(Rounded, {name: _round_figures(each) for name, each in value.items()})
+        return cast(Rounded, {name: round_figures(each) for name, each in value.items()})
     if isinstance(value, list):
-        return cast(Rounded, [_round_figures(each) for each in value])
+        return cast(Rounded, [round_figures(each) for each in value])
     return cast(Rounded, float(f"{value:.3g}")) if isinstance(value, float) else value

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from fairops.report import words
 from fairops.report.alternatives_findings import describe_cutoff
 from fairops.report.chart import GUIDE, PLAIN, STYLES, Axis, Chart, Style
+from fairops.report.estimated_groups import state_estimation
 from fairops.report.parts import Answer, Block, Cell, Figures, Page, Section, Table, render_page, select_top
 from fairops.report.terms import Terms, format_loss
 from fairops.report.version_findings import is_under_four_fifths
@@ -52,6 +53,7 @@ def render_alternatives_page(result: Alternatives) -> str:
 def _state_answer(result: Alternatives) -> Answer:
     """Return the findings, with the verdict's first sentence as the headline."""
     verdict, *others = (finding["text"] for finding in result["findings"])
+    others += state_estimation(result["estimation"])
     if recommended := result["recommended"]:
         headline = (
             f"A less discriminatory alternative was found: accept {recommended['score']} of "

@@ -257,10 +257,12 @@ def _describe_amount(among: str, row: AuditRow, amount: AmountFigures) -> Line:
         return Cell("" if value is None else format_amount(value, signed=True), format_amounts(interval))
 
     standardized = amount["standardized_difference"]
+    reasons = {reason for name, reason in row.get("not_measured", {}).items() if name.startswith("amounts.")}
+    blank = NOT_MEASURABLE if reasons - {"withheld"} else "withheld"
     return [
         among,
         words.format_name(row["group"]),
-        "withheld" if amount["people"] is None else words.format_people(amount["people"]),
+        blank if amount["people"] is None else words.format_people(amount["people"]),
         Cell(
             "" if amount["people"] is None else format_amount(amount["mean"]),
             format_amounts(amount["mean_interval"]),

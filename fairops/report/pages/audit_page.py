@@ -6,6 +6,7 @@ from itertools import zip_longest
 from fairops.core.counts import Counts
 from fairops.core.predictor import DerivedPredictor
 from fairops.report import words
+from fairops.report.estimated_groups import build_estimation_section, draw_estimated_curves, state_estimation
 from fairops.report.figures import ROC_CAPTION, GroupCharts
 from fairops.report.findings import describe_backward_score, describe_impact
 from fairops.report.four_fifths import (
@@ -54,7 +55,6 @@ from fairops.wording import (
     list_briefly,
 )
 
-_WITHHELD = Cell("withheld")
 _TONES: dict[FindingLevel, Tone] = {"attention": "bad", "unmeasured": "plain", "info": "good"}
 _MOST_NAMED = 8
 _LISTS: dict[Position, str] = {
@@ -99,6 +99,7 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
             for table, group_charts in zip(audit["tables"], charts_by_table, strict=True)
             if has_decisions
         ]
+        statistics += build_estimation_section(audit, max_rows)
         statistics += build_analysis_sections(audit, max_rows)
         statistics += build_promise_sections(audit, finest_charts, predictors, max_rows)
         comparison = audit["comparison"]
@@ -135,6 +136,7 @@ def _state_answer(audit: Audit) -> Answer:
         names = (f"{words.format_name(row['group'])} ({format_ratio(row['impact_ratio'])})" for row in rows)
         if rows:
             sentences.append(f"{label}: {list_briefly(names, _MOST_NAMED)}.")
+    sentences += state_estimation(audit["estimation"])
     positions = {find_position(row) for row, _ in ranked}
     tone = _TONES[audit["answer"]["level"]]
     if tone == "good" and "borderline" in positions:
@@ -197,7 +199,8 @@ def _build_section(table: AuditTable, subject: SubjectInfo, group_charts: GroupC
             blocks += group_charts.draw_roc_panels(table["rows"], max_rows)
         elif charts:
             blocks.append(Figures("The share of each group at or below each score.", charts, group_charts.legend))
-    return Section(f"By {words.format_columns(table['by'])}", blocks)
+    title = f"By {words.format_columns(table['by'])}" + (" (estimated)" if table["estimated"] else "")
+    return Section(title, [*blocks, *draw_estimated_curves(table)])
 
 
 def _build_impact_table(table: AuditTable, rows: list[AuditRow], terms: Terms, left_off: int) -> Table:
@@ -227,7 +230,8 @@ def _build_scoring_table(table: AuditTable, rows: list[AuditRow], median: float,
 def _build_selection_cells(row: AuditRow, reference: Group | None) -> list[Cell | str]:
     """Return a group's name, people, selection rate, impact ratio, p-value and shortfall."""
     if row["selected"] is None:
-        return [words.format_name(row["group"]), words.format_people(row["count"]), _WITHHELD, _WITHHELD, "", ""]
+        blank = _explain_blank(row)
+        return [words.format_name(row["group"]), words.format_people(row["count"]), blank, blank, "", ""]
     return [
         words.format_name(row["group"]),
         Cell(words.format_people(row["count"]), f"{words.format_people(row['held'])} held" if row["held"] else ""),
@@ -238,10 +242,15 @@ def _build_selection_cells(row: AuditRow, reference: Group | None) -> list[Cell 
     ]
 
 
+def _explain_blank(row: AuditRow) -> Cell:
+    """Return the cell for a figure that a row lacks. Only an estimated group can lack one that is not withheld."""
+    return Cell("withheld" if row["withheld"] else NOT_MEASURABLE)
+
+
 def _build_scoring_cells(row: AuditRow, reference: Group | None) -> list[Cell]:
     """Return a group's scoring rate and its impact ratio."""
     if row["above_median"] is None or row["scored"] is None:
-        return [_WITHHELD, _WITHHELD]
+        return [_explain_blank(row)] * 2
     ratio, interval = row["scoring_impact_ratio"], row["scoring_impact_ratio_interval"]
     return [
         build_rate_cell(
@@ -271,7 +280,7 @@ def _build_outcomes_table(rows: list[AuditRow], terms: Terms, left_off: int) -> 
 def _build_outcome_cells(row: AuditRow, columns: int) -> list[Cell | str]:
     """Return a group's name, labelled people, TPR, FPR, precision, AUC and calibration."""
     if row["favorable"] is None or row["unfavorable"] is None:
-        return [words.format_name(row["group"]), *(_WITHHELD for _ in range(columns - 1))]
+        return [words.format_name(row["group"]), *(_explain_blank(row) for _ in range(columns - 1))]
     labelled = row["favorable"] + row["unfavorable"]
     return [
         words.format_name(row["group"]),

@@ -1,6 +1,7 @@
 """The page on a version, for whoever must approve it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from fairops.core.counts import Counts
 from fairops.core.groups import make_group_key
@@ -107,6 +108,7 @@ def render_version_page(
         title = f"{version['name']}: version {version['version']}" if version["version"] else version["name"]
         unmeasured = [_ACCEPTED_ONLY] if data["observed_for"] == "accepted" else []
         answer = _state_answer(version, standing, change, terms, warnings)
+        answer = replace(answer, sentences=[*answer.sentences, *data["estimated"][:1]])
         return Page(title, subtitle, answer, sections, statistics, version["notes"], unmeasured)
 
     return render_page(build_page)

@@ -98,7 +98,9 @@ def parse_number(text: str, decimal: str) -> str:
 def parse_percentage(text: str, decimal: str) -> str:
     """Return SQL that reads 38.7% as the float nearest to 0.387, which dividing by 100 would not always give."""
     digits = _normalize_digits(f"rtrim({text}, {literal('%' + _SPACES)})", decimal)
-    return f"CASE WHEN contains({text}, '%') THEN TRY_CAST({digits} || 'e-2' AS DOUBLE) END"
+    has_exponent_already = f"TRY_CAST({digits} AS DOUBLE) / 100"
+    value = f"coalesce(TRY_CAST({digits} || 'e-2' AS DOUBLE), {has_exponent_already})"
+    return f"CASE WHEN contains({text}, '%') THEN {value} END"
 
 
 def _normalize_digits(text: str, decimal: str) -> str:
