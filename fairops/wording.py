@@ -52,18 +52,26 @@ def format_headcount(count: float) -> str:
 
 def format_band(threshold: float | None, until: float | None, higher_is_better: bool) -> str:
     """Return the scores of a band in words, lowest first. It includes `threshold`, and stops short of `until`."""
+    ends = format_cutoffs([score for score in (threshold, until) if score is not None])
     if threshold is None:
-        return "any score" if until is None else f"{'under' if higher_is_better else 'over'} {format_cutoff(until)}"
+        return f"{'under' if higher_is_better else 'over'} {ends[0]}" if ends else "any score"
     if until is None:
-        return f"{format_cutoff(threshold)} or {'more' if higher_is_better else 'less'}"
-    if higher_is_better:
-        return f"{format_cutoff(threshold)} to under {format_cutoff(until)}"
-    return f"over {format_cutoff(until)}, up to {format_cutoff(threshold)}"
+        return f"{ends[0]} or {'more' if higher_is_better else 'less'}"
+    return f"{ends[0]} to under {ends[1]}" if higher_is_better else f"over {ends[1]}, up to {ends[0]}"
 
 
-def format_cutoff(score: float) -> str:
-    """Return a cut-off exactly, in the fewest digits, so that two different ones never print alike."""
-    return repr(float(score) + 0.0).removesuffix(".0")
+def format_cutoffs(scores: Sequence[float], least_digits: int = 6) -> list[str]:
+    """Return cut-offs to a few digits, or to as many as tell them apart. Digits before the point are all kept."""
+
+    def write(score: float, digits: int) -> str:
+        whole_digits = len(f"{abs(score):.0f}")
+        return repr(float(f"{score:.{max(digits, whole_digits)}g}") + 0.0).removesuffix(".0")
+
+    for digits in range(least_digits, 18):
+        texts = [write(score, digits) for score in scores]
+        if len(set(texts)) == len(set(scores)):
+            break
+    return texts
 
 
 def describe_probability(probability: float) -> str:

@@ -5,7 +5,7 @@ import datetime as dt
 from airflow.sdk import DAG, task
 
 from fairops.airflow.business_date import find_business_date, read_requested_date
-from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log, subtract_days
+from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log, subtract_days, write_run_note
 
 
 def build_audit_dag(project: Deployment) -> DAG:
@@ -30,6 +30,7 @@ def _audit(project: Deployment) -> dict[str, str | None]:
     """Audit the dates that this run asks for, and return their range and the report's location."""
     from fairops.jobs.audit.job import audit
     from fairops.jobs.audit.subject import AuditRequest
+    from fairops.report.markdown import write_audit_note
     from fairops.warehouse.sources.request import Window
 
     run = get_current_run()
@@ -40,6 +41,17 @@ def _audit(project: Deployment) -> dict[str, str | None]:
         if project.decides or context.config.scores.date:  # otherwise rows have no date, and all are audited
             last = last or day - one_day
             first = first or subtract_days(last + one_day, project.options.audit_days)
-        report = audit(context, AuditRequest(Window(first, last), context.config.audit, day))["report"]
-    log.info("Report: %s", report)
-    return {"first": str(first) if first else None, "last": str(last) if last else None, "report": report}
+        result = audit(context, AuditRequest(Window(first, last), context.config.audit, day))
+        folder = f"audits/{result['folder'].rpartition('/')[2]}"
+        url = project.publish(context, f"{folder}/report.html")
+        summary_url = project.publish(context, f"{folder}/local_law_144.html")
+    log.info("%s Report: %s", result["answer"]["text"], url or result["report"])
+    if summary_url:
+        log.info("Summary for Local Law 144: %s", summary_url)
+    write_run_note(write_audit_note(result["answer"], url))
+    return {
+        "first": str(first) if first else None,
+        "last": str(last) if last else None,
+        "report": result["report"],
+        "url": url,
+    }

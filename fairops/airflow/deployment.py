@@ -1,7 +1,6 @@
 """One project under Airflow: what its DAGs have in common, and how a task runs a job."""
 
 import datetime as dt
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,15 +14,14 @@ from airflow.sdk.types import DagRunProtocol
 
 from fairops.airflow.connections import set_variables_from
 from fairops.airflow.options import DagOptions
+from fairops.airflow.pages import log as log
+from fairops.airflow.pages import publish_pages
 from fairops.config.settings import Config
 from fairops.errors import Refused
 from fairops.values import compute_digest
 
 if TYPE_CHECKING:
     from fairops.jobs.context import Context
-
-# Airflow shows this logger's INFO lines in the task's log.
-log = logging.getLogger("airflow.task.fairops")
 
 
 @dataclass(frozen=True)
@@ -85,15 +83,26 @@ class Deployment:
     def open_job(self) -> Iterator["Context"]:
         """Yield the context in which a task runs a job, with the connections' variables set.
 
-        A refusal fails the task for good. After any other error Airflow retries, which every job allows.
+        A job that changes the log leaves the pages up to date. A refusal fails the task for good.
+        After any other error Airflow retries, which every job allows.
         """
         from fairops.jobs.context import open_context  # not at the top: parsing should load no engine
+        from fairops.jobs.index import keep_index_current
 
         try:
-            with set_variables_from(self.options.connections), open_context(self.path, log.info) as context:
+            with (
+                set_variables_from(self.options.connections),
+                open_context(self.path, log.info) as context,
+                keep_index_current(context, self.publish),
+            ):
                 yield context
         except Refused as refusal:
+            log.error("%s", refusal)  # on a line of its own, since Airflow folds the exception into a traceback
             raise AirflowFailException(str(refusal)) from None
+
+    def publish(self, context: "Context", key: str | None = None) -> str | None:
+        """Bring the pages that Airflow serves up to date, and return the address of the page `key` if it has one."""
+        return publish_pages(context, self.name, key)
 
 
 def build_dag_prefix(name: str) -> str:
@@ -106,6 +115,14 @@ def build_dag_prefix(name: str) -> str:
 def get_current_run() -> DagRunProtocol:
     """Return the DAG run of the task that is running."""
     return get_current_context()["dag_run"]
+
+
+def write_run_note(note: str) -> None:
+    """Put a note on the page of the running DAG run, unless a person has written one there."""
+    from fairops.report.markdown import NOTE_HEADING
+
+    if (get_current_run().note or NOTE_HEADING).startswith(NOTE_HEADING):
+        get_current_context()["ti"].update_dagrun_note(note)
 
 
 def build_date_param(description: str) -> Param:

@@ -85,13 +85,16 @@ def _fit(project: Deployment, counts: "StagedCounts") -> int:
 def _report(project: Deployment, version: int) -> Question:
     """Write a version's report, and return what the approver is to be asked."""
     from fairops.jobs.promote import propose
-    from fairops.jobs.report import report
+    from fairops.jobs.report import write_version_page
     from fairops.jobs.versions import find_version_in_force
 
     with project.open_job() as context:
         proposal = propose(context, version)
         in_force = find_version_in_force(context)
-        return {**proposal, "in_force": in_force, "report": report(context, version)["report"]}
+        key = write_version_page(context, version)
+        report, url = context.store.files.locate(key), project.publish(context, key)
+    log.info("Report: %s", url or report)
+    return {**proposal, "in_force": in_force, "report": report, "url": url}
 
 
 def _promote(project: Deployment, proposal: Question, answer: Answer) -> dict[str, int | str | None]:

@@ -1,14 +1,17 @@
 """The monitor DAG: check the dates that the decisions asset announces."""
 
-from typing import Any, TypedDict
+from collections.abc import Sequence
+from textwrap import wrap
+from typing import Any, NoReturn, TypedDict
 
 from airflow.sdk import DAG, task
-from airflow.sdk.exceptions import AirflowFailException
 
 from fairops.airflow.business_date import find_business_date, list_announced_dates
-from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log
+from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log, write_run_note
 from fairops.errors import FairopsError, TryLater
 from fairops.wording import make_printable
+
+_LOG_WIDTH = 78  # the characters that fit beside a line's time, on a screen of 1280 pixels
 
 
 class CheckedDates(TypedDict):
@@ -32,10 +35,10 @@ def build_monitor_dag(project: Deployment) -> DAG:
             return _monitor(project)
 
         # A task of its own, so that drift and a broken check look different in the grid.
-        @task
+        @task(retries=0)
         def no_open_alert(checked: Any) -> None:
             if checked["alert"]:
-                raise AirflowFailException(_describe_alert(project, checked))
+                _fail_for_alert(project, checked)
 
         checked = monitor()
         if project.options.fail_on_alert:
@@ -46,6 +49,7 @@ def build_monitor_dag(project: Deployment) -> DAG:
 def _monitor(project: Deployment) -> CheckedDates:
     """Check each date that was announced, or else the run's own date, and return what is open after the newest."""
     from fairops.jobs.monitor.job import monitor
+    from fairops.jobs.report import refresh_monitoring_page
 
     run = get_current_run()
     results = {}
@@ -61,6 +65,8 @@ def _monitor(project: Deployment) -> CheckedDates:
                 # No later run hears of these events, so the dates after a faulty one are checked first.
                 log.error("%s: %s", day, fault)
                 faults.append(fault)
+        if results:
+            refresh_monitoring_page(context)
         if faults:
             # A TryLater comes first, because Airflow would not retry the task after a refusal.
             raise next((fault for fault in faults if isinstance(fault, TryLater)), faults[0])
@@ -77,9 +83,40 @@ def _monitor(project: Deployment) -> CheckedDates:
     }
 
 
-def _describe_alert(project: Deployment, checked: CheckedDates) -> str:
-    """Return the messages of the open incidents. They name groups, so they come from the store and not from XCom."""
+def _fail_for_alert(project: Deployment, checked: CheckedDates) -> NoReturn:
+    """Say in the log and in the run's note what is open, since when and what to do, and fail the task.
+
+    Incidents name groups, so they come from the store and not from XCom.
+    """
+    from fairops.core.drift.incidents import sort_by_gravity
+    from fairops.jobs.index import MONITORING_PAGE
+    from fairops.report.markdown import write_alert_note
+
     with project.open_job() as context:
-        incidents = context.store.state.incidents
-    messages = [incidents[each].message for each in checked["incidents"] if each in incidents]
-    return make_printable("\n".join(messages) or f"A check of {checked['dates'][-1]} alerted.")
+        known = context.store.state.incidents
+        url = project.publish(context, MONITORING_PAGE)
+    incidents = sort_by_gravity([known[each] for each in checked["incidents"] if each in known])
+    if not incidents:  # an old date was checked again
+        day = max(checked["dates"])
+        _fail_without_traceback([f"A check of {day} alerted. Next: run `fairops monitor --date {day} --replay`."])
+    write_run_note(write_alert_note(incidents, url))
+    paragraphs = [
+        f"Since {each.since}, {each.severity} severity. {each.headline} Next: {each.advice}" for each in incidents
+    ]
+    _fail_without_traceback(paragraphs, url)
+
+
+def _fail_without_traceback(paragraphs: Sequence[str], url: str | None = None) -> NoReturn:
+    """Log some paragraphs in short lines, and fail the task.
+
+    Airflow opens a log at its end and wraps no line. After an exception, a traceback is all that would be seen there.
+    An exit leaves none, and failure callbacks still get its text as the exception.
+    """
+    text = [make_printable(paragraph) for paragraph in paragraphs]
+    log.info("Nothing is broken in Airflow. This task fails while an alert is open.")
+    for paragraph in text:
+        for line in wrap(paragraph, _LOG_WIDTH, subsequent_indent="  ", break_on_hyphens=False):
+            log.error("%s", line)
+    if url:
+        log.info("Charts: %s", url)
+    raise SystemExit(" ".join(text))

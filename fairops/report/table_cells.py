@@ -7,7 +7,7 @@ from fairops.report.chart import Axis
 from fairops.report.figures import list_rule_segments
 from fairops.report.parts import Cell
 from fairops.results.versions import RuleInfo
-from fairops.wording import NOT_MEASURABLE, format_cutoff, format_percent
+from fairops.wording import NOT_MEASURABLE, format_cutoffs, format_percent
 
 STRIP_CAPTION = "Along the score, dark is accepted, orange is decided by coin, and light is declined."
 INTERVAL_CAPTION = "Under a rate is its 95% interval: the range in which sampling noise leaves the true rate."
@@ -52,7 +52,8 @@ def build_rule_cell(rule: RuleInfo, axis: Axis, sign: float) -> Cell:
         for start, end, probability in list_rule_segments(rule, axis, sign)
     ]
     comparison = "≥" if sign > 0 else "≤"
-    cutoffs = _format_apart([step["threshold"] for step in rule["steps"]])
+    # Few digits, since a cut-off lies near somebody's own score.
+    cutoffs = format_cutoffs([step["threshold"] for step in rule["steps"]], least_digits=4)
     steps = [
         f"{comparison}\u00a0{cutoff}: {_describe_probability(step['probability'])}"
         for cutoff, step in zip(cutoffs, rule["steps"], strict=True)
@@ -63,15 +64,6 @@ def build_rule_cell(rule: RuleInfo, axis: Axis, sign: float) -> Cell:
     if len(steps) > 6:
         steps = [*steps[:2], f"{len(steps) - 4} more steps", *steps[-2:]]
     return Cell("\n".join(steps), strip=strip)
-
-
-def _format_apart(cutoffs: Sequence[float]) -> list[str]:
-    """Return cut-offs to four digits, since each lies near somebody's score, or to as many as tell them apart."""
-    for digits in range(4, 18):
-        texts = [format_cutoff(float(f"{cutoff:.{digits}g}")) for cutoff in cutoffs]
-        if len(set(texts)) == len(set(cutoffs)):
-            break
-    return texts
 
 
 def _describe_probability(probability: float) -> str:

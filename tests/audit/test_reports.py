@@ -16,7 +16,7 @@ def test_a_version_is_shown_from_the_store_alone(live):
     text = Html(live.ok("report", 2)).text
     assert f"It makes {second['expected_loss']:.4f} mistakes per person" in text
     assert f"it accepts {change['gain']:,.0f} people who would have been declined" in text
-    assert f"{second['groups'][0]['steps'][0]['threshold']} or more" in text
+    assert f"{second['groups'][0]['steps'][0]['threshold']:.6g} or more" in text
     assert "It is in force" in Html(live.ok("report", 1)).text
     assert live.refused("report", 3)["code"] == "no_such_version"
 
