@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypedDict
 from airflow.sdk import DAG, task
 
 from fairops.airflow.business_date import find_business_date, list_announced_dates
+from fairops.airflow.delivery import add_delivery
 from fairops.airflow.deployment import Deployment, build_date_param, get_current_run, log, write_run_note
 from fairops.errors import FairopsError, TryLater
 from fairops.wording import make_printable
@@ -41,6 +42,7 @@ def build_monitor_dag(project: Deployment) -> DAG:
                 _fail_for_alert(project, checked)
 
         checked = monitor()
+        add_delivery(project, after=checked)
         if project.options.fail_on_alert:
             no_open_alert(checked)
     return dag

@@ -17,6 +17,7 @@ from fairops.report.four_fifths import (
     rank_by_harm,
     rank_table_by_harm,
 )
+from fairops.report.override_findings import overrides_do_harm
 from fairops.report.parts import make_finding
 from fairops.report.terms import Terms
 from fairops.results.audit import (
@@ -85,6 +86,17 @@ def state_audit_answer(audit: Audit, full: Audit | None = None) -> Finding:
     The audit must have its findings already. `full` is the same audit with nothing withheld.
     """
     full = full or audit
+    answer = _state_verdict(audit, full)
+    if "overrides" not in audit:
+        return answer
+    text = f"In the rule's own decisions, {answer['text'][0].lower()}{answer['text'][1:]}"
+    if overrides_do_harm(audit, full):
+        return make_finding("attention", f"Overrides by people set a group back. {text}")
+    return make_finding(answer["level"], text)
+
+
+def _state_verdict(audit: Audit, full: Audit) -> Finding:
+    """Return how the groups stand against four fifths, and whether anything else needs attention."""
     pressing = [each for each in audit["findings"] if each["level"] == "attention"]
     others = f"{format_count(len(pressing), 'finding needs', 'findings need')} attention"
     if audit["subject"]["kind"] == "amounts":

@@ -34,6 +34,12 @@ def add_override_findings(audit: Audit, full: Audit) -> None:
         )
 
 
+def overrides_do_harm(audit: Audit, full: Audit) -> bool:
+    """Return whether an edition has a finding that overrides set a group back."""
+    tables = zip(audit.get("overrides", []), full.get("overrides", []), strict=True)
+    return any(finding for table, full_table in tables for finding in _describe_harms(table, full_table))
+
+
 def _describe_harms(table: OverrideTable, full_table: OverrideTable) -> Iterator[Finding]:
     """Yield a finding on each group that overrides set back. One whose figures are withheld is only named."""
     unshown = []

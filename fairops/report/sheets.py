@@ -8,12 +8,14 @@ from fairops.core.audit.local_law_144 import Category, LawTables
 from fairops.core.groups import format_group
 from fairops.results.audit import Audit, AuditTable
 from fairops.results.common import Spelled
+from fairops.results.overrides import OverrideGroup, OverrideTable
 from fairops.results.versions import ComparedRule, FrontierPoint, RefusedRule
 
 # A spreadsheet runs a cell that starts with one of these. The quote itself is here so that escaping can be undone.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 
 
+_OVERRIDE_RATES = ("count", "selected", "selection_rate", "impact_ratio", "tpr", "fpr")
 _NESTED = ("stratified", "adjusted", "amounts")
 
 SheetRow = Mapping[str, object]  # by column. A group and an interval each fill several columns.
@@ -49,6 +51,9 @@ def build_audit_sheets(audit: Audit) -> dict[str, Sheet]:
         ]
         for name, rows in own.items():
             sheets.setdefault(f"{name}_by_month", []).extend({"month": month["month"], **row} for row in rows)
+    sheets["overrides"] = [
+        _summarize_overrides(table, row) for table in audit.get("overrides", []) for row in table["rows"]
+    ]
     if promises := audit["promises"]:
         sheets["promises_by_version"] = [
             {"version": period["version"], **row} for period in promises["by_version"] for row in period["rows"]
@@ -134,6 +139,15 @@ def _build_comparison_sheets(tables: list[AuditTable]) -> dict[str, Sheet]:
                 for among, figures in (("everyone", overall), *amount["by_outcome"].items()):
                     sheets["amounts"].append({**names, "column": column, "among": among, **figures})
     return sheets
+
+
+def _summarize_overrides(table: OverrideTable, row: OverrideGroup) -> SheetRow:
+    """Return a group's overrides by direction, and its main rates before and after them."""
+    sheet_row: dict[str, object] = {"by": " / ".join(table["by"]), "group": row["group"]}
+    sheet_row |= row["people"].items()
+    for when, rates in (("before", row["before"]), ("after", row["after"])):
+        sheet_row |= {f"{name}_{when}": rates.get(name) if rates else None for name in _OVERRIDE_RATES}
+    return sheet_row
 
 
 def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:

@@ -3,11 +3,14 @@
 import datetime as dt
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import entry_points
 from zoneinfo import ZoneInfo
 
 from fairops.demo.airflow.client import Client, build_run_path
+from fairops.demo.airflow.home import HOST
 
 # Its midnight is 10:00 of the day before in UTC, so a date taken in the wrong zone is a wrong date.
 ZONE = ZoneInfo("Pacific/Kiritimati")
@@ -47,6 +50,13 @@ globals().update(
     project_dags({folder!r} + "/unconnected/fairops.toml", audit_schedule=None, connections=dict(URL="warehouse"))
 )
 """
+
+
+def ensure_plugin(home):
+    """An editable install that is older than the entry point lacks it."""
+    if not entry_points(group="airflow.plugins", name="fairops"):
+        (home.folder / "plugins").mkdir()
+        (home.folder / "plugins" / "pages.py").write_text("from fairops.airflow.plugin import FairopsPlugin\n")
 
 
 class Airflow(Client):
@@ -92,6 +102,14 @@ class Airflow(Client):
     def log(self, run, task):
         folder = self.home.folder / "logs" / f"dag_id={run['dag_id']}" / f"run_id={run['dag_run_id']}"
         return "".join(path.read_text() for path in (folder / f"task_id={task}").rglob("*.log"))
+
+    def open_page(self, url, logged_in=True):
+        """The status, headers and text of the answer to a browser's request, without following a redirection."""
+        headers = {"Accept": "text/html"} | ({"Cookie": f"_token={self._token}"} if logged_in else {})
+        with closing(HTTPConnection(HOST, self.home.port, timeout=60)) as connection:
+            connection.request("GET", url.removeprefix(self.home.url), headers=headers)
+            answer = connection.getresponse()
+            return answer.status, answer.headers, answer.read().decode()
 
     def monitoring_of(self, dag_id, day):
         """The run that the decisions of this date triggered."""

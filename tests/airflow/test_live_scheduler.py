@@ -6,6 +6,7 @@
 import base64
 import datetime as dt
 import json
+import re
 import sqlite3
 from contextlib import closing
 from hashlib import sha256
@@ -16,9 +17,10 @@ import polars as pl
 import pytest
 
 from fairops import Project
+from fairops.demo.airflow.client import build_run_path
 from fairops.demo.airflow.home import Home
 from fairops.demo.airflow.processes import ALL_SERVERS, run_servers
-from tests.airflow.live import DAG_FILE, PASSWORD, VAULT_SALT, ZONE, Airflow, chat_server
+from tests.airflow.live import DAG_FILE, PASSWORD, VAULT_SALT, ZONE, Airflow, chat_server, ensure_plugin
 from tests.airflow.support import processes_of
 from tests.support import Site, people
 
@@ -47,6 +49,7 @@ def world(tmp_path_factory):
 
         home = Home(folder / "airflow", folder / "dags", variables={"FAIROPS_SALT": "the-workers-own-salt"})
         home.prepare()
+        ensure_plugin(home)
         with run_servers(home, *ALL_SERVERS) as servers:
             airflow = Airflow(servers)
             chat = {"conn_type": "json", "host": "127.0.0.1", "port": port, "login": "bot", "password": PASSWORD}
@@ -111,10 +114,30 @@ def alerted(world, scheduled_night):
 
 def test_an_approval_promotes_and_the_log_says_who(world, approved):
     assert promotions(world.credit) == [(1, "admin", "The gaps are closed")]
-    report = world.airflow.returned(approved, "report")["report"]
+    report = world.airflow.returned(approved, "report")
     question = world.airflow.of_task(approved, "approve", "/-1/hitlDetails")
-    assert "version 1 of credit" in question["subject"] and report in question["body"]
-    assert Path(report).is_file()
+    assert "version 1 of credit" in question["subject"] and report["url"] in question["body"]
+    assert "**Constraints.** None." in question["body"] and "cut-offs differ by group" in question["body"]
+    status, headers, page = world.airflow.open_page(report["url"])
+    assert (status, page) == (200, Path(report["report"]).read_text(encoding="utf-8"))
+    assert "default-src 'none'" in headers["Content-Security-Policy"]
+
+
+def test_pages_need_a_login_and_only_the_public_ones_are_served(world, approved):
+    airflow, root = world.airflow, "/fairops/fairops_credit"
+    status, headers, _ = airflow.open_page(f"{root}/index.html", logged_in=False)
+    assert status == 307 and headers["Location"] == "/api/v2/auth/login?next=%2Ffairops%2Ffairops_credit%2Findex.html"
+    assert airflow.open_page("/fairops/of-dag/fairops_credit_fit")[1]["Location"] == f"{root}/index.html"
+    assert "Version 1: equalized odds" in airflow.open_page(f"{root}/index.html")[2]
+
+    copies = airflow.home.folder / "logs" / "fairops-pages" / "fairops_credit"
+    assert {path.suffix for path in copies.rglob("*") if path.is_file()} == {".html"}
+    misplaced = copies / "restricted" / "reports" / "version-1-a.html"
+    misplaced.parent.mkdir(parents=True)
+    misplaced.write_text("about very few people")
+    for key in ("restricted/reports/version-1-a.html", "reports/../restricted/reports/version-1-a.html"):
+        assert airflow.open_page(f"{root}/{key}")[0] == 404
+    assert "AIRFLOW__FAIROPS__PAGES" in airflow.open_page(f"{root}/reports/version-99-a.html")[2]
 
 
 def test_a_rejection_promotes_nothing(world, approved):
@@ -177,8 +200,12 @@ def test_drift_turns_the_run_red_and_is_announced_once_with_the_connections_logi
     assert world.airflow.of_task(alerted, "no_open_alert")["try_number"] == 1
     [message] = [message for message in world.messages if message["type"] == "warning"]
     assert "Birch" in message["message"]
-    told = message["message"].split("\n")[0]
-    assert told.partition(" Next: ")[0] in world.airflow.log(alerted, "no_open_alert")
+    headline, since = message["message"].partition(". ")[0], world.today + dt.timedelta(2)
+    log = world.airflow.log(alerted, "no_open_alert")
+    assert headline in log and "Next: Ask the score" in log and "error_detail" not in log
+    note = world.airflow.call("GET", build_run_path(alerted))["note"]
+    assert f"for Birch, since {since}" in note.splitlines()[0] and "**Next:** Ask the score" in note
+    assert headline in world.airflow.open_page(re.search(r"\(<(.*?)>\)", note)[1])[2]
     assert base64.b64decode(message["authorization"].split()[1]).decode() == f"bot:{PASSWORD}"
 
 
@@ -258,7 +285,8 @@ def test_an_audit_covers_the_days_before_its_run(world, scheduled_night):
     assert airflow.ended(run)[0] == "success"
     audit = airflow.returned(run, "audit")
     assert (audit["first"], audit["last"]) == (str(due - dt.timedelta(30)), str(night))
-    assert Path(audit["report"]).is_file()
+    assert airflow.open_page(audit["url"])[2] == Path(audit["report"]).read_text(encoding="utf-8")
+    assert audit["url"] in airflow.call("GET", build_run_path(run))["note"]
 
 
 def test_a_rule_that_ignores_the_score_needs_the_approvers_override(world, alerted):

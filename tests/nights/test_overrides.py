@@ -258,6 +258,9 @@ def test_an_audit_shows_what_discretion_did(live):
         (0, 90),
     ]
     assert any("Overrides lowered the impact ratio of Cedar" in each["text"] for each in audit["findings"])
+    assert audit["answer"]["text"].startswith("Overrides by people set a group back. In the rule's own decisions")
+    assert "Accepted, then declined" in (live.folder / audit["report"]).read_text(encoding="utf-8")
+    assert "impact_ratio_after" in (live.folder / audit["folder"] / "tables" / "overrides.csv").read_text()
     public = json.loads((live.folder / audit["folder"] / "tables.json").read_text())["overrides"][0]["rows"]
     assert (public[1]["people"]["to_declined"], public[1]["after"]) == (None, None)
     assert public[2]["after"]["selection_rate"] == rows["Cedar"]["after"]["selection_rate"]

@@ -16,6 +16,7 @@ from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.jobs.dates import resolve_date_range
 from fairops.jobs.monitor.deliver import deliver
+from fairops.jobs.monitor.metrics import with_metrics
 from fairops.jobs.monitor.observe import Observer
 from fairops.jobs.monitor.observers import OwnDecisions, PublishedNights
 from fairops.jobs.status import describe_incident, describe_late_rows
@@ -142,7 +143,7 @@ def _monitor_date(
     public = redact_checks(checks, observed.recent.cohorts, observed.matured.cohorts if observed.matured else None)
     checks_table = monitoring_files.encode_checks(public)
     incident_checks = [_prepare_for_incidents(check, redacted) for check, redacted in zip(checks, public, strict=True)]
-    run = _store_run(context, day, shadow, observed, checks_table)
+    run = with_metrics(context, _store_run(context, day, shadow, observed, checks_table), observed)
 
     def build_entry(state: State) -> Monitored | None:
         entry = run

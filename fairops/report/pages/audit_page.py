@@ -19,6 +19,7 @@ from fairops.report.four_fifths import (
 )
 from fairops.report.pages.analysis_sections import build_analysis_sections
 from fairops.report.pages.comparison_page import build_criteria_section
+from fairops.report.pages.override_sections import build_override_sections
 from fairops.report.pages.promise_sections import build_promise_sections
 from fairops.report.parts import (
     Answer,
@@ -101,6 +102,7 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
         ]
         statistics += build_estimation_section(audit, max_rows)
         statistics += build_analysis_sections(audit, max_rows)
+        statistics += build_override_sections(audit, max_rows)
         statistics += build_promise_sections(audit, finest_charts, predictors, max_rows)
         comparison = audit["comparison"]
         if comparison and finest_charts and audit["shows_group_cutoffs"]:

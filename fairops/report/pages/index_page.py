@@ -80,6 +80,7 @@ def _state_answer(overview: Overview) -> Answer:
         (len(status["missing_nights"]), "night is missing", "nights are missing"),
         (len(status["late_rows"]), "night has late rows", "nights have late rows"),
         (len(overview.unchecked), "night has not been checked", "nights have not been checked"),
+        (len(_list_tables_behind(status)), "table is behind the store", "tables are behind the store"),
         (status["undelivered_messages"], "alert was not delivered", "alerts were not delivered"),
     ):
         if count:
@@ -125,7 +126,7 @@ def _describe_nights(overview: Overview) -> Iterator[Fact]:
     """Yield the last night, those that are missing or have late rows, and how far monitoring has got."""
     status = overview.status
     if last := status["last_night"]:
-        held = f", of which {last['held']:,} got no decision" if last["held"] else ", all decided"
+        held = f", of which {last['held']:,} could not be decided" if last["held"] else ", all decided"
         yield Fact(
             "Last night", f"{last['date']}: {format_count(last['rows'], 'row')}{held}, by version {last['version']}."
         )
@@ -135,6 +136,8 @@ def _describe_nights(overview: Overview) -> Iterator[Fact]:
         yield Fact(
             "Late rows", f"{list_briefly(late, 5)}. Run `fairops apply --date {late[0]}`, and likewise for any others."
         )
+    if behind := _list_tables_behind(status):
+        yield Fact("Tables", f"Behind the store: {list_briefly(behind)}. Run `fairops deliver`.")
     if status["undelivered_messages"]:
         yield Fact("Alerts", "Some were not delivered. Try `fairops check --notify`.")
     if last or status["last_monitored"]:
@@ -149,6 +152,11 @@ def _describe_nights(overview: Overview) -> Iterator[Fact]:
             yield Fact(
                 "Monitoring", f"{text} For its page, run `fairops report`." if status["last_monitored"] else text
             )
+
+
+def _list_tables_behind(status: StatusResult) -> list[str]:
+    """Return the tables whose last delivery failed. Others that are behind may only be waiting for their turn."""
+    return [table["table"] for table in status.get("tables", []) if table["failure"]]
 
 
 def _describe_audit(overview: Overview) -> Iterator[Fact]:

@@ -5,7 +5,7 @@ from fairops.report.parts import Block, Cell, Section, Table, select_top
 from fairops.report.table_cells import build_rate_cell
 from fairops.results.audit import Audit
 from fairops.results.overrides import DIRECTIONS, Direction, OverrideGroup, OverrideRates, OverrideTable
-from fairops.wording import format_percent
+from fairops.wording import UNDER_FOUR_FIFTHS, format_percent
 
 _WITHHELD = Cell("withheld")
 _HEADERS: dict[Direction, str] = {
@@ -70,7 +70,7 @@ def _build_cells(rates: OverrideRates | None) -> list[Cell]:
         return [_WITHHELD] * 4
     return [
         build_rate_cell(rates["selection_rate"], rates["selection_rate_interval"]),
-        Cell(words.format_ratio(rates["impact_ratio"]), flag="under four fifths" if rates["below_four_fifths"] else ""),
+        Cell(words.format_ratio(rates["impact_ratio"]), flag=UNDER_FOUR_FIFTHS if rates["below_four_fifths"] else ""),
         Cell(format_percent(rates["tpr"], missing="not shown")),
         Cell(format_percent(rates["fpr"], missing="not shown")),
     ]
