@@ -1,15 +1,18 @@
 """Fitting and deciding on a polars, pandas or Arrow table, with no store."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
 
 import polars as pl
 
-from fairops.config.load import validate_settings
-from fairops.config.settings import ApplySettings, ColumnValue, Config, Merges
+from fairops.api.tables import as_polars, convert_to_kind, detect_kind
+from fairops.config.load import override_settings, validate_settings
+from fairops.config.settings import ApplySettings, ColumnValue, Config, Merges, Scores
 from fairops.criteria import CriterionName
-from fairops.errors import Refused, build_missing_extra_error
+from fairops.errors import Refused
 from fairops.jobs.in_memory import TABLE, decide_table, fit_table
+from fairops.jobs.one_row import Decision, InForce, RowDecider, UnknownGroup
 from fairops.jobs.versions import describe_version
 from fairops.results.common import ByRate
 from fairops.results.versions import VersionGroup, VersionInfo
@@ -18,13 +21,27 @@ from fairops.store.version import Version
 from fairops.wording import format_percent
 
 Frame = TypeVar("Frame")
+# The keys of [scores] that say how a row's score and groups are read.
+_SCORE_KEYS = {
+    "score",
+    "prediction",
+    "higher_is_better",
+    "groups",
+    "accepted",
+    "declined",
+    "undecided",
+    "missing_values",
+}
 
 
 class Predictor:
-    """A rule for each group, and its evidence. `fairops.fit` makes one."""
+    """A rule for each group, and its evidence. `fairops.fit` and `Project.predictor` make one."""
 
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: Version, project: InForce | None = None) -> None:
         self._version = version
+        self._salt = project.salt if project else None
+        self._apply = project.apply if project else ApplySettings()
+        self._scores = project.scores if project else _recall_scores(version)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Predictor":
@@ -67,16 +84,21 @@ class Predictor:
         """What a reader must know about this fit, such as rows that were left out."""
         return self._version.notes
 
+    @property
+    def version(self) -> int:
+        """The version's number in its store."""
+        return self._version.version
+
     def decide(
         self,
         frame: Frame,
         *,
-        id: str,
-        salt: str,
+        id: str | None = None,
+        salt: str | None = None,
         person: str | None = None,
         model: str | None = None,
-        unknown_group: Literal["hold", "fail", "group_blind"] = "hold",
-        max_held_share: float = ApplySettings().max_held_share,
+        unknown_group: UnknownGroup | None = None,
+        max_held_share: float | None = None,
         allow_trivial: bool = False,
     ) -> Frame:
         """Return a decision for each row, in the same order and the same kind of table.
@@ -84,27 +106,58 @@ class Predictor:
         Its columns are id, score, the protected columns, probability, coin, decision and held. `id`, `person` and
         `model` name columns of the frame. `salt` is the secret behind each person's coin, and must never change.
         `unknown_group` and `max_held_share` are the keys of [apply]. A rule that ignores the score needs
-        `allow_trivial`.
+        `allow_trivial`. A project's predictor takes all of these from the project.
         """
-        if not (salt and isinstance(salt, str)):
-            raise Refused(
-                "bad_arguments",
-                "The salt is empty, or is not text.",
-                "Pass a secret text, and the same one every time.",
-            )
-        refuse_unless_text(salt, "The salt")
-        self._version.refuse_trivial(allow_trivial, "allow_trivial=True")
-        meaning, data = self._version.meaning, self._version.data
-        if not model:
-            model = data.model_column if data.model else None
-        scores = meaning.model_dump(exclude={"missing", "merge", "unknown"}) | {
-            "id": id,
-            "person": person,
-            "model": model,
+        salt, own = self._choose_salt(salt, allow_trivial), self._scores
+        if not (id := id or own.id):
+            raise Refused("bad_arguments", "Deciding needs each row's id.", "Name a unique column with id=.")
+        person, model = person or own.person, model or own.model
+        scores = own.model_dump(include=_SCORE_KEYS) | {"id": id, "person": person, "model": model}
+        apply = {
+            "unknown_group": unknown_group or self._apply.unknown_group,
+            "max_held_share": self._apply.max_held_share if max_held_share is None else max_held_share,
         }
-        config = _build_config(scores, apply={"unknown_group": unknown_group, "max_held_share": max_held_share})
-        table = _as_polars(frame, [id, person, model, meaning.score, meaning.prediction, *meaning.groups])
+        config = _build_config(scores, apply=apply)
+        table = as_polars(frame, [id, person, model, own.score, own.prediction, *own.groups])
         return _convert_back(frame, decide_table(config, table, self._version, salt))
+
+    def decide_one(
+        self,
+        /,
+        *,
+        salt: str | None = None,
+        unknown_group: UnknownGroup | None = None,
+        allow_trivial: bool = False,
+        **row: object,
+    ) -> Decision:
+        """Return the decision that `apply` would make of one row, in microseconds. Nothing is recorded.
+
+        Give `id`, `score`, each protected column by its name, and `person` and `model` if the project has those. The
+        source's own names for them do too, and other keywords are ignored, so `decide_one(**row)` takes a whole row.
+        `salt`, `unknown_group` and `allow_trivial` are as for `decide`.
+        """
+        policy = self._apply.unknown_group
+        if unknown_group is not None:
+            policy = override_settings(self._apply, {"unknown_group": unknown_group}).unknown_group
+        return self._row_decider.decide(row, self._choose_salt(salt, allow_trivial), policy)
+
+    def _choose_salt(self, given: str | None, allow_trivial: bool) -> str:
+        """Return the salt to decide with, once it is certain that this predictor may decide with it."""
+        if self._salt:  # a version in force was allowed when it was promoted
+            if given not in (None, self._salt.text):
+                message = "That is not the store's salt, so it would draw other coins than `apply` does."
+                raise Refused("salt_changed", message, "Leave salt out.")
+            return self._salt.text
+        if not (given and isinstance(given, str)):
+            remedy = "Pass a secret text, and the same one every time."
+            raise Refused("bad_arguments", "The salt is empty, or is not text.", remedy)
+        refuse_unless_text(given, "The salt")
+        self._version.refuse_trivial(allow_trivial, "allow_trivial=True")
+        return given
+
+    @cached_property
+    def _row_decider(self) -> RowDecider:
+        return RowDecider(self._version, self._scores)
 
     def __repr__(self) -> str:
         return (
@@ -196,7 +249,13 @@ def fit(
         outcomes={"label": label, "favorable": favorable, "unfavorable": unfavorable, "observed_for": observed_for},
         fit={key: value for key, value in settings.items() if value is not None},
     )
-    return Predictor(fit_table(config, _as_polars(frame, [label, score, prediction, weight, person, model, *columns])))
+    return Predictor(fit_table(config, as_polars(frame, [label, score, prediction, weight, person, model, *columns])))
+
+
+def _recall_scores(version: Version) -> Scores:
+    """Return the settings of [scores] that a version remembers."""
+    model = version.data.model_column if version.data.model else None
+    return Scores(source=TABLE, model=model, **version.meaning.model_dump(include=_SCORE_KEYS))
 
 
 def _build_config(scores: Mapping[str, object], **sections: Mapping[str, object]) -> Config:
@@ -204,41 +263,8 @@ def _build_config(scores: Mapping[str, object], **sections: Mapping[str, object]
     return validate_settings(Config, {"name": "fairops", "scores": {**scores, "source": TABLE}, **sections})
 
 
-def _detect_library(frame: object) -> str:
-    """Return "polars", "pandas" or "pyarrow" for a table of that library, and refuse anything else."""
-    libraries = {kind.__module__.partition(".")[0] for kind in type(frame).__mro__}
-    known = libraries & {"polars", "pandas", "pyarrow"}
-    if known and hasattr(type(frame), "columns"):
-        return known.pop()
-    message = f"A {type(frame).__name__} is not a table."
-    raise Refused("bad_arguments", message, "Pass a polars or pandas DataFrame, or an Arrow Table.")
-
-
-def _as_polars(frame: Any, wanted: Sequence[str | None]) -> pl.DataFrame:
-    """Return the wanted columns of a table as a polars DataFrame.
-
-    Other columns are left alone where possible, since they may hold anything.
-    """
-    library = _detect_library(frame)
-    names = [name for name in dict.fromkeys(wanted) if name]
-    if library == "polars":
-        has_all_columns = set(names) <= set(frame.collect_schema())
-        return cast(pl.DataFrame, frame.lazy().select(names if has_all_columns else pl.all()).collect())
-    if library == "pyarrow":
-        return pl.DataFrame(frame.select(names) if set(names) <= set(frame.column_names) else frame)
-    try:
-        from fairops.warehouse.sources.pandas import from_pandas
-    except ImportError:
-        raise build_missing_extra_error("pandas", "Reading a pandas table") from None
-    return from_pandas(frame, names, TABLE)
-
-
 def _convert_back(frame: Frame, decided: pl.DataFrame) -> Frame:
     """Return the decisions as the same kind of table as `frame`, and for pandas, with its index."""
-    library = _detect_library(frame)
-    if library == "pyarrow":
-        return cast(Frame, decided.to_arrow(compat_level=pl.CompatLevel.oldest()))
-    if library == "pandas":
-        # A plain object column would let a held row pass for False.
-        return cast(Frame, decided.to_pandas().astype({"decision": "boolean"}).set_axis(cast(Any, frame).index))
-    return cast(Frame, decided.lazy() if isinstance(frame, pl.LazyFrame) else decided)
+    kind = detect_kind(frame)
+    converted = convert_to_kind(decided, kind)
+    return cast(Frame, converted.set_axis(cast(Any, frame).index) if kind == "pandas" else converted)

@@ -7,7 +7,7 @@ import datetime as dt
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from fairops.config.load import load, override_settings, validate_settings
 from fairops.config.settings import ColumnValue, Source
@@ -35,6 +35,9 @@ from fairops.results.versions import (
 )
 from fairops.sql_log import show_statements
 from fairops.warehouse.sources.request import Window
+
+if TYPE_CHECKING:
+    from fairops.api.frames import Predictor
 
 Delivering = TypeVar("Delivering", bound=EndsWithDelivery)
 DateLike = dt.date | str | None
@@ -336,6 +339,18 @@ class Project:
         options = ApplyOptions(revise, version, reason, by, shadow, confirm_date, keep_missing)
         dates = as_date(date), as_date(first), as_date(last)
         return self._run_then_deliver(lambda context: apply(context, *dates, options), wanted=shadow is None)
+
+    def predictor(self, date: DateLike = None) -> "Predictor":
+        """Return the version in force with the store's salt, to decide single rows as `apply` would on `date`.
+
+        The default is the next night. The predictor keeps its version, so ask again after a promotion or a rollback.
+        """
+        from fairops.api.frames import Predictor
+        from fairops.jobs.one_row import load_in_force
+
+        with self._open_context() as context:
+            in_force = load_in_force(context, as_date(date))
+        return Predictor(in_force.version, in_force)
 
     def explain(self, id: str | int, *, date: DateLike = None) -> ExplainResult:
         """Return why the row with this id got its decision of `date`, or by default its latest decision."""

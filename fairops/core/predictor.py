@@ -29,6 +29,13 @@ class Rule(Value):
     steps: list[Step]
     otherwise: float
 
+    def find_probability(self, score: float, higher_is_better: bool) -> float:
+        """Return the probability of acceptance at one finite score."""
+        for step in self.steps:
+            if score >= step.threshold if higher_is_better else score <= step.threshold:
+                return step.probability
+        return self.otherwise
+
     def bands(self) -> list[Band]:
         """Return the rule as ranges of score, best first: one for each step, and a last one for `otherwise`."""
         edges = [None, *(step.threshold for step in self.steps), None]

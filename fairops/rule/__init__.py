@@ -1,1 +1,1 @@
-"""A predictor as a polars expression and as SQL, its only two forms."""
+"""A predictor as a polars expression and as SQL, and how a row finds its rule."""

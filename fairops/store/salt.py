@@ -50,7 +50,7 @@ def refuse_unless_text(salt: str, name: str) -> None:
 
     Python keeps bytes of the environment that are not UTF-8 as lone surrogates, which cannot be hashed.
     """
-    if any("\ud800" <= character <= "\udfff" for character in salt):
+    if not salt.isascii() and any("\ud800" <= character <= "\udfff" for character in salt):
         raise Refused(
             "bad_salt", f"{name} is not UTF-8 text.", "Use text, such as the output of `openssl rand -hex 16`."
         )

@@ -1,27 +1,8 @@
 """Converts between pandas and polars. Types that only pandas has become the values that they stand for."""
 
-from collections.abc import Sequence
-
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-
-from fairops.warehouse.columns.names import find_position
-
-
-def from_pandas(frame: pd.DataFrame, wanted: Sequence[str], source: str) -> pl.DataFrame:
-    """Return the wanted columns, which may be levels of the index. Others may hold anything, and come empty."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    names = [str(name) for name in (*frame.columns, *levels)]
-    columns = {name: pl.repeat(None, len(frame), eager=True) for name in names}
-    for position in {find_position(name, names, source) for name in wanted} - {None}:
-        assert position is not None
-        if position < frame.shape[1]:
-            values = frame.iloc[:, position]
-        else:
-            values = frame.index.get_level_values(levels[position - frame.shape[1]]).to_series()
-        columns[names[position]] = convert_column(values)
-    return pl.DataFrame(columns)
 
 
 def to_pandas(table: pl.DataFrame) -> pd.DataFrame:
