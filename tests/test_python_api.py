@@ -72,7 +72,8 @@ def test_the_public_api_is_listed_documented_and_has_explicit_keywords():
     assert [each for each in members if not each.__doc__] == []
     for function in filter(inspect.isfunction, members):
         for parameter in inspect.signature(function).parameters.values():
-            assert parameter.kind != parameter.VAR_KEYWORD, function
+            # A row's columns are the user's own, so nothing can list them.
+            assert parameter.kind != parameter.VAR_KEYWORD or parameter.name == "row", function
             assert parameter.name == "self" or parameter.annotation is not parameter.empty, function
 
 

@@ -159,6 +159,11 @@ class Predictor:
     def _row_decider(self) -> RowDecider:
         return RowDecider(self._version, self._scores)
 
+    def _repr_html_(self) -> str:
+        from fairops.api.notebook.predictor_page import show_predictor  # only a notebook needs the pages
+
+        return show_predictor(self.describe())
+
     def __repr__(self) -> str:
         return (
             f"<Predictor {self._version.settings.criterion}: {len(self._version.evidence.groups)} groups, "

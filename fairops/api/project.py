@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from fairops.config.load import load, override_settings, validate_settings
-from fairops.config.settings import ColumnValue, Source
+from fairops.config.settings import ColumnValue, Config, Source
 from fairops.criteria import CriterionName
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.context import Confirm, Context, open_context
@@ -212,7 +212,7 @@ class Project:
             "epsilon": epsilon,
             "score_bins": score_bins,
         }
-        with self._open_context() as context:
+        with self._open_to_change() as context:
             return fit(context, _as_window(first, last), as_date(as_of), override_settings(context.config.fit, changes))
 
     def compare(
@@ -303,14 +303,14 @@ class Project:
         """
         from fairops.jobs.promote import promote
 
-        with self._open_context() as context:
+        with self._open_to_change() as context:
             return promote(context, version, as_date(effective), by, reason, allow_trivial)
 
     def rollback(self, *, by: str | None = None, reason: str | None = None) -> RollbackResult:
         """End the latest promotion that still stands, from the day after the latest published batch."""
         from fairops.jobs.promote import rollback
 
-        with self._open_context() as context:
+        with self._open_to_change() as context:
             return rollback(context, by, reason)
 
     def apply(
@@ -410,7 +410,7 @@ class Project:
         from fairops.jobs.deliver.job import Repair, deliver
 
         listed = [dates] if isinstance(dates, str | dt.date) else dates or []
-        with self._open_context() as context:
+        with self._open_to_change() as context:
             return deliver(context, Repair(sorted(set(map(_require_date, listed))), rebuild))
 
     def metrics(self) -> MetricsResult:
@@ -460,6 +460,7 @@ class Project:
         controls: str | Sequence[str] | None = None,
         amounts: str | Sequence[str] | None = None,
         stages: str | Sequence[str] | None = None,
+        group_cutoffs: bool = False,
     ) -> AuditResult:
         """Measure a set of decisions by group, and write the folder for an auditor.
 
@@ -470,7 +471,8 @@ class Project:
         people; `publish_small_categories` keeps those in its Local Law 144 files.
 
         `by`, `controls`, `amounts` and `stages` replace the keys of [audit]. Of several thresholds, the first is
-        audited in full.
+        audited in full. `group_cutoffs` shows each criterion's cut-offs by group in the folder, although the audited
+        decisions used none.
         """
         from fairops.jobs.audit.job import audit
         from fairops.jobs.audit.subject import AuditRequest
@@ -480,7 +482,15 @@ class Project:
         changes = {key: _as_list(names) for key, names in columns.items() if names is not None}
         with self._open_context() as context:
             settings = override_settings(context.config.audit, changes)
-            request = AuditRequest(_as_window(first, last), settings, as_date(as_of), thresholds, shadow, decisions)
+            request = AuditRequest(
+                _as_window(first, last),
+                settings,
+                as_date(as_of),
+                thresholds,
+                shadow,
+                decisions,
+                group_cutoffs=group_cutoffs,
+            )
             return audit(context, request, reference, exclude_small, publish_small_categories)
 
     def report(self, version: int | None = None, *, shadow: int | None = None) -> ReportResult:
@@ -515,7 +525,7 @@ class Project:
         cutoff = None if threshold is None else float(threshold)
         window = _as_window(first, last)
         request = SearchRequest(names, cutoff, reference, window, as_date(as_of), float(max_loss_increase), by)
-        with self._open_context() as context:
+        with self._open_to_change() as context:
             return search_alternatives(context, request)
 
     def export(self, version: int, *, dialect: str, table: str, allow_trivial: bool = False) -> ExportResult:
@@ -536,15 +546,18 @@ class Project:
         """Log that a version was turned down."""
         from fairops.jobs.promote import reject
 
-        with self._open_context() as context:
+        with self._open_to_change() as context:
             return reject(context, version, reason, by)
 
     def rename(self, former: str, *, by: str | None = None) -> RenameResult:
         """Give the store to this project, whose name until now was `former`."""
+        from fairops.jobs.index import refresh_index
         from fairops.jobs.rename import rename
 
         with self._open_context() as context:
-            return rename(context, former, by)
+            result = rename(context, former, by)
+            refresh_index(context)
+        return result
 
     def withdraw(
         self,
@@ -614,26 +627,34 @@ class Project:
             from fairops.jobs.deliver.job import deliver_if_possible
 
             # In a context of its own, because the target may be a DuckDB file that the job had open as a source.
-            with open_context(config, self._progress) as context:
+            with self._open_to_change(config) as context:
                 return deliver_if_possible(context)
 
         wanted = wanted and config.deliver is not None
-        with show_statements(self.show_sql):
-            try:
-                with open_context(config, self._progress) as context:
-                    result = job(context)
-            except FairopsError:
-                if wanted and context.has_committed:  # as when a range stops at a later date
-                    deliver()
-                raise
-            if wanted:
-                result["tables"] = deliver()
+        context = None
+        try:
+            with self._open_to_change(config) as context:
+                result = job(context)
+        except FairopsError:
+            if wanted and context and context.has_committed:  # as when a range stops at a later date
+                deliver()
+            raise
+        if wanted:
+            result["tables"] = deliver()
         return result
 
     @contextmanager
-    def _open_context(self) -> Iterator[Context]:
+    def _open_to_change(self, config: Config | None = None) -> Iterator[Context]:
+        """Yield the context of a job that may commit to the log, and afterwards rewrite the index page if it did."""
+        from fairops.jobs.index import keep_index_current
+
+        with self._open_context(config) as context, keep_index_current(context):
+            yield context
+
+    @contextmanager
+    def _open_context(self, config: Config | None = None) -> Iterator[Context]:
         """Yield the context that a job runs in, and pass its SQL to `show_sql` meanwhile."""
-        with show_statements(self.show_sql), open_context(self.config, self._progress) as context:
+        with show_statements(self.show_sql), open_context(config or self.config, self._progress) as context:
             yield context
 
 

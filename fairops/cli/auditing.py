@@ -43,6 +43,9 @@ def audit(
         list[str] | None, _columns("--amount", "A price, a limit or an ordered tier to compare.")
     ] = None,
     stages: Annotated[list[str] | None, _columns("--stage", "The decision of one stage of a funnel, in order.")] = None,
+    group_cutoffs: Annotated[
+        bool, Option("--group-cutoffs", help="Also show each criterion's cut-offs by group.")
+    ] = False,
     config: ConfigFile = DEFAULT_CONFIG,
     as_json: AsJson = False,
     show_sql: ShowSqlOption = False,
@@ -63,6 +66,7 @@ def audit(
             controls=controls,
             amounts=amounts,
             stages=stages,
+            group_cutoffs=group_cutoffs,
         ),
         show_audits.print_audit,
     )

@@ -5,12 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from fairops.cli.text import describe_probability, format_band, format_name, print_table, say, say_notes
+from fairops.criteria import CRITERIA
 from fairops.errors import FairopsError
 from fairops.results.delivery import DeliverResult, MetricsResult, TableDelivery, TableStatus
 from fairops.results.monitoring import MonitorResult, StatusResult, Verdict
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
 from fairops.results.overrides import OverrideResult
-from fairops.wording import format_count, list_briefly
+from fairops.wording import CHECK_NAMES, VERDICT_NAMES, format_count, list_briefly
 
 _DECISIONS = {True: "accepted", False: "declined", None: "held"}
 _OVERRIDE_STATUSES = {
@@ -29,7 +30,7 @@ def print_batches(result: ApplyResult) -> None:
         held = f" ({_format_counts(batch['held_by_reason'])})" if batch["held"] else ""
         say(
             f"{batch['date']}: {'shadow ' if batch['shadow'] else ''}{batch['status']}, revision {batch['revision']}, "
-            f"version {batch['version']}. {batch['rows']:,} rows, {batch['accepted']:,} accepted, "
+            f"version {batch['version']}. {format_count(batch['rows'], 'row')}, {batch['accepted']:,} accepted, "
             f"{batch['held']:,} held{held}."
         )
         _say_overridden(batch.get("overridden"))
@@ -55,7 +56,7 @@ def print_batches(result: ApplyResult) -> None:
 
 def print_explanation(result: ExplainResult) -> None:
     """Print a person's decision, the rule and the coin behind it, and any revisions and overrides."""
-    override, version = result["override"], f"{result['version']} ({result['criterion']})"
+    override, version = result["override"], f"{result['version']} ({CRITERIA[result['criterion']].title.lower()})"
     rule_decision = override["rule_decision"] if override else result["decision"]
     decided = f"{result['id']} was {_DECISIONS[result['decision']]} on {result['date']}"
     if override:
@@ -80,14 +81,14 @@ def print_explanation(result: ExplainResult) -> None:
         say(f"  {whose} at {scores}: {describe_probability(result['probability'])}.")
         if result["coin"] is not None:
             side = "below" if rule_decision else "not below"
-            what = "Chance decided for the rule" if override else "Chance decided"
-            say(f"  {what}: their coin, {result['coin']:.6f}, is {side} {result['probability']:.6f}.")
+            what = "For the rule, the coin decided" if override else "The coin decided"
+            say(f"  {what}: their draw, {result['coin']:.6f}, is {side} {result['probability']:.6f}.")
         else:
-            say("  Chance played no part.")
+            say("  No coin was used.")
     single = result["single_threshold"]
     if single["decision"] is not None:
         at = "" if single["threshold"] is None else f", {single['threshold']:.6g},"
-        say(f"  The best single threshold{at} would have {_DECISIONS[single['decision']]} them.")
+        say(f"  The best single cut-off{at} would have {_DECISIONS[single['decision']]} them.")
     if promotion := result["promotion"]:
         say(f"  Promoted by {promotion['by']} at {promotion['at']}: {promotion['reason'] or 'no reason given'}.")
     if len(result["revisions"]) > 1:
@@ -133,15 +134,16 @@ def print_overrides(result: OverrideResult) -> None:
 def print_monitoring(result: MonitorResult) -> None:
     """Print each night's number of verdicts, then the last night's checks and the open incidents."""
     for night in result["nights"]:
-        say(f"{night['date']}: {_format_counts(Counter(check['verdict'] for check in night['checks']))}.")
+        verdicts = Counter(VERDICT_NAMES[check["verdict"]] for check in night["checks"])
+        say(f"{night['date']}: {_format_counts(verdicts)}.")
     checks = result["nights"][-1]["checks"]
     tally = Counter((check["kind"], check["verdict"]) for check in checks)
     kinds = dict.fromkeys(check["kind"] for check in checks)
     print_table(
-        ["check", *_VERDICTS],
-        ([kind, *(tally[kind, verdict] or "" for verdict in _VERDICTS)] for kind in kinds),
+        ["check", *(VERDICT_NAMES[verdict] for verdict in _VERDICTS)],
+        ([CHECK_NAMES[kind], *(tally[kind, verdict] or "" for verdict in _VERDICTS)] for kind in kinds),
     )
-    say(*(f"ALERT {check['kind']}. {check['summary']}" for check in checks if check["verdict"] == "alert"))
+    say(*(f"ALERT. {check['summary']}" for check in checks if check["verdict"] == "alert"))
     say(*(f"Finding: {check['summary']}" for check in checks if check["finding"]))
     # The summary of a check with no value ends with the reason, which many checks share.
     reasons = [check["summary"].rpartition(": ")[2] for check in checks if check["value"] is None]
@@ -161,7 +163,8 @@ def print_status(result: StatusResult) -> None:
     if last := result["last_night"]:
         held = f" ({_format_counts(last['held_by_reason'])})" if last["held"] else ""
         accepted = "since purged" if last["accepted"] is None else f"{last['accepted']:,} accepted"
-        say(f"Last night: {last['date']}, {last['rows']:,} rows, {accepted}, {last['held']:,} held{held}.")
+        rows = format_count(last["rows"], "row")
+        say(f"Last night: {last['date']}, {rows}, {accepted}, {last['held']:,} held{held}.")
         _say_overridden(last.get("overridden"))
         missing = result["missing_nights"]
         say(f"Missing nights: {list_briefly(reversed(missing))}." if missing else "No night is missing.")
@@ -203,8 +206,9 @@ def print_metrics(result: MetricsResult) -> None:
 def print_verification(result: VerifyResult) -> None:
     """Print how much `verify` checked, and how many problems it found."""
     say(
-        f"Checked {result['entries']:,} log entries, {result['files']:,} files and {result['decisions']:,} decisions: "
-        + (f"{len(result['problems'])} problems." if result["problems"] else "all in order.")
+        f"Checked {format_count(result['entries'], 'log entry', 'log entries')}, "
+        f"{format_count(result['files'], 'file')} and {format_count(result['decisions'], 'decision')}: "
+        + (f"{format_count(len(result['problems']), 'problem')}." if result["problems"] else "all in order.")
     )
 
 
@@ -212,7 +216,7 @@ def print_purge(result: PurgeResult) -> None:
     """Print what `purge` erased, or in a dry run, its plan."""
     done = f"Erased {format_count(result['rows'], 'row')} of {format_count(result['batches'], 'batch', 'batches')}"
     done += f" before {result['before']}"
-    say(_describe_dry_run(result) if result["dry_run"] else f"{done} ({result['files']:,} files).")
+    say(_describe_dry_run(result) if result["dry_run"] else f"{done} ({format_count(result['files'], 'file')}).")
 
 
 def print_erasure(result: EraseResult) -> None:
@@ -257,4 +261,4 @@ def _say_late_rows(result: ApplyResult | MonitorResult | StatusResult) -> None:
 
 
 def _format_counts(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{count:,} {what}" for what, count in counts.items())
+    return ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in counts.items())

@@ -15,6 +15,7 @@ from fairops.store.feed_files import build_feed_key, derive_feed, feed_is_curren
 from fairops.store.files import hash_file
 from fairops.store.records import scan_record
 from fairops.store.salt import Salt
+from fairops.wording import format_count
 
 
 def verify(context: Context) -> VerifyResult:
@@ -73,7 +74,7 @@ def _check_decisions(context: Context, batches: list[Published]) -> Iterator[Dam
             continue
         if wrong := _count_wrong_decisions(context, entry, salt):
             yield _describe_damage(
-                entry.record.key, f"has {wrong:,} rows that version {entry.version} decides otherwise"
+                entry.record.key, f"has {format_count(wrong, 'row')} that version {entry.version} decides otherwise"
             )
 
 

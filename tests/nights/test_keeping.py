@@ -33,7 +33,7 @@ def test_explain_answers_after_the_source_is_gone(nights):
     assert answer["single_threshold"]["decision"] == oracle.probability(
         nights.version["single_threshold"], row["score"]
     )
-    assert "Chance decided" in nights.run("explain", row["id"]).out
+    assert "The coin decided" in nights.run("explain", row["id"]).out
     assert nights.refused("explain", row["id"], "--date", day(1))["code"] == "unknown_id"
 
 

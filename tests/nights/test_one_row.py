@@ -51,7 +51,7 @@ def apply_to(site, frame):
 def test_it_equals_apply(site, setup):
     site.configure(apply={"max_held_share": 1}).configure(**SETUPS[setup])
     sign = 1 if site.settings["scores"].get("higher_is_better", True) else -1
-    history = people(3000).with_columns(sign * pl.col("score"), person=pl.col("id").cast(str))
+    history = people(3000).with_columns(pl.col("score") * sign, person=pl.col("id").cast(str))
     site.write("scores/history.parquet", history)
     site.ok("promote", site.ok("fit")["version"])
     predictor = fairops.Project(site.config).predictor()

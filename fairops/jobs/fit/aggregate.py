@@ -38,7 +38,7 @@ from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.records import with_propensities
 from fairops.warehouse.rows import Rows
 from fairops.warehouse.sources.request import Window
-from fairops.wording import list_briefly
+from fairops.wording import format_count, list_briefly
 
 _ANY_DAY = dt.date(2000, 1, 1)  # the date under which rows are counted as if they were all one night
 
@@ -234,7 +234,8 @@ def _has_recurring_people(context: Context, rows: Rows) -> bool:
     if repeats:
         raise Refused(
             "recurring_id",
-            f"{rows.name}: {repeats:,} rows repeat another row's {scores.id}, so one outcome would count many times.",
+            f"{rows.name}: {format_count(repeats, 'row repeats', 'rows repeat')} another row's {scores.id}, "
+            "so one outcome would count many times.",
             "Set outcomes.date to the column that says which decision an outcome belongs to, or narrow the dates.",
         )
     may_recur = scores.person or (scores.id and not joined_by_id_alone)
