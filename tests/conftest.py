@@ -1,5 +1,8 @@
 import gc
+import json
 import os
+import shutil
+from functools import cache
 
 import pytest
 
@@ -48,11 +51,29 @@ def site(tmp_path):
     return Site(tmp_path / "project")
 
 
+@pytest.fixture(scope="session")
+def copy_live_project(tmp_path_factory):
+    """A function that does for a new site what `go_live` does, by copying one that was fitted once for each size."""
+
+    @cache
+    def fit_once(rows):
+        original = Site(tmp_path_factory.mktemp("live"))
+        return original, json.dumps(original.go_live(rows))
+
+    def copy(site, rows):
+        original, version = fit_once(rows)
+        assert site.settings == original.settings
+        shutil.copytree(original.folder, site.folder, dirs_exist_ok=True)
+        site.version = json.loads(version.replace(str(original.folder), str(site.folder)))
+        return site
+
+    return copy
+
+
 @pytest.fixture
-def live(site):
+def live(site, copy_live_project):
     """A project with version 1 in force."""
-    site.version = site.go_live()
-    return site
+    return copy_live_project(site, 3000)
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,12 @@ import polars as pl
 import pytest
 
 import fairops
+from fairops.api.notebook.keywords import build_config
 from fairops.core.fit.binning import Resolution, choose_resolution
+from fairops.jobs.fit.aggregate import aggregate
+from fairops.jobs.in_memory import _open_table
 from fairops.warehouse.counts import for_fits
+from fairops.warehouse.sources.request import Window
 from tests import oracle
 from tests.core.tables import Table
 
@@ -59,6 +63,15 @@ def test_bins_keep_the_loss_and_the_constraints(shape):
     assert -1e-9 <= predictor.expected_loss - exact < 1e-4
 
 
+def digest_counts(frame):
+    """The digest of a fit's counts, which a comparison or a version would go on to solve."""
+    config = build_config(
+        {"score": "score", "groups": ["group"]}, outcomes={"label": "label", "observed_for": "everyone"}
+    )
+    with _open_table(config, frame) as context:
+        return aggregate(context, config.fit, Window()).counts.digest
+
+
 def odds_by_bands(table, predictor):
     odds = np.zeros(len(table.score))
     for group, rule in enumerate(predictor.rules):
@@ -71,11 +84,11 @@ def odds_by_bands(table, predictor):
 def test_bins_are_the_same_however_the_rows_are_ordered_and_counted(shape, monkeypatch):
     frame = pl.DataFrame(table_of(shape)._asdict())
     monkeypatch.setattr(for_fits, "choose_resolution", lambda rows, groups: Resolution(1024, 50_000))
-    from_exact_counts = fitted(frame).describe()["counts_digest"]
+    from_exact_counts = digest_counts(frame)
     # Large tables are counted on a grid guessed from their first rows, which sorted rows mislead.
     monkeypatch.setattr(for_fits, "EXACT_ROWS", 2_000)
     for ordered in (frame, frame.sort("score"), frame.sort("group", "score", descending=True)):
-        assert fitted(ordered).describe()["counts_digest"] == from_exact_counts
+        assert digest_counts(ordered) == from_exact_counts
 
 
 @pytest.mark.parametrize("settings", [{"group_blind": True, "tolerance": 0.1}, {"higher_is_better": False}])

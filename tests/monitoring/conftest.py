@@ -10,10 +10,9 @@ from fairops.demo.airflow.home import find_free_port
 
 
 @pytest.fixture
-def watched(site):
+def watched(site, copy_live_project):
     """A project whose reference is large enough to show small changes."""
-    site.version = site.go_live(60_000)
-    return site
+    return copy_live_project(site, 60_000)
 
 
 @pytest.fixture
