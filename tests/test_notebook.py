@@ -16,7 +16,6 @@ import pytest
 from pydantic_core import from_json, to_json
 
 import fairops
-from fairops.api.notebook.predictor_page import show_predictor
 from fairops.config.settings import FitSettings
 from tests.support import people
 
@@ -216,6 +215,32 @@ def test_categorical_types_say_what_is_a_code_and_which_tier_is_lowest():
         assert fairops.audit(table, **asked).describe() == told
 
 
+def test_groups_known_only_as_probabilities_are_the_commands(site):
+    frame = FRAME.with_columns(
+        p=pl.when(pl.col("group") == "Alder").then(0.9).otherwise(0.1) * (1 - pl.col("heft") / 50)
+    )
+    frame = frame.with_columns(q=1 - pl.col("p"), said=pl.when(pl.col("id") < 99).then(pl.col("group") == "Alder"))
+    frame = frame.with_columns(pl.col("said").replace_strict({True: "A", False: "B"}, default=None))
+    proxy = {"probabilities": {"race": {"A": "p", "B": "q"}}, "place": "office", "reported": {"race": "said"}}
+    columns = {"groups": ["race"], "decision": "approved"}
+    site.configure(scores={**columns, "score": None}, groups=proxy).write("scores/all.parquet", frame)
+    audit = fairops.audit(frame.to_pandas(), label="label", person="id", **columns, **proxy)
+    [table] = without(audit.describe())["tables"]
+    assert table["estimated"] and [table] == site.ok("audit")["tables"]
+    assert audit.overall["selection_rate"].item() == pytest.approx(FRAME["approved"].mean())
+    search = fairops.alternatives(frame, "other", label="label", person="id", **columns, **proxy)
+    assert without(search.describe())["candidates"] == site.ok("alternatives", "--score", "other")["candidates"]
+
+
+def test_each_month_has_what_its_own_rows_give():
+    frame = FRAME.with_columns(day=pl.date(2025, 1 + pl.col("id") % 2, 1))
+    asked = {**COLUMNS, "amounts": "apr", "reference": "Alder"}
+    audit, february = fairops.audit(frame, date="day", **asked), fairops.audit(frame[1::2], **asked)
+    assert audit.months.filter(month="2025-02")["tpr"].equals(february.rates["tpr"])
+    means = audit.by_month("amounts").filter(month="2025-02", among="everyone")["mean"]
+    assert means.to_list() == pytest.approx(february.amounts.filter(among="everyone")["mean"].to_list())
+
+
 MISTAKES = [
     (fairops.audit, {"decision": "aproved"}, r"no column 'aproved' \(decision=\).*Did you mean 'approved'"),
     (fairops.audit, {"groups": ["group", "race"]}, r"'race' \(groups=\)"),
@@ -238,6 +263,7 @@ MISTAKES = [
     (fairops.audit, {"reference": "Oak"}, "^reference= 'Oak' does not name"),
     (fairops.audit, {"weight_is": "people"}, "^weight_is= should be 'sampling' or 'count'"),
     (fairops.audit, {"probabilities": {"group": "other"}}, "probabilities= has the wrong form"),
+    (fairops.audit, {"probabilities": {"group": {"A": "score", "B": "p"}}}, r"no column 'p' \(probabilities=\)"),
     (fairops.audit, {"frame": FRAME.head(0)}, "no rows to audit.\nCheck the table"),
     (fairops.audit, {"frame": FRAME.rows()}, "A list is not a table"),
     (fairops.audit, {"frame": FRAME.rename({"sex": "scores.x"}), "decision": "scores.x"}, r"^the table: scores\.x "),
@@ -307,7 +333,7 @@ def test_the_example_runs_in_jupyter(tmp_path, monkeypatch):
     assert {output.output_type for output in outputs} == {"execute_result"}, "no warning and no progress bar"
     assert outputs[-1].data["text/plain"] == "('recommended', [False, True, True], True)"
     pages = [output.data["text/html"] for output in outputs if "<iframe" in output.data.get("text/html", "")]
-    assert len(pages) >= 2 and all("&lt;svg" in page for page in pages)
+    assert len(pages) == 3 and all("&lt;svg" in page for page in pages)
     assert not list(folder.iterdir())
 
 
@@ -319,11 +345,11 @@ def test_a_predictor_shows_its_rule_and_evidence(higher_is_better):
     predictor = fairops.fit(
         frame, score="score", label="label", groups="group", higher_is_better=higher_is_better, max_selection_rate=0.4
     )
-    page = html.unescape(re.search(r'srcdoc="([^"]*)"', show_predictor(predictor.describe()))[1])
+    page = page_of(predictor)
     assert "<b>" not in page and "max_selection_rate=0.4" in page and f"{predictor.expected_loss:.4g}" in page
     for group, row in zip(predictor.groups, page.split("<tr>")[2:], strict=False):
         assert html.escape(group["group"]["group"]) in row and f"{group['tpr']:.1%}" in row
-        assert all(repr(step["threshold"]) in row for step in group["steps"])
+        assert all(f"{step['threshold']:.6g}" in row for step in group["steps"])
         bars = [(float(x), float(width)) for x, width in re.findall(r'x="([\d.]+)" width="([\d.]+)"', row)]
         assert len(bars) == sum(band["probability"] > 0 for band in group["bands"])
         assert sum(bars[0]) == pytest.approx(100) if higher_is_better else bars[0][0] == 0

@@ -21,7 +21,8 @@ ColumnNames = ColumnName | Sequence[ColumnName]
 _NAME = "fairops"
 _MOST_NAMES = 100  # more than this are a column's values
 _SETTING = re.compile(
-    r"(?<![\w.'-])(?:(?:scores|groups|outcomes|audit|fit|report)\.(?P<key>[a-z_]+)(?:\[\d+\])?|--(?P<flag>[a-z][a-z-]*))"
+    r"(?<![\w.'-])(?:(?:scores|groups|outcomes|audit|fit|report)\.(?P<key>[a-z_]+)(?:\.\w+)?(?:\[\d+\])?"
+    r"|--(?P<flag>[a-z][a-z-]*))"
     r"(?: = (?P<value>true|false)| [A-Z]+\b)?"
 )
 _RENAMED = {"outcomes.unknown": "pending", "scores.id": "person", "--score": "scores"}
@@ -41,6 +42,7 @@ _REWORDED = {
     "Promoting it needs --allow-trivial.": "Deciding with it needs --allow-trivial = true.",
     "add --criterion max_profit": 'pass criterion="max_profit"',
     "rename it in the source": "rename it in the table",
+    "Pass --group-blind, or set fit.group_blind = true,": "Pass fit.group_blind = true",
     "or leave the flag out": "or leave the keyword out",
     "Correct the setting. docs/configuration.md lists them all.": "Correct the keyword. docs/notebook.md has them all.",
     "Correct the setting": "Correct the keyword",

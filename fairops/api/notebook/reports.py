@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import cached_property
-from typing import Generic, TypeVar, cast
+from typing import Generic, Literal, TypeVar, cast
 
 import polars as pl
 
@@ -13,6 +13,7 @@ from fairops.api.notebook.keywords import name_calls
 from fairops.api.tables import TableKind, convert_to_kind
 from fairops.config.settings import Config
 from fairops.core.counts import Counts
+from fairops.errors import Refused
 from fairops.jobs.alternatives.folder import build_table_sheets
 from fairops.report.pages.alternatives_page import render_alternatives_page
 from fairops.report.pages.audit_page import render_audit_page
@@ -132,6 +133,14 @@ class AuditReport(Report[Frame]):
     def months(self) -> Frame:
         """The rates in each month, if `date` spans several."""
         return self._build_table(self._sheets["months"], _FIRST_RATES)
+
+    def by_month(self, table: Literal["stratified", "adjusted", "amounts", "stages"]) -> Frame:
+        """Return the table of that name with its rows for each month, if `date` spans several."""
+        if table not in (names := ("stratified", "adjusted", "amounts", "stages")):
+            raise Refused(
+                "bad_arguments", f"There is no table {table!r} by month.", f"Name one of: {', '.join(names)}."
+            )
+        return self._build_table(self._sheets.get(f"{table}_by_month", []))
 
     @property
     def answer(self) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 from fairops.api.notebook.keywords import ColumnName, ColumnNames, Keywords, build_config
 from fairops.api.notebook.reports import AlternativesReport, AuditReport, ComparisonReport
 from fairops.api.tables import as_polars, detect_kind, find_categories
-from fairops.config.settings import ColumnValue, Merges
+from fairops.config.settings import ColumnValue, Config, Merges
 from fairops.criteria import CriterionName
 from fairops.errors import Refused
 from fairops.jobs.alternatives.request import SearchRequest
@@ -21,6 +21,7 @@ from fairops.warehouse.sources.request import Window
 Frame = TypeVar("Frame")
 Item = TypeVar("Item")
 Values = ColumnValue | Sequence[ColumnValue]
+Probabilities = Mapping[ColumnName, Mapping[str, ColumnName]]
 Reference = Mapping[ColumnName, ColumnValue] | Sequence[str] | ColumnValue
 
 
@@ -58,7 +59,7 @@ def audit(
     missing: str | None = None,
     unknown: Values | None = None,
     merge: Merges | None = None,
-    probabilities: Mapping[ColumnName, Mapping[str, ColumnName]] | None = None,
+    probabilities: Probabilities | None = None,
     place: ColumnName = None,
     reported: Mapping[ColumnName, ColumnName] | None = None,
 ) -> AuditReport[Frame]:
@@ -89,10 +90,6 @@ def audit(
             if not all(isinstance(each, int | float) for each in values)
         }
         protected = keywords.name_columns("groups", groups)
-        estimated = {
-            str(column): {str(group): keywords.name_column("probabilities", name) for group, name in each.items()}
-            for column, each in _require_mapping("probabilities", probabilities, nested=True).items()
-        }
         config = build_config(
             {
                 **_name_each(keywords, score=score, prediction=prediction, decision=decision),
@@ -110,18 +107,12 @@ def audit(
                 "missing": missing,
                 "unknown": _as_several(unknown),
                 "merge": merge,
-                "probabilities": estimated,
-                "place": keywords.name_column("place", place),
-                "reported": {
-                    column: keywords.name_column("reported", name)
-                    for column, name in _require_mapping("reported", reported).items()
-                },
+                **_describe_proxy(keywords, probabilities, place, reported),
             },
             outcomes=_describe_outcomes(keywords, label, favorable, unfavorable, pending, observed_for),
             audit={**analyses, "tiers": {**own_tiers, **_require_mapping("tiers", tiers)}},
         )
-        # A protected column that is known only as probabilities is not in the table.
-        table = as_polars(frame, [name for name in keywords.named_columns if name not in estimated])
+        table = _read_columns(frame, keywords, config)
         if not thresholds and accepted is None:
             _refuse_scores_as_decisions(table, config.scores.decision)
         table = table.with_columns(map(_as_dates_if_midnights, table.select(pl.selectors.datetime(time_zone=None))))
@@ -156,6 +147,9 @@ def compare(
     merge: Merges | None = None,
     pool_under: int = 0,
     declared: Mapping[ColumnName, Sequence[ColumnValue]] | None = None,
+    probabilities: Probabilities | None = None,
+    place: ColumnName = None,
+    reported: Mapping[ColumnName, ColumnName] | None = None,
     criterion: CriterionName | None = None,
     tolerance: float | None = None,
     false_positive_cost: float | None = None,
@@ -199,6 +193,7 @@ def compare(
                 "merge": merge,
                 "pool_under": pool_under,
                 "declared": declared,
+                **_describe_proxy(keywords, probabilities, place, reported),
             },
             outcomes=_describe_outcomes(keywords, label, favorable, unfavorable, pending, observed_for),
             fit={
@@ -219,7 +214,7 @@ def compare(
             },
             report={"cost_unit": cost_unit},
         )
-        result, counts = compare_table(config, as_polars(frame, keywords.named_columns))
+        result, counts = compare_table(config, _read_columns(frame, keywords, config))
     result["notes"] = list(map(keywords.reword, result["notes"]))
     for rule in (*result["criteria"], *result["frontier"]):
         if "refused" in rule:
@@ -257,6 +252,9 @@ def alternatives(
     missing: str | None = None,
     unknown: Values | None = None,
     merge: Merges | None = None,
+    probabilities: Probabilities | None = None,
+    place: ColumnName = None,
+    reported: Mapping[ColumnName, ColumnName] | None = None,
 ) -> AlternativesReport[Frame]:
     """Return a search of the columns `scores` for a rule that is less discriminatory than the one in use.
 
@@ -296,12 +294,17 @@ def alternatives(
                 "undecided": undecided,
                 "missing_values": _as_several(missing_values),
             },
-            groups={"missing": missing, "unknown": _as_several(unknown), "merge": merge},
+            groups={
+                "missing": missing,
+                "unknown": _as_several(unknown),
+                "merge": merge,
+                **_describe_proxy(keywords, probabilities, place, reported),
+            },
             outcomes=_describe_outcomes(keywords, label, favorable, unfavorable, pending, observed_for),
             fit={"false_positive_cost": false_positive_cost, "false_negative_cost": false_negative_cost},
             report={"cost_unit": cost_unit},
         )
-        result = search_table(config, as_polars(frame, keywords.named_columns), request)
+        result = search_table(config, _read_columns(frame, keywords, config), request)
     result["notes"] = list(map(keywords.reword, result["notes"]))
     result["findings"] = _reword_findings(keywords, result["findings"])
     return AlternativesReport(detect_kind(frame), config.scores.groups, result)
@@ -310,6 +313,31 @@ def alternatives(
 def _name_each(keywords: Keywords, **given: ColumnName) -> dict[str, str | None]:
     """Return the name of the column that each of these keywords names."""
     return {keyword: keywords.name_column(keyword, name) for keyword, name in given.items()}
+
+
+def _read_columns(frame: object, keywords: Keywords, config: Config) -> pl.DataFrame:
+    """Return the columns that the keywords name. A protected column that is known only as probabilities is not one."""
+    return as_polars(frame, [name for name in keywords.named_columns if name not in config.groups.probabilities])
+
+
+def _describe_proxy(
+    keywords: Keywords,
+    probabilities: Probabilities | None,
+    place: ColumnName,
+    reported: Mapping[ColumnName, ColumnName] | None,
+) -> dict[str, object]:
+    """Return the keys of [groups] for protected columns that are known only as probabilities."""
+    return {
+        "probabilities": {
+            column: {group: keywords.name_column("probabilities", name) for group, name in by_group.items()}
+            for column, by_group in _require_mapping("probabilities", probabilities, nested=True).items()
+        },
+        "place": keywords.name_column("place", place),
+        "reported": {
+            column: keywords.name_column("reported", name)
+            for column, name in _require_mapping("reported", reported).items()
+        },
+    }
 
 
 def _describe_outcomes(
