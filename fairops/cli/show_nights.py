@@ -122,7 +122,7 @@ def print_overrides(result: OverrideResult) -> None:
             f"them. {_OVERRIDE_STATUSES[row['status']]}"
         )
     else:
-        statuses = _format_counts(Counter(row["status"] for row in rows))
+        statuses = _format_counts(Counter(row["status"].replace("recorded", "new") for row in rows))
         say(f"{len(rows):,} overrides: {statuses}." if rows else "The file lists no override.")
     changed = format_count(result["changed"], "decision")
     if result["dry_run"]:

@@ -7,7 +7,7 @@ import sys
 import time
 import uuid
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import count
 
 import duckdb
@@ -16,7 +16,7 @@ import psycopg
 import pytest
 from deltalake import DeltaTable, write_deltalake
 
-from tests.engines.servers import PASSWORD
+from tests.engines.servers import PASSWORD, Pooler
 from tests.support import Site, day
 
 pytestmark = pytest.mark.integration
@@ -323,7 +323,27 @@ def test_the_duckdb_file_that_the_scores_come_from(live, tmp_path):
     live.configure(scores={"source": warehouse.target, "table": "scores"})
     assert live.ok("apply", "--date", day(0))["tables"][0]["problem"] is None
     assert live.ok("check")["ok"]
-    assert_follows(live, warehouse)
+    live.configure(scores={"source": "scores", "table": None})
+    with duckdb.connect(warehouse.target):  # as a notebook keeps it open
+        assert revise(live, 1)["tables"][0]["problem"] is None
+        assert_follows(live, warehouse)
+
+
+def test_a_user_with_few_rights_behind_a_pooler(live, postgres):
+    warehouse = InPostgres(postgres, None)
+    warehouse.sql("CREATE SCHEMA {schema}")
+    role = f"r{uuid.uuid4().hex}"
+    warehouse.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+    warehouse.target = postgres.url.replace("tester", role)
+    connect(live, warehouse, "decisions")
+    live.night(0)
+    assert "permission denied" in live.ok("apply", "--date", day(0))["tables"][0]["problem"]["message"]
+    warehouse.sql(f"GRANT USAGE, CREATE ON SCHEMA {{schema}} TO {role}")
+    live.ok("deliver")
+    with closing(Pooler(postgres)) as pooler:
+        live.configure(deliver={"target": pooler.url})
+        revise(live, 1)
+        assert_follows(live, warehouse)
 
 
 def test_delta_in_a_bucket(live, s3_server, monkeypatch):

@@ -63,7 +63,13 @@ def promotion(site):
     return "promote", 2
 
 
-@pytest.mark.parametrize("prepare", [first_night, revision, refit, promotion])
+def appeal(site):
+    site.night(0)
+    declined = min(key for key, decision in decisions(site.apply(0)).items() if not decision)
+    return "override", declined, "--date", day(0), "--accept", "--reason", "appeal"
+
+
+@pytest.mark.parametrize("prepare", [first_night, revision, refit, promotion, appeal])
 def test_sigkill_at_every_step(live, prepare, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     command = [*map(str, prepare(live))]
@@ -197,3 +203,21 @@ def test_the_loser_of_a_race_cannot_drop_the_winners_late_rows(live, monkeypatch
     assert loser["error"]["code"] == "source_changed"
     assert len(feed(live)) == 305
     assert len(decisions(live.apply(0))) == 305
+
+
+def test_overrides_that_race_with_each_other_a_revision_and_an_erasure(live, monkeypatch):
+    def decline(row):
+        return live.ok("override", 10_000_000 + row, "--date", day(0), "--decline", "--reason", "fraud")
+
+    revise = revision(live)
+    interrupt_commit(monkeypatch, lambda: decline(0))
+    decline(1)
+    interrupt_commit(monkeypatch, lambda: decline(2))
+    live.ok(*revise)
+    interrupt_commit(monkeypatch, lambda: live.ok("erase", 10_000_003, "--reason", "asked"))
+    with pytest.raises(AssertionError, match="unknown_id"):
+        decline(3)
+    assert live.apply(0)["overridden"] == 3
+    assert [row[1] for row in feed(live)[:3]] == [False] * 3
+    stored = pl.read_parquet(list((live.store / "restricted/overrides").rglob("*.parquet")))
+    assert len(stored) == 1 + 2 + 3 and live.ok("verify")["ok"]

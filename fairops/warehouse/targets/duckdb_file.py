@@ -44,7 +44,7 @@ class DuckDBTarget(Database):
         while True:
             try:
                 with self._translate_errors():
-                    return duckdb.connect(path, read_only=read_only)
+                    return _open_file(path, read_only)
             except TryLater:
                 if time.monotonic() > deadline:
                     raise
@@ -100,3 +100,11 @@ class DuckDBTarget(Database):
                 message = f"{self.name} is open in another program, and DuckDB lets nobody write to it meanwhile."
                 raise TryLater("target_locked", message, "Close it there, and run `fairops deliver`.") from None
             raise translate_failure(error, self.name) from None
+
+
+def _open_file(path: str, read_only: bool) -> duckdb.DuckDBPyConnection:
+    """Return a connection to the file. If this process has it open for writing, as a notebook may, share that."""
+    try:
+        return duckdb.connect(path, read_only=read_only)
+    except duckdb.ConnectionException:
+        return duckdb.connect(path)

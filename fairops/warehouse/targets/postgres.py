@@ -11,7 +11,8 @@ from fairops.sqltext import identifier, literal
 from fairops.warehouse.targets.database import Database
 from fairops.warehouse.targets.target import Table, translate_failure
 
-_CONNECT_SECONDS = 15  # libpq would wait for minutes on a host that does not answer, and so would `apply`
+# In seconds. By default libpq waits for minutes on a host that does not answer, and for hours on one that falls silent.
+_TIMEOUTS = {"connect_timeout": 15, "keepalives_idle": 30, "keepalives_interval": 10}
 
 
 class PostgresTarget(Database):
@@ -23,8 +24,9 @@ class PostgresTarget(Database):
             from adbc_driver_postgresql import dbapi
         except ImportError:
             raise build_missing_extra_error("postgres", "Delivering to PostgreSQL") from None
-        if "connect_timeout=" not in url:
-            url += f"{'&' if '?' in url else '?'}connect_timeout={_CONNECT_SECONDS}"
+        for key, seconds in _TIMEOUTS.items():
+            if f"{key}=" not in url:
+                url += f"{'&' if '?' in url else '?'}{key}={seconds}"
         try:
             self._connection = dbapi.connect(url, autocommit=True)
         except dbapi.Error as error:
