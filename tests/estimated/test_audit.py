@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from benchmarks.proxy_world import World
+from fairops.warehouse.counts import for_estimates
 from tests.audit.analyses import by_name
 from tests.estimated.support import COLUMNS, WORLD, audit, column, rate_by_regression, read_public, set_up
 from tests.support import shared
@@ -81,7 +82,7 @@ def test_certain_probabilities_give_the_ordinary_audit(site):
     for key in ("odds_ratio", "impact_ratio", "shortfall"):
         assert own["stratified"][key] == pytest.approx(theirs["stratified"][key])
     assert own["amounts"]["apr"]["difference"] == pytest.approx(theirs["amounts"]["apr"]["difference"])
-    assert own["auc"] == pytest.approx(theirs["auc"], abs=0.02)
+    assert own["auc"] == pytest.approx(theirs["auc"], abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -248,3 +249,12 @@ def test_probabilities_as_weights_are_refused(site, key, scale):
         assert "groups.probabilities" in site.refused(*command, code="weights_are_probabilities")["remedy"]
     site.write("scores/long.parquet", long.with_columns(p=pl.col("p") + 1))
     assert site.ok("audit", "--threshold", 0.5)["estimation"] is None
+
+
+def test_on_many_rows_other_odds_are_tried_on_a_sample(site, monkeypatch):
+    exact = by_name(audit(set_up(site, WORLD.draw(60_000, 16))))["Birch"]
+    monkeypatch.setattr(for_estimates, "SAMPLE", 15_000)
+    sampled = by_name(audit(site))["Birch"]
+    assert sampled["selection_rate"] == pytest.approx(exact["selection_rate"])
+    assert sampled["odds_doubled"] != pytest.approx(exact["odds_doubled"])
+    assert sampled["odds_doubled"] == pytest.approx(exact["odds_doubled"], abs=0.006)

@@ -2,23 +2,35 @@
 
 import numpy as np
 
-from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats
+from fairops.core.audit.bands import find_band_indexes
+from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats, Levels
 from fairops.core.estimation.counts import Estimate, EstimatedCounts
 from fairops.core.estimation.groups import Measure, Row, compute_share_interval
+from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import RocPoint
 
 _IS_FAVORABLE, _IS_UNFAVORABLE = np.eye(4)[FAVORABLE], np.eye(4)[UNFAVORABLE]
 
 
-def measure_auc(row: Row, counts: EstimatedCounts) -> Measure:
-    """Return the AUC, with people of one band counted as ties. The bands rise."""
+def measure_auc_by_band(everyone: Levels, edges: list[float]) -> Floats:
+    """Return everyone's AUC inside each band of score, which is 0.5 where it has none."""
+    bands = find_band_indexes(everyone, edges)
+    areas = [
+        auc(everyone.favorable[bands == band], everyone.unfavorable[bands == band]) for band in range(len(edges) + 1)
+    ]
+    return np.array([0.5 if area is None else area for area in areas])
+
+
+def measure_auc(row: Row, counts: EstimatedCounts, inside_bands: Floats) -> Measure:
+    """Return the AUC from rising bands. Inside each, the score is taken to rank as well as it does for everyone."""
     if reason := row.judge(counts, _IS_FAVORABLE) or row.judge(counts, _IS_UNFAVORABLE):
         return reason
     people = counts.people[row.stated, ..., row.estimated]
     favorable, unfavorable = people[:, FAVORABLE], people[:, UNFAVORABLE]
-    beaten = (np.cumsum(unfavorable) - unfavorable / 2) / unfavorable.sum()  # by a favorable person of each band
-    beating = 1 - (np.cumsum(favorable) - favorable / 2) / favorable.sum()
+    # The share of the other label that a favorable person of each band beats, or that beats an unfavorable one.
+    beaten = (np.cumsum(unfavorable) - (1 - inside_bands) * unfavorable) / unfavorable.sum()
+    beating = 1 - (np.cumsum(favorable) - inside_bands * favorable) / favorable.sum()
     area = float(favorable @ beaten / favorable.sum())
     influence = np.outer(beaten - area, _IS_FAVORABLE) / favorable.sum()
     influence += np.outer(beating - area, _IS_UNFAVORABLE) / unfavorable.sum()

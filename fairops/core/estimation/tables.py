@@ -72,6 +72,7 @@ class TableCounts:
 
     decisions: EstimatedCounts  # by label and decision
     bands: EstimatedCounts | None = None  # by band of score and label
+    auc_by_band: Floats | None = None  # everyone's
     median: EstimatedCounts | None = None  # by whether the score is above everyone's median
     scenarios: Mapping[Scenario, EstimatedCounts] = field(default_factory=dict)  # as `decisions`
 
@@ -160,9 +161,10 @@ class TableBuilder:
             else:
                 measures[rate] = row.measure_share(counts.decisions, part, among)
         measures["auc"] = measures["scoring_rate"] = "no_method"
-        if counts.bands:
-            is_usable = self.label_status.labels == "usable"
-            measures["auc"] = "withheld" if withheld else measure_auc(row, counts.bands) if is_usable else "no_outcomes"
+        if counts.bands and counts.auc_by_band is not None:
+            measures["auc"] = "withheld" if withheld else "no_outcomes"
+            if self.label_status.labels == "usable" and not withheld:
+                measures["auc"] = measure_auc(row, counts.bands, counts.auc_by_band)
         if counts.median:
             is_hidden = "decisions" in withheld
             above = np.array([0.0, 1.0])

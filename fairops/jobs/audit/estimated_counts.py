@@ -23,7 +23,7 @@ from fairops.sqltext import find_band, literal
 from fairops.warehouse.counts.cells import find_cells
 from fairops.warehouse.counts.clusters import are_independent, with_clusters
 from fairops.warehouse.counts.for_analyses import Number, name_months, number_segments
-from fairops.warehouse.counts.for_estimates import Estimator
+from fairops.warehouse.counts.for_estimates import Estimator, draw_sample
 from fairops.warehouse.counts.for_recalibration import Learned, learn_estimator
 from fairops.warehouse.rows import Rows
 
@@ -55,7 +55,7 @@ class EstimatedAudit:
     decisions: EstimatedCounts  # by label and decision
     bands: EstimatedCounts | None  # by band of score and label
     median: EstimatedCounts | None  # by whether the score is above the median
-    scenarios: dict[Scenario, EstimatedCounts]  # as `decisions`, with everyone unfavorable
+    scenarios: dict[Scenario, EstimatedCounts]  # as `decisions`
     segments: Parts[Spelled] | None
     stages: Parts[str] | None
     thresholds: Parts[float] | None
@@ -83,12 +83,13 @@ def count_estimated(context: Context, proxy: Proxy, subject: Subject, analyses: 
     if splits.thresholds:
         cutoffs = [(build_cutoff_sql(each, higher_is_better), "TRUE") for each in splits.thresholds.names]
         thresholds = Parts(splits.thresholds.names, counter.count_each(cutoffs))
+    decisions = counter.arrange(frame, label=4, decision=3)
     return EstimatedAudit(
         counter.learned,
-        counter.arrange(frame, label=4, decision=3),
+        decisions,
         counter.arrange(scored, band=len(banding.edges) + 1, label=4) if banding else None,
         counter.arrange(scored, above_median=2) if banding else None,
-        counter.count_scenarios() if subject.kind != "amounts" else {},
+        counter.count_scenarios(decisions) if subject.kind != "amounts" else {},
         counter.count_segments() if splits.segments else None,
         stages,
         thresholds,
@@ -152,23 +153,34 @@ class EstimateCounter:
         names = [{column.name: value for column, value in zip(columns, row, strict=True)} for row in values]
         return Parts(names, self.arrange(frame.with_columns(part=parts), part=len(names), label=4, decision=3))
 
-    def count_scenarios(self) -> dict[Scenario, EstimatedCounts]:
-        """Return the decisions as they would be estimated from other probabilities."""
+    def count_scenarios(self, decisions: EstimatedCounts) -> dict[Scenario, EstimatedCounts]:
+        """Return the `decisions` as they would be estimated from other probabilities.
+
+        Each takes two more passes over the rows. So with millions, only its change is measured, on a sample.
+        """
         estimator = self._estimator
         if not estimator.correction.doubt.any():
             return {}
-        others: dict[Scenario, Estimator] = {
-            name: Estimator.learn(estimator.engine, self._rows, estimator.proxy, self._multiply_odds(factor))
-            for name, factor in _ODDS.items()
-        }
+        recalibrations = {name: self._multiply_odds(factor) for name, factor in _ODDS.items()}
         if self.learned.uncorrected is not estimator:
-            others["uncorrected"] = self.learned.uncorrected
-        keys = {"decision": "coalesce(decision, 2)"}
+            recalibrations["uncorrected"] = list(self.learned.uncorrected.recalibrations)
+        size = int(self._measured.cells.frame["row_count"].sum())
+        sample = draw_sample(estimator.engine, self._rows, estimator.proxy, size)
+
+        def count(own: Sequence[Recalibration]) -> EstimatedCounts:
+            rows = sample or self._rows
+            other = Estimator.learn(estimator.engine, rows, estimator.proxy, own)
+            keys = {"label": self._label, "decision": "coalesce(decision, 2)"}
+            return self.arrange(other.count(rows, keys, with_products=False), label=4, decision=3)
+
+        found = {name: count(own) for name, own in recalibrations.items()}
+        if sample is None:
+            return found
+        unchanged = count(estimator.recalibrations)
+        scale = decisions.everyone.sum() / unchanged.everyone.sum()
         return {
-            name: self.arrange(
-                other.count(self._rows, keys, with_products=False).with_columns(label=0), label=4, decision=3
-            )
-            for name, other in others.items()
+            name: replace(decisions, people=decisions.people + scale * (each.people - unchanged.people))
+            for name, each in found.items()
         }
 
     def sum_amount(self, number: Number) -> SummedAmount:

@@ -14,6 +14,7 @@ from fairops.core.estimation.comparisons import compare_amounts, compare_within_
 from fairops.core.estimation.counts import EstimatedCounts
 from fairops.core.estimation.disclosure import Hidden, hide_small_groups
 from fairops.core.estimation.groups import Row, TableGroups
+from fairops.core.estimation.ranking import measure_auc_by_band
 from fairops.core.estimation.tables import TableBuilder, TableCounts
 from fairops.jobs.audit.analyses import Analyses
 from fairops.jobs.audit.estimated_counts import EstimatedAudit, Parts, SummedAmount
@@ -77,8 +78,8 @@ class EstimatedTables:
         return list_table_groups(self.counted.learned.estimator, self.analyses.full, self.columns)
 
     @cached_property
-    def _design_effect(self) -> float:
-        return Sample.total(self.analyses.full.samples).design_effect
+    def _everyone(self) -> Sample:
+        return Sample.total(self.analyses.full.samples)
 
     def _list_series(self) -> Iterator[tuple[EstimatedCounts, Visible | None]]:
         """Yield the counts of each way in which the audit is split, with the cells that its stated tables show."""
@@ -105,7 +106,7 @@ class EstimatedTables:
         sizes = np.array([sample.people for sample in self.analyses.full.samples])
         if sizes[~visible.decisions].sum() > _SLIGHT_SHARE * sizes.sum():
             return Hidden.everything(groups)
-        people = self._select(groups, counts, visible).weighted / self._design_effect
+        people = self._select(groups, counts, visible).weighted / self._everyone.design_effect
         if self.counted.thresholds and counts is self.counted.thresholds.counts:
             # Two cut-offs differ by the people between them.
             people = np.concatenate([people, np.abs(np.diff(people, axis=1)).round(9) / 2], axis=1)
@@ -122,7 +123,7 @@ class EstimatedTables:
         if self.analyses.visible is None:
             return hidden.decisions, hidden.outcomes
         by_label = self._select(groups, amount.counts, self.analyses.visible).weighted.sum(axis=2).round(6)
-        by_label /= self._design_effect
+        by_label /= self._everyone.design_effect
         in_all = hide_small_groups(groups, by_label.sum(axis=1), hidden.decisions)
         return in_all, hide_small_groups(groups, by_label, in_all | hidden.outcomes)
 
@@ -132,6 +133,7 @@ class EstimatedTables:
         counts = TableCounts(
             self._select(groups, counted.decisions, visible),
             self._select(groups, counted.bands, visible) if counted.bands else None,
+            measure_auc_by_band(self._everyone.levels, measured.scale.edges) if measured.scale else None,
             self._select(groups, counted.median, visible) if counted.median else None,
             {name: self._select(groups, each, visible) for name, each in counted.scenarios.items()},
         )
@@ -166,7 +168,7 @@ class EstimatedTables:
 
         def is_revealing(row: Row) -> bool:
             people = counts.weighted[row.stated, ..., row.estimated]
-            return not is_exact and can_be_solved_for(people, people * self._design_effect)
+            return not is_exact and can_be_solved_for(people, people * self._everyone.design_effect)
 
         for row, figures in zip(rows, table["rows"], strict=True):
             figures["stratified"] = None

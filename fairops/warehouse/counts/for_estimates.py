@@ -18,13 +18,16 @@ from fairops.warehouse.counts.cells import sum_into_array
 from fairops.warehouse.counts.proxy_rows import (
     add_columns,
     build_estimated_condition,
+    list_given_probabilities,
     with_corrected_weights,
     with_probabilities,
     with_reported,
 )
-from fairops.warehouse.engines.engine import Engine
+from fairops.warehouse.engines.engine import Engine, count_rows
 from fairops.warehouse.rows import Rows
 
+SAMPLE = 500_000  # rows
+_PRIMES = (999_983, 1_000_003, 1_000_033)
 _MOST_SUMS = 40_000_000
 # A place's mean includes the person themselves, which a later person's would not. This takes that back out.
 _LEAVING_ONE_OUT = "CAST(row_count AS DOUBLE) / greatest(row_count - 1, 1)"
@@ -163,6 +166,23 @@ class Estimator:
                 products[..., a, b] = products[..., b, a] = sum_into_array(frame, f"product{a}_{b}", **sizes)
         everyone = sum_into_array(frame, "everyone", **sizes)
         return EstimatedCounts(everyone, stack("weighted"), stack("people"), products, self.mixing)
+
+
+def draw_sample(engine: Engine, rows: Rows, proxy: Proxy, size: int) -> Rows | None:
+    """Return a sample of `size` rows that is the same on every engine. None if they are few, or cannot be drawn evenly.
+
+    Rows need not have an id, so they are drawn by the last digits of their probabilities and their score.
+    """
+    if size < 3 * SAMPLE:
+        return None
+    numbers = [*list_given_probabilities(proxy, 0)[:2], "CASE WHEN abs(score) < 1e6 THEN abs(score) ELSE 0 END"]
+    digits = [
+        f"CAST(floor({number} * {2**30}) AS BIGINT) % {prime}" for number, prime in zip(numbers, _PRIMES, strict=True)
+    ]
+    every = size // SAMPLE
+    sample = engine.keep(rows.where(f"({' + '.join(digits)}) % {every} = {every // 2}").select)
+    is_even = abs(count_rows(engine, sample) * every / size - 1) < 0.02
+    return rows.but(select=f"SELECT * FROM {sample} AS r") if is_even else None
 
 
 def sum_each(engine: Engine, rows: str, terms: Sequence[str]) -> list[float]:
