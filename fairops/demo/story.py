@@ -45,6 +45,9 @@ def run_demo(folder: Path, airflow: bool = True, say: Say | None = None, show_sq
             _run_nights(lender, runner, tell)
         incidents = _tell_incidents(lender, project, tell)
         report = project.audit(first=lender.nights[0], last=lender.nights[-1])["report"]
+        project.report(version)
+        index = project.report()["index"]
+    tell(f"\nThe project at a glance, with links to its pages: {index}")
     _tell_next_steps(folder, report, lender.nights[-1], tell)
     return {
         "simulated": True,
@@ -74,7 +77,7 @@ def _fit_first_version(lender: Lender, runner: DirectRunner, tell: Say) -> int:
     promotion = runner.project.versions()["promotions"][-1]
     version = runner.project.show(promotion["version"])
     tell("\n2. Fit. Accepted share of those who would repay (TPR), and of those who would not (FPR):")
-    tell(f"   {'':8}{'one threshold':>18}{'equalized odds':>20}")
+    tell(f"   {'':8}{'one cut-off':>18}{'equalized odds':>20}")
     tell(f"   {'':8}{'TPR':>10}{'FPR':>8}{'TPR':>12}{'FPR':>8}")
     for group in version["groups"]:
         change = group["change_from_single_threshold"]
@@ -120,8 +123,7 @@ def _tell_incidents(lender: Lender, project: Project, tell: Say) -> list[Inciden
     incidents = project.status(as_of=lender.nights[-1])["incidents"]
     tell("\n5. The alert." if incidents else "\n5. No alert is open.")
     for incident in incidents:
-        text = f"Opened on {incident['opened']}. {incident['message']}"
-        tell(fill(text, _WIDTH, initial_indent="   ", subsequent_indent="   "))
+        tell(fill(incident["message"], _WIDTH, initial_indent="   ", subsequent_indent="   "))
     return incidents
 
 
@@ -134,7 +136,7 @@ def _tell_dag_runs(runner: DirectRunner, tell: Say, *verbs: str) -> None:
 
 def _tell_next_steps(folder: Path, report: str, last_night: dt.date, tell: Say) -> None:
     """Tell where the report is, and which commands to try next."""
-    tell(f"\nThe audit report: {report}")
+    tell(f"The audit report: {report}")
     tell(f"\nThe project is yours to explore:\n   cd {shlex.quote(str(folder))}")
     if not shutil.which("fairops"):
         tell(f'   export PATH={shlex.quote(sysconfig.get_path("scripts"))}:"$PATH"')

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from fairops.report import words
 from fairops.report.parts import make_finding
+from fairops.report.terms import choose_loss_pattern
 from fairops.results.alternatives import Alternatives, Condition, HeldOutTest, Obstacle, RuleSummary
 from fairops.results.common import Finding
 from fairops.wording import format_count, format_difference, format_percent, list_briefly
@@ -74,7 +75,7 @@ def _state_verdict(result: Alternatives) -> Finding:
             f"A less discriminatory alternative was found: accept {test['score']} of {describe_cutoff(recommended)}. "
             f"At the selection rate in use it raises the impact ratio of {words.format_name(test['group'])} against "
             f"{words.format_name(test['reference'])}, for at most "
-            f"{100 * result['settings']['max_loss_increase']:g}% more loss.{_describe_test(test)}"
+            f"{100 * result['settings']['max_loss_increase']:g}% more loss.{_describe_test(test, result['baseline'])}"
             f"{_describe_lowest(result['baseline'], recommended)}",
         )
     if test:
@@ -82,7 +83,7 @@ def _state_verdict(result: Alternatives) -> Finding:
             "info",
             f"None found. {test['score']} looked best on half of the people, for {words.format_name(test['group'])}, "
             f"but did not hold on the others: {'; '.join(_FAILURES[each] for each in test['failed'])}."
-            f"{_describe_test(test)} This does not show that there is no alternative.",
+            f"{_describe_test(test, result['baseline'])} This does not show that there is no alternative.",
         )
     return make_finding(
         "info",
@@ -102,10 +103,12 @@ def _explain_obstacles(result: Alternatives) -> str:
     )
 
 
-def _describe_test(test: HeldOutTest) -> str:
+def _describe_test(test: HeldOutTest, in_use: RuleSummary) -> str:
     """Return a sentence with the held-out figures, or nothing if they are withheld."""
     gain = format_difference(test["impact_ratio_difference"], test["impact_ratio_difference_interval"], ".3f", "")
-    loss = format_difference(test["loss_difference"], test["loss_difference_interval"], ".4f", "")
+    loss = format_difference(
+        test["loss_difference"], test["loss_difference_interval"], choose_loss_pattern(in_use["loss"]), ""
+    )
     if not (gain and loss):
         return ""
     return (

@@ -1,11 +1,11 @@
 """Stating in plain words what an audit finds within segments, under controls, in amounts and at each stage."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from fairops.core.audit.sample import ERROR
 from fairops.report import words
-from fairops.report.parts import make_finding
+from fairops.report.parts import Fact, make_finding
 from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable, NotAdjusted, Stratified
 from fairops.results.common import Finding
 from fairops.wording import (
@@ -49,15 +49,95 @@ def describe_disagreements(audit: Audit) -> Iterator[Finding]:
 
 def list_analysis_findings(audit: Audit, full: Audit) -> Iterator[Finding]:
     """Yield the findings of every further analysis that the audit has. `full` is the edition that withholds nothing."""
-    for table in audit["tables"]:
-        yield from _describe_segments(audit, table)
-        yield from _describe_adjusted(audit, table)
-        yield from _describe_amounts(table)
+    yield from describe_comparisons(audit)
     for stage in audit["stages"]:
         yield _describe_lowest_ratio(f"At the stage {words.shorten(stage['stage'])}", stage["tables"])
     for cutoff in audit["thresholds"]:
         yield _describe_lowest_ratio(f"At the cut-off {cutoff['threshold']:.15g}", cutoff["tables"])
     yield from _describe_withheld_parts(audit, full)
+
+
+def describe_comparisons(audit: Audit) -> Iterator[Finding]:
+    """Yield each table's findings within segments, under controls and in amounts, with their statistics."""
+    for table in audit["tables"]:
+        yield from _describe_segments(audit, table)
+        yield from _describe_adjusted(audit, table)
+        yield from _describe_amounts(table)
+
+
+def summarize_comparisons(audit: Audit) -> list[Fact]:
+    """Return what `describe_comparisons` finds, as one statement for each analysis and without statistics."""
+    rows = [(row, table) for table in audit["tables"] for row in table["rows"]]
+    facts = []
+    if audit["by"] and audit["subject"]["kind"] != "amounts":
+        facts.append(Fact(f"Within the same {_name_segments(audit)}", _summarize_segments(audit)))
+    if audit["controls"] and audit["subject"]["kind"] != "amounts":
+        controls = list_briefly(words.shorten(each["name"]) for each in audit["controls"])
+        facts.append(Fact(f"Among people alike in {controls}", _summarize_adjusted([row for row, _ in rows])))
+    for column in dict.fromkeys(column for row, _ in rows for column in row.get("amounts", {})):
+        facts.append(Fact(words.shorten(column), _summarize_amount(column, rows)))
+    return facts
+
+
+def _summarize_segments(audit: Audit) -> str:
+    rows = [row for table in audit["tables"] for row in table["rows"]]
+    tested = [(row, each) for row in rows if (each := row.get("stratified")) and each["shortfall"] is not None]
+    if not tested:
+        return "No group can be compared."
+    lower = [pair for pair in tested if pair[1]["significant"] and (pair[1]["shortfall"] or 0) > 0]
+    lower.sort(key=lambda pair: pair[1]["impact_ratio"] or 0)
+    names = [f"{words.format_name(row['group'])} ({words.format_ratio(each['impact_ratio'])})" for row, each in lower]
+    text = f"Accepted less often than sampling noise explains, with the impact ratio: {list_briefly(names)}."
+    if not lower:
+        text = "No group is accepted less often than sampling noise explains."
+    if uneven := [words.format_name(row["group"]) for table in audit["tables"] for row in _list_uneven(audit, table)]:
+        text += f" The result differs from one {_name_segments(audit)} to another for {list_briefly(uneven)}."
+    return text
+
+
+def _summarize_adjusted(rows: Sequence[AuditRow]) -> str:
+    measured = [(row, each) for row in rows if (each := row.get("adjusted")) and each["odds_ratio"] is not None]
+    if not measured:
+        return "No group can be compared."
+    lower = sorted((pair for pair in measured if _is_lower(pair[1])), key=lambda pair: pair[1]["marginal_effect"] or 0)
+    names = [
+        f"{words.format_name(row['group'])} ({format_points(each['marginal_effect'], signed=True)})"
+        for row, each in lower
+    ]
+    text = f"Accepted less often than sampling noise explains, with the gap that remains: {list_briefly(names)}."
+    if not lower:
+        text = "No group is accepted less often than sampling noise explains."
+    shares = [item for row in rows if (each := row.get("adjusted")) for item in each["proxy_by_control"].items()]
+    if proxies := dict.fromkeys(words.shorten(name) for name, share in shares if share >= _STRONG_PROXY):
+        text += f" Take care: {list_briefly(proxies)} may stand in for the group itself, which would hide a disparity."
+    return text
+
+
+def _summarize_amount(column: str, rows: Sequence[tuple[AuditRow, AuditTable]]) -> str:
+    amounts = [(row, table, row["amounts"][column]) for row, table in rows if column in row.get("amounts", {})]
+    measured = [each for each in amounts if each[2]["difference"] is not None]
+    if not measured:
+        return "No group can be compared."
+    notable = sorted(
+        (each for each in measured if _stands_out(each[2])), key=lambda each: -abs(each[2]["difference"] or 0)
+    )
+    if not notable:
+        return "No group's average stands out from the reference group's."
+    names = (
+        f"{words.format_name(row['group'])} ({format_amount(amount['difference'], signed=True)} against "
+        f"{words.format_name(table['reference'])})"
+        for row, table, amount in notable
+    )
+    return f"The average stands out for {list_briefly(names, 5)}."
+
+
+def _list_uneven(audit: Audit, table: AuditTable) -> list[AuditRow]:
+    """Return the rows whose result differs between segments by more than sampling noise."""
+    tested = [(row, each) for row in table["rows"] if (each := row.get("stratified")) and each["shortfall"] is not None]
+    error = (1 - audit["confidence"]) / max(len(tested), 1)
+    return [
+        row for row, each in tested if each["homogeneity_p_value"] is not None and each["homogeneity_p_value"] < error
+    ]
 
 
 def _disagrees(row: AuditRow, stratified: Stratified) -> bool:
@@ -117,11 +197,7 @@ def _describe_segments(audit: Audit, table: AuditTable) -> Iterator[Finding]:
         if table["estimated"]:
             why = f"the probabilities tell too little of {list_briefly(untested)}"
         yield make_finding("unmeasured", f"{by}, {why}, so nothing can be said of them {within}.")
-    error = (1 - audit["confidence"]) / max(len(tested), 1)
-    uneven = [
-        row for row, each in tested if each["homogeneity_p_value"] is not None and each["homogeneity_p_value"] < error
-    ]
-    if uneven:
+    if uneven := _list_uneven(audit, table):
         yield make_finding(
             "attention",
             f"{by}, the result for {list_briefly(words.format_name(row['group']) for row in uneven)} differs "

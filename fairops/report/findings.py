@@ -76,7 +76,7 @@ def list_audit_findings(audit: Audit, full: Audit | None = None) -> list[Finding
         if subject["labels"] == "usable":
             findings += _describe_error_gaps(table, Terms.of_audit(subject))
         findings += _describe_unknowns(table, subject)
-        findings += _describe_score(table)
+        findings += describe_score(table)
     return _sort_by_level(findings)
 
 
@@ -272,7 +272,7 @@ def _explain_missing_ratio(table: AuditTable) -> str:
     return "no group that could serve as the reference has enough people and a rate above zero"
 
 
-def _describe_score(table: AuditTable) -> Iterator[Finding]:
+def describe_score(table: AuditTable) -> Iterator[Finding]:
     """Yield a finding if the score itself fails equalized odds, or a scoring rate is under four fifths."""
     clauses = []
     distances = table["score_distances"].values()

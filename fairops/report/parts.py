@@ -18,6 +18,7 @@ LARGEST_PAGE = 1_900_000  # bytes
 GENERATOR = '<meta name="generator" content="fairops'  # pages of format 1 lack it
 _ROW_LIMITS = (250, 120, 60, 30, 12, 4, 1)
 _COMMAND = re.compile(r"`(fairops [^`]*)`")
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d)")  # which a line must not break in
 
 Tone = Literal["bad", "doubtful", "good", "plain"]  # always shown beside words that say the same
 
@@ -192,5 +193,10 @@ def _load_template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"split_commands": _COMMAND.split, "ratio": format_ratio, "counted": format_count}
+    environment.filters |= {
+        "split_commands": _COMMAND.split,
+        "split_dates": _DATE.split,
+        "ratio": format_ratio,
+        "counted": format_count,
+    }
     return environment.get_template("page.html")

@@ -163,6 +163,11 @@ def describe_unchecked(unchecked: Sequence[dt.date], shadow: int | None = None) 
     return f"{nights} decided and not checked. Run `fairops monitor {dates}{f' --shadow {shadow}' if shadow else ''}`."
 
 
+def choose_loss_pattern(loss: float | None) -> str:
+    """Return the format that gives a change in a loss as many decimals as `format_loss` gives the loss itself."""
+    return f",.{len(format_loss(loss or 0.1).partition('e')[0].partition('.')[2])}f"
+
+
 def format_loss(loss: float) -> str:
     """Return a loss per person to four digits, or if it is larger, as a whole number."""
     return f"{loss:,.0f}" if abs(loss) >= 1000 else f"{loss:z#.4g}"

@@ -205,7 +205,7 @@ def test_drift_turns_the_run_red_and_is_announced_once_with_the_connections_logi
     assert headline in log and "Next: Ask the score" in log and "error_detail" not in log
     note = world.airflow.call("GET", build_run_path(alerted))["note"]
     assert f"for Birch, since {since}" in note.splitlines()[0] and "**Next:** Ask the score" in note
-    assert headline in world.airflow.open_page(re.search(r"\(<(.*?)>\)", note)[1])[2]
+    assert headline.partition(", among")[0] in world.airflow.open_page(re.search(r"\(<(.*?)>\)", note)[1])[2]
     assert base64.b64decode(message["authorization"].split()[1]).decode() == f"bot:{PASSWORD}"
 
 

@@ -17,7 +17,7 @@ from fairops.jobs.promote import reject
 from fairops.jobs.report import review
 from fairops.report.markdown import write_alert_note, write_approval_form
 from fairops.wording import format_band, format_cutoffs
-from tests.audit.support import Html, selections
+from tests.audit.support import Html, rows_of, selections
 from tests.pages.conftest import HIRES
 from tests.support import Site, day, people
 
@@ -58,6 +58,19 @@ def test_an_audit_that_does_not_fail_says_how_well_it_passes(site, counts, level
     assert selections(site, counts).ok("audit")["answer"] == {"level": level, "text": answer}
 
 
+def test_comparisons_of_like_with_like_are_summed_up_without_statistics(site):
+    frame = people(4000).with_columns(office=pl.col("id") % 3, tenure=pl.col("id") % 7, hired=pl.col("score") > 0.5)
+    site.write("scores/a.parquet", frame.with_columns(pay=pl.col("id") % 11 - 3 * (pl.col("group") == "Birch")))
+    site.configure(scores={"score": None, "decision": "hired", "date": None}, outcomes=None)
+    result = site.ok("audit", "--by", "office", "--control", "tenure", "--amount", "pay")
+    plain, _, statistics = read(result["report"]).partition("Method and statistics")
+    cedar = rows_of(result)["Cedar"]
+    assert f"with the impact ratio: Cedar ({cedar['stratified']['impact_ratio']:.3f}), Birch" in plain
+    assert f"the gap that remains: Cedar ({100 * cedar['adjusted']['marginal_effect']:.1f} points), Birch" in plain
+    assert re.search(r"pay The average stands out for Birch \(-[23]\.\d+ against Alder\)\.", plain)
+    assert "odds" not in plain and "the odds of selection for Cedar" in statistics
+
+
 def test_a_failure_that_is_withheld_is_no_pass(site):
     counts = [("A", 500, 1000), ("B", 490, 1000), ("C", 0, 4)]
     result = selections(site, counts).ok("audit")
@@ -85,7 +98,7 @@ def test_a_capped_version_tells_the_caps_cost_from_the_criterions(lender):
     free = next(rule for rule in lender.comparison["criteria"] if rule["name"] == "max_profit")["expected_loss"]
     criterion, cap = map(float, re.search(r"itself adds ([\d.]+) USD.*The other ([\d.]+) over", text).groups())
     expected = version["expected_loss"] - free, free - version["single_threshold_loss"]
-    assert (criterion, cap) == pytest.approx(expected, rel=1e-3)
+    assert (criterion, cap) == pytest.approx(expected, abs=0.005)
     loss, declined, accepted = map(float, re.search(r"This version ([\d.]+) ([\d.]+) ([\d.]+)", text).groups())
     assert (120 * declined + 300 * accepted) / 1000 == pytest.approx(loss, abs=0.03)
 

@@ -99,7 +99,8 @@ def _write_edition(
         "queries.sql": transcript.to_script(),
     }
     if edition.local_law_144.selection_rates:
-        texts[_LAW_PAGE] = render_local_law_144_page(result, edition.local_law_144, context.config.local_law_144)
+        settings, today = context.config.local_law_144, context.config.today()
+        texts[_LAW_PAGE] = render_local_law_144_page(result, edition.local_law_144, settings, today)
     texts |= {f"{name}.csv": as_csv(rows, context.config.scores.groups) for name, rows in sheets.items() if rows}
     contents = {name: text.encode() for name, text in texts.items()}
     digests = {name: sha256(data).hexdigest() for name, data in sorted(contents.items())}

@@ -7,7 +7,7 @@ from fairops.report.alternatives_findings import describe_cutoff
 from fairops.report.chart import GUIDE, PLAIN, STYLES, Axis, Chart, Style
 from fairops.report.estimated_groups import state_estimation
 from fairops.report.parts import Answer, Block, Cell, Figures, Page, Section, Table, render_page, select_top
-from fairops.report.terms import Terms, format_loss
+from fairops.report.terms import Terms, choose_loss_pattern, format_loss
 from fairops.report.version_findings import is_under_four_fifths
 from fairops.results.alternatives import Alternatives, FrontierMeasure, GroupUnderRule, RuleSummary
 from fairops.wording import (
@@ -64,6 +64,7 @@ def _state_answer(result: Alternatives) -> Answer:
     headline, _, reasons = verdict.partition(". ")
     if result["verdict"] == "none_found":
         headline = "No less discriminatory alternative was found"
+        others.append("Keep this folder as the record of the search, and search again when you have other scores.")
     return Answer("plain", f"{headline}.", [reasons, *others])
 
 
@@ -104,7 +105,12 @@ def _list_summary_cells(rule: RuleSummary, name: Cell, result: Alternatives) -> 
         format_percent(rule["selection_rate"], missing="withheld"),
         Cell(
             no_loss if rule["loss"] is None else format_loss(rule["loss"]),
-            format_difference(rule["loss_difference"], rule["loss_difference_interval"], ".4f", ""),
+            format_difference(
+                rule["loss_difference"],
+                rule["loss_difference_interval"],
+                choose_loss_pattern(result["baseline"]["loss"]),
+                "",
+            ),
         ),
         Cell(
             words.format_ratio(rule["lowest_impact_ratio"]) if rule["lowest_group"] else no_ratio,

@@ -1,14 +1,17 @@
 """The page of an audit."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from fairops.core.counts import Counts
 from fairops.core.predictor import DerivedPredictor
+from fairops.criteria import RATES
 from fairops.report import words
+from fairops.report.analysis_findings import describe_comparisons, summarize_comparisons
 from fairops.report.estimated_groups import build_estimation_section, draw_estimated_curves, state_estimation
 from fairops.report.figures import ROC_CAPTION, GroupCharts
-from fairops.report.findings import describe_backward_score, describe_impact
+from fairops.report.findings import describe_backward_score, describe_impact, describe_score
 from fairops.report.four_fifths import (
     Position,
     compare_with_reference,
@@ -25,6 +28,7 @@ from fairops.report.parts import (
     Answer,
     Block,
     Cell,
+    Facts,
     Figures,
     Page,
     Section,
@@ -44,7 +48,7 @@ from fairops.report.table_cells import (
 )
 from fairops.report.terms import Terms
 from fairops.results.audit import Audit, AuditRate, AuditRow, AuditTable, Distance, SubjectInfo, get_rate
-from fairops.results.common import Ends, FindingLevel, Group
+from fairops.results.common import Ends, Finding, FindingLevel, Group
 from fairops.wording import (
     NOT_MEASURABLE,
     RATE_NAMES,
@@ -87,15 +91,20 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
     said = [each for each in map(describe_impact, audit["tables"]) if each["level"] != "unmeasured"]
     said += describe_backward_score(subject)
     said.append(make_finding("info", f"The audit covers {format_headcount(subject['people'])}."))
-    findings = [each for each in audit["findings"] if each not in said]
+    # These need statistics to follow, so they come later. The comparisons are first summed up without any.
+    technical = [*describe_comparisons(audit), *(each for table in audit["tables"] for each in describe_score(table))]
+    technical = [each for each in audit["findings"] if each in technical and each["level"] != "unmeasured"]
+    findings = [each for each in audit["findings"] if each not in said and each not in technical]
+    comparisons = summarize_comparisons(audit)
 
     def build_page(max_rows: int) -> Page:
         sections = [
             Section("Impact ratios", _describe_ratios(audit, terms, max_rows) if has_decisions else []),
-            build_list_section("What needs attention", select_texts(findings, "attention"), "bad"),
-            build_list_section("Also found", select_texts(findings, "info")),
+            Section("Like with like" if has_decisions else "Amounts", [Facts(comparisons)] if comparisons else []),
+            *_build_finding_sections(findings, terms),
         ]
-        statistics = [
+        statistics = [build_list_section("Further findings", [each["text"] for each in technical])]
+        statistics += [
             _build_section(table, subject, group_charts, max_rows)
             for table, group_charts in zip(audit["tables"], charts_by_table, strict=True)
             if has_decisions
@@ -119,6 +128,20 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
     return render_page(build_page)
 
 
+def _build_finding_sections(findings: Sequence[Finding], terms: Terms) -> list[Section]:
+    """Return the findings that need attention and then the others, with their terms explained where first used."""
+    keys = {RATE_NAMES[rate]: f"{RATE_NAMES[rate]} is {terms.explain_rate(rate)}." for rate in RATES[:2]}
+    keys[r"\([-+\d.]+ to "] = "A range in brackets is a 95% interval."
+    sections = []
+    titles: dict[FindingLevel, str] = {"attention": "What needs attention", "info": "Also found"}
+    for level, title in titles.items():
+        texts = select_texts(findings, level)
+        used = [keys.pop(term) for term in list(keys) if any(re.search(term, text) for text in texts)]
+        bullets = build_list_section(title, texts, "bad" if level == "attention" else "plain").blocks
+        sections.append(Section(title, [" ".join(used), *bullets] if used else bullets))
+    return sections
+
+
 def _state_answer(audit: Audit) -> Answer:
     """Return the audit's conclusion, with the group that fares worst and those that are under or borderline."""
     sentences = [each["text"] for each in describe_backward_score(audit["subject"])]
@@ -136,7 +159,7 @@ def _state_answer(audit: Audit) -> Answer:
     for position, label in _LISTS.items():
         rows = [row for row, _ in ranked if find_position(row) == position]
         names = (f"{words.format_name(row['group'])} ({format_ratio(row['impact_ratio'])})" for row in rows)
-        if rows:
+        if rows and not (position == "under" and len(rows) == 1):  # which is then the worst, and named already
             sentences.append(f"{label}: {list_briefly(names, _MOST_NAMED)}.")
     sentences += state_estimation(audit["estimation"])
     positions = {find_position(row) for row, _ in ranked}
@@ -154,7 +177,7 @@ def _advise(audit: Audit) -> str:
     if not (audit["by"] or audit["controls"]):
         steps.append("compare like with like, with `fairops audit --by COLUMN` or `fairops audit --control COLUMN`")
     if audit["subject"]["median"] is not None:
-        steps.append("look for a rule with less disparity, with `fairops alternatives`")
+        steps.append("look for a rule with less disparity, with `fairops alternatives --score COLUMN`")
     advice = "Take this to whoever answers for these decisions: it is a sign of adverse impact, though not proof."
     return f"{advice} To learn more, {', and '.join(steps)}." if steps else advice
 

@@ -123,11 +123,12 @@ def _state_answer(comparison: Comparison, terms: Terms) -> Answer:
         )
         if len(passing) == 1:
             headline = f"Only {name_compared_rule(best).lower()} leaves no group {UNDER_FOUR_FIFTHS}{against}."
-        cost = f"It loses {least}, and no rule here loses less."
+        cost = f"{name_compared_rule(best)} loses {least}, and no rule here loses less."
         if best is not cheapest:
             cost = (
-                f"It loses {format_loss(best['expected_loss'])} {unit} per person. The least that any rule here loses "
-                f"is {format_loss(cheapest['expected_loss'])}, with {name_compared_rule(cheapest).lower()}."
+                f"{name_compared_rule(best)} loses {format_loss(best['expected_loss'])} {unit} per person. The least "
+                f"that any rule here loses is {format_loss(cheapest['expected_loss'])}, with "
+                f"{name_compared_rule(cheapest).lower()}."
             )
         sentences = [cost]
     else:

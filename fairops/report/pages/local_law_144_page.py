@@ -3,6 +3,7 @@
 It is for the public, so it names no file, column of scores, cut-off or command, unless it is not ready to publish.
 """
 
+import datetime as dt
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -20,7 +21,7 @@ _EXCLUDED = (
 )
 
 
-def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLaw144Settings) -> str:
+def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLaw144Settings, today: dt.date) -> str:
     """Return the summary as HTML. If something that the rule requires is lacking, it opens by saying what."""
     subject = audit["subject"]
     period = f" It covers {subject['first_date']} to {subject['last_date']}." if subject["first_date"] else ""
@@ -28,7 +29,7 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
     people = sum(each.whole + each.left_out for each in first_table) + (first_table[0].unknown if first_table else 0)
     facts = [
         Fact("Tool", settings.tool or audit["name"]),
-        Fact("Date of the audit", subject["as_of"]),
+        Fact("Date of the audit", str(today)),
         Fact("Distribution date", str(settings.distribution_date or _NOT_STATED)),
         Fact("Independent auditor", settings.auditor or _NOT_STATED),
         Fact("Data", f"{settings.data or _NOT_STATED}{period}"),
@@ -36,7 +37,9 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
     ]
     undecided = sum((subject["held"] or {}).values())
     if undecided:
-        facts.append(Fact("Without a decision", f"{format_headcount(undecided)}, in no selection rate."))
+        facts.append(
+            Fact("Without a decision", f"{words.format_people(undecided)} more, who are in no selection rate.")
+        )
 
     def build_page(max_rows: int) -> Page:
         selection = (

@@ -28,6 +28,7 @@ from fairops.report.terms import (
     COIN,
     SINGLE_CUTOFF,
     Terms,
+    choose_loss_pattern,
     format_loss,
     list_constraints,
 )
@@ -198,10 +199,11 @@ def _describe_cost(version: VersionInfo, terms: Terms, counts: Counts, compariso
         rates = [(group["tpr"], group["fpr"]) for group in free["groups"]]
         rules.append((Cell("With no criterion", kept), free["expected_loss"], rates))
         added = max(version["expected_loss"] - free["expected_loss"], 0.0)
-        text = f"The criterion itself adds {format_loss(added)} {unit} per person."
+        pattern = choose_loss_pattern(version["expected_loss"])
+        text = f"The criterion itself adds {added:{pattern}} {unit} per person."
         limits = free["expected_loss"] - version["single_threshold_loss"]
         if list_constraints(settings) and limits > 0:
-            text += f" The other {format_loss(limits)} over {SINGLE_CUTOFF} comes from the constraints."
+            text += f" The other {limits:{pattern}} over {SINGLE_CUTOFF} comes from the constraints."
         blocks.append(text)
     rules.append(
         (Cell(words.capitalize(SINGLE_CUTOFF), "no criterion, no constraint"), version["single_threshold_loss"], single)
