@@ -9,6 +9,7 @@ from fairops.report.parts import Fact, make_finding
 from fairops.results.audit import Adjusted, AmountFigures, Audit, AuditRow, AuditTable, NotAdjusted, Stratified
 from fairops.results.common import Finding
 from fairops.wording import (
+    UNDER_FOUR_FIFTHS,
     format_amount,
     format_count,
     format_difference,
@@ -68,22 +69,25 @@ def describe_comparisons(audit: Audit) -> Iterator[Finding]:
 def summarize_comparisons(audit: Audit) -> list[Fact]:
     """Return what `describe_comparisons` finds, as one statement for each analysis and without statistics."""
     rows = [(row, table) for table in audit["tables"] for row in table["rows"]]
-    facts = []
+    summaries = []
     if audit["by"] and audit["subject"]["kind"] != "amounts":
-        facts.append(Fact(f"Within the same {_name_segments(audit)}", _summarize_segments(audit)))
+        summaries.append((f"Within the same {_name_segments(audit)}", _summarize_segments(audit)))
     if audit["controls"] and audit["subject"]["kind"] != "amounts":
         controls = list_briefly(words.shorten(each["name"]) for each in audit["controls"])
-        facts.append(Fact(f"Among people alike in {controls}", _summarize_adjusted([row for row, _ in rows])))
+        summaries.append((f"Among people alike in {controls}", _summarize_adjusted([row for row, _ in rows])))
     for column in dict.fromkeys(column for row, _ in rows for column in row.get("amounts", {})):
-        facts.append(Fact(words.shorten(column), _summarize_amount(column, rows)))
-    return facts
+        summaries.append((f"In {words.shorten(column)}", _summarize_amount(column, rows)))
+    return [
+        Fact(label, text, flag="needs attention" if is_pressing else "") for label, (text, is_pressing) in summaries
+    ]
 
 
-def _summarize_segments(audit: Audit) -> str:
+def _summarize_segments(audit: Audit) -> tuple[str, bool]:
+    """Return which groups fare worse within segments, and whether that needs attention."""
     rows = [row for table in audit["tables"] for row in table["rows"]]
     tested = [(row, each) for row in rows if (each := row.get("stratified")) and each["shortfall"] is not None]
     if not tested:
-        return "No group can be compared."
+        return "No group can be compared.", False
     lower = [pair for pair in tested if pair[1]["significant"] and (pair[1]["shortfall"] or 0) > 0]
     lower.sort(key=lambda pair: pair[1]["impact_ratio"] or 0)
     names = [f"{words.format_name(row['group'])} ({words.format_ratio(each['impact_ratio'])})" for row, each in lower]
@@ -92,13 +96,14 @@ def _summarize_segments(audit: Audit) -> str:
         text = "No group is accepted less often than sampling noise explains."
     if uneven := [words.format_name(row["group"]) for table in audit["tables"] for row in _list_uneven(audit, table)]:
         text += f" The result differs from one {_name_segments(audit)} to another for {list_briefly(uneven)}."
-    return text
+    return text, bool(lower or uneven)
 
 
-def _summarize_adjusted(rows: Sequence[AuditRow]) -> str:
+def _summarize_adjusted(rows: Sequence[AuditRow]) -> tuple[str, bool]:
+    """Return which groups fare worse under the controls, and whether that needs attention."""
     measured = [(row, each) for row in rows if (each := row.get("adjusted")) and each["odds_ratio"] is not None]
     if not measured:
-        return "No group can be compared."
+        return "No group can be compared.", False
     lower = sorted((pair for pair in measured if _is_lower(pair[1])), key=lambda pair: pair[1]["marginal_effect"] or 0)
     names = [
         f"{words.format_name(row['group'])} ({format_points(each['marginal_effect'], signed=True)})"
@@ -110,25 +115,28 @@ def _summarize_adjusted(rows: Sequence[AuditRow]) -> str:
     shares = [item for row in rows if (each := row.get("adjusted")) for item in each["proxy_by_control"].items()]
     if proxies := dict.fromkeys(words.shorten(name) for name, share in shares if share >= _STRONG_PROXY):
         text += f" Take care: {list_briefly(proxies)} may stand in for the group itself, which would hide a disparity."
-    return text
+    return text, bool(lower or proxies)
 
 
-def _summarize_amount(column: str, rows: Sequence[tuple[AuditRow, AuditTable]]) -> str:
+def _summarize_amount(column: str, rows: Sequence[tuple[AuditRow, AuditTable]]) -> tuple[str, bool]:
+    """Return which groups stand out in an amount, and whether that needs attention."""
     amounts = [(row, table, row["amounts"][column]) for row, table in rows if column in row.get("amounts", {})]
     measured = [each for each in amounts if each[2]["difference"] is not None]
     if not measured:
-        return "No group can be compared."
+        return "No group can be compared.", False
     notable = sorted(
         (each for each in measured if _stands_out(each[2])), key=lambda each: -abs(each[2]["difference"] or 0)
     )
     if not notable:
-        return "No group's average stands out from the reference group's."
-    names = (
-        f"{words.format_name(row['group'])} ({format_amount(amount['difference'], signed=True)} against "
-        f"{words.format_name(table['reference'])})"
-        for row, table, amount in notable
-    )
-    return f"The average stands out for {list_briefly(names, 5)}."
+        return "No group's average stands out from the reference group's.", False
+
+    def describe(row: AuditRow, table: AuditTable, amount: AmountFigures) -> str:
+        text = f"{format_amount(amount['difference'], signed=True)} against {words.format_name(table['reference'])}"
+        if amount["adjusted_difference"] is not None:
+            text += f", and {format_amount(amount['adjusted_difference'], signed=True)} with the same controls"
+        return f"{words.format_name(row['group'])} ({text})"
+
+    return f"The average stands out for {list_briefly((describe(*each) for each in notable), 5)}.", True
 
 
 def _list_uneven(audit: Audit, table: AuditTable) -> list[AuditRow]:
@@ -236,7 +244,7 @@ def _describe_adjusted(audit: Audit, table: AuditTable) -> Iterator[Finding]:
 
 def _describe_evidence(is_significant: bool | None, p_value: float | None) -> str:
     if is_significant:
-        return "That is significant"
+        return "Sampling noise does not explain the difference"
     alone = p_value is not None and p_value < ERROR
     return (
         "Among so many comparisons, sampling noise could explain that" if alone else "Sampling noise could explain that"
@@ -317,9 +325,9 @@ def _describe_lowest_ratio(at: str, tables: list[AuditTable]) -> Finding:
     )
     return make_finding(
         "attention" if row["below_four_fifths"] else "info",
-        f"{at}, {words.format_name(row['group'])} passes at {format_percent(row['selection_rate'])}: "
+        f"{at}, {words.format_name(row['group'])} is accepted at {format_percent(row['selection_rate'])}: "
         f"an impact ratio of {words.format_ratio(row['impact_ratio'])} against "
-        f"{words.format_name(table['reference'])}. {_describe_evidence(row['significant'], row['p_value'])}.",
+        f"{words.format_name(table['reference'])}{f', which is {UNDER_FOUR_FIFTHS}' if row['below_four_fifths'] else ''}. {_describe_evidence(row['significant'], row['p_value'])}.",
     )
 
 

@@ -57,7 +57,7 @@ def write_approval_form(
             accepts += f" A lottery, the coin, decides for {format_percent(version['randomized_share'])}."
         facts["Effect"] = f"{accepts} {describe_change(change) if change else ''}"
         facts["Loss"] = describe_loss(version, terms)
-        facts["How sure"] = " ".join(describe_bounds(version)) or "No gap between groups can be measured."
+        facts["How sure"] = terms.explain_rates_in(" ".join(describe_bounds(version))) or "No gap can be measured."
     facts["Now"] = describe_standing(number, standing)
 
     if url:

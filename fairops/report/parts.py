@@ -97,6 +97,7 @@ class Fact:
     label: str
     text: str
     link: tuple[str, str] | None = None  # its words, and its address relative to this page
+    flag: str = ""  # a highlighted warning
 
 
 @dataclass(frozen=True)

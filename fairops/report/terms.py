@@ -59,6 +59,11 @@ class Terms:
             return "the share who are accepted" + (f" ({self.accepted})" if self.accepted else "")
         return f"the share accepted among people {'with' if rate == 'tpr' else 'without'} {self.favorable_outcome}"
 
+    def explain_rates_in(self, text: str) -> str:
+        """Return the text, followed by what TPR and FPR are if it uses them."""
+        used: list[Rate] = [rate for rate in ("tpr", "fpr") if RATE_NAMES[rate] in text]
+        return " ".join([text, *(f"{RATE_NAMES[rate]} is {self.explain_rate(rate)}." for rate in used)])
+
     def head_rate(self, rate: Rate) -> str:
         """Return a table's header for a rate, with its explanation."""
         return f"{words.capitalize(RATE_NAMES[rate])}\n{self.explain_rate(rate)}"

@@ -67,8 +67,23 @@ def test_comparisons_of_like_with_like_are_summed_up_without_statistics(site):
     cedar = rows_of(result)["Cedar"]
     assert f"with the impact ratio: Cedar ({cedar['stratified']['impact_ratio']:.3f}), Birch" in plain
     assert f"the gap that remains: Cedar ({100 * cedar['adjusted']['marginal_effect']:.1f} points), Birch" in plain
-    assert re.search(r"pay The average stands out for Birch \(-[23]\.\d+ against Alder\)\.", plain)
+    assert re.search(
+        r"In pay needs attention The average stands out for Birch \(-[23]\.\d+ against Alder, and -", plain
+    )
     assert "odds" not in plain and "the odds of selection for Cedar" in statistics
+
+
+def test_an_audit_that_passes_four_fifths_still_opens_with_what_is_wrong(site):
+    frame = people(6000, shares={"Alder": 0.5, "Birch": 0.5})
+    hired = pl.when(group="Alder").then(pl.col("label") == 1).otherwise(pl.col("id") % 10 < 6)
+    site.write("scores/a.parquet", frame.with_columns(hired=hired))
+    result = site.configure(scores={"score": None, "decision": "hired"}).ok("audit")
+    answer = read(result["report"]).partition("Impact ratios")[0]
+    assert result["answer"] == {
+        "level": "attention",
+        "text": "No group is under four fifths. But 2 findings need attention.",
+    }
+    assert "The TPR gap is" in answer
 
 
 def test_a_failure_that_is_withheld_is_no_pass(site):
@@ -77,6 +92,17 @@ def test_a_failure_that_is_withheld_is_no_pass(site):
     assert result["answer"]["text"] == "1 group is under four fifths."
     public = json.loads((Path(result["folder"]) / "tables.json").read_text())
     assert public["answer"]["text"] == "No group that can be compared is under four fifths."
+
+
+def test_cutoffs_by_group_are_only_for_a_project_that_uses_them(lender, site):
+    assert "What each criterion would do" in read(lender.audit["report"])
+    site.write("scores/a.parquet", people(1500).with_columns(pl.col("score").round(1)))
+    for flags, are_shown in (([], False), (["--group-cutoffs"], True)):
+        result = site.ok("audit", "--threshold", 0.5, *flags)
+        stored = json.loads((Path(result["folder"]) / "tables.json").read_text())["comparison"]["criteria"]
+        assert any(rule["groups"] for rule in stored if not rule["group_blind"]) == are_shown
+        assert ("Cut-offs, for scores" in read(result["report"])) == are_shown
+        assert all(rule["groups"] for rule in result["comparison"]["criteria"])
 
 
 def test_the_summary_for_local_law_144_is_a_draft_until_it_has_all_that_the_rule_asks(hiring, tmp_path):
@@ -120,6 +146,14 @@ def test_a_comparisons_commands_fit_the_rules_that_it_shows(lender, tmp_path):
     assert "its loss includes them: at most 20.0% of people" in read(lender.comparison["report"])
 
 
+def test_a_comparison_does_not_commend_a_rule_that_ignores_the_score(site):
+    site.write("scores/a.parquet", people(1500).with_columns(pl.col("score").round(1)))
+    text = read(site.ok("compare", "--report", "--group-blind")["report"])
+    answer = text.partition("The choices")[0]
+    assert re.search("Not counted, because they treat people alike whatever their score: .*equalized odds", answer)
+    assert "Equalized odds ignores the score" in text and "Max profit ignores" not in text
+
+
 def test_monitoring_says_what_is_open_since_when_and_what_was_never_checked(lender):
     text = read(lender.monitoring["report"])
     assert f"2 incidents are open, as of {day(2)}." in text
@@ -148,6 +182,18 @@ def test_the_index_links_to_pages_that_exist_and_names_nobody(lender):
     links = [lender.site.store / value for name, value in Html({"report": index}).attributes if name == "href"]
     assert {Path(lender.audit["report"]), Path(lender.version["report"])} < set(links)
     assert all(link.is_file() for link in links)
+
+
+def test_commands_keep_the_index_current(live):
+    index = live.store / "index.html"
+    assert "Version 1: equalized odds" in read(index)
+    live.night(0)
+    live.apply(0)
+    assert f"{day(0)}: 300 rows" in read(index) and "1 night has not been checked" in read(index)
+    live.ok("monitor", "--date", day(0))
+    assert f"Checked up to {day(0)}" in read(index)
+    live.ok("withdraw", "--date", day(0), "--reason", "a mistake")
+    assert "300 rows" not in read(index)
 
 
 def test_an_index_that_cannot_be_written_fails_no_job(lender, tmp_path):

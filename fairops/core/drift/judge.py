@@ -17,6 +17,7 @@ from fairops.criteria import Rate
 from fairops.results.common import Group
 from fairops.results.monitoring import CheckKind, Verdict
 from fairops.values import Value
+from fairops.wording import format_headcount
 
 # The fraction of its margin, and of min_change, that keeps an alert going. Without it alerts would flap. It is smaller
 # after a week, by when a few extreme nights in a row would be over.
@@ -189,7 +190,8 @@ class Judge:
         first = self.cohorts.days[figures.nights - 1]
         last = self.cohorts.days[0]
         when = f"on {last}" if first == last else f"from {first} to {last}"
-        people = "1 person" if round(figures.people) == 1 else f"{figures.people:,.0f} people"
+        # The check of volume has said how many there are already.
+        among = "" if kind == "volume" else f" among {format_headcount(round(figures.people))}"
         about = "Between groups: " if rate else _format_prefix(group)
         is_alert = verdict == "alert"
         afterword = figures.afterword
@@ -214,7 +216,7 @@ class Judge:
             first_date=first,
             last_date=last,
             nights=figures.nights,
-            summary=f"{about}{figures.words}, among {people} {when}. {afterword}".strip(),
+            summary=f"{about}{figures.words},{among} {when}. {afterword}".strip(),
             details=details,
         )
 

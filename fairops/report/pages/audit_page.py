@@ -62,6 +62,7 @@ from fairops.wording import (
 
 _TONES: dict[FindingLevel, Tone] = {"attention": "bad", "unmeasured": "plain", "info": "good"}
 _MOST_NAMED = 8
+_MOST_CONCERNS = 2
 _LISTS: dict[Position, str] = {
     "under": "Under four fifths",
     "under_weakly": "Under four fifths, though sampling noise could explain it",
@@ -96,6 +97,8 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
     technical = [each for each in audit["findings"] if each in technical and each["level"] != "unmeasured"]
     findings = [each for each in audit["findings"] if each not in said and each not in technical]
     comparisons = summarize_comparisons(audit)
+    concerns = [f"{each.label}: {each.text}" for each in comparisons if each.flag] + select_texts(findings, "attention")
+    answer = _state_answer(audit, concerns)
 
     def build_page(max_rows: int) -> Page:
         sections = [
@@ -123,7 +126,7 @@ def render_audit_page(audit: Audit, counts: Sequence[Counts], predictors: Mappin
         subtitle = f"{subject['description']} {format_headcount(subject['people'])}, as known on {subject['as_of']}."
         unmeasured = select_texts(findings, "unmeasured")
         title = f"{audit['name']}: audit"
-        return Page(title, subtitle, _state_answer(audit), sections, statistics, audit["notes"], unmeasured)
+        return Page(title, subtitle, answer, sections, statistics, audit["notes"], unmeasured)
 
     return render_page(build_page)
 
@@ -142,8 +145,11 @@ def _build_finding_sections(findings: Sequence[Finding], terms: Terms) -> list[S
     return sections
 
 
-def _state_answer(audit: Audit) -> Answer:
-    """Return the audit's conclusion, with the group that fares worst and those that are under or borderline."""
+def _state_answer(audit: Audit, concerns: Sequence[str]) -> Answer:
+    """Return the audit's conclusion, with the group that fares worst and those that are under or borderline.
+
+    If no group is under four fifths, the first of the other `concerns` are the news, and are given here too.
+    """
     sentences = [each["text"] for each in describe_backward_score(audit["subject"])]
     ranked = list_by_harm(audit["tables"])
     if ranked:
@@ -168,6 +174,8 @@ def _state_answer(audit: Audit) -> Answer:
         tone = "doubtful"
     if positions & {"under", "under_weakly"}:
         sentences.append(_advise(audit))
+    else:
+        sentences += concerns[:_MOST_CONCERNS]
     return Answer(tone, audit["answer"]["text"], sentences)
 
 

@@ -32,7 +32,10 @@ from fairops.wording import (
     format_points,
     format_ratio,
     format_setting_points,
+    list_briefly,
 )
+
+_LEAST_USE_OF_SCORE = 0.02  # TPR less FPR, in the group where that is largest
 
 Line = list[Cell | str]
 
@@ -94,6 +97,13 @@ def _list_solved(comparison: Comparison) -> list[ComparedRule]:
     return [rule for rule in comparison["criteria"] if "refused" not in rule]
 
 
+def _ignores_score(rule: ComparedRule) -> bool:
+    """Return whether a rule accepts people with either outcome about equally often, as accepting everyone does."""
+    rates = [(group["tpr"], group["fpr"]) for group in rule["groups"]]
+    edges = [abs(tpr - fpr) for tpr, fpr in rates if tpr is not None and fpr is not None]
+    return bool(edges) and max(edges) < _LEAST_USE_OF_SCORE
+
+
 def _list_refusals(comparison: Comparison) -> list[str]:
     refused = [rule for rule in comparison["criteria"] if "refused" in rule]
     return [f"{name_compared_rule(rule)} has no rule: {rule['refused']}" for rule in refused]
@@ -112,13 +122,14 @@ def _state_answer(comparison: Comparison, terms: Terms) -> Answer:
     unit = _name_unit(settings, terms)
     cheapest = min(solved, key=lambda rule: rule["expected_loss"])
     against = f" against {words.format_name(settings['reference'])}" if settings["reference"] else ""
-    passing = [rule for rule in solved if rule["impact_ratio"] is not None]
+    useful = [rule for rule in solved if not _ignores_score(rule)]
+    passing = [rule for rule in useful if rule["impact_ratio"] is not None]
     passing = [rule for rule in passing if not is_under_four_fifths(rule["impact_ratio"])]
     least = f"{format_loss(cheapest['expected_loss'])} {unit} per person"
     if passing:
         best = min(passing, key=lambda rule: rule["expected_loss"])
         headline = (
-            f"{len(passing)} of {format_count(len(solved), 'rule')} leave no "
+            f"{len(passing)} of {format_count(len(useful), 'rule')} leave no "
             f"group {UNDER_FOUR_FIFTHS}{against}. Of those, {name_compared_rule(best).lower()} loses least."
         )
         if len(passing) == 1:
@@ -132,11 +143,18 @@ def _state_answer(comparison: Comparison, terms: Terms) -> Answer:
             )
         sentences = [cost]
     else:
-        headline = f"Every rule here leaves some group {UNDER_FOUR_FIFTHS}{against}."
+        headline = (
+            f"Every rule here{'' if useful == solved else ' that uses the score'} leaves some group "
+            f"{UNDER_FOUR_FIFTHS}{against}."
+        )
         sentences = [
             f"{name_compared_rule(cheapest)} loses least: {least}. "
             "To require four fifths of every rule, add --min-impact-ratio 0.8."
         ]
+    if not useful:
+        headline = "Every rule here ignores the score, or nearly so."
+    elif trivial := [name_compared_rule(rule).lower() for rule in solved if rule not in useful]:
+        sentences.append(f"Not counted, because they treat people alike whatever their score: {list_briefly(trivial)}.")
     if refused := len(comparison["criteria"]) - len(solved):
         sentences.append(
             f"{format_count(refused, 'criterion has', 'criteria have')} no rule: see the end of this page."
@@ -177,7 +195,12 @@ def _describe_choices(comparison: Comparison, terms: Terms, fit_flags: Sequence[
         )
         flags = ["--criterion", rule["criterion"], *(["--group-blind"] if is_shared else [])]
         commands.append(_write_command(fit_flags, flags))
-        rows.append([Cell(name_compared_rule(rule), meaning), *_list_figures(rule, settings, least_loss)])
+        rows.append(
+            [
+                Cell(name_compared_rule(rule), meaning, "ignores the score" if _ignores_score(rule) else ""),
+                *_list_figures(rule, settings, least_loss),
+            ]
+        )
     caption = (
         "On these people. A gap is the highest group's rate less the lowest's, and will be larger among new people. "
         f"{COIN}"

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fairops.core.drift.incidents import Incident, sort_by_gravity
 from fairops.report import words
 from fairops.report.parts import Answer, Fact, Facts, Page, Section, render_page
-from fairops.report.terms import describe_missing, describe_unchecked, list_constraints, name_rule
+from fairops.report.terms import Terms, describe_missing, describe_unchecked, list_constraints, name_rule
 from fairops.results.common import Finding
 from fairops.results.monitoring import StatusResult
 from fairops.results.versions import SettingsInfo
@@ -96,7 +96,10 @@ def _state_answer(overview: Overview) -> Answer:
 
 def _describe_incidents(overview: Overview) -> Iterator[Fact]:
     for incident in sort_by_gravity(overview.incidents)[:_MOST_INCIDENTS]:
-        text = f"{words.capitalize(incident.headline)} Severity {incident.severity}. What to do: {incident.advice}"
+        text = (
+            f"{Terms().explain_rates_in(words.capitalize(incident.headline))} Severity {incident.severity}. What to "
+            f"do: {incident.advice}"
+        )
         yield Fact(f"Since {incident.since}", text)
     if len(overview.incidents) > _MOST_INCIDENTS:
         yield Fact("More", f"`fairops status` lists all {len(overview.incidents):,}.")

@@ -107,7 +107,7 @@ def render_monitoring_page(title: str, history: MonitoredNights, notes: Sequence
 
     def build_page(max_rows: int) -> Page:
         sections = [_describe_incident(each, history, terms) for each in history.open_incidents[:_MOST_OPEN_INCIDENTS]]
-        sections.append(build_list_section("Worth a look", findings, "bad"))
+        sections.append(build_list_section("What needs attention", findings, "bad"))
         if len(history.incidents) > len(history.open_incidents[:_MOST_OPEN_INCIDENTS]):
             sections.append(Section("All incidents", _build_incidents_table(history.incidents, max_rows)))
         statistics = [
@@ -152,8 +152,9 @@ def _describe_incident(incident: Incident, history: MonitoredNights, terms: Term
     since = f"{incident.since}, the first night of its evidence."
     if incident.is_quiet:
         since += " No check alerted on the last night, which does not yet show that it is over."
+    what = terms.explain_rates_in(words.shorten(incident.headline, 600))
     facts = [
-        Fact("What", words.shorten(incident.headline, 600)),
+        Fact("What", what),
         Fact("Since", since),
         Fact("Severity", _SEVERITY_MEANINGS[incident.severity]),
         Fact("What to do", incident.advice),
@@ -161,15 +162,10 @@ def _describe_incident(incident: Incident, history: MonitoredNights, terms: Term
     figures = _draw_incident(incident, history)
     blocks: list[Block] = [Facts(facts), *figures]
     more = words.shorten(incident.summary.removeprefix(incident.headline).strip(), 1200)
-    named = [
-        f"The {RATE_NAMES[rate]} is {terms.explain_rate(rate)}."
-        for rate in RATES[:2]
-        if rate.upper() in incident.summary
-    ]
+    if what == words.shorten(incident.headline, 600):  # its terms are not explained yet
+        more = terms.explain_rates_in(more)
     version = f", under version {incident.version}" if incident.version else ""
-    blocks.append(
-        Facts([Fact("In detail", " ".join([more, *named, f"This is incident {incident.id}{version}."]).strip())])
-    )
+    blocks.append(Facts([Fact("In detail", f"{more} This is incident {incident.id}{version}.".strip())]))
     return Section(f"Open: {words.shorten(incident.topic, 160)}", blocks, side_by_side=bool(figures))
 
 
@@ -199,7 +195,7 @@ def _draw_incident(incident: Incident, history: MonitoredNights) -> list[Figures
         chart.draw_line(days, points, style)
         chart.draw_markers(days[-1:], points[-1:], style.with_small_markers)
     legend = [("measured", _NOW.with_small_markers), ("usual", _REFERENCE.with_small_markers), _INCIDENT_LEGEND]
-    return [Figures("Each point is over the nights that its check rested on.", [chart], legend, "wide")]
+    return [Figures("A point can be an average over several nights.", [chart], legend, "wide")]
 
 
 def _list_unmeasured(checks: Sequence[Check]) -> list[str]:
@@ -230,7 +226,7 @@ def _build_gap_figure(charts: Sequence[Chart]) -> Figures:
     interval = Style(SHADE, marker="", width=12)
     legend = [("gap", _NOW.with_small_markers), ("95% interval", interval), ("alert line", replace(GUIDE, marker=""))]
     caption = (
-        "A gap is the highest group's rate less the lowest's. Each point is over the nights that its check rested on, "
+        "A gap is the highest group's rate less the lowest's. A point can be an average over several nights, "
         "and a break is a date with no measure."
     )
     return Figures(caption, charts, [*legend, ("alert", _ALERT), _INCIDENT_LEGEND], "wide")

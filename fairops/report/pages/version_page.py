@@ -136,13 +136,18 @@ def _state_answer(
     sentences = [describe_criterion(version, terms)]
     if constraints := list_constraints(settings):
         sentences.append(f"Constraints: {'; '.join(constraints)}.")
+    if ratios:
+        sentences.append(
+            "The lowest impact ratio, which is one group's share accepted over the highest group's, is "
+            f"{format_ratio(min(ratios))}. Four fifths is 0.8."
+        )
     sentences.append(describe_loss(version, terms))
     if change:
         sentences.append(describe_change(change))
     if standing:
         sentences.append(describe_standing(number, standing))
     if _is_pending(version, standing):
-        first = f"Read the {format_count(len(warnings), 'warning')} below. " if warnings else ""
+        first = f"Read the warning{'s' if len(warnings) > 1 else ''} below. " if warnings else ""
         trivial = " --allow-trivial" if version["trivial"] else ""
         sentences.append(
             f"{first}To put it in force: `fairops promote {number}{trivial} --reason TEXT`. "
