@@ -323,11 +323,12 @@ def _describe_lowest_ratio(at: str, tables: list[AuditTable]) -> Finding:
         compared,
         key=lambda pair: (not (pair[0]["below_four_fifths"] and pair[0]["significant"]), pair[0]["impact_ratio"] or 0),
     )
+    under = f", which is {UNDER_FOUR_FIFTHS}" if row["below_four_fifths"] else ""
     return make_finding(
         "attention" if row["below_four_fifths"] else "info",
         f"{at}, {words.format_name(row['group'])} is accepted at {format_percent(row['selection_rate'])}: "
         f"an impact ratio of {words.format_ratio(row['impact_ratio'])} against "
-        f"{words.format_name(table['reference'])}{f', which is {UNDER_FOUR_FIFTHS}' if row['below_four_fifths'] else ''}. {_describe_evidence(row['significant'], row['p_value'])}.",
+        f"{words.format_name(table['reference'])}{under}. {_describe_evidence(row['significant'], row['p_value'])}.",
     )
 
 

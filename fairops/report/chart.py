@@ -1,4 +1,4 @@
-"""The geometry of a chart, as SVG paths that templates/page.html draws.
+"""The geometry of a chart, as SVG paths that templates/charts.html draws.
 
 Titles and legends stay outside the drawing, in HTML, where they wrap and cannot collide.
 """

@@ -63,7 +63,7 @@ def test_each_stage_is_among_those_who_passed_the_one_before(site):
     marked = [
         each["text"] for each in audit["findings"] if each["level"] == "attention" and "At the stage" in each["text"]
     ]
-    assert [text.partition(" passes")[0] for text in marked] == ["At the stage interviewed, F"]
+    assert [text.partition(" is accepted")[0] for text in marked] == ["At the stage interviewed, F"]
     assert audit["restricted_folder"] is None
 
 

@@ -40,7 +40,7 @@ def test_a_shift_names_its_group_and_matches_an_independent_distance(watched):
     )
     conditional = max(ks_2samp(now.filter(label=y)["score"], before.filter(label=y)["score"]).statistic for y in (0, 1))
     assert checks(result, "roc_drift", "alert")[0]["value"] == pytest.approx(conditional, abs=0.01)
-    assert "ALERT score_drift. Cedar: scores are better" in watched.run("monitor", "--date", day(0)).out
+    assert "ALERT. Cedar: scores are better" in watched.run("monitor", "--date", day(0)).out
 
 
 def test_a_rescaled_score_is_found_though_its_roc_curve_is_the_same(watched):

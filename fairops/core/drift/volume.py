@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from fairops.core.drift.checks import NEW_LEVEL_DAYS, Check, name_check
 from fairops.core.drift.judge import CheckFigures, Judge
 from fairops.results.monitoring import Verdict
+from fairops.wording import format_count
 
 if TYPE_CHECKING:
     from holidays import HolidayBase
@@ -71,7 +72,7 @@ def check_volume(judge: Judge, rows_by_day: RowsByDay, reference_rows: RowsByDay
         margin=math.expm1(min(usual.log_margin, 50)) if rows > expected else -math.expm1(-usual.log_margin),
         people=rows,
         reference_people=expected,
-        words=f"the batch has {rows:,} rows where such a night usually has {expected:,.0f}",
+        words=f"the batch has {format_count(rows, 'row')} where such a night usually has {expected:,.0f}",
         details={"observed": rows, "expected": expected},
         impact=max(1 - rows / expected, 0) if is_unusual else 0.0,
     )

@@ -64,7 +64,7 @@ def _state_answer(result: Alternatives) -> Answer:
     headline, _, reasons = verdict.partition(". ")
     if result["verdict"] == "none_found":
         headline = "No less discriminatory alternative was found"
-        others.append("Keep this folder as the record of the search, and search again when you have other scores.")
+        others.append("Search again when you have other scores.")
     return Answer("plain", f"{headline}.", [reasons, *others])
 
 

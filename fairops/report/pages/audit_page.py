@@ -185,7 +185,7 @@ def _advise(audit: Audit) -> str:
     if not (audit["by"] or audit["controls"]):
         steps.append("compare like with like, with `fairops audit --by COLUMN` or `fairops audit --control COLUMN`")
     if audit["subject"]["median"] is not None:
-        steps.append("look for a rule with less disparity, with `fairops alternatives --score COLUMN`")
+        steps.append("look for a rule with less disparity, with `fairops alternatives`")
     advice = "Take this to whoever answers for these decisions: it is a sign of adverse impact, though not proof."
     return f"{advice} To learn more, {', and '.join(steps)}." if steps else advice
 

@@ -174,7 +174,9 @@ def _draw_incident(incident: Incident, history: MonitoredNights) -> list[Figures
     by_name: dict[str, list[tuple[dt.date, Check]]] = defaultdict(list)
     for day, checks in history.nights.items():
         for check in checks:
-            if check.name in incident.checks and check.value is not None:
+            # Checks of format 1 lack some of the details.
+            has_figures = check.kind not in _FIGURES or check.details.keys() >= set(_FIGURES[check.kind][:2])
+            if check.name in incident.checks and check.value is not None and has_figures:
                 by_name[check.name].append((day, check))
     order = [*_FIGURES, "parity_gap"]
     series = min(by_name.values(), key=lambda each: (order.index(each[-1][1].kind), -each[-1][1].impact), default=None)
