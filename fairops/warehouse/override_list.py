@@ -1,7 +1,6 @@
 """Reads a list of people's decisions from a CSV file, a workbook or Parquet, as every other source is read."""
 
 import datetime as dt
-import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -28,7 +27,8 @@ _WORDS: dict[str, bool | None] = {
     "undo": None,
 }
 _SECTION = "override"
-_SETTING_WITH_A_FLAG = re.compile(rf"{_SECTION}\.(encoding|sheet|date_format)")
+# The reader's remedies name settings, which here are flags.
+_FLAGS = {"source": "--file", "encoding": "--encoding", "sheet": "--sheet", "date_format": "--date-format"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def read_instructions(config: Config, source: Source, defaults: Defaults) -> lis
             lines = _read_lines(config, columns, defaults)
             engine.snapshots.confirm_unchanged()
         except Refused as refusal:
-            refusal.remedy = _SETTING_WITH_A_FLAG.sub(lambda found: f"--{found[1].replace('_', '-')}", refusal.remedy)
+            for key, flag in _FLAGS.items():
+                refusal.remedy = refusal.remedy.replace(request.setting(key), flag)
             raise
     words = _list_words(config)
     instructions = []
