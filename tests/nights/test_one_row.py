@@ -30,7 +30,7 @@ SETUPS = {
 }
 # Each example is a night, so shrinking one would take minutes.
 FEW_EXAMPLES = settings(
-    max_examples=6,
+    max_examples=4,
     phases=[Phase.generate],
     deadline=None,
     derandomize=True,

@@ -8,6 +8,7 @@ import pytest
 import xlsxwriter
 
 import fairops
+from tests.estimated.test_rules import draw_nights, set_up_nights
 from tests.support import day, decisions, people
 
 
@@ -311,3 +312,22 @@ def test_outcomes_that_only_a_person_made_possible(live):
     assert (coverage, selection) == ([1, 1, 1], plain[2])
     # A lender's table may say "not repaid" of a loan that was never made.
     assert observe(record.update(vetoed.with_columns(decision=True, label=0), on="id"))[0] == groups != plain[0]
+
+
+def test_groups_that_are_estimated(site):
+    set_up_nights(site, draw_nights(-1, 0, 4000)).configure(fit={"group_blind": True, "criterion": "max_profit"})
+    site.ok("promote", site.ok("fit")["version"])
+    site.write("scores/night.parquet", draw_nights(0, 1, 4000))
+    record = pl.read_parquet(site.apply(0)["record"])
+    row = record.row(0, named=True)
+    assert (
+        fairops.Project(site.config).predictor().decide_one(id=row["id"], score=row["score"]).decision
+        == row["decision"]
+    )
+    override_many(site, record.head(50).with_columns(decision=True))
+    audit = site.ok("audit")
+    said = [each["level"] for each in audit["findings"] if "People" in each["text"]]
+    assert (audit["overrides"], said) == ([], ["unmeasured"])
+    site.run("monitor", "--date", day(0))
+    rates = [each for each in site.ok("metrics")["rows"] if each["metric"] == "selection_rate"]
+    assert rates and all(0 <= each["low"] < each["value"] < each["high"] <= 1 for each in rates)

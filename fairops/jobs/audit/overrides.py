@@ -12,9 +12,15 @@ from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.jobs.context import Context
 from fairops.report.override_findings import add_override_findings
+from fairops.report.parts import make_finding
 from fairops.results.audit import Audit
 from fairops.sqltext import query
 from fairops.warehouse.counts.cells import sum_into_array
+
+_NOT_BY_ESTIMATED_GROUP = (
+    "People decided some rows in place of the rule. What that did to the groups that are estimated is not measured, "
+    "and their figures are on the rule's own decisions. To measure it, audit the issued decisions as scores.decision."
+)
 
 
 def count_overrides(context: Context, subject: Subject, measured: Measured) -> OverrideCounts | None:
@@ -50,7 +56,11 @@ def add_overrides(
 ) -> None:
     """Add the tables of overrides to an edition, and their findings. `full` is the edition that withholds nothing."""
     withheld = measured.withheld if full else None
+    stated = [breakdown for breakdown in measured.breakdowns if breakdown.by]
     result["overrides"] = build_override_tables(
-        counts, measured.samples, measured.breakdowns, measured.label_status, ratios, withheld
+        counts, measured.samples, stated, measured.label_status, ratios, withheld
     )
-    add_override_findings(result, full or result)
+    if stated:
+        add_override_findings(result, full or result)
+    if result["estimation"]:
+        result["findings"].append(make_finding("unmeasured", _NOT_BY_ESTIMATED_GROUP))
