@@ -129,3 +129,11 @@ def test_a_column_of_nulls_is_held_and_128_bit_ids_keep_their_coin():
     assert set(held) == {"missing_group"}
     coins = [predictor.decide(frame.cast({"id": kind}), id="id", salt="x")["coin"] for kind in (pl.Int64, pl.UInt128)]
     assert coins[0].equals(coins[1]) and coins[0].count()
+
+
+def test_a_group_blind_rule_decides_a_table_without_protected_columns():
+    predictor = fairops.fit(people(1000), **COLUMNS, group_blind=True, tolerance=0.3)
+    with_groups, without = (
+        predictor.decide(rows, id="id", salt="x") for rows in (people(50), people(50).drop("group"))
+    )
+    assert len(without) == 50 and without["decision"].equals(with_groups["decision"])

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar, cast
 
 import polars as pl
 
-from fairops.api.tables import as_polars, convert_to_kind, detect_kind
+from fairops.api.tables import as_polars, convert_to_kind, detect_kind, list_columns
 from fairops.config.load import override_settings, validate_settings
 from fairops.config.settings import ApplySettings, ColumnValue, Config, Merges, Scores
 from fairops.criteria import CriterionName
@@ -18,6 +18,7 @@ from fairops.results.common import ByRate
 from fairops.results.versions import VersionGroup, VersionInfo
 from fairops.store.salt import refuse_unless_text
 from fairops.store.version import Version
+from fairops.warehouse.columns.names import find_positions
 from fairops.wording import format_percent
 
 Frame = TypeVar("Frame")
@@ -118,7 +119,10 @@ class Predictor:
             "max_held_share": self._apply.max_held_share if max_held_share is None else max_held_share,
         }
         config = _build_config(scores, apply=apply)
-        table = as_polars(frame, [id, person, model, own.score, own.prediction, *own.groups])
+        groups = own.groups
+        if self._version.predictor.group_blind:  # it decides without them, and only passes on those that are there
+            groups = [name for name in groups if find_positions(name, list_columns(frame))]
+        table = as_polars(frame, [id, person, model, own.score, own.prediction, *groups])
         return _convert_back(frame, decide_table(config, table, self._version, salt))
 
     def decide_one(

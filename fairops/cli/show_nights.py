@@ -185,7 +185,7 @@ def print_deliveries(result: DeliverResult) -> None:
     """Print which dates reached each table."""
     for table in result["tables"]:
         name, dates = table["table"], table["dates"]
-        say(f"Delivered to {name}: {list_briefly(reversed(dates), 5)}." if dates else f"{name} is up to date.")
+        say(f"Updated {name} for {list_briefly(reversed(dates), 5)}." if dates else f"{name} is up to date.")
 
 
 def warn_of_failed_deliveries(tables: Sequence[TableDelivery]) -> None:
