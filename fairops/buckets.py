@@ -47,6 +47,12 @@ def allows_http(url: str) -> bool:
     return is_bucket(url) and os.environ.get(f"{_CLOUDS[url.partition('://')[0]].variables}_ALLOW_HTTP") == "true"
 
 
+def list_variables(url: str) -> dict[str, str]:
+    """Return the environment variables that say how to reach a URL's cloud. A path has none."""
+    prefix = f"{_CLOUDS[url.partition('://')[0]].variables}_" if is_bucket(url) else None
+    return {name: value for name, value in os.environ.items() if prefix and name.startswith(prefix)}
+
+
 def open_bucket(url: str) -> "tuple[ObjectStore, str]":
     """Return the bucket that a URL names, and the rest of the URL."""
     scheme, _, rest = url.partition("://")

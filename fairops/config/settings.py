@@ -339,6 +339,7 @@ class DeliverSettings(Value):
     target: str = Field(min_length=1)
     decisions: str | None = None
     metrics: str | None = None
+    feed: bool = True  # whether each date's decisions are also written to the store as one file
     options: dict[str, str] = Field(default_factory=dict, repr=False)  # of the storage of Delta tables
 
     @field_validator("decisions", "metrics")
@@ -357,6 +358,8 @@ class DeliverSettings(Value):
             raise ValueError("set decisions, metrics or both to the name of a table")
         if (self.decisions or "").casefold() == (self.metrics or "").casefold():
             raise ValueError("decisions and metrics must be different tables")
+        if not (self.feed or self.decisions):
+            raise ValueError("with feed = false, set decisions, or no system would get the decisions")
         return self
 
 
@@ -364,6 +367,7 @@ class SparkSettings(Value):
     """The Spark cluster that runs the SQL in place of DuckDB."""
 
     master: str
+    shared_folder: str | None = None  # for the driver's copies of sources. None: the store, if that is a folder.
     settings: dict[str, str] = Field(default_factory=dict)
 
 
@@ -399,12 +403,10 @@ class Config(Value):
 
     @model_validator(mode="after")
     def _check_across_sections(self) -> Self:
-        """Check that [groups] names only protected columns, and that with [spark] the store is a folder."""
+        """Check that [groups] names only protected columns."""
         for key in ("merge", "declared", "probabilities"):
             if unknown := set(getattr(self.groups, key)) - set(self.scores.groups):
                 raise ValueError(f"groups.{key} names {min(unknown)!r}, which is not in scores.groups")
-        if self.spark and "://" in self.store:
-            raise ValueError("with [spark], store must be a folder that the driver and every executor mount")
         return self
 
     @model_validator(mode="after")

@@ -9,12 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fairops.buckets import is_bucket
 from fairops.config.load import load
 from fairops.config.settings import Config
 from fairops.errors import FairopsError, Refused, TryLater
-from fairops.store.entries import Published, Stored
+from fairops.store.entries import Published, Stored, StoredTable, list_parts
 from fairops.store.erasure import load_erased_people
-from fairops.store.records import fetch_record_paths
 from fairops.store.store import Store
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Context:
         from fairops.warehouse.records import Record, read_recorded_rows
 
         records = [
-            Record(batch.date, self._fetch_record(batch), batch.columns, batch.weighted, batch.rows)
+            Record(batch.date, self.locate_for_engine(batch.record), batch.columns, batch.weighted, batch.rows)
             for batch in batches
         ]
         rows = read_recorded_rows(self.engine, records, columns or self.config.scores.groups)
@@ -98,7 +98,19 @@ class Context:
 
     def read_record_files(self, batch: Published) -> str:
         """Return a table expression for one batch's record, with its columns as they are stored."""
-        return self.engine.read_parquet(self._fetch_record(batch))
+        return self.engine.read_parquet(self.locate_for_engine(batch.record))
+
+    def with_probabilities(self, recorded: "Rows", batches: Sequence[Published]) -> "Rows":
+        """Return these batches' recorded rows with the columns from which their groups are estimated, if any are."""
+        population = self.population
+        if population.proxy is None:
+            return recorded
+        kept = {
+            batch.date: self.engine.read_parquet(self.locate_for_engine(batch.probabilities))
+            for batch in batches
+            if batch.probabilities and batch.proxy == population.digest_proxy_settings()
+        }
+        return population.with_probabilities(recorded, [batch.date for batch in batches], kept)
 
     def list_overrides(self, batches: Sequence[Published]) -> dict[dt.date, Stored]:
         """Return the file of overrides of each of these batches that has one. A shadow has none."""
@@ -109,7 +121,7 @@ class Context:
         """Return these batches' recorded rows with the column `override`, the decision that a person made, if any."""
         from fairops.warehouse.records import join_overrides
 
-        files = {day: str(self.store.fetch_path(stored)) for day, stored in self.list_overrides(batches).items()}
+        files = {day: self.locate_for_engine(stored)[0] for day, stored in self.list_overrides(batches).items()}
         return join_overrides(self.engine, recorded, files)
 
     def confirm_sources_unchanged(self) -> None:
@@ -124,8 +136,16 @@ class Context:
         if self._store:
             self._store.files.close()
 
-    def _fetch_record(self, batch: Published) -> list[str]:
-        return [str(path) for path in fetch_record_paths(self.store, batch)]
+    @property
+    def executors_use_bucket(self) -> bool:
+        """Whether the store is in a bucket that the engine's own machines read and write."""
+        return self.config.spark is not None and is_bucket(self.store.files.locate(""))
+
+    def locate_for_engine(self, table: StoredTable) -> list[str]:
+        """Return the paths or URLs from which the engine reads a table of the store."""
+        if self.executors_use_bucket:
+            return [self.store.files.locate(part.key) for part in list_parts(table)]
+        return [str(self.store.fetch_path(part)) for part in list_parts(table)]
 
 
 @contextmanager

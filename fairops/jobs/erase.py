@@ -24,14 +24,15 @@ from fairops.jobs.retention import (
 from fairops.parquet_files import scan, sink
 from fairops.results.nights import EraseResult
 from fairops.sqltext import literal
-from fairops.store.entries import Erased, Published, Stored, Totals
+from fairops.store.entries import Erased, Published, Stored, StoredTable, Totals, list_parts
 from fairops.store.erasure import compute_token, derive_erasure_key
 from fairops.store.feed_files import repair_feed
-from fairops.store.files import OVERRIDES, make_random_name
+from fairops.store.files import make_random_name
 from fairops.store.migration import migrate
 from fairops.store.override_files import keep_overrides_without
 from fairops.store.records import scan_record
 from fairops.store.state import State
+from fairops.store.store import FOLDERS_OF_NIGHTS
 from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.sources.request import NoRows, Window
 from fairops.wording import format_count
@@ -166,7 +167,7 @@ def _commit_erasure(context: Context, erasure: _Erasure) -> tuple[Erased | None,
             return None
         dates = _list_dates(matches)
         traces = find_traces(context, state, lambda first, last: True, _make_date_test(dates))
-        unfinished = _find_unfinished_overrides(context, state)
+        unfinished = _find_unfinished_files(context, state)
         replaced, totals = _rewrite_records(context, state, matches)
         replaced |= _rewrite_overrides(context, state, matches)
         replaced |= smooth_counts(context, state, traces.versions)
@@ -227,28 +228,37 @@ def _is_in_the_source(context: Context, person: str) -> bool:
 def _rewrite_records(
     context: Context, state: State, matches: Sequence[_Match]
 ) -> tuple[dict[str, Stored], dict[str, Totals]]:
-    """Store the records and lists of changes again, without the person's rows.
+    """Store the records, lists of changes and probabilities again, without the person's rows.
 
     Return the new files and the new records' totals, both by the old file's key.
     """
     store = context.store
-    replaced = {}
-    totals = {}
+    replaced: dict[str, Stored] = {}
+    totals: dict[str, Totals] = {}
 
-    def rewrite(stored: Stored, ids: Sequence[str]) -> Stored:
-        with store.files.make_staging_folder() as folder:
-            sink(scan(store.fetch_path(stored)).filter(~pl.col("id").is_in(ids)), folder / "rest").collect()
-            return store.keep(f"{stored.key.rpartition('-')[0]}-{make_random_name()}.parquet", folder / "rest")
+    def rewrite(table: StoredTable, ids: Sequence[str]) -> dict[str, Stored]:
+        """Store again each of a table's files that has any of the ids, and return the new files by the old keys."""
+        rewritten = {}
+        for part in list_parts(table):
+            rows = scan(store.fetch_path(part))
+            if rows.select(pl.col("id").is_in(ids).any()).collect().item():
+                with store.files.make_staging_folder() as folder:
+                    sink(rows.filter(~pl.col("id").is_in(ids)), folder / "rest").collect()
+                    key = f"{part.key.rpartition('-')[0]}-{make_random_name()}.parquet"
+                    rewritten[part.key] = store.keep(key, folder / "rest")
+        return rewritten
 
     for match in matches:
-        record = match.entry.record
-        replaced[record.key] = rewrite(record, match.ids)
-        totals[record.key] = _count_totals(scan(store.fetch_path(replaced[record.key])))
+        parts = rewrite(match.entry.record, match.ids)
+        replaced |= parts
+        rest = scan_record(store, match.entry).filter(~pl.col("id").is_in(match.ids))
+        totals |= dict.fromkeys(parts, _count_totals(rest))
     for entry in state.list_kept_revisions():
         # A list of changes also names those whom its revision took out.
         ids = [row_id for match in matches if match.entry.date == entry.date for row_id in match.ids]
-        if ids and entry.changed_ids:
-            replaced[entry.changed_ids.key] = rewrite(entry.changed_ids, ids)
+        for table in (entry.changed_ids, entry.probabilities):
+            if ids and table:
+                replaced |= rewrite(table, ids)
     return replaced, totals
 
 
@@ -263,13 +273,13 @@ def _rewrite_overrides(context: Context, state: State, matches: Sequence[_Match]
     return replaced
 
 
-def _find_unfinished_overrides(context: Context, state: State) -> list[str]:
-    """Return the files of overrides that no entry names, as a job leaves them if it is killed.
+def _find_unfinished_files(context: Context, state: State) -> list[str]:
+    """Return the files of nights and overrides that no entry names, as a job leaves them if it is killed.
 
     A job that is still under way loses nothing: the erasure takes its entry's number, and it writes its files again.
     """
     logged = {stored.key for stored in state.list_kept_files()}
-    return [key for key in context.store.files.list_keys(OVERRIDES) if key not in logged]
+    return [key for area in FOLDERS_OF_NIGHTS for key in context.store.files.list_keys(area) if key not in logged]
 
 
 def _count_totals(record: pl.LazyFrame) -> Totals:

@@ -20,6 +20,21 @@ class Stored(Value):
     sha256: str
 
 
+class StoredInParts(Value):
+    """A table that several machines wrote at once, as the files in one folder. An entry commits them all."""
+
+    key: str  # of the folder
+    parts: list[Stored]
+
+
+StoredTable = Stored | StoredInParts
+
+
+def list_parts(table: StoredTable) -> list[Stored]:
+    """Return the files that together hold a table."""
+    return table.parts if isinstance(table, StoredInParts) else [table]
+
+
 class Entry(Value):
     """The base of every log entry. `at` is when the entry was made, in UTC."""
 
@@ -69,7 +84,7 @@ class Published(Entry):
     shadow: bool
     rows: int
     held: dict[str, int]  # by reason
-    record: Stored
+    record: StoredTable
     # Under restricted/, because the difference between two revisions' tallies can give away one person's decision.
     tally: Stored | None = None
     accepted: int | None = None  # format 1 kept the tally here
@@ -77,9 +92,13 @@ class Published(Entry):
     columns: list[str]  # the protected ones
     weighted: bool
     has_reasons: bool = False  # whether the record has the column of reason codes
+    has_feed: bool = True  # False: only the table of [deliver] has its decisions
+    # The columns that its groups are estimated from, if the batch had them, and a digest of their settings.
+    probabilities: StoredTable | None = None
+    proxy: str | None = None
     salt: str  # a keyed fingerprint
     changes: dict[str, int] = Field(default_factory=dict)  # against the revision before
-    changed_ids: Stored | None = None
+    changed_ids: StoredTable | None = None
     by: str | None = None
     reason: str | None = None
     read: tuple[SourceRead, ...] = ()  # the batch's source first
@@ -228,7 +247,7 @@ class Erased(Rewritten):
     kind: Literal["erase"] = "erase"
     token: int  # a keyed hash of the person, by which a rerun leaves them out
     through: dt.date  # later rows are new ones
-    totals: dict[str, Totals]  # of the records that were replaced, by their old keys
+    totals: dict[str, Totals]  # of the records that were replaced, by the old key of each of their replaced files
     by: str
     reason: str
 

@@ -58,6 +58,8 @@ def repair_feed(store: Store, day: dt.date) -> None:
         state = store.log.refresh()
         feed = scan_feed(store, day)
         entry = state.live.get(day) if day >= state.purged_before else None
+        if entry and not entry.has_feed:
+            entry = None
         if entry is None and feed is None:
             return
         if entry is None:

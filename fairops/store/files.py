@@ -17,6 +17,7 @@ from fairops import scratch
 FEED = "feed"
 RESTRICTED = "restricted"
 OVERRIDES = f"{RESTRICTED}/overrides"
+_FULL_EDITIONS = (f"{RESTRICTED}/audits", f"{RESTRICTED}/alternatives")
 _STAGING = f"{RESTRICTED}/staging"
 
 
@@ -125,11 +126,12 @@ class Folder:
         return sorted(path.relative_to(self.root).as_posix() for path in found)
 
     def delete(self, key: str) -> None:
-        """Delete a file, and also its date's or audit's folders if that leaves them empty."""
+        """Delete a file, and also its date's, audit's or search's folders if that leaves them empty."""
         path = self.root / key
         path.unlink(missing_ok=True)
         for folder in list(path.parents)[: key.count("/")]:
-            if not (folder.name.startswith("date=") or folder.is_relative_to(self.root / RESTRICTED / "audits")):
+            is_of_a_date = folder.name.startswith("date=") or folder.parent.name.startswith("date=")
+            if not (is_of_a_date or any(folder.is_relative_to(self.root / area) for area in _FULL_EDITIONS)):
                 break
             with suppress(OSError):  # it still holds something
                 folder.rmdir()

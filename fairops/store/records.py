@@ -5,13 +5,13 @@ from pathlib import Path
 import polars as pl
 
 from fairops.parquet_files import scan
-from fairops.store.entries import Published
+from fairops.store.entries import Published, list_parts
 from fairops.store.store import Store
 
 
 def fetch_record_paths(store: Store, entry: Published) -> list[Path]:
     """Return local paths of the files that together hold a revision's record."""
-    return [store.fetch_path(entry.record)]
+    return [store.fetch_path(part) for part in list_parts(entry.record)]
 
 
 def scan_record(store: Store, entry: Published) -> pl.LazyFrame:
@@ -21,4 +21,5 @@ def scan_record(store: Store, entry: Published) -> pl.LazyFrame:
 
 def refuse_changed_record(store: Store, entry: Published) -> None:
     """Refuse a record that is not as it was committed."""
-    store.refuse_changed(entry.record)
+    for part in list_parts(entry.record):
+        store.refuse_changed(part)

@@ -27,8 +27,11 @@ from fairops.store.entries import (
     Searched,
     Sending,
     Stored,
+    StoredInParts,
+    StoredTable,
     TableDelivered,
     Withdrawn,
+    list_parts,
 )
 
 
@@ -294,7 +297,13 @@ def _replace_file(entry: AnyEntry, key: str, replacement: Stored) -> AnyEntry:
     """Return the entry with another file in place of the one that has this key."""
     if isinstance(entry, Overridden):
         return entry.but(files={day: replacement if each.key == key else each for day, each in entry.files.items()})
-    return entry.but(**{name: replacement for name, value in entry if isinstance(value, Stored) and value.key == key})
+    changes: dict[str, StoredTable] = {}
+    for name, value in entry:
+        if isinstance(value, Stored) and value.key == key:
+            changes[name] = replacement
+        elif isinstance(value, StoredInParts):
+            changes[name] = value.but(parts=[replacement if part.key == key else part for part in value.parts])
+    return entry.but(**changes)
 
 
 def list_entry_files(entry: AnyEntry) -> list[Stored]:
@@ -303,4 +312,4 @@ def list_entry_files(entry: AnyEntry) -> list[Stored]:
         return entry.files
     if isinstance(entry, Overridden):
         return list(entry.files.values())
-    return [value for _, value in entry if isinstance(value, Stored)]
+    return [part for _, value in entry if isinstance(value, StoredTable) for part in list_parts(value)]

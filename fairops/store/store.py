@@ -17,7 +17,8 @@ from fairops.store.log import Log, build_damaged_error, build_other_project_erro
 from fairops.store.state import State
 from fairops.store.version import Version
 
-_FOLDERS_WITH_PEOPLE = (FEED, f"{RESTRICTED}/records", f"{RESTRICTED}/shadow", OVERRIDES)
+FOLDERS_OF_NIGHTS = (f"{RESTRICTED}/records", f"{RESTRICTED}/shadow", OVERRIDES)
+_FOLDERS_WITH_PEOPLE = (FEED, *FOLDERS_OF_NIGHTS)
 _FOLDERS_WITH_COUNTS = (
     f"{RESTRICTED}/counts",
     f"{RESTRICTED}/monitor",

@@ -1,14 +1,15 @@
 """Reads a configuration's sources as Rows. Fit, apply, monitor and audit all read through here."""
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from fairops.config.settings import Config, Outcomes, Source
 from fairops.core.estimation.proxy import Proxy
 from fairops.errors import Refused, TryLater
-from fairops.sqltext import keep_if_finite, literal, query
+from fairops.sqltext import keep_if_finite, literal, literals, query
+from fairops.values import compute_digest
 from fairops.warehouse.columns.answers import Answers
 from fairops.warehouse.columns.extras import ExtraColumn, list_proxy_columns, select_extras
 from fairops.warehouse.columns.meaning import Columns
@@ -19,7 +20,7 @@ from fairops.warehouse.opening import build_request, open_columns
 from fairops.warehouse.rows import NO_DAY, Rows, as_groups
 from fairops.warehouse.sources.pattern import find_dates
 from fairops.warehouse.sources.request import NoRows, Request, Window
-from fairops.warehouse.sources.table import FILE, ROW
+from fairops.warehouse.sources.table import FILE, ROW, union_all
 from fairops.warehouse.split_people import refuse_probabilities_as_weights
 from fairops.wording import list_briefly
 
@@ -187,10 +188,49 @@ class Population:
             return rows
         return join_groups(rows, columns, self._name_person_key(), self._list_stated_columns())
 
-    def with_probabilities(self, recorded: Rows, window: Window) -> Rows:
-        """Return recorded rows with the columns from which their groups are estimated, if there are any."""
-        if inline := self._list_proxy_columns(apart=False):
-            recorded, _ = self.with_extras(recorded, window, inline)
+    def select_probabilities_of_night(self, day: dt.date) -> str | None:
+        """Return a query for each id of a batch with those of the proxy's columns that are there. None if none are."""
+        extras = self._list_proxy_columns(apart=False)
+        if not extras:
+            return None
+        rows = self.read_night(day, needs_groups=False, extras=extras)
+        rows = rows.with_dates_in(Window(day, day)) if rows.dated else rows
+        given = " + ".join(each.alias for each in extras if each.role == "probability")
+        if given and self.engine.query(f"SELECT 1 AS one FROM {rows.sql} AS r WHERE {given} > 0 LIMIT 1").is_empty():
+            return None  # they may be filled in later, and an empty copy would hide them
+        return f"SELECT {_list_kept_columns(extras)} FROM {rows.sql} AS r"
+
+    def digest_proxy_settings(self) -> str:
+        """Return a digest of the settings that say what the proxy's columns of a batch hold."""
+        inline = [(each.alias, each.name) for each in self._list_proxy_columns(apart=False)]
+        answers = [column.answers for column in self.proxy.columns if column.reported] if self.proxy else []
+        return compute_digest(inline, answers)[:16]
+
+    def with_probabilities(self, recorded: Rows, days: Sequence[dt.date], kept: Mapping[dt.date, str]) -> Rows:
+        """Return the recorded rows of some days with the columns from which their groups are estimated, if any are.
+
+        `kept` has a table expression for each day whose probabilities are in the store. The others' are in the source.
+        """
+        extras = self._list_proxy_columns(apart=False)
+        if not extras:
+            return self._join_proxy_columns(recorded)
+        columns = _list_kept_columns(extras)
+        tables = [f"SELECT {literal(day)} AS day, {columns} FROM {table} AS kept" for day, table in kept.items()]
+        if others := [day for day in days if day not in kept]:
+            try:
+                of_others = recorded.where(f"day IN ({literals(others)})")
+                found, _ = self.with_extras(of_others, Window(others[0], others[-1]), extras)
+                tables.append(f"SELECT day, {columns} FROM {found.sql} AS r")
+                recorded = recorded.but(read=found.read)
+            except Refused as refusal:
+                if not (kept and refusal.code == "no_rows"):
+                    raise
+        added = "".join(f", p.{each.alias}" for each in extras)
+        joined = f"SELECT r.*{added} FROM {recorded.sql} AS r LEFT JOIN ({union_all(tables)}) AS p"
+        recorded = recorded.but(
+            select=f"SELECT * FROM {self.engine.keep(f'{joined} ON r.id = p.id AND r.day = p.day')} AS r",
+            extras={**recorded.extras, **{each.alias: True for each in extras}},
+        )
         return self._join_proxy_columns(recorded)
 
     def with_extras(self, recorded: Rows, window: Window, extras: Sequence[ExtraColumn]) -> tuple[Rows, int]:
@@ -384,6 +424,14 @@ class Population:
 
 class _NoGroups(TryLater):
     """The source of the protected values is missing or empty."""
+
+
+def _list_kept_columns(extras: Sequence[ExtraColumn]) -> str:
+    """Return a select list of the id and a proxy's columns, in types that do not depend on a night's source."""
+    columns = [
+        f"CAST({each.alias} AS VARCHAR) AS {each.alias}" if each.role == "place" else each.alias for each in extras
+    ]
+    return ", ".join(["CAST(id AS VARCHAR) AS id", *columns])
 
 
 def _name_columns(section: str, settings: Source, *keys: str) -> dict[str, str]:

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from fairops.warehouse.engines import spark_parts
 from tests.engines.servers import S3, Azure, Google, PostgreSQL
 from tests.support import unavailable
 
@@ -25,6 +26,8 @@ _FOR_SMALL_TABLES = {
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.sql.codegen.cache.maxEntries": "2000",
 }
+# For a test whose every command starts a Spark of its own.
+SMALL_LOCAL_SPARK = {"master": "local[2]", "settings": SPARK["settings"] | _FOR_SMALL_TABLES}
 
 
 @pytest.fixture(scope="session")
@@ -64,6 +67,7 @@ def spark(tmp_path_factory):
 
     scratch = tmp_path_factory.mktemp("spark")
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(spark_parts, "LEAST_ROWS_OF_A_PART", 10)  # so that every test's records are in parts
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_WORKER_DIR", str(scratch / "work"))
         quiet = {"spark.ui.enabled": "false", "spark.log.level": "OFF", "spark.sql.warehouse.dir": str(scratch)}

@@ -113,3 +113,25 @@ def test_a_search_estimates_each_candidates_ratios_and_finds_a_fairer_score(site
     gain = sizes * (true_ratio(pl.col("score") >= best["threshold"]) - true_ratio(pl.col("old") >= 0))
     low, high = rows[1]["impact_ratio_difference_interval"]
     assert low < gain < high < low + 0.06
+
+
+def test_probabilities_outlive_their_batch_until_a_person_is_erased(site):
+    set_up_nights(site, WORLD.draw(6000, 5).with_columns(day=day(-50)))
+    site.configure(
+        fit={"group_blind": True, "criterion": "max_profit"}, batches={"source": "tonight.csv", "date": False}
+    )
+    site.ok("fit")
+    site.ok("promote", 1, "--reason", "first")
+    nights = [draw_nights(night, night + 1, 1500) for night in range(3)]
+    for offset, night in enumerate(nights):
+        # No decision waits for probabilities, even if they are faulty.
+        site.write("tonight.csv", night.drop("day").with_columns(pl.col(COLUMNS) * (1 if offset < 2 else 7)))
+        site.apply(offset, "--confirm-date")
+    gone = nights[0]["id"][0]
+    site.ok("erase", gone, "--reason", "asked", "--yes")
+    kept = pl.read_parquet(site.store / "restricted/records/*/probabilities-*.parquet", hive_partitioning=False)
+    assert len(kept) == 2999 and str(gone) not in kept["id"] and site.ok("verify")["ok"]
+    feed = pl.read_parquet(site.store / "feed").select(pl.col("id").cast(int), pl.col("decision").cast(int))
+    decided = pl.concat(nights[:2]).join(feed, on="id")
+    table = audit(site, "--to", day(1))["tables"][0]
+    assert column(table, "selection_rate") == pytest.approx(rate_by_regression(decided, decided["decision"]))

@@ -226,7 +226,7 @@ def _describe_batch(context: Context, entry: Published, version: Version, status
         "randomized": tally.randomized,
         "held": sum(entry.held.values()),
         "held_by_reason": entry.held,
-        "decisions": None if entry.shadow else files.locate(build_feed_key(entry.date)),
+        "decisions": files.locate(build_feed_key(entry.date)) if entry.has_feed and not entry.shadow else None,
         "record": files.locate(entry.record.key),
         "changed_ids": files.locate(entry.changed_ids.key) if entry.changed_ids else None,
         "observed_for": version.data.observed_for,

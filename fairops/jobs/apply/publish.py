@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fairops.errors import Refused
-from fairops.jobs.apply.recording import Draft, Recorder, refuse_too_many_held
+from fairops.jobs.apply.probabilities import keep_probabilities
+from fairops.jobs.apply.recording import Draft, Recorder, open_recorder, refuse_too_many_held
 from fairops.jobs.apply.waiting import is_undated
 from fairops.jobs.context import Context, identify_user
-from fairops.parquet_files import has_same_rows, scan
 from fairops.results.nights import BatchStatus
-from fairops.store.entries import Published, Stored
+from fairops.store.entries import Published, Stored, StoredTable
 from fairops.store.feed_files import build_feed_key, repair_feed
 from fairops.store.files import RESTRICTED, make_random_name
-from fairops.store.records import fetch_record_paths, scan_record
 from fairops.store.salt import Salt
 from fairops.store.state import State, list_entry_files
 from fairops.store.store import Store
@@ -53,10 +52,10 @@ class Night:
         """The shadow's version, or None for live decisions: the key under which the log keeps batches apart."""
         return self.version.version if self.shadow else None
 
-    def make_key(self, name: str, suffix: str = "parquet") -> str:
-        """Return a new, unique key in the store for one of this revision's files."""
+    def make_key(self, name: str) -> str:
+        """Return a new, unique key in the store, without a suffix, for one of this revision's files or folders."""
         area = f"shadow/version={self.stream}" if self.shadow else "records"
-        return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{make_random_name()}.{suffix}"
+        return f"{RESTRICTED}/{area}/date={self.day}/{name}-{self.next_revision}-{make_random_name()}"
 
 
 def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, BatchStatus]:
@@ -66,8 +65,8 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
     """
     store = context.store
     salt = Salt.of(store.files, store.state.salt)
-    with store.files.make_staging_folder() as folder:
-        recorder = Recorder(context, folder, night.next_revision, with_feed=not night.shadow)
+    has_feed = context.config.deliver is None or context.config.deliver.feed
+    with open_recorder(context, night.make_key, night.next_revision, has_feed and not night.shadow) as recorder:
         draft = recorder.decide(batch, night.version, salt.text)
         context.confirm_sources_unchanged()
 
@@ -83,15 +82,18 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
             if status == "unchanged":
                 return night.published, status
             if status == "extended":
-                draft = recorder.rewrite(changes.build_extended_record_query(kinds_to_take))
+                size = night.published.rows + changes.counts.get("added", 0)
+                draft = recorder.rewrite(changes.build_extended_record_query(kinds_to_take), size)
                 has_reasons = has_reasons or night.published.has_reasons
 
         was_withdrawn = not night.shadow and night.day in store.state.withdrawals
         if was_withdrawn and not night.revision:
-            _refuse_what_was_withdrawn(store, night, draft)
+            _refuse_what_was_withdrawn(context, night, draft)
         refuse_too_many_held(context, batch, draft.rows, draft.held)
 
         revision = night.revision if changes or was_withdrawn else None
+        earlier = night.published if status == "extended" else None
+        probabilities, proxy = keep_probabilities(context, recorder, night.day, draft.rows, earlier)
         tally, changed_ids, record = _store_files(store, night, recorder, draft, changes)
         entry = Published(
             date=night.day,
@@ -107,6 +109,9 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
             columns=night.version.predictor.grouping.columns,
             weighted=batch.rows.weighted,
             has_reasons=has_reasons,
+            has_feed=has_feed,
+            probabilities=probabilities,
+            proxy=proxy,
             salt=salt.fingerprint,
             by=identify_user(revision.by) if revision else None,
             reason=revision.reason if revision else None,
@@ -115,19 +120,21 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
         _commit(store, night, salt, entry)
         if draft.feed:
             _publish_feed(store, entry, draft.feed)
+        elif not night.shadow:
+            repair_feed(store, night.day)
     return entry, status
 
 
 def _compare_with_published(context: Context, night: Night, published: Published, draft: Draft) -> Changes | None:
     """Return the rows in which a draft differs from the published record. None if a quick test finds them the same."""
-    earlier = fetch_record_paths(context.store, published)
-    if draft.rows == published.rows and len(earlier) == 1 and context.engine.is_surely_same(earlier[0], draft.record):
+    earlier = context.locate_for_engine(published.record)
+    if draft.rows == published.rows and context.engine.is_surely_same(earlier, draft.record.locations):
         return None
     columns = night.version.predictor.grouping.columns
     if columns != published.columns:
         columns = []  # the night is being repaired with a version that has other protected columns
-    before = RecordSide(context.engine.read_parquet([*map(str, earlier)]), published.has_reasons)
-    after = RecordSide(context.engine.read_parquet([str(draft.record)]), bool(context.config.scores.reasons))
+    before = RecordSide(context.engine.read_parquet(earlier), published.has_reasons)
+    after = RecordSide(context.engine.read_parquet(draft.record.locations), bool(context.config.scores.reasons))
     return Changes(context.engine, before, after, columns, night.keep_missing)
 
 
@@ -167,14 +174,17 @@ def _classify_changes(night: Night, published: Published, changes: Changes, kind
     return "extended" if changes.counts.keys() & kinds_to_take else "unchanged"
 
 
-def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None:
+def _refuse_what_was_withdrawn(context: Context, night: Night, draft: Draft) -> None:
     """Refuse to publish the very decisions that were withdrawn from this date.
 
     A range or a scheduler's retry would otherwise undo a withdrawal, and nobody would know.
     """
-    state = store.state
+    state = context.store.state
     withdrawal, earlier = state.withdrawals[night.day], state.list_revisions(night.day)[-1]
-    if draft.rows == earlier.rows and has_same_rows(scan_record(store, earlier), scan(draft.record)):
+    if (draft.rows, night.version.version) != (earlier.rows, earlier.version):
+        return
+    changes = _compare_with_published(context, night, earlier, draft)
+    if changes is None or not changes.counts:
         raise Refused(
             "withdrawn",
             f"These very decisions of {night.day} were withdrawn by {withdrawal.by}: {withdrawal.reason}",
@@ -184,14 +194,15 @@ def _refuse_what_was_withdrawn(store: Store, night: Night, draft: Draft) -> None
 
 def _store_files(
     store: Store, night: Night, recorder: Recorder, draft: Draft, changes: Changes | None
-) -> tuple[Stored, Stored | None, Stored]:
+) -> tuple[Stored, StoredTable | None, StoredTable]:
     """Put a revision's tally, list of changed ids and record in the store, and return them in that order."""
     tally = Tally(accepted=draft.accepted, randomized=draft.randomized)
-    tally_file = store.keep_bytes(night.make_key("tally", "json"), tally.model_dump_json().encode())
+    tally_file = store.keep_bytes(f"{night.make_key('tally')}.json", tally.model_dump_json().encode())
     changed_ids = None
     if changes:
-        changed_ids = store.keep(night.make_key("changes"), recorder.write_changes(changes.build_listing_query()))
-    return tally_file, changed_ids, store.keep(night.make_key("record"), draft.record)
+        listing = recorder.write("changes", changes.build_listing_query(), sum(changes.counts.values()))
+        changed_ids = recorder.keep(listing)
+    return tally_file, changed_ids, recorder.keep(draft.record)
 
 
 def _commit(store: Store, night: Night, salt: Salt, entry: Published) -> None:

@@ -187,7 +187,7 @@ def _read_from_records(context: Context, request: AuditRequest, kind: SubjectKin
         # Such a rule decides without protected values, which may only have been collected since.
         rows = context.population.with_groups(rows, required=False)
     columns, dates = choose_columns(config, request.settings), Window(batches[0].date, batches[-1].date)
-    rows = context.population.with_probabilities(rows, dates)
+    rows = context.with_probabilities(rows, batches)
     if columns.all:
         rows, gone = context.population.with_extras(rows, dates, columns.all)
         notes.append(

@@ -9,10 +9,12 @@ import datetime as dt
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
+from functools import partial
 
 from fairops.errors import FairopsError, Refused
 from fairops.jobs.context import Context, explain_os_error
 from fairops.jobs.deliver.marks import as_target_table, make_mark, refuse_other_history, refuse_other_owner
+from fairops.jobs.deliver.on_cluster import upload_decisions
 from fairops.jobs.deliver.tables import KeptTable, list_kept_tables
 from fairops.results.delivery import DeliverResult, TableDelivery
 from fairops.store.entries import Erased, Purged, TableDelivered
@@ -85,11 +87,15 @@ class _Delivery:
         self._table = table
         self._repair = repair
         self._through = 0  # the entry up to which the table is known to have every change
+        self._is_on_cluster = False  # whether Spark's executors write the rows
         self.dates: set[dt.date] = set()  # that this job has written or removed
 
     def run(self, target: Target) -> None:
         """Commit one update after another until the table has every change."""
         table = as_target_table(self._table)
+        self._is_on_cluster = (
+            bool(self._context.config.spark) and target.takes_files and self._table.kind == "decisions"
+        )
         while update := target.update(table, self._plan):
             self.dates.update(each.day for each in update.replacements)
             self._through, self._repair = update.mark.entry, Repair()
@@ -123,13 +129,13 @@ class _Delivery:
             refuse_other_owner(store, table, mark)
         if self._repair.rebuild:
             changes = table.list_changes(state, after=0)
-            replacements = [Replacement(day, table.read_rows(store, day)) for day in changes]
+            replacements = [self._replace(day) for day in changes]
             return Update(make_mark(store, table, max(changes.values(), default=0)), replacements, clears=True)
         if mark:
             refuse_other_history(store, table, mark)
         reached = mark.entry if mark else 0
         if self._repair.dates:
-            replacements = [Replacement(day, table.read_rows(store, day)) for day in self._repair.dates]
+            replacements = [self._replace(day) for day in self._repair.dates]
             return Update(make_mark(store, table, reached), replacements)
         changes = table.list_changes(state, reached)
         if not changes:
@@ -138,8 +144,15 @@ class _Delivery:
         entry = max(changes.values()) if table.kind == "metrics" else min(changes.values())
         days = [day for day, changed in changes.items() if changed <= entry]
         self._context.progress(f"Delivering {days[0]} to {table.name}")
-        replacements = [Replacement(day, table.read_rows(store, day), self._narrow(day, reached)) for day in days]
+        replacements = [self._replace(day, self._narrow(day, reached)) for day in days]
         return Update(make_mark(store, table, entry), replacements)
+
+    def _replace(self, day: dt.date, only_ids: list[str] | None = None) -> Replacement:
+        """Return what a date is to have as the log stands."""
+        state = self._store.state
+        if self._is_on_cluster and day >= state.purged_before and (night := state.live.get(day)):
+            return Replacement(day, None, upload=partial(upload_decisions, self._context, night))
+        return Replacement(day, self._table.read_rows(self._store, day), only_ids)
 
     def _narrow(self, day: dt.date, reached: int) -> list[str] | None:
         """Return the ids whose rows can differ from the table's, if nothing but overrides has changed on a date."""

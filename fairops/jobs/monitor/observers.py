@@ -15,6 +15,7 @@ from fairops.jobs.fit.baseline import build_baseline
 from fairops.jobs.fit.estimated import estimate_groups
 from fairops.jobs.monitor.observe import BatchIdentity, Observer, ReferenceData
 from fairops.sqltext import literal, literals
+from fairops.store.entries import list_parts
 from fairops.store.monitoring_files import read_history
 from fairops.values import compute_digest
 from fairops.warehouse.columns.answers import Answers
@@ -78,7 +79,9 @@ class PublishedNights(Observer):
         batch = self._batches[day]
         overrides = self.context.list_overrides([batch]).get(day) if self.context.config.accepted_only else None
         return BatchIdentity(
-            batch.record.key, not self._are_groups_joined_later(day), overrides.key if overrides else None
+            " ".join(part.key for part in list_parts(batch.record)),
+            not self._are_groups_joined_later(day),
+            overrides.key if overrides else None,
         )
 
     def select_rows(self, days: Sequence[dt.date]) -> Rows:
@@ -89,7 +92,7 @@ class PublishedNights(Observer):
             rows = self.context.population.with_groups(rows, required=False)
         if self.context.population.proxy:
             self.context.store.load_version(self.get_version(days[0])).refuse_other_meaning(self.context.config)
-        return self.context.population.with_probabilities(rows, Window(days[0], days[-1]))
+        return self.context.with_probabilities(rows, [self._batches[day] for day in days])
 
     def add_labels(
         self, rows: Rows, days: Sequence[dt.date], as_of: dt.date, clustered: bool

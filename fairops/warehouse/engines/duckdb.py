@@ -19,7 +19,15 @@ from fairops.scratch import make_temporary_folder
 from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, literal, literals, query
 from fairops.warehouse.databases import borrow_database
-from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql, count_rows
+from fairops.warehouse.engines.engine import (
+    Decider,
+    Destination,
+    RecordFiles,
+    WrittenFile,
+    WrittenRecord,
+    count_repeats_in_sql,
+    count_rows,
+)
 from fairops.warehouse.engines.failures import translate_error
 from fairops.warehouse.sources.duckdb_file import fetch_database, is_duckdb_file
 from fairops.warehouse.sources.parquet_footers import read_schemas
@@ -140,11 +148,12 @@ class DuckDB:
                 return int(self.query(query("read/dense_repeats", rows=rows, column=column, low=low, high=high)).item())
         return self._count_repeats_by_hash(rows, column, size)
 
-    def write(self, sql: str, path: Path) -> None:
+    def write(self, sql: str, destination: Destination) -> list[WrittenFile]:
         with self._translate_errors():
-            sink(self.stream(sql), path).collect()
+            sink(self.stream(sql), destination.staging).collect()
+        return [WrittenFile(str(destination.staging))]
 
-    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> WrittenRecord:
         from fairops.rule.expression import build_record  # not at the top: only `apply` needs the coins' library
 
         rows = self.stream(sql)
@@ -154,14 +163,16 @@ class DuckDB:
         # One pass feeds all three outputs. Without the cache, each would start the stream again.
         rows = rows.cache()
         totals = rows.group_by("held").agg(pl.len(), pl.col("decision").sum(), pl.col("coin").count())
-        outputs = [totals, sink(rows, files.record)]
+        outputs = [totals, sink(rows, files.record.staging)]
         if files.feed:
             outputs.append(sink(feed_of(rows, files.revision), files.feed))
         with self._translate_errors():
-            return pl.collect_all(outputs, engine="streaming")[0]
+            return WrittenRecord(
+                [WrittenFile(str(files.record.staging))], pl.collect_all(outputs, engine="streaming")[0]
+            )
 
-    def is_surely_same(self, first: Path, second: Path) -> bool:
-        return has_same_rows(first, scan(second))
+    def is_surely_same(self, first: Sequence[str], second: Sequence[str]) -> bool:
+        return has_same_rows(scan(*map(Path, first)), scan(*map(Path, second)))
 
     def make_scratch_path(self, suffix: str) -> Path:
         return self._scratch / f"{self._make_name()}{suffix}"

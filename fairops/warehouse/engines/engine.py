@@ -33,12 +33,37 @@ class Decider:
 
 
 @dataclass(frozen=True)
-class RecordFiles:
-    """Where to write a night's record, and its feed unless the night is a shadow."""
+class Destination:
+    """Where to write a table of about `rows` rows."""
 
-    record: Path
+    staging: Path  # a path that is free, for its file or for the folder of its parts
+    url: str | None  # of a folder in a bucket, for an engine whose other machines do not see `staging`
+    rows: int
+
+
+@dataclass(frozen=True)
+class WrittenFile:
+    """A Parquet file that an engine has written, by its path or URL. One that was written elsewhere has its digest."""
+
+    location: str
+    sha256: str | None = None
+
+
+@dataclass(frozen=True)
+class RecordFiles:
+    """Where to write a night's record, and its feed if it is to have one now."""
+
+    record: Destination
     feed: Path | None
     revision: int
+
+
+@dataclass(frozen=True)
+class WrittenRecord:
+    """The files of a record, and its totals as sql/count/totals.sql gives them."""
+
+    files: list[WrittenFile]
+    totals: pl.DataFrame
 
 
 class Engine(Protocol):
@@ -70,16 +95,13 @@ class Engine(Protocol):
     def count_repeats(self, rows: str, column: str) -> int:
         """Return how many rows repeat an earlier row's value in this column. Nulls do not count."""
 
-    def write(self, sql: str, path: Path) -> None:
-        """Write a statement's rows as one Parquet file."""
+    def write(self, sql: str, destination: Destination) -> list[WrittenFile]:
+        """Write a statement's rows as one Parquet file or as several, and return those."""
 
-    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
-        """Decide a statement's rows, write their record and feed, and return their totals.
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> WrittenRecord:
+        """Decide a statement's rows, and write their record and feed. Without a decider, they are a record already."""
 
-        Without a decider, the rows are a record already. The totals are as sql/count/totals.sql gives them.
-        """
-
-    def is_surely_same(self, first: Path, second: Path) -> bool:
+    def is_surely_same(self, first: Sequence[str], second: Sequence[str]) -> bool:
         """Return True if two records have the same rows, and this engine can tell so faster than by a join."""
 
     def close(self) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 from fairops.warehouse.sources.storage import Enter, ListedPath, Parts, Scratch
@@ -75,6 +76,11 @@ class Hadoop:
 
     def _make_path(self, url: str) -> Any:
         return self._apache.hadoop.fs.Path(url)
+
+
+def to_url(path: str) -> str:
+    """Return a path as a URL, so that Spark does not look for it on the cluster's default filesystem."""
+    return path if "://" in path else f"file://{Path(path).resolve()}"
 
 
 def escape_glob(url: str) -> str:

@@ -1,6 +1,7 @@
 """Runs statements on Spark's executors, with only counts coming back to the driver."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,10 +9,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from fairops.buckets import is_bucket
 from fairops.config.secrets import expand_variables
 from fairops.config.settings import SparkSettings
 from fairops.errors import Refused, build_missing_extra_error
@@ -20,13 +22,24 @@ from fairops.rule.sql import build_record_sql
 from fairops.sql_log import log_statement
 from fairops.sqltext import identifier, query
 from fairops.warehouse.engines.dialect import Dialect, escape_in_texts
-from fairops.warehouse.engines.engine import Decider, RecordFiles, count_repeats_in_sql
+from fairops.warehouse.engines.engine import (
+    Decider,
+    Destination,
+    RecordFiles,
+    WrittenFile,
+    WrittenRecord,
+    count_repeats_in_sql,
+)
 from fairops.warehouse.engines.failures import Symptoms, translate_error
-from fairops.warehouse.engines.hadoop import Hadoop, escape_glob
+from fairops.warehouse.engines.hadoop import Hadoop, escape_glob, to_url
+from fairops.warehouse.engines.spark_parts import Parts
 from fairops.warehouse.sources.pushdown import find_date_range, select_columns
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.snapshots import Snapshots
 from fairops.warehouse.sources.table import Column, Part, SourceTable, join_parts
+
+if TYPE_CHECKING:
+    from fairops.warehouse.engines.executor_files import Upload, WrittenPart
 
 CATALOG = "spark"  # as a source: a table or query of Spark's own catalog
 # Plans hold the salt, and each of these would show them.
@@ -50,7 +63,8 @@ _REQUIRED = {
 _SYMPTOMS = Symptoms(
     out_of_memory="OutOfMemoryError",
     server_down="SparkContext.* (shut down|stopped)|ExecutorLost|stopped SparkContext|masters are unresponsive|"
-    "Answer from Java side is empty|CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|FetchFailed|execute broadcast",
+    "Answer from Java side is empty|CHECKPOINT_RDD_BLOCK_ID_NOT_FOUND|FetchFailed|execute broadcast|"
+    "Python worker exited unexpectedly|is down, or broke off",
     bad_value="CAST_INVALID_INPUT",
 )
 SPARK = Dialect(
@@ -90,9 +104,12 @@ class Spark:
             builder = SparkSession.builder.master(expand_variables(settings.master)).appName("fairops")
             # A session of our own, on a context that later commands of this process use again.
             self._session: Any = builder.config(map=dict(options)).getOrCreate().newSession()
-            for key, value in (_REQUIRED | {"spark.sql.session.timeZone": timezone}).items():
+            # A new session starts from the context's settings, which may be those of whoever started it.
+            own = {key: value for key, value in options.items() if self._session.conf.isModifiable(key)}
+            for key, value in (own | _REQUIRED | {"spark.sql.session.timeZone": timezone}).items():
                 self._session.conf.set(key, value)
             self._hadoop = Hadoop(self._session, self._translate_errors)
+            self._parts = Parts(self._session)
 
     def close(self) -> None:
         for frame in self._kept:
@@ -115,7 +132,10 @@ class Spark:
 
     def read_parquet(self, paths: Sequence[str]) -> str:
         with self._translate_errors():
-            return self._register_view(self._session.read.parquet(*(escape_glob(_to_url(path)) for path in paths)))
+            if is_bucket(paths[0]):
+                self._kept.append(self._parts.read_from_bucket(paths).persist())  # or each statement would fetch them
+                return self._register_view(self._kept[-1])
+            return self._register_view(self._session.read.parquet(*(escape_glob(to_url(path)) for path in paths)))
 
     def query(self, sql: str) -> pl.DataFrame:
         with self._translate_errors():
@@ -136,33 +156,37 @@ class Spark:
     def count_repeats(self, rows: str, column: str) -> int:
         return count_repeats_in_sql(self, rows, column)
 
-    def write(self, sql: str, path: Path, parameters: Mapping[str, str] | None = None) -> None:
-        """Write a statement's rows as one Parquet file, from an executor that sees the same folder as the driver."""
-        parts = path.with_name(f"{path.name}-parts")
-        with self._translate_errors(secrets=[*(parameters or {}).values()]):
-            self._build_frame(sql, parameters).repartition(1).write.parquet(f"file://{parts.resolve()}")
-        if len(written := list(parts.glob("part-*.parquet"))) != 1:
-            raise Refused(
-                "store_not_shared",
-                "What Spark's executors wrote did not appear in the store.",
-                "Put the store on a filesystem that the driver and every executor mount at the same path.",
-            )
-        written[0].replace(path)
+    def write(self, sql: str, destination: Destination) -> list[WrittenFile]:
+        with self._translate_errors():
+            return self._parts.write(self._build_frame(sql), destination)
 
-    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> WrittenRecord:
+        parameters = {}
         if decider:
-            decided = build_record_sql(
+            sql = build_record_sql(
                 sql, decider.optional_columns, decider.predictor, decider.placements, decider.version
             )
-            self.write(decided, files.record, {"salt": decider.salt})
-        else:
-            self.write(sql, files.record)
-        record = self.read_parquet([str(files.record)])
+            parameters = {"salt": decider.salt}
+        with self._translate_errors(secrets=list(parameters.values())):
+            written = self._parts.write(self._build_frame(sql, parameters), files.record)
+        record = self.read_parquet([file.location for file in written])
         if files.feed:
-            self.write(query("decide/feed", record=record, revision=files.revision), files.feed)
-        return self.query(query("count/totals", record=record))
+            with self._translate_errors():
+                feed = self._build_frame(query("decide/feed", record=record, revision=files.revision))
+                self._parts.write_one_file(feed, files.feed)
+        return WrittenRecord(written, self.query(query("count/totals", record=record)))
 
-    def is_surely_same(self, first: Path, second: Path) -> bool:
+    def upload(self, sql: str, rows: int, upload: "Upload") -> "list[WrittenPart]":
+        """Have every executor write its share of a statement's rows, which have an id, and return those files."""
+        with self._translate_errors():
+            return self._parts.upload(self._build_frame(sql), rows, upload)
+
+    def digest_files(self, locations: Sequence[str]) -> list[str]:
+        """Return the SHA-256 of each of the files of one table, which only the executors read."""
+        with self._translate_errors():
+            return self._parts.digest(locations)
+
+    def is_surely_same(self, first: Sequence[str], second: Sequence[str]) -> bool:
         """Return False, because the driver reads no rows. Records are always compared by a join on the executors."""
         return False
 
@@ -175,7 +199,7 @@ class Spark:
         return self._hadoop if self._hadoop.has_connector(url) else None
 
     def read_parquet_schemas(self, paths: Sequence[str]) -> list[Sequence[Column]]:
-        footers = [self._hadoop.read_parquet_schema(_to_url(path)) for path in paths]
+        footers = [self._hadoop.read_parquet_schema(to_url(path)) for path in paths]
         columns = {}
         # Spark is asked about one file for each distinct schema.
         for footer, path in dict(zip(footers, paths, strict=True)).items():
@@ -192,7 +216,7 @@ class Spark:
             return Part(self._register_view(frame), columns, row="_fairops_index")
         numbers = self._session.sql(
             "SELECT posexplode(:paths) AS (_fairops_number, _fairops_path)",
-            args={"paths": [self._hadoop.build_uri(_to_url(path)) for path in paths]},
+            args={"paths": [self._hadoop.build_uri(to_url(path)) for path in paths]},
         )
         return Part(
             self._register_view(frame.join(broadcast(numbers), "_fairops_path", "left")),
@@ -205,7 +229,7 @@ class Spark:
         """Return a Spark DataFrame of exactly these Parquet files."""
         # Without this option Spark would take partition values from folders by rules of its own.
         reader = self._session.read.option("recursiveFileLookup", "true")
-        return reader.parquet(*(escape_glob(_to_url(path)) for path in paths))
+        return reader.parquet(*(escape_glob(to_url(path)) for path in paths))
 
     def _open_catalog(self, request: Request) -> SourceTable:
         """Return a table or query of Spark's own catalog as a source.
@@ -272,6 +296,16 @@ class Spark:
             text = f"{getattr(error, 'java_exception', None) or error}"
             for secret in secrets:
                 text = text.replace(secret, "***")
+            if found := re.search(r"(ModuleNotFoundError|ImportError): .*|Cannot run program .*", text):
+                raise Refused(
+                    "missing_extra",
+                    f"Spark's executors cannot reach a bucket or a Delta table from their Python: {found[0][:200]}",
+                    "Install this release of fairops there, with the driver's extras, and name that Python in "
+                    "PYSPARK_PYTHON.",
+                ) from None
+            if found := re.search(r"fairops\.errors\.Refused: (.*)", text):
+                remedy = "Give the executors the same access to the bucket as the driver has."
+                raise Refused("no_access", f"On one of Spark's executors: {found[1]}", remedy) from None
             raise translate_error(
                 RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark", _SYMPTOMS
             ) from None
@@ -285,7 +319,3 @@ def _list_columns(frame: Any) -> list[Column]:
 
 def _quote_name(name: str) -> str:
     return "`" + name.replace("`", "``") + "`"
-
-
-def _to_url(path: str) -> str:
-    return path if "://" in path else f"file://{Path(path).resolve()}"

@@ -4,12 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import polars as pl
 
 from fairops.sqltext import LARGEST_FLOAT, literal, literals, query
-from fairops.warehouse.engines.engine import Decider, Engine, RecordFiles
+from fairops.warehouse.engines.engine import Decider, Destination, Engine, RecordFiles, WrittenFile, WrittenRecord
 from fairops.warehouse.sources.request import Request
 from fairops.warehouse.sources.table import FILE, PATH_DAY, ROW, SourceTable
 
@@ -97,15 +96,15 @@ class Transcript:
         self._record(query("read/repeats", rows=rows, column=column))
         return self.unrecorded.count_repeats(rows, column)
 
-    def write(self, sql: str, path: Path) -> None:
+    def write(self, sql: str, destination: Destination) -> list[WrittenFile]:
         self._record(sql)
-        self.unrecorded.write(sql, path)
+        return self.unrecorded.write(sql, destination)
 
-    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> pl.DataFrame:
+    def write_record(self, sql: str, decider: Decider | None, files: RecordFiles) -> WrittenRecord:
         self._record(sql)
         return self.unrecorded.write_record(sql, decider, files)
 
-    def is_surely_same(self, first: Path, second: Path) -> bool:
+    def is_surely_same(self, first: Sequence[str], second: Sequence[str]) -> bool:
         return self.unrecorded.is_surely_same(first, second)
 
     def close(self) -> None:

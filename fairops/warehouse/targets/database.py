@@ -25,6 +25,8 @@ _TYPES: dict[pl.DataType, str] = {
 class Database(ABC):
     """A `Target` with transactions and comments on tables. `name` is the target as it may be printed."""
 
+    takes_files = False
+
     def __init__(self, name: str) -> None:
         self.name = name
 

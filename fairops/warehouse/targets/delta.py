@@ -4,20 +4,25 @@ A table's description names its store. The rest of its mark is in Delta's transa
 together with the rows.
 """
 
+import json
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.fs import DeltaStorageHandler
+from deltalake.transaction import AddAction
 from pyarrow.fs import FileSelector
 
 from fairops import buckets
 from fairops.errors import FairopsError, TryLater
 from fairops.sqltext import literals
+from fairops.warehouse.engines.executor_files import BucketAccess
 from fairops.warehouse.targets.target import Mark, Plan, Table, Update, build_foreign_table_error, translate_failure
 
 _DESCRIPTION = "Written by fairops, which needs this description: store {0}."
@@ -27,8 +32,26 @@ _ATTEMPTS = 8  # to commit to a table that other jobs keep changing
 _ABANDONED_AFTER_HOURS = 24
 
 
+@dataclass(frozen=True)
+class _DeltaUpload:
+    """The `Upload` to one partition of a table, with the library's own client, so that the same options apply."""
+
+    location: str
+    options: dict[str, str] = field(repr=False)
+    partition: str
+    access: BucketAccess
+
+    def put(self, name: str, data: bytes) -> None:
+        with self.access.lend():
+            storage = DeltaStorageHandler(self.location, self.options or None)
+            with storage.open_output_stream(f"{self.partition}/{name}") as file:
+                file.write(data)
+
+
 class DeltaTarget:
     """A folder or a URL, under which the table risk.decisions is at risk/decisions."""
+
+    takes_files = True
 
     def __init__(self, root: str, name: str, options: Mapping[str, str]) -> None:
         self._root = root.rstrip("/")
@@ -126,6 +149,9 @@ class DeltaTarget:
         """Commit an update on top of the version that was read, and return False if another commit came first."""
         mark = update.mark
         identifiers = [Transaction(_ENTRY, mark.entry), Transaction(_DIGEST, int(mark.digest, 16))]
+        properties = CommitProperties(max_commit_retries=0, app_transactions=identifiers)
+        if any(each.upload for each in update.replacements):
+            return self._commit_uploads(table, opened, update, properties)
         parts = [each.rows for each in update.replacements if each.rows is not None]
         dates = literals(str(each.day) for each in update.replacements)
         try:
@@ -134,9 +160,30 @@ class DeltaTarget:
                 pl.concat([pl.LazyFrame(schema=dict(table.columns)), *parts]).collect_batches(),
                 mode="overwrite",
                 predicate=None if update.clears else f'"date" IN ({dates})',
-                commit_properties=CommitProperties(max_commit_retries=0, app_transactions=identifiers),
+                commit_properties=properties,
             )
         except CommitFailedError:
+            return False
+        return True
+
+    def _commit_uploads(self, table: Table, opened: DeltaTable, update: Update, properties: CommitProperties) -> bool:
+        """Have a cluster write each date's files, and commit them all at once. No reader sees a file before that."""
+        location, actions = self._locate(table), []
+        for each in update.replacements:
+            upload = _DeltaUpload(location, self._options, f"date={each.day}", BucketAccess.of(location))
+            for part in each.upload(upload) if each.upload else []:
+                stats, now = json.dumps({"numRecords": part.rows}), int(time.time() * 1000)
+                path = f"{upload.partition}/{part.name}"
+                actions.append(AddAction(path, part.bytes, {"date": str(each.day)}, now, True, stats))
+        dates = None if update.clears else [("date", "in", [str(each.day) for each in update.replacements])]
+        try:
+            opened.create_write_transaction(
+                list(actions), "overwrite", opened.schema(), "date", dates, commit_properties=properties
+            )
+        except CommitFailedError:
+            storage = DeltaStorageHandler(location, self._options or None)
+            for action in actions:
+                storage.delete_file(action.path)
             return False
         return True
 

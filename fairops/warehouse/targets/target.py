@@ -8,13 +8,16 @@ import datetime as dt
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import polars as pl
 
 from fairops.config.secrets import mask_passwords
 from fairops.errors import FairopsError, Refused
 from fairops.warehouse.engines.failures import translate_error
+
+if TYPE_CHECKING:
+    from fairops.warehouse.engines.executor_files import Upload, WrittenPart
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class Replacement:
     day: dt.date
     rows: pl.LazyFrame | None
     only_ids: Sequence[str] | None = None  # if no other row can have changed, which a target may make use of
+    # In place of `rows`, for a target that takes files: has a cluster upload them, without the column `date`.
+    upload: "Callable[[Upload], list[WrittenPart]] | None" = None
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,8 @@ Plan = Callable[[Mark | None], Update | None]
 
 class Target(Protocol):
     """A warehouse. Every method refuses a table that fairops did not create, and leaves it as it is."""
+
+    takes_files: bool  # whether a table is Parquet files, which a cluster's executors can write for it
 
     def update(self, table: Table, plan: Plan) -> Update | None:
         """Commit and return the update that `plan` makes of the table's mark. The table is created if it is missing.
