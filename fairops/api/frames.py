@@ -197,6 +197,9 @@ def fit(
     merge: Merges | None = None,
     pool_under: int = 0,
     declared: Mapping[str, Sequence[ColumnValue]] | None = None,
+    probabilities: Mapping[str, Mapping[str, str]] | None = None,
+    place: str | None = None,
+    reported: Mapping[str, str] | None = None,
     criterion: CriterionName | None = None,
     tolerance: float | None = None,
     false_positive_cost: float | None = None,
@@ -254,11 +257,16 @@ def fit(
             "merge": merge or {},
             "pool_under": pool_under,
             "declared": declared or {},
+            "probabilities": probabilities or {},
+            "place": place,
+            "reported": reported or {},
         },
         outcomes={"label": label, "favorable": favorable, "unfavorable": unfavorable, "observed_for": observed_for},
         fit={key: value for key, value in settings.items() if value is not None},
     )
-    return Predictor(fit_table(config, as_polars(frame, [label, score, prediction, weight, person, model, *columns])))
+    stated = [name for name in columns if name not in config.groups.probabilities]
+    named = [label, score, prediction, weight, person, model, *stated, *config.groups.proxy_columns]
+    return Predictor(fit_table(config, as_polars(frame, named)))
 
 
 def _recall_scores(version: Version) -> Scores:

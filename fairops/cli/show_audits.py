@@ -113,7 +113,8 @@ def _format_row(row: AuditRow) -> list[str]:
         format_number(row["selected"], ",.0f"),
         format_share(row["selection_rate"]),
         format_ratio(row["impact_ratio"], missing="-")
-        + (f" ({UNDER_FOUR_FIFTHS})" if row["below_four_fifths"] else ""),
+        + (f" ({UNDER_FOUR_FIFTHS})" if row["below_four_fifths"] else "")
+        + (" (too close to tell)" if "below_four_fifths" in row.get("not_measured", {}) else ""),
         format_share(row["tpr"]),
         format_share(row["fpr"]),
         format_number(row["auc"], ".3f"),

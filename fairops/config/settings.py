@@ -176,6 +176,12 @@ class Groups(Source):
     place: str | None = None  # the column with the geography that the probabilities were estimated from
     reported: dict[str, str] = Field(default_factory=dict)  # per protected column: the column of people's own answers
 
+    @property
+    def proxy_columns(self) -> list[str]:
+        """The columns from which groups are estimated: probabilities, reported answers and the place."""
+        probabilities = [name for columns in self.probabilities.values() for name in columns.values()]
+        return [*probabilities, *self.reported.values(), *filter(None, [self.place])]
+
     @model_validator(mode="after")
     def _check_probabilities(self) -> Self:
         """Check that each estimated column has several groups, each with a column of its own."""

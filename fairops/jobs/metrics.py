@@ -106,6 +106,8 @@ def _set_figures(gauges: _Exposition, rows: Iterable[MetricRow]) -> None:
 def _explain_metric(name: str) -> str:
     """Return a gauge's help text."""
     rate, _, suffix = name.rpartition("_")
+    if name == "groups_are_estimated":
+        return "1 if some groups are known only as probabilities, so that their figures are estimates."
     if suffix == "gap":
         return f"The highest group's {RATE_NAMES[rate]} less the lowest's."
     if suffix == "difference":

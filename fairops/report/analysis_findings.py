@@ -350,7 +350,12 @@ def _list_groups_by_analysis(audit: Audit) -> dict[str, list[str]]:
     """Return the name of the group of every row that each analysis has."""
 
     def list_groups(tables: Iterable[AuditTable]) -> list[str]:
-        return [words.format_name(row["group"]) for table in tables for row in table["rows"]]
+        return [
+            words.format_name(row["group"])
+            for table in tables
+            for row in table["rows"]
+            if "decisions" not in row["withheld"]
+        ]
 
     rows = [row for table in audit["tables"] for row in table["rows"]]
     return {
@@ -358,4 +363,5 @@ def _list_groups_by_analysis(audit: Audit) -> dict[str, list[str]]:
         "across segments": [words.format_name(row["group"]) for row in rows if row.get("stratified")],
         "by stage": list_groups(table for each in audit["stages"] for table in each["tables"]),
         "by cut-off": list_groups(table for each in audit["thresholds"] for table in each["tables"]),
+        "by month": list_groups(table for each in audit["months"] for table in each["tables"]),
     }

@@ -29,6 +29,7 @@ WHY_NOT_ESTIMATED: dict[NotEstimated, str] = {
     "withheld": "it is withheld",
 }
 _MEASURES = {"impact_ratio": "impact ratio", **{rate: RATE_NAMES[rate] for rate in ("tpr", "fpr")}}
+_RARELY = 0.1  # where no group is accepted more often, an estimate under 0 may be mere noise
 _OWN_REASONS = ("no_variation", "too_weak", "impossible", "no_reference")
 
 
@@ -56,6 +57,7 @@ def list_estimation_findings(audit: Audit) -> Iterator[Finding]:
     """Yield what cannot be measured and why, and how the worst ratio moves under other probabilities and methods."""
     for table in audit["tables"]:
         if table["estimated"]:
+            yield from _describe_extremes(table)
             yield from _describe_unmeasured(table)
             if len(table["by"]) == 1:
                 yield from _describe_other_estimates(table)
@@ -96,6 +98,31 @@ def draw_estimated_curves(table: AuditTable) -> list[Figures]:
     return [Figures(caption, [chart], legend)] if legend else []
 
 
+def _describe_extremes(table: AuditTable) -> Iterator[Finding]:
+    """Yield a finding where a selection rate is impossible in a way that points to a very large disparity."""
+    by = f"By {words.format_columns(table['by'])}"
+    rates = {
+        words.format_name(row["group"]): rate for row in table["rows"] if (rate := row["selection_rate"]) is not None
+    }
+    under, over = (
+        [words.format_name(row["group"]) for row in table["rows"] if row.get("impossible") == side]
+        for side in ("under", "over")
+    )
+    doubt = "or the decisions depend on names themselves. Either needs looking into."
+    if under and (over or max(rates.values(), default=0) > _RARELY):
+        yield make_finding(
+            "attention",
+            f"{by}, the estimated selection rate of {list_briefly(under)} is under 0%. So either almost none of them "
+            f"are accepted, which is far under four fifths, {doubt}",
+        )
+    if over and (lower := [name for name, rate in rates.items() if rate < 0.8]):
+        yield make_finding(
+            "attention",
+            f"{by}, the estimated selection rate of {list_briefly(over)} is over 100%. So either almost all of them "
+            f"are accepted, which puts {list_briefly(lower)} under four fifths, {doubt}",
+        )
+
+
 def _describe_unmeasured(table: AuditTable) -> Iterator[Finding]:
     by = f"By {words.format_columns(table['by'])}"
     names: dict[tuple[str, NotEstimated], list[str]] = defaultdict(list)
@@ -115,7 +142,7 @@ def _describe_unmeasured(table: AuditTable) -> Iterator[Finding]:
 
 
 def _describe_other_estimates(table: AuditTable) -> Iterator[Finding]:
-    if not (rows := list_compared_rows(table)):
+    if not (rows := list_compared_rows(table)) or any("impossible" in row for row in table["rows"]):
         return
     worst = min(rows, key=rank_by_harm)
     name, ratio = words.format_name(worst["group"]), worst["impact_ratio"] or 0.0
@@ -170,7 +197,7 @@ def _describe_calibration(reported: ReportedInfo) -> list[Block]:
             "group's odds were multiplied by its factor."
         )
     else:
-        intro += "They are too few to correct the others' probabilities."
+        intro += "They are too few, or too unevenly spread over the groups, to correct the others' probabilities."
     totals = [
         [
             each["group"],

@@ -246,6 +246,8 @@ def describe_impact(table: AuditTable) -> Finding:
     significantly_under = sum(bool(row["significantly_below_four_fifths"]) for row in under)
     if worst["significantly_below_four_fifths"]:
         evidence = "The whole interval is under four fifths"
+    elif worst["significant"] and table["estimated"]:
+        evidence = "Its rate is significantly lower, though among so many comparisons the ratio could be four fifths"
     elif worst["significant"]:
         evidence = "Its rate is significantly lower, though the ratio could be four fifths or more"
     else:
@@ -325,7 +327,8 @@ def _describe_error_gaps(table: AuditTable, terms: Terms) -> Iterator[Finding]:
 def _describe_accepted_share(row: AuditRow, rate: AuditRate) -> str:
     figures = get_rate(row, rate)
     fraction = f"{words.format_people(figures.part)} of {words.format_people(figures.whole)}"
-    return f"{words.format_name(row['group'])} had {format_percent(figures.value)} accepted ({fraction})"
+    counted = "" if "not_measured" in row else f" ({fraction})"  # an estimated group has no head count
+    return f"{words.format_name(row['group'])} had {format_percent(figures.value)} accepted{counted}"
 
 
 def _describe_unknowns(table: AuditTable, subject: SubjectInfo) -> Iterator[Finding]:

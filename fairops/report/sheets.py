@@ -114,10 +114,20 @@ def name_segment_columns(segment: Spelled) -> SheetRow:
     return {f"segment.{column}": value for column, value in segment.items()}
 
 
+def _name_table(table: AuditTable, with_reference: bool = False) -> SheetRow:
+    """Return the columns that say which table a row is from, whether that is estimated, and its reference group."""
+    columns: dict[str, object] = {"by": " / ".join(table["by"])}
+    if table["estimated"]:
+        columns["estimated"] = True
+    if with_reference:
+        columns["reference"] = format_group(table["reference"]) if table["reference"] else None
+    return columns
+
+
 def _list_rates(tables: list[AuditTable], first_columns: SheetRow) -> Sheet:
     """Return every row of some tables, without the comparisons that have sheets of their own."""
     return [
-        {**first_columns, "by": " / ".join(table["by"])}
+        {**first_columns, **_name_table(table, with_reference=bool(first_columns))}
         | {key: value for key, value in row.items() if key not in _NESTED}
         for table in tables
         for row in table["rows"]
@@ -129,7 +139,7 @@ def _build_comparison_sheets(tables: list[AuditTable]) -> dict[str, Sheet]:
     sheets: dict[str, Sheet] = {name: [] for name in _NESTED}
     for table in tables:
         for row in table["rows"]:
-            names = {"by": " / ".join(table["by"]), "group": row["group"]}
+            names = {**_name_table(table, with_reference=True), "group": row["group"]}
             if stratified := row.get("stratified"):
                 sheets["stratified"].append({**names, **stratified})
             if adjusted := row.get("adjusted"):
@@ -155,7 +165,7 @@ def _list_gaps(table: AuditTable) -> Iterator[SheetRow]:
     distances = {f"kolmogorov_{label}": distance for label, distance in table["score_distances"].items()}
     for measure, gap in (*table["gaps"].items(), *distances.items()):
         yield {
-            "by": " / ".join(table["by"]),
+            **_name_table(table),
             "measure": measure,
             **gap,
             "lowest": format_group(gap["lowest"]) if gap["lowest"] else None,

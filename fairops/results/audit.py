@@ -194,6 +194,7 @@ class AuditRow(RowFigures):
     amounts: NotRequired[dict[str, Amount]]
     # The rest are in an estimated table's rows.
     not_measured: NotRequired[dict[str, NotEstimated]]  # by field: why it is null
+    impossible: NotRequired[Literal["under", "over"]]  # if the selection rate's estimate is under 0, or over 1
     weighted: NotRequired[OtherEstimate]  # with the probabilities as weights, which understates gaps
     odds_halved: NotRequired[OtherEstimate]  # were the odds of every group but the largest half as large
     odds_doubled: NotRequired[OtherEstimate]

@@ -86,8 +86,7 @@ def _list_configured_columns(config: Config) -> list[str]:
     scores, outcomes = config.scores, config.outcomes
     names = [scores.id, scores.person, scores.date, scores.score, scores.prediction, scores.weight, scores.model]
     names += [scores.decision, *scores.groups, *scores.reasons, config.groups.id, config.batch_date]
-    names += [config.groups.place, *config.groups.reported.values()]
-    names += [name for columns in config.groups.probabilities.values() for name in columns.values()]
+    names += config.groups.proxy_columns
     if outcomes:
         names += [outcomes.id, outcomes.date, outcomes.label, outcomes.known_on]
     return [name for name in names if name]

@@ -298,3 +298,26 @@ def test_a_note_says_when_there_are_too_many_rows_for_months(site):
     frame = pl.DataFrame({"day": months}).join(pl.DataFrame({"race": list("ABCD")}), how="cross")
     audit = audit_of(site, frame.with_columns(accepted=pl.int_range(pl.len()) % 3 % 2), date="day")
     assert audit["months"] == [] and any("no tables by month" in note for note in audit["notes"])
+
+
+def test_a_month_in_which_a_control_matters_far_more_is_fitted_on_bands_of_its_own(site):
+    dates, frame = applicants_of_three_months(2000)
+    in_march = pl.col("day") == dates[2]
+    steep = pl.col("noise") * 6 + pl.Series(np.random.default_rng(5).logistic(size=len(frame))) > 0
+    frame = frame.with_columns(accepted=pl.when(in_march).then(steep.cast(int)).otherwise("accepted"))
+    audit = audit_of(site, frame, "--reference", "White", "--control", "noise", "--control", "debt", date="day")
+    fitted = smf.logit("accepted ~ C(race, Treatment('White')) + noise + debt", frame.filter(in_march).to_pandas()).fit(
+        disp=0
+    )
+    expected = np.exp(fitted.params["C(race, Treatment('White'))[T.Black]"])
+    assert by_name(audit["months"][2])["Black"]["adjusted"]["odds_ratio"] == pytest.approx(expected, rel=0.02)
+
+
+def test_months_whose_reference_is_withheld_have_no_ratios_against_another(site):
+    _, frame = applicants_of_three_months(1000)
+    is_white = pl.col("race") == "White"
+    frame = frame.with_columns(day=pl.when(~is_white | (is_white.cum_sum() > 1)).then("day"))
+    public = read_public(audit_of(site, frame, "--reference", "White", "--control", "purpose", date="day"))
+    for month in public["months"]:
+        assert {(row["impact_ratio"], row["adjusted"]) for row in month["tables"][0]["rows"]} == {(None, None)}
+    assert any("by month are withheld for White" in finding["text"] for finding in public["findings"])

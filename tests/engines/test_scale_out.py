@@ -43,6 +43,7 @@ def list_tasks(spark, after_stage):
     for stage in range(after_stage + 1, find_last_stage(spark) + 1):
         found = store.taskList(stage, 0, 1000) if context.statusTracker().getStageInfo(stage) else None
         for task in (found.apply(index) for index in range(found.size() if found else 0)):
+            assert task.status() == "SUCCESS", task.errorMessage().get()[:3000]
             metrics = task.taskMetrics().get()
             rows = max(
                 metrics.inputMetrics().recordsRead(),

@@ -54,8 +54,11 @@ def test_every_rate_is_that_of_a_regression_on_rows(site):
     assert column(race, "tpr") == expect("accepted", pl.col("label"))
     assert column(race, "precision") == expect("label", pl.col("accepted"))
     assert column(both, "fpr")[::2] == expect("accepted", (pl.col("label") == 0) & (pl.col("sex") == "F"))
-    assert column(result["segments"][1]["tables"][0], "selection_rate") == expect("accepted", pl.col("office") == 1)
-    assert column(result["months"][0]["tables"][0], "selection_rate") == expect("accepted", pl.col("id") % 2 == 0)
+    # A part may have a correction of its own, which differs a little from the whole audit's.
+    for part, among in ((result["segments"][1], pl.col("office") == 1), (result["months"][0], pl.col("id") % 2 == 0)):
+        assert column(part["tables"][0], "selection_rate") == pytest.approx(
+            expect("accepted", among).expected, abs=0.01
+        )
     assert column(result["stages"][1]["tables"][0], "selection_rate") == expect("accepted", pl.col("passed"))
     assert [row["amounts"]["apr"]["mean"] for row in race["rows"]] == expect("apr")
     point = next(each for each in race["roc"] if each["group"] == {"race": "Birch"} and each["threshold"] > 0.4)
@@ -258,3 +261,37 @@ def test_on_many_rows_other_odds_are_tried_on_a_sample(site, monkeypatch):
     assert sampled["selection_rate"] == pytest.approx(exact["selection_rate"])
     assert sampled["odds_doubled"] != pytest.approx(exact["odds_doubled"])
     assert sampled["odds_doubled"] == pytest.approx(exact["odds_doubled"], abs=0.006)
+
+
+def test_segments_that_differ_in_who_lives_there_are_each_corrected(site):
+    people = World(4, 300, place_effect=0.0).draw(120_000, 17)
+    people = people.with_columns(office=(pl.col("p_birch").mean().over("tract") > 0.08).cast(int))
+    result = audit(set_up(site, people), "--by", "office")
+    for segment in result["segments"]:
+        own = people.filter(office=int(segment["segment"]["office"]))
+        assert column(segment["tables"][0], "selection_rate") == pytest.approx(rate_by_regression(own, own["accepted"]))
+
+
+def test_one_person_without_probabilities_cannot_be_read_by_subtraction(site):
+    people = WORLD.draw(3000, 18).with_columns(pl.when(pl.col("id") > 0).then(pl.col(COLUMNS)))
+    result = audit(set_up(site, people))
+    public = read_public(result)["tables"][0]
+    assert result["tables"][0]["unknown"] == 1 and public["unknown"] == 0
+    assert sum(column(public, "selected")) == pytest.approx(people["accepted"].sum())
+
+
+def test_a_few_answers_show_nobodys_probabilities_and_one_groups_answers_correct_nothing(site):
+    people = WORLD.draw(8000, 19)
+    set_up(site, people.with_columns(told=pl.when(pl.col("id") == 0).then("truth")), reported={"race": "told"})
+    assert audit(site)["estimation"]["reported"][0]["groups"] == []
+    set_up(site, people.with_columns(told=pl.when(pl.col("truth") == "Birch").then("truth")))
+    assert not audit(site)["estimation"]["reported"][0]["corrected"]
+
+
+@pytest.mark.parametrize("rate, side", [(0, "under"), (1, "over")])
+def test_an_estimate_beyond_an_end_needs_attention(site, rate, side):
+    people = WORLD.draw(8000, 20)
+    decided = pl.when((pl.col("truth") == "Birch") | (pl.col("p_birch") > 0.8)).then(rate).otherwise(pl.col("id") % 2)
+    result = set_up(site, people.with_columns(accepted=decided)).ok("audit")
+    assert by_name(result)["Birch"]["impossible"] == side and result["answer"]["level"] == "attention"
+    assert (result["tables"][0]["reference"] is None) == (side == "over")

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import fairops
 from tests.estimated.support import COLUMNS, WORLD, audit, column, rate_by_regression, set_up
 from tests.support import day
 
@@ -135,3 +136,12 @@ def test_probabilities_outlive_their_batch_until_a_person_is_erased(site):
     decided = pl.concat(nights[:2]).join(feed, on="id")
     table = audit(site, "--to", day(1))["tables"][0]
     assert column(table, "selection_rate") == pytest.approx(rate_by_regression(decided, decided["decision"]))
+
+
+def test_a_table_in_memory_is_fitted_too():
+    people = WORLD.draw(5000, 6)
+    proxy = {"groups": "race", "probabilities": WORLD.probabilities, "place": "tract"}
+    predictor = fairops.fit(
+        people.to_pandas(), score="score", label="label", group_blind=True, criterion="max_profit", **proxy
+    )
+    assert not predictor.decide(people, id="id", salt="any")["decision"].null_count()

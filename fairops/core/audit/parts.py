@@ -11,6 +11,7 @@ from fairops.core.audit.sample import Breakdown, LabelStatus, Sample
 from fairops.core.audit.tables import RatioSettings, build_table
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats, Levels, Mask
 from fairops.results.audit import AuditTable, FigureKind
+from fairops.results.common import Group
 
 _NO_LEVELS = Levels.of([], [], [])
 _SLIGHT_SHARE = 0.05  # of a row's people, who may be missing from its figures without making them misleading
@@ -90,12 +91,15 @@ class PartTableBuilder:
     sizes: Floats  # the people of each cell in the whole audit
     label_status: LabelStatus
     ratio_settings: RatioSettings
+    references: Sequence[Group | None]  # of the audit's own tables
 
     def build(self, parts: PartCounts, visible: Visible, scale: ScoreScale | None = None) -> list[list[AuditTable]]:
         """Return the tables of each part. They list only the groups that have visible people in that part."""
         tables: list[list[AuditTable]] = [[] for _ in range(len(parts))]
-        for breakdown in self.breakdowns:
+        for breakdown, reference in zip(self.breakdowns, self.references, strict=True):
             members = visible.list_members(breakdown, self.sizes)
+            is_withheld = reference is not None and not members[breakdown.groups.index(reference)]
+            settings = replace(self.ratio_settings, reference_is_withheld=is_withheld)
             in_no_row = visible.decisions.copy()
             in_no_row[[cell for cells in breakdown.members for cell in cells]] = False
             for part, own in enumerate(tables):
@@ -104,7 +108,7 @@ class PartTableBuilder:
                 own_scale = (
                     replace(scale, everyone=parts.scores.bands[part].sum(axis=0)) if scale and parts.scores else None
                 )
-                own.append(build_table(of_part, own_scale, self.label_status, self.ratio_settings, with_bands=False))
+                own.append(build_table(of_part, own_scale, self.label_status, settings, with_bands=False))
         return tables
 
 

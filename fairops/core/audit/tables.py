@@ -54,6 +54,7 @@ class RatioSettings:
     exclude_small: bool  # whether groups under 2% are left out of the ratios
     not_stated: Group  # for each column, what groups.missing is called there. It is never the reference.
     tables: int = 1  # how many like tables share the 5% of their tests, as segments and months do
+    reference_is_withheld: bool = False  # no ratios are then taken, since they would pass for ratios against it
 
 
 def build_table(
@@ -170,6 +171,8 @@ def _compare_groups(
             candidates.append(index)
         if is_named_reference(own["group"], ratio_settings) and rates[index].independent_people >= LEAST_CELL:
             named = index
+    if ratio_settings.reference_is_withheld:
+        candidates, named = [], None
     excluded = [own["excluded"] for own in measures]
     impacts, reference = measure_impacts(rates, excluded, candidates, named, withheld, ratio_settings.tables)
     return impacts, None if reference is None else measures[reference]["group"]

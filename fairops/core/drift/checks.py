@@ -14,6 +14,7 @@ SEVERITIES: tuple[Severity, ...] = ("low", "medium", "high")
 # One shift in a group's scores moves all three, so they share an incident.
 GROUP_DRIFT_KINDS: tuple[CheckKind, ...] = ("score_drift", "selection_rate", "roc_drift")
 GROUP_IS_GONE = "the group is no longer in the batches."
+ESTIMATED = " (estimated): "  # follows the group in the summary of a check on groups that are only estimated
 NEW_LEVEL_DAYS = 35  # an unusual volume that has lasted this long becomes the usual one
 HIGH_IMPACT = 0.25
 

@@ -14,6 +14,7 @@ from typing import Literal
 from pydantic import Field
 
 from fairops.core.drift.checks import (
+    ESTIMATED,
     GROUP_DRIFT_KINDS,
     GROUP_IS_GONE,
     HIGH_IMPACT,
@@ -253,6 +254,8 @@ def _record_alerts(incident: Incident, alerts: list[Check], day: dt.date) -> Inc
     sentences = [check.summary for check in leading[:_MOST_SUMMARIES]]
     if len(groups) > 1:
         sentences.append(f"{len(groups)} groups are affected.")
+    if any(ESTIMATED in check.summary for check in alerts):
+        sentences.append("The estimates take the probabilities as calibrated, and names as saying nothing else.")
     projections = [str(check.details["projection"]) for check in leading if check.details.get("projection")]
     sentences += projections[:1]
 

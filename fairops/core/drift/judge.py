@@ -1,12 +1,13 @@
 """Decides from how a group's shares have moved whether to alert, and which nights the check's figures describe."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fairops.core.counts import Floats
-from fairops.core.drift.checks import Check, grade_severity, name_check, name_subject
+from fairops.core.drift.checks import ESTIMATED, Check, grade_severity, name_check, name_subject
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.shares import ALL_GROUPS, Reference, Share
 from fairops.core.drift.variation import Variation
@@ -44,7 +45,8 @@ class CheckSettings(Value):
 
 
 _TOO_WEAK = "this cannot be measured: the groups are estimated, and the probabilities tell too little on these nights."
-_ESTIMATED = "The groups are estimated, taking the probabilities as calibrated and names as saying nothing else."
+_AT_AN_END = re.compile(r"(?<![\d.])(0|100)\.0%")
+_BEYOND_THE_END = "A share of 0% or 100% is no measurement here: the estimate lies at that end, or beyond it."
 
 
 @dataclass(frozen=True)
@@ -198,7 +200,10 @@ class Judge:
         if self.baseline.estimated and (group or rate):
             if not is_alert and figures.people < ENOUGH_PEOPLE:
                 return self.build_unmeasured_check(kind, group, _TOO_WEAK, rate)
-            afterword = f"{afterword} {_ESTIMATED}".strip()
+            about = about.removesuffix(": ") + ESTIMATED
+            among = f" among people worth {figures.people:,.0f} of known group"
+            if _AT_AN_END.search(figures.words):
+                afterword = f"{afterword} {_BEYOND_THE_END}".strip()
         details = dict(figures.details)
         if is_alert or figures.impact:
             details["impact"] = float(figures.impact)

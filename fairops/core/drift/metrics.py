@@ -18,6 +18,7 @@ from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats, Levels
 from fairops.core.drift.cohorts import Cohorts, split_decisions_by_rate
 from fairops.core.drift.labelled import measure_selective_coverage
 from fairops.core.drift.night import Observed
+from fairops.core.estimation.counts import ENOUGH_PEOPLE
 from fairops.core.groups import format_group
 from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
@@ -51,6 +52,8 @@ def measure_decisions(observed: Observed, named_reference: Group | None) -> list
     """Return the newest night's figures that need no outcomes."""
     night = _Night(observed.recent.cohorts, 0, named_reference)
     sizes = [night.make("people", group, each.people, None, each.people) for group, each in night.selection.items()]
+    if observed.recent.cohorts.baseline.estimated:
+        sizes.append(night.make("groups_are_estimated", None, 1, None, sum(each.value for each in sizes)))
     return [*sizes, *night.describe("selection_rate", night.selection), *night.list_impact_ratios()]
 
 
@@ -124,6 +127,9 @@ class _Night:
         estimates = {}
         for group in groups:
             accepted, people = float(counts[group, ACCEPTED]), float(counts[group].sum())
+            is_unmeasurable = people < ENOUGH_PEOPLE * self._effects[group] or not 0 < accepted < people
+            if self._baseline.estimated and is_unmeasurable:
+                continue  # an estimate beyond 0 or 1 was counted at that end
             if interval := compute_share_interval(accepted, people, self._effects[group]):
                 estimates[group] = _Estimate(accepted / people, interval, as_headcount(people))
         return estimates

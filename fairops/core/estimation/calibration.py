@@ -14,6 +14,7 @@ from fairops.core.counts import Floats
 LEAST_REPORTED = 200  # independent people. With fewer, a recalibration would add more error than it is likely to mend.
 _PRIOR_DEVIATION = 1.0  # of each parameter, which keeps the fit finite where the proxy is never wrong
 _PRIOR_OF_REPORTING = 0.5  # the standard deviation of the logarithm of how much more often one group reports
+_LEAST_RELATIVE_RATE = 0.3
 _MOST_STEPS = 25
 _LONGEST_STEP = 1.0
 _SETTLED = 1e-4
@@ -59,6 +60,11 @@ def fit_recalibration(groups: int, measure: Callable[[Recalibration], Likelihood
         if longest < _SETTLED:
             break
     return current, covariance
+
+
+def is_even_enough(relative_rates: Floats, variances: Floats) -> bool:
+    """Return whether every group reports often enough, against everyone, for the answers to say how the proxy errs."""
+    return bool(np.all(relative_rates + 2 * np.sqrt(variances) > _LEAST_RELATIVE_RATE))
 
 
 def allow_for_reporting(

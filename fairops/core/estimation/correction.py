@@ -9,7 +9,7 @@ W is the sum of squares of p within places, and D = sum(diag(p) - p p') is what 
 person's weights add up to 1, and can be negative. Certain probabilities have D = 0, and so are their own weights.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ _ROUNDING = 1e-10  # of all people: a sum of squares under this is only the roun
 # A group is not identified if more of it than this share is out of the correction's reach. Its rate would otherwise be
 # off by more than that share of its gap.
 _MOST_UNCORRECTED = 0.025
+_SLIGHTLY_UNCORRECTED = 0.015
 
 
 @dataclass(frozen=True)
@@ -27,35 +28,47 @@ class Correction:
 
     matrix: Floats
     sizes: Floats  # each group's sum of probabilities
-    uncorrected: Floats  # the people of each group whom H cannot reach, since p does not vary so within any place
-    doubt: Floats  # the people of each group whom the probabilities leave in doubt
-    is_all_reported: bool
+    doubt: Floats  # D
+    within: Floats  # W
+    estimated_share: float  # of people who did not report their group, and to whom the correction applies
 
     @classmethod
     def solve(cls, sizes: Floats, products: Floats, within_places: Floats, estimated_share: float) -> "Correction":
-        """Return the correction for the sums of p p' over everyone and within places, each given off the diagonal.
-
-        `estimated_share` is the share of people who did not report their group, and to whom the correction applies.
-        """
+        """Return the correction for the sums of p p' over everyone and within places, each given off the diagonal."""
         doubt, within = _fill_diagonal(-products), _fill_diagonal(within_places)
         values, vectors = np.linalg.eigh(within)
         usable = values > _ROUNDING * sizes.sum()
         matrix = doubt @ (vectors[:, usable] / values[usable]) @ vectors[:, usable].T
-        uncorrected = np.abs(doubt - matrix @ within).sum(axis=1) / 2
         # Sums of floats differ in their last digits from run to run, and a repeated fit must give the same version.
-        return cls(
-            matrix.round(8), sizes, estimated_share * uncorrected, estimated_share * np.diag(doubt), not estimated_share
-        )
+        return cls(matrix.round(8), sizes, doubt, within, estimated_share)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether everyone's group is known for certain."""
+        return not (self.estimated_share and self.doubt.any())
 
     def find_identified(self, members: Floats) -> Mask:
         """Return whether each group can be estimated at all. `members` says which combinations each adds up."""
-        identified: Mask = members @ self.uncorrected < _MOST_UNCORRECTED * (members @ self.sizes)
-        return identified | self.is_all_reported
+        identified: Mask = members @ self._count_uncorrected(self.matrix) < _MOST_UNCORRECTED * (members @ self.sizes)
+        return identified | (not self.estimated_share)
 
     def find_certain(self, members: Floats) -> Mask:
         """Return whether it is known for certain who is in each group."""
-        certain: Mask = members @ self.doubt == 0
+        certain: Mask = self.estimated_share * members @ np.diag(self.doubt) == 0
         return certain
+
+    def choose_for_part(self, whole: "Correction") -> "Correction":
+        """Return this correction of a part of an audit, with the whole audit's matrix if that serves the part well.
+
+        It does not serve a part whose places differ from the others in who lives there, as a branch's do.
+        """
+        serves = np.all(self._count_uncorrected(whole.matrix) <= _SLIGHTLY_UNCORRECTED * self.sizes)
+        return replace(self, matrix=whole.matrix) if serves else self
+
+    def _count_uncorrected(self, matrix: Floats) -> Floats:
+        """Return how many of each group's people a matrix leaves mixed up with other groups."""
+        people: Floats = self.estimated_share * np.abs(self.doubt - matrix @ self.within).sum(axis=1) / 2
+        return people
 
 
 def _fill_diagonal(matrix: Floats) -> Floats:

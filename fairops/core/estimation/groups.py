@@ -1,10 +1,11 @@
 """The rows of a table whose groups are estimated, and the rule for when a figure of one cannot be measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fairops.core.counts import Floats, Mask
+from fairops.core.estimation.correction import Correction
 from fairops.core.estimation.counts import ENOUGH_PEOPLE, Estimate, EstimatedCounts
 from fairops.results.common import Ends, Group
 from fairops.results.estimation import NotEstimated
@@ -58,6 +59,11 @@ class TableGroups:
     cells: Floats  # by stated combination and cell. The last is the people who lack a stated value, and has no row.
     combinations: Floats  # by estimated group and the proxy's combination
     estimated_columns: int
+
+    def under(self, correction: Correction) -> "TableGroups":
+        """Return the same rows, each identified only if this correction identifies it."""
+        identified = correction.find_identified(self.combinations)
+        return replace(self, rows=[replace(row, is_identified=bool(identified[row.estimated])) for row in self.rows])
 
     def add_up(self, counts: EstimatedCounts) -> EstimatedCounts:
         """Return counts whose first axis is the cells in the shape that the rows index."""

@@ -84,7 +84,11 @@ class Proxy:
             f"The groups of {list_briefly(self.names)} are estimated from probabilities. "
             f"That assumes two things: that {first}; and that {second}."
         ]
-        if not self.place:
+        if self.place:
+            sentences.append(
+                f"Where a gap differs from one {self.place} to another, the most mixed ones count for most."
+            )
+        else:
             sentences.append(
                 "groups.place is not set, so whatever a place does to everyone who lives there is put down to their "
                 "groups. If the probabilities use geography, as BISG does, set groups.place to that geography."

@@ -97,6 +97,10 @@ class TableBuilder:
 
         rates = [own["selection_rate"] for own in measures]
         reference = self._choose_reference(decisions, rows, figures, rates, DECIDED)
+        if reference is not None and not is_named_reference(rows[reference].group, self.settings):
+            # The highest rate is one that cannot be measured, and ratios against a lower one could pass a group.
+            is_beyond = any(own.get("impossible") == "over" and not own["small"] for own in figures)
+            reference = None if is_beyond else reference
         for row, own, impact in zip(
             rows, figures, self._compare(decisions, rows, figures, rates, reference), strict=True
         ):
@@ -202,6 +206,8 @@ class TableBuilder:
                 fields |= {name: measure.value, f"{name}_interval": interval}
             else:
                 reasons[name] = measure
+        if reasons.get("selection_rate") == "impossible":
+            fields["impossible"] = "under" if (IS_ACCEPTED * people).sum() < 0 else "over"
         reasons |= {"calibration": "no_method", "calibration_error": "no_method"}
         return cast(AuditRow, fields | {"not_measured": reasons})
 
@@ -214,6 +220,8 @@ class TableBuilder:
         among: Floats | float,
     ) -> int | None:
         """Return the named group, or else the one with the highest rate. None if its rate is unknown, or zero."""
+        if self.settings.reference_is_withheld:
+            return None
         named = [index for index, row in enumerate(rows) if is_named_reference(row.group, self.settings)]
         candidates = {}
         for index in named or range(len(rows)):

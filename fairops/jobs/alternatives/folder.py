@@ -51,7 +51,7 @@ def build_table_sheets(result: Alternatives) -> dict[str, Sheet]:
     groups: Sheet = [{"rule": "in use", "score": baseline["score"], **_flatten(row)} for row in baseline["groups"]]
     for candidate in candidates:
         groups += [{"rule": "candidate", "score": candidate["score"], **_flatten(row)} for row in candidate["groups"]]
-    return {
+    sheets: dict[str, Sheet] = {
         "tables/candidates": [
             {"rule": "in use", **_flatten(baseline)},
             *({"rule": "candidate", **_flatten(candidate)} for candidate in candidates),
@@ -59,6 +59,8 @@ def build_table_sheets(result: Alternatives) -> dict[str, Sheet]:
         "tables/groups": groups,
         "tables/frontier": [_flatten(point) for point in result["frontier"]],
     }
+    mark = {"estimated_columns": " and ".join(result["estimation"]["columns"])} if result["estimation"] else {}
+    return {name: [{**row, **mark} for row in rows] for name, rows in sheets.items()}
 
 
 def _flatten(row: Mapping[str, object]) -> dict[str, object]:

@@ -72,7 +72,7 @@ class Analyses:
             )
         self._add_monthly_comparisons(audit)
         audit["notes"] += [
-            *self._describe_controls(fixed_people),
+            *(self._describe_controls(fixed_people) if audit["tables"][0]["by"] else []),
             *self._describe_skipped_stages(),
             *self._describe_missing_months(),
         ]
@@ -135,7 +135,8 @@ class Analyses:
             if split is None or (split.visible and not split.visible.decisions.any()):
                 return []
             settings = replace(ratios, tables=len(split.names)) if are_many_tests else ratios
-            builder = PartTableBuilder(self.full.breakdowns, self._sizes, self.full.label_status, settings)
+            references = [table["reference"] for table in audit["tables"]]
+            builder = PartTableBuilder(self.full.breakdowns, self._sizes, self.full.label_status, settings, references)
             named = zip(split.names, builder.build(split.counts, split.visible or everything, scale), strict=True)
             return [(name, tables) for name, tables in named if split.visible is None or any(t["rows"] for t in tables)]
 

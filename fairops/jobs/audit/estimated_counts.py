@@ -1,6 +1,6 @@
 """Counts an audit by the groups that are known only as probabilities."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Generic
 
@@ -10,6 +10,7 @@ import polars as pl
 from fairops.core.audit.amounts import Unit
 from fairops.core.estimation.calibration import Recalibration
 from fairops.core.estimation.comparisons import POINTS_FROM_POWERS
+from fairops.core.estimation.correction import Correction
 from fairops.core.estimation.counts import EstimatedCounts
 from fairops.core.estimation.proxy import Proxy
 from fairops.core.estimation.tables import Scenario
@@ -22,7 +23,7 @@ from fairops.results.common import Spelled
 from fairops.sqltext import find_band, literal
 from fairops.warehouse.counts.cells import find_cells
 from fairops.warehouse.counts.clusters import are_independent, with_clusters
-from fairops.warehouse.counts.for_analyses import Number, name_months, number_segments
+from fairops.warehouse.counts.for_analyses import MONTH, Number, name_months, number_segments
 from fairops.warehouse.counts.for_estimates import Estimator, draw_sample
 from fairops.warehouse.counts.for_recalibration import Learned, learn_estimator
 from fairops.warehouse.rows import Rows
@@ -36,6 +37,9 @@ class Parts(Generic[Name]):
 
     names: list[Name]
     counts: EstimatedCounts  # by cell, part, label and decision
+    # Where parts have corrections of their own: those, and the counts under the whole audit's, which add up to it.
+    corrections: list[Correction] | None = None
+    pooled: EstimatedCounts | None = None
 
 
 @dataclass(frozen=True)
@@ -72,11 +76,7 @@ def count_estimated(context: Context, proxy: Proxy, subject: Subject, analyses: 
     scored = frame.drop_nulls("band")
     months = stages = thresholds = None
     if splits.months:
-        names = splits.months.names
-        by_month = frame.with_columns(
-            part=name_months().replace_strict(names, range(len(names)), return_dtype=pl.Int64)
-        )
-        months = Parts(names, counter.arrange(by_month, part=len(names), label=4, decision=3))
+        months = counter.count_months(splits.months.names, frame)
     if splits.stages:
         names = [stage.name for stage in subject.columns.stages]
         stages = Parts(names, counter.count_each(subject.columns.list_stage_conditions()))
@@ -114,9 +114,7 @@ class EstimateCounter:
 
     def arrange(self, frame: pl.DataFrame, **sizes: int) -> EstimatedCounts:
         """Return counted sums as arrays, by the audit's cells and then by the keys that are named."""
-        grouping = self._measured.cells.grouping
-        cells = find_cells(frame, self._rows.group_columns, grouping)
-        return self._estimator.arrange(frame.with_columns(cell=cells), cell=len(grouping.groups), **sizes)
+        return self._estimator.arrange(self._with_cells(frame), cell=len(self._measured.samples), **sizes)
 
     def count_cells(self) -> EstimatedCounts:
         """Return everyone by cell alone."""
@@ -125,7 +123,7 @@ class EstimateCounter:
     def count_in_detail(self) -> pl.DataFrame:
         """Return the sums by label, decision, month, band of score and side of the median."""
         keys = {
-            "period": "CAST(date_trunc('month', day) AS DATE)",
+            "period": MONTH,
             "band": "CAST(NULL AS INTEGER)",
             "above_median": "0",
         }
@@ -149,9 +147,48 @@ class EstimateCounter:
         columns = self._subject.columns.by
         aliases = [column.alias for column in columns]
         frame = self._count(self._rows, "decision", dict(zip(aliases, aliases, strict=True)))
-        values, parts = number_segments(frame.with_columns(people="everyone"), aliases, len(self._measured.samples))
+        keys = dict(zip(aliases, aliases, strict=True))
+        places = self._estimator.sum_places_by(self._rows, keys)
+        # Numbered together, so that a segment has one number however each frame spells it.
+        both = pl.concat([frame.select(*aliases, people="everyone"), places.select(*aliases, people=0.0)])
+        values, parts = number_segments(both, aliases, len(self._measured.samples))
+        numbers = both.select(*aliases, part=parts).unique()
         names = [{column.name: value for column, value in zip(columns, row, strict=True)} for row in values]
-        return Parts(names, self.arrange(frame.with_columns(part=parts), part=len(names), label=4, decision=3))
+        return self._split(names, keys, frame, places, lambda counted: counted.join(numbers, on=aliases))
+
+    def count_months(self, names: list[str], frame: pl.DataFrame) -> Parts[str]:
+        """Return the people of each month, given the result of `count_in_detail`."""
+        keys = {"period": MONTH}
+        part = name_months().replace_strict(names, range(len(names)), return_dtype=pl.Int64)
+        places = self._estimator.sum_places_by(self._rows, keys)
+        return self._split(names, keys, frame, places, lambda counted: counted.with_columns(part=part))
+
+    def _split(
+        self,
+        names: list[Name],
+        keys: Mapping[str, str],
+        frame: pl.DataFrame,
+        places: pl.DataFrame,
+        number: Callable[[pl.DataFrame], pl.DataFrame],
+    ) -> Parts[Name]:
+        """Return counted parts, each counted again under a correction of its own if it needs one.
+
+        `number` gives a frame with the `keys` its column `part`.
+        """
+        estimator, sizes = self._estimator, {"part": len(names), "label": 4, "decision": 3}
+        pooled = self.arrange(number(frame), **sizes)
+        corrections = [
+            each.choose_for_part(estimator.correction) for each in estimator.solve_parts(number(places), len(names))
+        ]
+        if all(each.matrix is estimator.correction.matrix for each in corrections):
+            return Parts(names, pooled)
+        all_keys = {"label": self._label, "decision": "coalesce(decision, 2)", **keys}
+        distances = self._with_cells(number(estimator.count_distances(self._rows, all_keys, self._cluster)))
+        counts = estimator.arrange_by_correction(distances, corrections, cell=len(self._measured.samples), **sizes)
+        return Parts(names, counts, corrections, pooled)
+
+    def _with_cells(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.with_columns(cell=find_cells(frame, self._rows.group_columns, self._measured.cells.grouping))
 
     def count_scenarios(self, decisions: EstimatedCounts) -> dict[Scenario, EstimatedCounts]:
         """Return the `decisions` as they would be estimated from other probabilities.
@@ -159,7 +196,7 @@ class EstimateCounter:
         Each takes two more passes over the rows. So with millions, only its change is measured, on a sample.
         """
         estimator = self._estimator
-        if not estimator.correction.doubt.any():
+        if estimator.correction.is_certain:
             return {}
         recalibrations = {name: self._multiply_odds(factor) for name, factor in _ODDS.items()}
         if self.learned.uncorrected is not estimator:

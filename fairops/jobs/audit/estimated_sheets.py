@@ -15,7 +15,9 @@ def build_estimated_sheets(tables: EstimatedTables, audit: Audit) -> dict[str, S
     """Return the sheets by their paths in the folder. An edition that withholds anything has no sums."""
     sheets: dict[str, Sheet] = {
         "tables/roc": [
-            {"by": " / ".join(table["by"]), **point} for table in audit["tables"] for point in table.get("roc", [])
+            {"by": " / ".join(table["by"]), "estimated": True, **point}
+            for table in audit["tables"]
+            for point in table.get("roc", [])
         ]
     }
     visible = tables.analyses.visible

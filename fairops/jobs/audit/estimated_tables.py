@@ -6,13 +6,21 @@ from functools import cached_property
 
 import numpy as np
 
+from fairops.core.audit.disclosure import is_large
 from fairops.core.audit.parts import Visible
 from fairops.core.audit.sample import HELD, Sample
 from fairops.core.audit.tables import RatioSettings, remove_decisions
 from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Mask
 from fairops.core.estimation.comparisons import compare_amounts, compare_within_segments, measure_mean
 from fairops.core.estimation.counts import EstimatedCounts
-from fairops.core.estimation.disclosure import Hidden, hide_small_groups
+from fairops.core.estimation.disclosure import (
+    Hidden,
+    blend_in_unknown,
+    count_unknown,
+    hide_small_groups,
+    list_sizes,
+    with_unknown,
+)
 from fairops.core.estimation.groups import Row, TableGroups
 from fairops.core.estimation.ranking import measure_auc_by_band
 from fairops.core.estimation.tables import TableBuilder, TableCounts
@@ -25,6 +33,7 @@ from fairops.limits import LEAST_CELL
 from fairops.results.audit import AmountFigures, Audit, AuditTable, Outcome
 
 _OUTCOMES: dict[Outcome, int] = {"favorable": FAVORABLE, "unfavorable": UNFAVORABLE}
+_SLIGHT_UNKNOWN = 0.02  # of everyone
 _SLIGHT_SHARE = 0.05  # of everyone, who may be missing from a table without making it misleading
 
 
@@ -39,6 +48,8 @@ class EstimatedTables:
     @cached_property
     def withholds(self) -> bool:
         """Whether this edition hides anything that the full one has."""
+        if self._blends_in_unknown:
+            return True
         for groups in self._groups:
             hidden = [self._hide(groups, self.counted.decisions, self.analyses.visible).outcomes]
             hidden += [self._hide(groups, counts, visible).outcomes for counts, visible in self._list_series()]
@@ -57,17 +68,19 @@ class EstimatedTables:
                 self._build_whole(groups, ratios, has_decisions=audit["subject"]["kind"] != "amounts")
             )
         if audit["subject"]["kind"] != "amounts":
-            segments = self._build_parts(counted.segments, splits.segments, ratios, are_many_tests=True)
+            segments = self._build_parts(counted.segments, splits.segments, audit, ratios, are_many_tests=True)
             by_values = {tuple(name.values()): tables for name, tables in segments}
             for segment in audit["segments"]:
                 segment["tables"] += by_values.get(tuple(segment["segment"].values()), [])
-            months = dict(self._build_parts(counted.months, splits.months, ratios, are_many_tests=True))
+            months = dict(self._build_parts(counted.months, splits.months, audit, ratios, are_many_tests=True))
             for month in audit["months"]:
                 month["tables"] += months[month["month"]]
-            thresholds = dict(self._build_parts(counted.thresholds, splits.thresholds, ratios))
+            thresholds = dict(self._build_parts(counted.thresholds, splits.thresholds, audit, ratios))
             for threshold in audit["thresholds"]:
                 threshold["tables"] += thresholds[threshold["threshold"]]
-            stages = dict(self._build_parts(counted.stages, splits.stages[-1] if splits.stages else None, ratios))
+            stages = dict(
+                self._build_parts(counted.stages, splits.stages[-1] if splits.stages else None, audit, ratios)
+            )
             for stage in audit["stages"]:
                 stage["tables"] += stages[stage["stage"]]
         self._put_in_order(audit)
@@ -80,6 +93,22 @@ class EstimatedTables:
     @cached_property
     def _everyone(self) -> Sample:
         return Sample.total(self.analyses.full.samples)
+
+    @cached_property
+    def _blends_in_unknown(self) -> bool:
+        """Whether this edition counts the people without probabilities in the largest group.
+
+        Everyone's total less the groups' would give their decisions away where they are very few. If they are a slight
+        share, that costs less than withholding a whole group to hide them.
+        """
+        whole, effect = self.counted.decisions, self._everyone.design_effect
+        unknown = count_unknown(whole).sum()
+        if self.analyses.visible is None or not 0 < unknown <= _SLIGHT_UNKNOWN * whole.everyone.sum():
+            return False
+        series = [whole, *(counts for counts, _ in self._list_series())]
+        sizes = [list_sizes(count_unknown(counts)[..., None] / effect)[1] for counts in series]
+        sizes += [count_unknown(each.counts).sum(axis=2) / effect for each in self.counted.amounts.values()]
+        return not all(is_large(each.ravel()) for each in sizes)
 
     def _list_series(self) -> Iterator[tuple[EstimatedCounts, Visible | None]]:
         """Yield the counts of each way in which the audit is split, with the cells that its stated tables show."""
@@ -97,7 +126,10 @@ class EstimatedTables:
 
     def _select(self, groups: TableGroups, counts: EstimatedCounts, visible: Visible | None) -> EstimatedCounts:
         """Return a table's counts, without the cells that the tables of stated groups do not show."""
-        return (groups if visible is None else replace(groups, cells=groups.cells * visible.decisions)).add_up(counts)
+        if visible is None:
+            return groups.add_up(counts)
+        selected = replace(groups, cells=groups.cells * visible.decisions).add_up(counts)
+        return blend_in_unknown(selected, self._everyone.design_effect) if self._blends_in_unknown else selected
 
     def _hide(self, groups: TableGroups, counts: EstimatedCounts, visible: Visible | None) -> Hidden:
         """Return what to withhold of a table, from its counts by cell, any parts, label and decision."""
@@ -106,7 +138,7 @@ class EstimatedTables:
         sizes = np.array([sample.people for sample in self.analyses.full.samples])
         if sizes[~visible.decisions].sum() > _SLIGHT_SHARE * sizes.sum():
             return Hidden.everything(groups)
-        people = self._select(groups, counts, visible).weighted / self._everyone.design_effect
+        people = with_unknown(self._select(groups, counts, visible)) / self._everyone.design_effect
         if self.counted.thresholds and counts is self.counted.thresholds.counts:
             # Two cut-offs differ by the people between them.
             people = np.concatenate([people, np.abs(np.diff(people, axis=1)).round(9) / 2], axis=1)
@@ -122,7 +154,7 @@ class EstimatedTables:
         hidden = self._hide(groups, self.counted.decisions, self.analyses.visible)
         if self.analyses.visible is None:
             return hidden.decisions, hidden.outcomes
-        by_label = self._select(groups, amount.counts, self.analyses.visible).weighted.sum(axis=2).round(6)
+        by_label = with_unknown(self._select(groups, amount.counts, self.analyses.visible)).sum(axis=2).round(6)
         by_label /= self._everyone.design_effect
         in_all = hide_small_groups(groups, by_label.sum(axis=1), hidden.decisions)
         return in_all, hide_small_groups(groups, by_label, in_all | hidden.outcomes)
@@ -161,7 +193,8 @@ class EstimatedTables:
     ) -> None:
         segments, split = self.counted.segments, self.analyses.splits.segments
         assert segments and split
-        by_segment = self._select(groups, segments.counts, self.analyses.visible)
+        # Tiny segments cannot be corrected one by one, and the whole audit's correction is right for their sum.
+        by_segment = self._select(groups, segments.pooled or segments.counts, self.analyses.visible)
         counts = by_segment.apply(lambda array: array[:, :, :, :HELD].sum(axis=2))
         is_exact = not self._hide(groups, segments.counts, split.visible or self.analyses.visible).decisions.any()
         is_exact = is_exact and split.visible is None
@@ -218,19 +251,30 @@ class EstimatedTables:
                     figures["amounts"][name]["by_outcome"][outcome] = own
 
     def _build_parts(
-        self, parts: Parts[Name] | None, split: Split[Name] | None, ratios: RatioSettings, are_many_tests: bool = False
+        self,
+        parts: Parts[Name] | None,
+        split: Split[Name] | None,
+        audit: Audit,
+        ratios: RatioSettings,
+        are_many_tests: bool = False,
     ) -> list[tuple[Name, list[AuditTable]]]:
         """Return the tables of each part. `split` has the same parts by the stated groups."""
         if parts is None or split is None:
             return []
         visible = split.visible or self.analyses.visible
         settings = replace(ratios, tables=len(parts.names)) if are_many_tests else ratios
+        references = {tuple(table["by"]): table["reference"] for table in audit["tables"]}
         tables: list[list[AuditTable]] = [[] for _ in parts.names]
         for groups in self._groups:
             hidden = self._hide(groups, parts.counts, visible)
-            builder = TableBuilder(groups, self.analyses.full.label_status, settings, hidden)
+            withheld = any(
+                row.group == references[tuple(groups.by)] for row in groups.rows if hidden.decisions[row.estimated]
+            )
+            own_settings = replace(settings, reference_is_withheld=withheld)
             by_part = self._select(groups, parts.counts, visible).apply(lambda array: array.swapaxes(0, 1))
             for part, own in enumerate(tables):
+                of_part = groups.under(parts.corrections[part]) if parts.corrections else groups
+                builder = TableBuilder(of_part, self.analyses.full.label_status, own_settings, hidden)
                 own.append(builder.build(TableCounts(by_part.take(part))))
         return list(zip(parts.names, tables, strict=True))
 
@@ -255,6 +299,11 @@ class EstimatedTables:
         if audit["months"] and (audit["by"] or audit["stages"] or self.counted.amounts):
             missing.append("segments, stages and amounts within a month")
         yield f"For estimated groups these cannot be measured: {'; '.join(missing)}."
+        if self._blends_in_unknown:
+            yield (
+                "So that no subtraction gives away the few people who have no probabilities, this edition counts them "
+                "in the largest estimated group."
+            )
         if self.withholds:
             yield (
                 f"An estimated group that may have under {LEAST_CELL} people in a part of a table is withheld from "

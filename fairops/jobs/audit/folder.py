@@ -141,6 +141,7 @@ def build_manifest(context: Context, subject: Subject, transcript: Transcript) -
         "versions": [
             {"version": each.version, **state.get_fit_entry(each.version).file.as_dict()} for each in subject.versions
         ],
+        "overrides": [each.as_dict() for each in context.list_overrides(subject.batches).values()],
         "batches": [
             batch.model_dump(mode="json", include={"date", "revision", "version", "rows", "record"})
             for batch in subject.batches

@@ -83,9 +83,18 @@ def sum_for_regressions(counter: AnalysisCounter, subject: Subject) -> Regressio
 
 
 def sum_by_month(counter: AnalysisCounter, whole: Regressions, months: Sequence[str]) -> list[Regressions]:
-    """Return the same regressions for each month, in the bands of the whole audit."""
+    """Return the same regressions for each month. One is counted again if the whole audit's bands do not suit it."""
     controls = whole.categories, whole.numbers
     decisions = counter.sum_by_month(*controls, None, whole.bands) if whole.decisions else {}
+    for month, counted in decisions.items():
+        if (
+            whole.bands
+            and whole.terms
+            and not _are_bands_narrow(counted.cells, whole.bands, _fit_slopes(counted.cells, whole.terms))
+        ):
+            decisions[month], _ = _sum_in_bands(
+                counter.in_month(month), *controls, whole.terms, counted, whole.bands.width
+            )
     amounts = {name: counter.sum_by_month(*controls, each.number, None) for name, each in whole.amounts.items()}
     return [
         replace(

@@ -56,7 +56,7 @@ def estimate_groups(
 def refuse_unmeasurable_groups(counts: Counts, learned: Learned) -> None:
     """Refuse counts with a group whose rates would be noise, which a rule would then be bent to."""
     proxy = learned.estimator.proxy
-    if not learned.estimator.correction.doubt.any():
+    if learned.estimator.correction.is_certain:
         return
     weak = [
         index

@@ -140,7 +140,8 @@ def _comment_on_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iter
         yield f"{ungrouped} in no group. They count towards loss and selection."
     if fit.counts.design_effects:
         independent = sum(group.people / fit.counts.design_effect(i) for i, group in enumerate(evidence.groups))
-        yield f"With weights and repeats they count as {independent:,.0f} independent people, which the bounds use."
+        why = "With their groups estimated," if data.estimated else "With weights and repeats"
+        yield f"{why} they count as {independent:,.0f} independent people, which the bounds use."
     if data.maturity_unknown:
         yield "Rows have no date, so all their outcomes are taken as final."
     if data.epsilon:

@@ -355,7 +355,10 @@ def _build_rate_or_bounds_cell(row: AuditRow, rate: AuditRate) -> Cell:
     figures = get_rate(row, rate)
     if figures.bounds:
         return build_bounds_cell(figures.bounds)
-    return build_rate_cell(figures.value, figures.interval, _format_fraction(figures.part, figures.whole))
+    fraction = _format_fraction(figures.part, figures.whole)
+    if "not_measured" in row:
+        fraction = f"about {_format_fraction(round(figures.part), round(figures.whole))}"
+    return build_rate_cell(figures.value, figures.interval, fraction)
 
 
 def _format_fraction(part: float, whole: float) -> str:

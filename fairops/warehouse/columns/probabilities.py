@@ -91,6 +91,7 @@ def refuse_bad_probabilities(columns: Columns, protected: str, probabilities: Ma
     raise Refused(
         "bad_probabilities",
         f"{columns.source}: {names} add up to {totals} in {rows}{first}, and not to 1 or 100.",
-        f"groups.probabilities.{protected} must list every group's column, rare ones too, and each only once. "
+        f"groups.probabilities.{protected} must list every group's column, rare ones too, and each only once, with at "
+        "least two digits. "
         "groups.merge can then join rare groups. A person with no probabilities needs all of them blank.",
     )

@@ -1,6 +1,8 @@
 """Counts an audit's rows by segment, stage and cut-off, and sums them for its regressions."""
 
+import datetime as dt
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -24,7 +26,8 @@ from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
 
 _MOST_CELLS = 3_000_000
-_MONTH = "CAST(date_trunc('month', day) AS DATE) AS period"
+MONTH = "CAST(date_trunc('month', day) AS DATE)"
+_UNDATED = "undated"
 _EXTREME = 20  # standard deviations
 _FURTHEST_BAND = 100.0  # in log-odds from the mean. Everyone beyond it is as good as certain of their decision.
 
@@ -72,6 +75,13 @@ class AnalysisCounter:
         if self._are_independent:
             return self._plain_rows
         return with_clusters(self._engine, self._plain_rows, self._recurring)
+
+    def in_month(self, month: str) -> "AnalysisCounter":
+        """Return a counter of one month's rows, named as `name_months` does."""
+        first = None if month == _UNDATED else dt.date.fromisoformat(f"{month}-01")
+        own = copy(self)
+        own._rows = self._rows.where(f"{MONTH} = {literal(first)}" if first else "day IS NULL")
+        return own
 
     def count_decisions(self, decision: str, among: str = "TRUE") -> PartCounts:
         """Return the people who meet the condition `among` as one part, by the decision that some SQL gives them."""
@@ -189,7 +199,7 @@ class AnalysisCounter:
             sums += _list_sums("c", "weight * cluster", len(values))
         keys = [*self._rows.group_columns, *(f"k{n}" for n in range(len(terms)))]
         if by_month:
-            columns.append(_MONTH)
+            columns.append(f"{MONTH} AS period")
             keys.append("period")
         frame = self._engine.query(
             query(
@@ -226,7 +236,7 @@ class AnalysisCounter:
 
 def name_months() -> pl.Expr:
     """Return the name of each row's month, such as "2025-03", from the column `period`."""
-    return pl.col("period").cast(pl.Date).dt.strftime("%Y-%m").fill_null("undated")
+    return pl.col("period").cast(pl.Date).dt.strftime("%Y-%m").fill_null(_UNDATED)
 
 
 def number_segments(frame: pl.DataFrame, aliases: Sequence[str], groups: int) -> tuple[list[Spelling], Indexes]:

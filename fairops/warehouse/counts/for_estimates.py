@@ -1,6 +1,6 @@
 """Learns the correction of a proxy from sums by place, and counts rows under it. See core/estimation/correction.py."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement, product
 
@@ -14,6 +14,7 @@ from fairops.core.estimation.counts import EstimatedCounts
 from fairops.core.estimation.proxy import Proxy
 from fairops.errors import Refused
 from fairops.sqltext import query
+from fairops.warehouse.columns.probabilities import PLACE, name_reported
 from fairops.warehouse.counts.cells import sum_into_array
 from fairops.warehouse.counts.proxy_rows import (
     add_columns,
@@ -70,13 +71,7 @@ class Estimator:
             )
         )
         scale = _LEAVING_ONE_OUT if for_later_rows else "1"
-        totals = ["estimated", "people", *(f"s{k}" for k in range(size)), *(f"s{a}_{b}" for a, b in pairs)]
-        totals += [f"{scale} * (s{a}_{b} - s{a} * s{b} / people)" for a, b in pairs]
-        estimated, people, *found = sum_each(engine, places, totals)
-        products, within = np.zeros((2, size, size))
-        products[np.triu_indices(size, 1)], within[np.triu_indices(size, 1)] = np.reshape(found[size:], (2, -1))
-        share = estimated / people if people else 1.0
-        correction = Correction.solve(np.array(found[:size]), products + products.T, within + within.T, share)
+        correction = _solve(np.array(sum_each(engine, places, _list_place_terms(size, scale))), size)
         return cls(engine, proxy, recalibrations, places, correction, scale, np.zeros((0, size, size)))
 
     def on_later_rows(self) -> "Estimator":
@@ -122,11 +117,72 @@ class Estimator:
         `cluster` is SQL for a person's whole weight, unless every person counted is an independent one. Each row counts
         `times` times, which is SQL too.
         """
-        names = [*rows.group_columns, *keys]
         weight = " * ".join(filter(None, ["weight" if rows.weighted else None, times])) or "1"
         rows = add_columns(rows, {f"key_{name}": sql for name, sql in keys.items()} | {"own_weight": weight})
         rows, weights, probabilities = self.correct(rows, use_reported)
         sums = self.list_sums(None if weight == "1" else "own_weight", cluster, weights, probabilities, with_products)
+        return self._group(rows, keys, sums)
+
+    def sum_places_by(self, rows: Rows, keys: Mapping[str, str]) -> pl.DataFrame:
+        """Return the sums behind the correction for each combination of some keys, with `people` too.
+
+        Each place counts by the share of its people who have those keys.
+        """
+        size = len(self.proxy.combinations)
+        has_probabilities = " AND ".join(
+            f"{' + '.join(list_given_probabilities(self.proxy, number))} > 0"
+            for number in range(len(self.proxy.columns))
+        )
+        terms = _list_place_terms(size, self.scale)
+        select = query(
+            "count/places_by_part",
+            rows=rows.sql,
+            places=self.places,
+            keys=", ".join(keys),
+            key_columns=", ".join(f"{sql} AS {name}" for name, sql in keys.items()),
+            place=PLACE if self.proxy.place else "0",
+            has_probabilities=has_probabilities,
+            sums=", ".join(f"sum(own / people * ({term})) AS term{n}" for n, term in enumerate(terms)),
+        )
+        return self.engine.query(select).with_columns(people="term1").sort(list(keys))
+
+    def solve_parts(self, frame: pl.DataFrame, parts: int) -> list[Correction]:
+        """Return the correction of each part, from the result of `sum_places_by` with a column `part`."""
+        sums = np.column_stack([sum_into_array(frame, name, part=parts) for name in frame.select(r"^term\d+$").columns])
+        return [_solve(own, len(self.proxy.combinations)) for own in sums]
+
+    def count_distances(self, rows: Rows, keys: Mapping[str, str], cluster: str | None) -> pl.DataFrame:
+        """Return sums as `count` does, whose `people` and `product` go on with each person's distances z.
+
+        From those, the counts under any other correction follow without another pass.
+        """
+        rows = add_columns(rows, {f"key_{name}": sql for name, sql in keys.items()})
+        rows, weights, probabilities = self.correct(rows)
+        answers = [name_reported(number) for number, column in enumerate(self.proxy.columns) if column.reported]
+        is_estimated = " AND ".join(f"{answer} IS NULL" for answer in answers) or "TRUE"
+        distances = {f"distance{k}": f"CASE WHEN {is_estimated} THEN z{k} ELSE 0 END" for k in range(len(weights))}
+        sums = self.list_sums("weight" if rows.weighted else None, cluster, [*weights, *distances], probabilities)
+        return self._group(add_columns(rows, distances), keys, sums)
+
+    def arrange_by_correction(
+        self, frame: pl.DataFrame, corrections: Sequence[Correction], **sizes: int
+    ) -> EstimatedCounts:
+        """Return the result of `count_distances` as `arrange` does, with each row under its `part`'s correction."""
+        size = len(self.proxy.combinations)
+        changes = np.array([np.c_[np.eye(size), each.matrix - self.correction.matrix] for each in corrections])
+        change = changes[frame["part"].to_numpy()]
+        people = change @ frame.select(f"people{k}" for k in range(2 * size)).to_numpy()[..., None]
+        products = np.zeros((len(frame), 2 * size, 2 * size))
+        for a, b in combinations_with_replacement(range(2 * size), 2):
+            products[:, a, b] = products[:, b, a] = frame[f"product{a}_{b}"].to_numpy()
+        products = change @ products @ change.swapaxes(1, 2)
+        columns = {f"people{k}": people[:, k, 0] for k in range(size)}
+        columns |= {f"product{a}_{b}": products[:, a, b] for a, b in combinations_with_replacement(range(size), 2)}
+        return self.arrange(frame.with_columns(**columns), **sizes)
+
+    def _group(self, rows: Rows, keys: Iterable[str], sums: Sequence[str]) -> pl.DataFrame:
+        """Return some sums by the stated groups and by keys, each of which the rows have as a column key_NAME."""
+        names = [*rows.group_columns, *keys]
         columns = [*rows.group_columns, *(f"key_{name}" for name in keys)]
         most = _MOST_SUMS // len(sums)
         frame = self.engine.query(
@@ -166,6 +222,20 @@ class Estimator:
                 products[..., a, b] = products[..., b, a] = sum_into_array(frame, f"product{a}_{b}", **sizes)
         everyone = sum_into_array(frame, "everyone", **sizes)
         return EstimatedCounts(everyone, stack("weighted"), stack("people"), products, self.mixing)
+
+
+def _list_place_terms(size: int, scale: str) -> list[str]:
+    """Return SQL over the sums of a place for each term that `_solve` needs the total of."""
+    pairs = list(combinations(range(size), 2))
+    terms = ["estimated", "people", *(f"s{k}" for k in range(size)), *(f"s{a}_{b}" for a, b in pairs)]
+    return terms + [f"{scale} * (s{a}_{b} - s{a} * s{b} / people)" for a, b in pairs]
+
+
+def _solve(totals: Floats, size: int) -> Correction:
+    estimated, people, sizes = totals[0], totals[1], totals[2 : 2 + size]
+    products, within = np.zeros((2, size, size))
+    products[np.triu_indices(size, 1)], within[np.triu_indices(size, 1)] = totals[2 + size :].reshape(2, -1)
+    return Correction.solve(sizes, products + products.T, within + within.T, estimated / people if people else 1.0)
 
 
 def draw_sample(engine: Engine, rows: Rows, proxy: Proxy, size: int) -> Rows | None:

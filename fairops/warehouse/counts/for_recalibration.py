@@ -13,6 +13,7 @@ from fairops.core.estimation.calibration import (
     Recalibration,
     allow_for_reporting,
     fit_recalibration,
+    is_even_enough,
     list_errors,
 )
 from fairops.core.estimation.counts import EstimatedCounts
@@ -61,7 +62,10 @@ class Learned:
                     "groups reporting more often, and takes the proxy to err alike for those who do and do not."
                 )
             else:
-                notes.append(f"{used} Under {LEAST_REPORTED} of them have probabilities, too few to correct those.")
+                notes.append(
+                    f"{used} Their answers correct nobody else's probabilities, which takes {LEAST_REPORTED} of them "
+                    "who have probabilities too, from all the groups."
+                )
         return notes
 
     def refuse_without_probabilities(self, rows: Rows) -> None:
@@ -87,10 +91,11 @@ def learn_estimator(
         if not column.reported:
             continue
         answers = _Answers(uncorrected, rows, number, cluster)
-        is_corrected = answers.independent_people >= LEAST_REPORTED
-        if is_corrected:
+        reporting = answers.measure_reporting() if answers.independent_people >= LEAST_REPORTED else None
+        is_corrected = reporting is not None and is_even_enough(*reporting)
+        if reporting and is_corrected:
             fitted, covariance = fit_recalibration(len(column.groups), answers.measure_likelihood)
-            recalibrations[number], covariance = allow_for_reporting(fitted, covariance, *answers.measure_reporting())
+            recalibrations[number], covariance = allow_for_reporting(fitted, covariance, *reporting)
             errors += [(number, error) for error in list_errors(covariance)]
         reported.append(answers.describe(recalibrations[number], is_corrected))
     if not errors:
@@ -169,12 +174,13 @@ class _Answers:
             inside = f"CASE WHEN {probability} >= {literal(low)}{under} THEN weight ELSE 0 END"
             terms += [inside, f"{inside} * {probability}", f"CASE WHEN {self._answer} = {group} THEN {inside} END"]
         sums = np.reshape(sum_each(estimator.engine, rows.sql, terms), (len(self._column.groups), -1, 3))
+        # Whole people and three digits, so that no subtraction leaves one person's probability.
         factors = np.exp(recalibration.offsets - recalibration.offsets[sums[..., 2].sum(axis=1).argmax()])
         groups: list[ReportedGroup] = [
             {
                 "group": name,
                 "reported": float(by_band[:, 2].sum()),
-                "expected": float(by_band[:, 1].sum()),
+                "expected": round(by_band[:, 1].sum() / self._design_effect) * self._design_effect,
                 "odds_factor": float(factor),
                 "bands": self._list_bands(by_band),
             }
@@ -185,12 +191,18 @@ class _Answers:
             "people": self._people,
             "corrected": is_corrected,
             "power": recalibration.power,
-            "groups": groups,
+            "groups": groups if self.independent_people >= LEAST_CELL else [],
         }
 
     def _list_bands(self, sums: Floats) -> list[CalibrationBand]:
         return [
-            {"low": low, "high": high, "people": people, "expected": expected / people, "reported": reported / people}
+            {
+                "low": low,
+                "high": high,
+                "people": people,
+                "expected": round(expected / people, 3),
+                "reported": reported / people,
+            }
             for (low, high), (people, expected, reported) in zip(pairwise(_BAND_EDGES), sums.tolist(), strict=True)
             if people >= LEAST_CELL * self._design_effect
         ]

@@ -28,7 +28,7 @@ class Decider:
     predictor: DerivedPredictor
     version: int
     placements: Sequence[Placement]  # for each way in which the batch writes a group
-    optional_columns: Sequence[str]  # which of person and weight the batch has
+    optional_columns: Sequence[str]  # which of person, weight and reasons the batch has
     salt: str = field(repr=False)
 
 

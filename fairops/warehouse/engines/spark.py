@@ -306,6 +306,8 @@ class Spark:
             if found := re.search(r"fairops\.errors\.Refused: (.*)", text):
                 remedy = "Give the executors the same access to the bucket as the driver has."
                 raise Refused("no_access", f"On one of Spark's executors: {found[1]}", remedy) from None
+            if "PythonException" in text and (errors := re.findall(r"(?m)^[\w.]+(?:Error|Later): .*", text)):
+                text = f"{errors[-1]}\n{text}"  # the first line would only say that there was one
             raise translate_error(
                 RuntimeError(text), ", ".join(dict.fromkeys(self._sources)) or "Spark", _SYMPTOMS
             ) from None

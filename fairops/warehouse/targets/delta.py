@@ -17,6 +17,7 @@ from deltalake import CommitProperties, DeltaTable, Transaction, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError, TableNotFoundError
 from deltalake.fs import DeltaStorageHandler
 from deltalake.transaction import AddAction
+from pyarrow import BufferedOutputStream
 from pyarrow.fs import FileSelector
 
 from fairops import buckets
@@ -44,7 +45,8 @@ class _DeltaUpload:
     def put(self, name: str, data: bytes) -> None:
         with self.access.lend():
             storage = DeltaStorageHandler(self.location, self.options or None)
-            with storage.open_output_stream(f"{self.partition}/{name}") as file:
+            # The library's stream takes only bytes, which Arrow hands it only when it empties a buffer.
+            with BufferedOutputStream(storage.open_output_stream(f"{self.partition}/{name}"), len(data) + 1) as file:
                 file.write(data)
 
 
