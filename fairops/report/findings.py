@@ -214,8 +214,9 @@ def _describe_people(subject: SubjectInfo) -> Iterator[Finding]:
     if subject["left_out"]:
         yield make_finding(
             "unmeasured",
-            f"{words.format_people(subject['left_out'])} more, in combinations of under {LEAST_CELL} people, are "
-            "left out of every figure, so that no difference between the tables gives them away.",
+            f"{words.format_people(subject['left_out'])} more are left out of every figure, so that no difference "
+            f"between the tables gives them away: under {LEAST_CELL} people share their groups, or share them and "
+            "have no outcome.",
         )
     if subject["held"]:
         reasons = (

@@ -107,3 +107,33 @@ def test_two_small_cells_that_protect_each_other_cost_no_margin(site):
     counts = [("a", "F", 60, 100), ("a", "M", 60, 100), ("b", "F", 0, 6), ("b", "M", 0, 5)]
     by_race, by_sex, _ = public(selections(site, counts, ("race", "sex")).ok("audit"))["tables"]
     assert [row["selected"] for table in (by_race, by_sex) for row in table["rows"]] == [120, 0, 60, 60]
+
+
+def with_few_unlabelled(frame, group, count):
+    """Return the people with no label for the first `count` of a group."""
+    ids = frame.filter(group=group)["id"].head(count).to_list()
+    return frame.with_columns(label=pl.when(~pl.col("id").is_in(ids)).then("label")), ids
+
+
+def test_a_few_people_without_an_outcome_are_in_no_figure(site):
+    frame, ids = with_few_unlabelled(people(4000).with_columns(branch=pl.col("id") % 2), "Alder", 2)
+    editions = []
+    for score in (0.1, 0.9):
+        changed = frame.with_columns(score=pl.when(pl.col("id").is_in(ids)).then(score).otherwise("score"))
+        site.write("scores/a.parquet", changed)
+        result = site.ok("audit", "--threshold", 0.5, "--by", "branch")
+        assert rows_of(result)["Alder"]["selected"] == changed.filter(pl.col("score") >= 0.5, group="Alder").height
+        editions.append({path.name: path.read_text() for path in Path(result["folder"]).glob("*/*.csv")})
+    assert editions[0] == editions[1] and "decisions.csv" in editions[0]
+    shown, labelled = rows_of(public(result))["Alder"], frame.drop_nulls("label").filter(group="Alder")
+    assert (shown["count"], shown["left_out"]) == (labelled.height, 2)
+    assert shown["tpr"] == rows_of(result)["Alder"]["tpr"] is not None
+
+
+def test_outcomes_are_withheld_where_those_without_one_are_few_but_not_a_slight_part(site):
+    frame = people(4000)
+    frame = pl.concat([frame.filter(pl.col("group") != "Alder"), frame.filter(group="Alder").head(100)])
+    site.write("scores/a.parquet", with_few_unlabelled(frame, "Alder", 8)[0])
+    result = site.ok("audit", "--threshold", 0.5)
+    shown, full = rows_of(public(result))["Alder"], rows_of(result)["Alder"]
+    assert (shown["count"], shown["selected"], shown["tpr"]) == (100, full["selected"], None) and full["tpr"]

@@ -86,6 +86,19 @@ def test_small_groups_and_selective_labels_have_no_figures(charted):
     assert values(read_table(charted), 1, "tpr") == {}
 
 
+def test_an_exact_fpr_does_not_give_away_a_few_people_without_an_outcome(charted):
+    def blank(frame):
+        return frame.with_columns(label=pl.when(pl.int_range(pl.len()).over("group") >= 3).then("label"))
+
+    run_night(charted, 0, rows=7000, change=blank)
+    table = read_table(charted)
+    labels = pl.read_parquet(charted.folder / f"scores/{day(0)}.parquet").select(pl.col("id").cast(str), "label")
+    bad = pl.read_parquet(charted.apply(0)["record"]).join(labels, on="id").filter(label=0)
+    large = bad.filter(pl.len().over("group") >= 1000).group_by("group").agg(pl.col("decision").mean().round(2))
+    assert values(table, 0, "fpr") == pytest.approx(dict(large.rows())) and 0 < len(large) < 3
+    assert len(values(table, 0, "tpr")) == 3
+
+
 def test_decisions_made_elsewhere(site):
     nights = [people(500, seed=offset, on=day(offset), first_id=offset * 1000) for offset in range(3)]
     site.write("scores/all.parquet", pl.concat(nights).with_columns(hired=pl.col("score") > 0.5))

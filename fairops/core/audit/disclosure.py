@@ -5,13 +5,14 @@ withheld. If the published rows and cells would still give it away by subtractio
 subtraction is withheld too, and where there is none, the smallest row.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from fairops.core.audit.sample import ACCEPTED, DECLINED, HELD, Breakdown, Sample
-from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats, Mask
+from fairops.core.counts import FAVORABLE, IMMATURE, UNFAVORABLE, UNLABELLED, Floats, Mask
 from fairops.limits import LEAST_CELL
 from fairops.results.audit import FigureKind
 
@@ -52,7 +53,7 @@ def choose_withheld(samples: Sequence[Sample], breakdowns: Sequence[Breakdown], 
     no_cells, no_rows = np.zeros(len(samples), bool), np.zeros(len(row_cells), bool)
     hidden_cells, hidden_rows = suppress(rows, decision_sizes, people, no_cells, no_rows)
     withheld: dict[FigureKind, set[frozenset[int]]] = {"decisions": as_sets(hidden_cells, hidden_rows)}
-    if outcome_sizes.any():
+    if any(np.delete(sample.decisions, UNLABELLED, axis=0).any() for sample in samples):
         all_sizes = np.c_[decision_sizes, outcome_sizes]
         withheld["outcomes"] = as_sets(*suppress(rows, all_sizes, people, hidden_cells, hidden_rows))
     if scored:
@@ -74,14 +75,39 @@ def choose_left_out(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) 
     if not small:
         return []
     in_every_table = set(small)
-    in_sizeable_part = set()
     for breakdown in breakdowns:
         in_every_table &= {cell for cells in breakdown.members for cell in cells}
-        for cells, size in zip(breakdown.members, breakdown.sizes, strict=True):
-            small_members = small.intersection(cells)
-            if size >= LEAST_CELL and sum(samples[cell].people for cell in small_members) > _SLIGHT_PART * size:
-                in_sizeable_part |= small_members
+    in_sizeable_part = _find_sizeable_parts({cell: samples[cell].people for cell in small}, breakdowns)
     return sorted(small - (in_sizeable_part & in_every_table))
+
+
+def choose_few_without_outcome(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) -> list[tuple[int, int]]:
+    """Return the pairs of a cell and a label whose few people are better left out than the cell's outcomes withheld.
+
+    The label is UNLABELLED or IMMATURE. All who were accepted, less the labelled ones, would give their decisions.
+    """
+    pairs = []
+    people: dict[int, float] = defaultdict(float)
+    for cell, sample in enumerate(samples):
+        for label in (UNLABELLED, IMMATURE):
+            decided = float(sample.decisions[label, :HELD].sum())
+            # A cell that has nobody else is withheld whole, if it is this small.
+            if decided < sample.decisions[:, :HELD].sum() and not is_large(np.array([decided / sample.design_effect])):
+                pairs.append((cell, label))
+                people[cell] += decided
+    in_sizeable_part = _find_sizeable_parts(people, breakdowns)
+    return [(cell, label) for cell, label in pairs if cell not in in_sizeable_part]
+
+
+def _find_sizeable_parts(people: Mapping[int, float], breakdowns: Sequence[Breakdown]) -> set[int]:
+    """Return those of the cells in a large row that would lose more than a slight part without these `people`."""
+    found: set[int] = set()
+    for breakdown in breakdowns:
+        for cells, size in zip(breakdown.members, breakdown.sizes, strict=True):
+            members = [cell for cell in cells if cell in people]
+            if size >= LEAST_CELL and sum(people[cell] for cell in members) > _SLIGHT_PART * size:
+                found.update(members)
+    return found
 
 
 def count_people_behind_decisions(decisions: Floats) -> Floats:
@@ -93,6 +119,14 @@ def count_people_behind_decisions(decisions: Floats) -> Floats:
 
 
 def count_people_behind_outcomes(decisions: Floats) -> Floats:
+    """Return the numbers of people that a cell's figures on outcomes describe.
+
+    Those without an outcome are among them, since everyone's decisions less the labelled people's leave theirs.
+    """
+    return np.concatenate([count_labelled_people(decisions), decisions[UNLABELLED:, :HELD].sum(axis=1)])
+
+
+def count_labelled_people(decisions: Floats) -> Floats:
     """Return the numbers of labelled people that a cell's figures on outcomes describe.
 
     They are the favorable, the unfavorable, the accepted and the declined. Each must be large, because whoever knows

@@ -9,12 +9,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from fairops.core.audit.disclosure import count_people_behind_outcomes, is_large
+from fairops.core.audit.disclosure import count_labelled_people, is_large
 from fairops.core.audit.impact import Proportion, can_be_reference
 from fairops.core.audit.ranking import compute_auc_interval
-from fairops.core.audit.sample import ACCEPTED, as_headcount, compute_share_interval
+from fairops.core.audit.sample import ACCEPTED, DECLINED, as_headcount, compute_share_interval
 from fairops.core.bounds import Interval
-from fairops.core.counts import FAVORABLE, UNFAVORABLE, Floats, Levels
+from fairops.core.counts import FAVORABLE, UNFAVORABLE, UNLABELLED, Floats, Levels
 from fairops.core.drift.cohorts import Cohorts, split_decisions_by_rate
 from fairops.core.drift.labelled import measure_selective_coverage
 from fairops.core.drift.night import Observed
@@ -24,6 +24,7 @@ from fairops.core.roc import auc
 from fairops.limits import LEAST_CELL
 from fairops.results.common import Group
 
+_FEWEST_DIGITS = 2  # a coarser rate would mislead on a chart
 _OUTCOME_NIGHTS = 7  # a run measures this many matured nights again, so that a weekend's gap skips none
 
 
@@ -115,10 +116,10 @@ class _Night:
         shown = [
             group
             for group in self.selection
-            if is_large(count_people_behind_outcomes(self._decisions[group]) / self._effects[group])
+            if is_large(count_labelled_people(self._decisions[group]) / self._effects[group])
         ]
         yield from self.describe("tpr", self._estimate_rates(self._by_rate["tpr"], shown))
-        yield from self.describe("fpr", self._estimate_rates(self._by_rate["fpr"], shown))
+        yield from self.describe("fpr", self._estimate_fprs(shown))
         areas = {group: self._estimate_auc(group) for group in shown} if self._baseline.edges else {}
         yield from self.describe("auc", {group: each for group, each in areas.items() if each})
 
@@ -133,6 +134,25 @@ class _Night:
             if interval := compute_share_interval(accepted, people, self._effects[group]):
                 estimates[group] = _Estimate(accepted / people, interval, as_headcount(people))
         return estimates
+
+    def _estimate_fprs(self, groups: list[int]) -> dict[int, _Estimate]:
+        """Return each group's FPR, which is rounded or left out if very few of its people have no outcome.
+
+        The selection rate, less the TPR and an exact FPR, would give those people's decisions.
+        """
+        counts = self._by_rate["fpr"].astype(float)
+        shown = []
+        for group in groups:
+            effect, people = self._effects[group], counts[group].sum()
+            if not is_large(self._decisions[group, UNLABELLED:].sum(axis=1) / effect):
+                # One step of the last digit must stand for at least as many people as the least cell.
+                digits = math.floor(math.log10(people / effect / LEAST_CELL)) if people else 0
+                if digits < _FEWEST_DIGITS:
+                    continue
+                accepted = round(counts[group, ACCEPTED] / people, digits) * people
+                counts[group, [DECLINED, ACCEPTED]] = people - accepted, accepted
+            shown.append(group)
+        return self._estimate_rates(counts, shown)
 
     def _estimate_auc(self, group: int) -> _Estimate | None:
         """Return the AUC over the bands of score, or None unless the group has both outcomes."""

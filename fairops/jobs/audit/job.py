@@ -24,7 +24,7 @@ from fairops.jobs.audit.estimated_tables import EstimatedTables
 from fairops.jobs.audit.folder import Edition, write_folders
 from fairops.jobs.audit.measure import Measured, convert_to_counts, measure, measure_promises
 from fairops.jobs.audit.overrides import add_overrides, count_overrides
-from fairops.jobs.audit.public import withhold_small_figures
+from fairops.jobs.audit.public import leave_out_few_without_outcome, withhold_small_figures
 from fairops.jobs.audit.subject import AuditRequest, Subject, read_subject
 from fairops.jobs.audit.what_if import compare_on_audited_people
 from fairops.jobs.context import Context
@@ -74,7 +74,11 @@ def audit(
     def measure_again(remaining: Subject) -> Measured:
         return measure(context, transcript, remaining, request.threshold, measured.cells.grouping)
 
-    shown = withhold_small_figures(measured, subject, measure_again)
+    # With accepted_only, those without an outcome are the declined, and a selection rate needs every one of them.
+    if not context.config.accepted_only and (remaining := leave_out_few_without_outcome(subject, measured)):
+        # Every analysis is counted again, or its parts less the tables would give those people away.
+        counted = _count_further(context, request, remaining, measure_again(remaining), counted.ratios)
+    shown = withhold_small_figures(measured, counted.measured, counted.subject, measure_again)
     shown_analyses = counted.analyses.withhold(shown)
     estimated = replace(counted.estimated, analyses=shown_analyses) if counted.estimated else None
     has_small_overrides = counted.overrides and counted.overrides.has_small_figure
@@ -94,11 +98,17 @@ def count_audit(
     subject = read_subject(context, request)
     context.progress("Counting")
     measured = measure(context, transcript, subject, request.threshold)
-    proxy = context.population.proxy
-    ratios = RatioSettings(parse_reference(reference, measured, proxy), exclude_small, measured.not_stated)
+    named = parse_reference(reference, measured, context.population.proxy)
+    return _count_further(context, request, subject, measured, RatioSettings(named, exclude_small, measured.not_stated))
+
+
+def _count_further(
+    context: Context, request: AuditRequest, subject: Subject, measured: Measured, ratios: RatioSettings
+) -> CountedAudit:
+    """Count all that an audit needs besides its own tables: the analyses, estimated groups and overrides."""
     analyses = count_analyses(context, request, subject, measured)
     estimated = None
-    if proxy:
+    if proxy := context.population.proxy:
         context.progress("Estimating the groups")
         by_estimate = count_estimated(context, proxy, subject, analyses)
         estimated = EstimatedTables(by_estimate, analyses, context.config.scores.groups)

@@ -3,6 +3,7 @@
 A cell is one combination of protected values. The rows of the audit's tables are sums of cells.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ import polars as pl
 
 from fairops.core.audit.disclosure import (
     Withheld,
+    choose_few_without_outcome,
     choose_left_out,
     choose_withheld,
     count_people_behind_decisions,
@@ -18,6 +20,7 @@ from fairops.core.audit.disclosure import (
     is_large,
 )
 from fairops.core.audit.sample import Breakdown
+from fairops.core.counts import IMMATURE, UNLABELLED
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.limits import LEAST_CELL
@@ -27,19 +30,42 @@ from fairops.warehouse.counts.cells import sum_into_array
 _LONGEST_MONTH = 31
 
 
-def withhold_small_figures(full: Measured, subject: Subject, measure_again: Callable[[Subject], Measured]) -> Measured:
+def leave_out_few_without_outcome(subject: Subject, measured: Measured) -> Subject | None:
+    """Return the subject without the people of each cell who have no outcome, where they are very few.
+
+    It is None if there is nobody to leave out.
+    """
+    pairs = choose_few_without_outcome(measured.samples, [*measured.breakdowns, *measured.stated_breakdowns])
+    if not pairs:
+        return None
+    label_code = f"CASE WHEN {subject.final} THEN coalesce(label, {UNLABELLED}) ELSE {IMMATURE} END"
+    rows = subject.rows
+    for label in sorted({label for _, label in pairs}):
+        in_cells = _match_cells(subject, measured, [cell for cell, own in pairs if own == label])
+        rows = rows.where(f"NOT (decision IS NOT NULL AND {label_code} = {label} AND {in_cells})")
+    return replace(subject, rows=rows)
+
+
+def withhold_small_figures(
+    full: Measured, kept: Measured, subject: Subject, measure_again: Callable[[Subject], Measured]
+) -> Measured:
     """Return the measurements without figures on very few people, or any from which those could be worked out.
 
-    If nothing needs to be withheld, the result is the same object as `full`.
+    `kept` measures `subject`, which may already lack some of the people of `full`. If nobody is left out and nothing
+    needs to be withheld, the result is the same object as `full`.
     """
-    measured, withheld, left_out = _leave_out_small_cells(full, subject, measure_again)
+    measured, withheld = _leave_out_small_cells(kept, subject, measure_again)
+    left_out = [
+        0.0 if math.isclose(whole.people, rest.people) else whole.people - rest.people
+        for whole, rest in zip(full.samples, measured.samples, strict=True)
+    ]
     withheld_by_cell = [withheld.get_kinds([cell]) for cell in range(len(measured.samples))]
     shown = [
         cell for cell, kinds in enumerate(withheld_by_cell) if "decisions" not in kinds and "outcomes" not in kinds
     ]
     by_version = _find_splittable_cells(measured, subject, shown, ["version"])
     by_month = _find_splittable_cells(measured, subject, by_version, ["version", "period"])
-    if not any(withheld.sums.values()) and len(by_month) == len(withheld_by_cell):
+    if measured is full and not any(withheld.sums.values()) and len(by_month) == len(withheld_by_cell):
         return measured
 
     def mark_withheld(breakdown: Breakdown, full_breakdown: Breakdown) -> Breakdown:
@@ -47,7 +73,7 @@ def withhold_small_figures(full: Measured, subject: Subject, measure_again: Call
         kinds_by_row = [withheld.get_kinds(cells) for cells in full_breakdown.members]
         # A row with no figures is listed with its whole size.
         people_left_out = [
-            0.0 if "decisions" in kinds else sum(full.samples[cell].people for cell in cells if cell in left_out)
+            0.0 if "decisions" in kinds else sum(left_out[cell] for cell in cells)
             for cells, kinds in zip(full_breakdown.members, kinds_by_row, strict=True)
         ]
         return replace(full_breakdown, samples=breakdown.samples, withheld=kinds_by_row, left_out=people_left_out)
@@ -61,7 +87,7 @@ def withhold_small_figures(full: Measured, subject: Subject, measure_again: Call
         scale=replace(measured.scale, everyone=shown_bands) if measured.scale else None,
         median=measured.median if scored_people >= LEAST_CELL else None,
         withheld=withheld_by_cell,
-        left_out=sum(full.samples[cell].people for cell in left_out),
+        left_out=sum(left_out),
         split_by_version=by_version,
         split_by_month=by_month,
     )
@@ -69,10 +95,10 @@ def withhold_small_figures(full: Measured, subject: Subject, measure_again: Call
 
 def _leave_out_small_cells(
     full: Measured, subject: Subject, measure_again: Callable[[Subject], Measured]
-) -> tuple[Measured, Withheld, list[int]]:
+) -> tuple[Measured, Withheld]:
     """Measure again without the smallest cells, if protecting them would mean withholding the figures of others.
 
-    Return the measurements to publish, what must still be withheld from them, and the cells that were left out.
+    Return the measurements to publish, and what must still be withheld from them.
     """
     withheld = _choose_withheld(full)
     tables = [*full.breakdowns, *full.stated_breakdowns]
@@ -81,14 +107,14 @@ def _leave_out_small_cells(
     for kind in ("decisions", "scoring rate"):
         hidden.update(*withheld.sums.get(kind, ()))
     if not small or hidden.issubset(small):
-        return full, withheld, []
+        return full, withheld
 
-    measured = measure_again(_drop_cells(subject, full, small))
+    measured = measure_again(replace(subject, rows=subject.rows.where(f"NOT {_match_cells(subject, full, small)}")))
     withheld = _choose_withheld(measured)
     # These cells now have nobody, and so have the tables' rows that are made of them alone.
     emptied_rows = [frozenset(cells) for table in tables for cells in table.members if set(cells) <= set(small)]
     withheld.sums["decisions"].update(emptied_rows, (frozenset([cell]) for cell in small))
-    return measured, withheld, small
+    return measured, withheld
 
 
 def _choose_withheld(measured: Measured) -> Withheld:
@@ -96,12 +122,12 @@ def _choose_withheld(measured: Measured) -> Withheld:
     return choose_withheld(measured.samples, tables, scored=measured.scale is not None)
 
 
-def _drop_cells(subject: Subject, measured: Measured, cells: list[int]) -> Subject:
-    """Return the subject without the rows of these cells."""
+def _match_cells(subject: Subject, measured: Measured, cells: list[int]) -> str:
+    """Return the condition that a row of the subject is in one of these cells."""
     rows = subject.rows
     spellings = measured.cells.frame.filter(pl.col("group").is_in(cells)).select(rows.group_columns).unique()
     listed = ", ".join(f"({literals(spelling)})" for spelling in sorted(spellings.rows()))
-    return replace(subject, rows=rows.where(f"({rows.groups}) NOT IN ({listed})"))
+    return f"(({rows.groups}) IN ({listed}))"
 
 
 def _find_splittable_cells(measured: Measured, subject: Subject, cells: list[int], keys: list[str]) -> list[int]:
