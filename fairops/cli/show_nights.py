@@ -126,9 +126,9 @@ def print_overrides(result: OverrideResult) -> None:
         say(f"{len(rows):,} overrides: {statuses}." if rows else "The file lists no override.")
     changed = format_count(result["changed"], "decision")
     if result["dry_run"]:
-        say(f"{changed} would change in the feed. Nothing was changed, as this is a dry run.")
+        say(f"{changed} would change. Nothing was changed, as this is a dry run.")
     else:
-        say(f"{changed} changed in the feed.")
+        say(f"{changed} changed.")
 
 
 def print_monitoring(result: MonitorResult) -> None:
@@ -217,6 +217,7 @@ def print_purge(result: PurgeResult) -> None:
     done = f"Erased {format_count(result['rows'], 'row')} of {format_count(result['batches'], 'batch', 'batches')}"
     done += f" before {result['before']}"
     say(_describe_dry_run(result) if result["dry_run"] else f"{done} ({format_count(result['files'], 'file')}).")
+    say_notes(result["notes"])
 
 
 def print_erasure(result: EraseResult) -> None:
@@ -249,7 +250,7 @@ def _describe_table(table: TableStatus) -> str:
 
 def _say_overridden(rows: int | None) -> None:
     if rows:
-        say(f"  Those are the rule's decisions. For {format_count(rows, 'row')}, the feed has a person's.")
+        say(f"  Those are the rule's decisions. For {format_count(rows, 'row')}, a person's stands instead.")
 
 
 def _say_late_rows(result: ApplyResult | MonitorResult | StatusResult) -> None:

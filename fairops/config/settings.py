@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
 from itertools import pairwise
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -416,6 +416,13 @@ class Config(Value):
         return self
 
     @model_validator(mode="after")
+    def _check_target(self) -> Self:
+        """Check that no table is delivered among the store's own files."""
+        if self.deliver and PurePosixPath(self.deliver.target).is_relative_to(self.store):
+            raise ValueError("deliver.target is inside the store. Choose a place beside it")
+        return self
+
+    @model_validator(mode="after")
     def _check_subject(self) -> Self:
         """Check that there is something to fit or audit, and a column for the listed values of a decision."""
         scores, has_stages = self.scores, bool(self.audit.stages)
@@ -459,6 +466,11 @@ class Config(Value):
     def batches_have_own_place(self) -> bool:
         """Whether each date has its own path or query."""
         return "{date}" in f"{self.batch_source.source} {self.batch_source.query}"
+
+    @property
+    def writes_feed(self) -> bool:
+        """Whether new nights get a feed."""
+        return self.deliver is None or self.deliver.feed
 
     @property
     def accepted_only(self) -> bool:

@@ -5,13 +5,14 @@ Everyone else's rows stay verifiable.
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, identify_user
+from fairops.jobs.deliver.tables import note_former_tables
 from fairops.jobs.retention import (
     MayInclude,
     Traces,
@@ -29,13 +30,13 @@ from fairops.store.erasure import compute_token, derive_erasure_key
 from fairops.store.feed_files import repair_feed
 from fairops.store.files import make_random_name
 from fairops.store.migration import migrate
-from fairops.store.override_files import keep_overrides_without
+from fairops.store.override_files import keep_overrides_without, list_overridden_ids, read_overrides
 from fairops.store.records import scan_record
 from fairops.store.state import State
-from fairops.store.store import FOLDERS_OF_NIGHTS
+from fairops.store.store import FOLDERS_OF_NIGHTS, Store
 from fairops.warehouse.engines.engine import count_rows
 from fairops.warehouse.sources.request import NoRows, Window
-from fairops.wording import format_count
+from fairops.wording import format_count, list_briefly
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,7 @@ def erase(
         "batches": len(dates),
         "smoothed_versions": traces.versions,
         "dry_run": dry_run,
-        "notes": [
-            f"The reason in entry {number} of the log seems to name this person, and no entry can be changed."
-            for number, entry in enumerate(state.entries, 1)
-            if _is_named_in(getattr(entry, "reason", None) or "", person)
-        ],
+        "notes": [*_note_mentions(store, erasure), *note_former_tables(context.config, state)],
         "plan": _describe_plan(rows, len(dates), traces),
     }
     if dry_run:
@@ -120,6 +117,22 @@ def _refuse_bad_arguments(person: str, reason: str) -> None:
 def _is_named_in(text: str, person: str) -> bool:
     """Return whether the text has the person's id as a whole word."""
     return re.search(rf"(?<!\w){re.escape(person)}(?!\w)", text) is not None
+
+
+def _note_mentions(store: Store, erasure: _Erasure) -> Iterator[str]:
+    """Yield a note on each reason that names the person and stays, because it belongs to something else."""
+    person, state = erasure.person, store.state
+    for number, entry in enumerate(state.entries, 1):
+        if _is_named_in(getattr(entry, "reason", None) or "", person):
+            yield f"The reason in entry {number} of the log seems to name this person, and no entry can be changed."
+    for day in sorted(day for day in state.overrides if day >= state.purged_before):
+        own = {row_id for match in erasure.matches if match.entry.date == day for row_id in match.ids}
+        others = read_overrides(store, day, [each for each in list_overridden_ids(store, day) if each not in own])
+        if ids := sorted({each.id for each in others if _is_named_in(f"{each.reason} {each.notice or ''}", person)}):
+            yield (
+                f"On {day}, the override of {list_briefly(ids)} has a reason that seems to name this person. "
+                "It stays until that date is purged."
+            )
 
 
 def _prepare_erasure(context: Context, person: str, reason: str, by: str | None, allow_unknown: bool) -> _Erasure:

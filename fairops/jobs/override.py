@@ -103,7 +103,8 @@ def _read_rule_decisions(store: Store, day: dt.date, instructions: Sequence[Inst
         raise Refused(
             "unknown_id",
             f"{format_count(len(unknown), 'id is', 'ids are')} not among the decisions of {day}: {named}.",
-            f"{_NOTHING} Check the date, and give each id as the feed writes it: 007 and 7 differ.",
+            f"{_NOTHING} Check the date, and give each id as the feed writes it: 007 and 7 differ. "
+            "Leave out anyone who has been erased.",
         )
     return found
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from fairops.errors import Refused
 from fairops.jobs.context import Confirm, Context, identify_user
+from fairops.jobs.deliver.tables import note_former_tables
 from fairops.jobs.retention import (
     Traces,
     delete_removed,
@@ -59,6 +60,7 @@ def purge(
         "dry_run": dry_run,
         "plan": _describe_plan(nights, traces),
         "files": 0,
+        "notes": note_former_tables(context.config, state),
     }
     if dry_run:
         return result

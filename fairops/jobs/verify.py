@@ -105,7 +105,7 @@ def _count_wrong_decisions(context: Context, entry: Published, salt: Salt) -> in
 def _check_feed(context: Context, current: list[Published]) -> Iterator[DamagedFile]:
     """Yield a problem for each feed file that is missing, is not what its record says, or should not be there."""
     store = context.store
-    for entry in (each for each in current if each.has_feed):
+    for entry in (each for each in current if store.state.has_feed(each.date)):
         key = build_feed_key(entry.date)
         feed = scan_feed(store, entry.date)
         if feed is None or not feed_is_current(store, entry, feed):
@@ -117,7 +117,7 @@ def _check_feed(context: Context, current: list[Published]) -> Iterator[DamagedF
     feed_keys = store.files.list_keys("feed")
     state = store.log.refresh()  # a night that was published while this job ran is no stray file
     withdrawn = {build_feed_key(day): day for day in state.withdrawals}
-    for key in set(feed_keys) - {build_feed_key(day) for day, entry in state.live.items() if entry.has_feed}:
+    for key in set(feed_keys) - {build_feed_key(day) for day in state.live if state.has_feed(day)}:
         if key in withdrawn:
             yield _describe_damage(key, "was withdrawn", f"Run `fairops withdraw --date {withdrawn[key]}` again.")
             continue

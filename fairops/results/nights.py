@@ -178,6 +178,7 @@ class PurgeResult(EndsWithDelivery):
     dry_run: bool
     plan: str
     files: int
+    notes: list[str]
 
 
 class EraseResult(EndsWithDelivery):

@@ -112,6 +112,13 @@ class Overridden(Entry):
     by: str
 
 
+class FeedAdded(Entry):
+    """A date that was published without a feed is to have one."""
+
+    kind: Literal["feed"] = "feed"
+    date: dt.date
+
+
 class LateRowsFound(Entry):
     """The source has gained this many rows for dates that are published. Zero takes back an earlier finding."""
 
@@ -259,6 +266,6 @@ class Migrated(Rewritten):
 
 
 AnyEntry = (
-    Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | LateRowsFound | Monitored | Sending | Delivered
-    | Purged | Erased | Renamed | Migrated | Searched | Overridden | TableDelivered
+    Fitted | Promoted | RolledBack | Rejected | Published | Withdrawn | FeedAdded | LateRowsFound | Monitored
+    | Sending | Delivered | Purged | Erased | Renamed | Migrated | Searched | Overridden | TableDelivered
 )  # fmt: skip

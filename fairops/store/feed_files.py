@@ -9,10 +9,11 @@ import polars as pl
 
 from fairops.parquet_files import has_same_rows, scan, sink
 from fairops.rule.feed import apply_overrides, feed_of
-from fairops.store.entries import Published
+from fairops.store.entries import FeedAdded, Published
 from fairops.store.files import FEED
 from fairops.store.override_files import scan_standing_overrides
 from fairops.store.records import scan_record
+from fairops.store.state import State
 from fairops.store.store import Store
 
 
@@ -49,6 +50,16 @@ def feed_is_current(store: Store, entry: Published, feed: pl.LazyFrame) -> bool:
         return False
 
 
+def add_feed(store: Store, day: dt.date) -> None:
+    """Log that a date is to have a feed, if it was published without one. `repair_feed` then writes it."""
+
+    def build_entry(state: State) -> FeedAdded | None:
+        return FeedAdded(date=day) if day in state.live and not state.has_feed(day) else None
+
+    if build_entry(store.state):
+        store.log.append(build_entry)
+
+
 def repair_feed(store: Store, day: dt.date) -> None:
     """Write or delete a date's feed until it agrees with the log.
 
@@ -57,9 +68,7 @@ def repair_feed(store: Store, day: dt.date) -> None:
     while True:
         state = store.log.refresh()
         feed = scan_feed(store, day)
-        entry = state.live.get(day) if day >= state.purged_before else None
-        if entry and not entry.has_feed:
-            entry = None
+        entry = state.live.get(day) if day >= state.purged_before and state.has_feed(day) else None
         if entry is None and feed is None:
             return
         if entry is None:

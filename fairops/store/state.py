@@ -12,6 +12,7 @@ from fairops.store.entries import (
     AnyEntry,
     Delivered,
     Erased,
+    FeedAdded,
     Fitted,
     LateRowsFound,
     Migrated,
@@ -85,6 +86,7 @@ class State:
         self.outcome_metrics: dict[dt.date, Stored] = {}  # of the last run that measured each date's outcomes
         self.open_after_run: dict[dt.date, list[Group | None]] = {}  # the group of each incident that was open then
         self.deliveries: dict[str, TableDelivered] = {}  # the last to each table
+        self._added_feeds: set[dt.date] = set()
         self._positions: dict[str, list[int]] = defaultdict(list)  # in `entries`, of those that name each key
 
     def add(self, entry: AnyEntry) -> None:
@@ -113,6 +115,8 @@ class State:
                 self.feed_changed |= dict.fromkeys(entry.files, len(self.entries))
             case Withdrawn():
                 self._withdraw(entry)
+            case FeedAdded():
+                self._added_feeds.add(entry.date)
             case LateRowsFound():
                 self.late_rows = {day: rows for day, rows in sorted((self.late_rows | entry.rows).items()) if rows}
             case Monitored():
@@ -199,6 +203,10 @@ class State:
                 files += list_entry_files(entry)
         return [stored for stored in files if stored.key not in self.removed]
 
+    def has_feed(self, day: dt.date) -> bool:
+        """Return whether a date has live decisions that are also to be in the feed."""
+        return day in self.live and (self.live[day].has_feed or day in self._added_feeds)
+
     def get_fit_entry(self, version: int) -> Fitted:
         """Return the entry that committed a version, and refuse a number that the store does not have."""
         if version not in self.versions:
@@ -224,6 +232,7 @@ class State:
         self.batches[entry.version if entry.shadow else None][entry.date] = entry
         if not entry.shadow:
             self._note_new_records(entry.date)
+            self._added_feeds.discard(entry.date)
             self.salt = self.salt or entry.salt
             self.late_rows.pop(entry.date, None)
             self.withdrawals.pop(entry.date, None)

@@ -1,5 +1,6 @@
 """Tables that follow the store, in real warehouses, which are read here without fairops."""
 
+import random
 import shutil
 import signal
 import subprocess
@@ -359,3 +360,100 @@ def test_delta_in_a_bucket(live, s3_server, monkeypatch):
     live.configure(deliver={"metrics": None})
     live.ok("erase", "10000003", "--reason", "asked")
     assert_follows(live, warehouse)
+
+
+def test_a_table_that_catches_up_gets_whole_nights_whose_last_change_is_an_override(live, warehouse):
+    first = live.night(0)["id"].to_list()
+    live.night(1), live.night(2)
+
+    def appeal(row):
+        live.ok("override", first[row], "--date", day(0), "--accept", "--reason", "appeal")
+
+    changes = [
+        lambda: live.ok("apply", "--from", day(0), "--to", day(1)),
+        lambda: (revise(live, 0.5), live.apply(2)),
+    ]
+    for row, change in enumerate(changes):
+        with without_delivery(live):
+            change()
+            appeal(row)
+        live.ok("deliver")
+        assert_follows(live, warehouse)
+    warehouse.drop()
+    live.ok("deliver")
+    assert_follows(live, warehouse)
+
+
+def test_erasure_leaves_nobody_in_the_files_of_a_killed_job_or_of_a_lake_that_was_away(live, tmp_path):
+    lake = connect(live, InDelta(None, tmp_path), "decisions")
+    first, second = map(str, live.night(0)["id"][:2])
+    live.apply(0)
+
+    def list_stored_ids():
+        return set(pl.read_parquet(list((tmp_path / "lake").glob("*/*/date=*/*.parquet")))["id"])
+
+    (part,) = (tmp_path / "lake").glob("*/*/date=*/*.parquet")
+    shutil.copy(part, part.with_name("never-committed.parquet"))
+    live.ok("erase", first, "--reason", "asked")
+    assert first not in list_stored_ids() and second in list_stored_ids()
+
+    (tmp_path / "lake").rename(tmp_path / "away")
+    live.ok("erase", second, "--reason", "asked")
+    shutil.rmtree(tmp_path / "lake")
+    (tmp_path / "away").rename(tmp_path / "lake")
+    live.ok("deliver")
+    assert second not in list_stored_ids()
+    assert_follows(live, lake)
+
+
+def test_erasure_says_where_it_cannot_reach(live, tmp_path):
+    connect(live, InDuckDB(None, tmp_path), "decisions")
+    first, second, third = live.night(0)["id"][:3]
+    live.apply(0)
+    live.ok("override", second, "--date", day(0), "--accept", "--reason", f"same household as {first}")
+    (note,) = live.ok("erase", first, "--reason", "asked")["notes"]
+    assert f"override of {second}" in note
+    live.configure(deliver={"decisions": "risk.renamed"})
+    for command in (["erase", third, "--reason", "asked"], ["purge", "--before", day(0)]):
+        (note,) = live.ok(*command)["notes"]
+        assert "no longer names" in note
+
+
+def test_turning_the_feed_off_and_on_loses_no_night(live, tmp_path):
+    warehouse = connect(live, InDuckDB(None, tmp_path), "decisions")
+    live.night(0), live.night(1)
+    live.apply(0)
+    live.configure(deliver={"feed": False})
+    assert revise(live, 0.5)["batches"][0]["decisions"] and live.apply(1)["decisions"] is None
+    assert {row[0] for row in feed(live)} == {day(0)} and live.ok("verify")["ok"]
+    live.configure(deliver={"feed": True})
+    again = live.apply(1)
+    assert again["status"] == "unchanged" and again["decisions"]
+    assert_follows(live, warehouse)
+    live.configure(deliver={"target": "store/feed"}).refused("deliver", code="bad_config")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_table_catches_up_with_changes_in_any_order(live, tmp_path, seed):
+    warehouse, choose = connect(live, InDuckDB(None, tmp_path), "decisions"), random.Random(seed)
+    for offset in range(3):
+        live.night(offset, 60)
+    live.ok("apply", "--from", day(0), "--to", day(2))
+
+    def change():
+        date, row_id, *_ = choose.choice(sorted(feed(live)))
+        kind = choose.choice(["--accept", "--decline", "--undo", "erase", "revise"])
+        if kind == "revise":
+            live.night((date - day(0)).days, 60, shift={"Alder": choose.random()})
+            live.ok("apply", "--date", date, "--revise", "--reason", "rescored")
+        elif kind == "erase":
+            live.ok("erase", row_id, "--reason", "asked")
+        else:
+            live.ok("override", row_id, "--date", date, kind, "--reason", "appeal")
+
+    for _ in range(4):
+        with without_delivery(live):
+            for _ in range(5):
+                change()
+        live.ok("deliver")
+        assert_follows(live, warehouse)

@@ -25,7 +25,7 @@ from fairops.results.nights import (
 )
 from fairops.sqltext import query
 from fairops.store.entries import Published
-from fairops.store.feed_files import build_feed_key, repair_feed
+from fairops.store.feed_files import add_feed, build_feed_key, repair_feed
 from fairops.store.migration import migrate
 from fairops.store.state import State
 from fairops.store.tally import read_tally
@@ -103,6 +103,8 @@ def _apply_date(context: Context, day: dt.date, options: ApplyOptions) -> BatchI
     for _ in range(_ATTEMPTS):
         night = _plan_night(context, day, options)
         if not night.shadow:
+            if context.config.writes_feed:
+                add_feed(context.store, day)
             repair_feed(context.store, day)
         batch = read_batch(context.population, day, needs_groups=not night.version.predictor.group_blind)
         _refuse_lost_dates(context, batch)
@@ -226,7 +228,9 @@ def _describe_batch(context: Context, entry: Published, version: Version, status
         "randomized": tally.randomized,
         "held": sum(entry.held.values()),
         "held_by_reason": entry.held,
-        "decisions": files.locate(build_feed_key(entry.date)) if entry.has_feed and not entry.shadow else None,
+        "decisions": files.locate(build_feed_key(entry.date))
+        if context.store.state.has_feed(entry.date) and not entry.shadow
+        else None,
         "record": files.locate(entry.record.key),
         "changed_ids": files.locate(entry.changed_ids.key) if entry.changed_ids else None,
         "observed_for": version.data.observed_for,

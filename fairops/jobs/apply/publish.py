@@ -65,7 +65,8 @@ def publish(context: Context, night: Night, batch: Batch) -> tuple[Published, Ba
     """
     store = context.store
     salt = Salt.of(store.files, store.state.salt)
-    has_feed = context.config.deliver is None or context.config.deliver.feed
+    # A date that has a feed keeps it, so that its readers do not lose the night.
+    has_feed = context.config.writes_feed or store.state.has_feed(night.day)
     with open_recorder(context, night.make_key, night.next_revision, has_feed and not night.shadow) as recorder:
         draft = recorder.decide(batch, night.version, salt.text)
         context.confirm_sources_unchanged()

@@ -1,7 +1,7 @@
 """Brings the tables of [deliver] up to the log.
 
 A table's mark says up to which log entry it has every change. The dates that have changed since are written in the
-order of their last change, with a transaction for each entry. What to write is always read from the newest log while
+order of their changes, with a transaction for each entry. What to write is always read from the newest log while
 no other job can change the table, so an older revision can never overtake a newer one.
 """
 
@@ -87,6 +87,7 @@ class _Delivery:
         self._table = table
         self._repair = repair
         self._through = 0  # the entry up to which the table is known to have every change
+        self._found_at: int | None = None  # the entry of the table's mark when this job first read it
         self._is_on_cluster = False  # whether Spark's executors write the rows
         self.dates: set[dt.date] = set()  # that this job has written or removed
 
@@ -99,7 +100,9 @@ class _Delivery:
         while update := target.update(table, self._plan):
             self.dates.update(each.day for each in update.replacements)
             self._through, self._repair = update.mark.entry, Repair()
-        if self._has_unlogged_erasure(self._store.state):
+        state = self._store.state
+        # The log may say that an erasure was delivered, when that was to another copy of the table.
+        if self._has_unlogged_erasure(state) or (self.dates and self._has_erasure_after(state, self._found_at or 0)):
             target.discard_old_rows(table)
         self._through = len(self._store.state.entries)
 
@@ -127,6 +130,8 @@ class _Delivery:
         state = store.log.refresh()
         if mark:
             refuse_other_owner(store, table, mark)
+        if self._found_at is None:
+            self._found_at = mark.entry if mark else len(state.entries)
         if self._repair.rebuild:
             changes = table.list_changes(state, after=0)
             replacements = [self._replace(day) for day in changes]
@@ -140,6 +145,9 @@ class _Delivery:
         changes = table.list_changes(state, reached)
         if not changes:
             return None if mark else Update(make_mark(store, table, 0), [])
+        if table.kind == "decisions":
+            # The mark may not pass a date's new record on the way to its overrides, which are written row by row.
+            changes |= {day: entry for day in changes if (entry := state.record_changed[day]) > reached}
         # Metrics are few enough for one transaction, however many dates have changed.
         entry = max(changes.values()) if table.kind == "metrics" else min(changes.values())
         days = [day for day, changed in changes.items() if changed <= entry]
@@ -164,5 +172,9 @@ class _Delivery:
     def _has_unlogged_erasure(self, state: State) -> bool:
         """Return whether people were erased or purged after the last delivery of their decisions that the log has."""
         last = state.deliveries.get(self._table.key)
-        later = state.entries[last.through if last else 0 :]
+        return self._has_erasure_after(state, last.through if last else 0)
+
+    def _has_erasure_after(self, state: State, reached: int) -> bool:
+        """Return whether this is a table of decisions, and people were erased or purged after an entry of the log."""
+        later = state.entries[reached:]
         return self._table.kind == "decisions" and any(isinstance(entry, Erased | Purged) for entry in later)

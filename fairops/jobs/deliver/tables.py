@@ -9,6 +9,7 @@ import polars as pl
 from fairops.config.secrets import mask_passwords
 from fairops.config.settings import Config
 from fairops.results.delivery import TableKind, TableStatus
+from fairops.store.entries import TableDelivered
 from fairops.store.feed_files import derive_feed
 from fairops.store.metric_files import METRIC_COLUMNS, read_metrics
 from fairops.store.override_files import refuse_changed_overrides
@@ -75,3 +76,19 @@ def list_kept_tables(config: Config) -> list[KeptTable]:
     names: dict[TableKind, str | None] = {"decisions": settings.decisions, "metrics": settings.metrics}
     target = mask_passwords(settings.target)
     return [KeptTable(kind, name, compute_digest(target, name)[:16]) for kind, name in names.items() if name]
+
+
+def note_former_tables(config: Config, state: State) -> list[str]:
+    """Return a note on each table that was given decisions and is no longer configured, so that nothing reaches it."""
+    current = {table.key for table in list_kept_tables(config)}
+    written = {
+        entry.table: entry.at
+        for entry in state.entries
+        if isinstance(entry, TableDelivered) and entry.holds == "decisions" and entry.dates
+    }
+    return [
+        f"Until {at:%Y-%m-%d}, decisions were also delivered to a table that [deliver] no longer names. Their rows "
+        "stay there. Drop that table, or run `fairops deliver` once with the former settings."
+        for key, at in written.items()
+        if key not in current
+    ]

@@ -7,8 +7,8 @@ together with the rows.
 import json
 import re
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,7 +30,6 @@ _DESCRIPTION = "Written by fairops, which needs this description: store {0}."
 _STORE = re.compile(r"fairops, which needs this description: store ([0-9a-f]{12})")
 _ENTRY, _DIGEST = "fairops-log-entry", "fairops-log-digest"
 _ATTEMPTS = 8  # to commit to a table that other jobs keep changing
-_ABANDONED_AFTER_HOURS = 24
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class DeltaTarget:
                     self._create(table, update.mark.store)
                 elif self._commit(table, opened, update):
                     return update
-        raise TryLater("target_busy", f"Other jobs keep changing {table.name}.", "Run `fairops deliver` again.")
+        raise _build_busy_error(table)
 
     def read_mark(self, table: Table) -> Mark | None:
         with self._translate_errors():
@@ -91,10 +90,38 @@ class DeltaTarget:
     def discard_old_rows(self, table: Table) -> None:
         """Delete the files of earlier versions of the table, in which time travel would find erased people."""
         with self._translate_errors():
-            if opened := self._open(table):
+            for _ in range(_ATTEMPTS):
+                opened = self._open(table)
+                if opened is None:
+                    return
                 opened.vacuum(0, dry_run=False, enforce_retention_duration=False, full=False)
-                # A file that no version names is a killed job's, unless it is new: then its job may yet commit it.
-                opened.vacuum(_ABANDONED_AFTER_HOURS, dry_run=False, enforce_retention_duration=False, full=True)
+                if self._discard_uncommitted_files(table, opened):
+                    return
+        raise _build_busy_error(table)
+
+    def _discard_uncommitted_files(self, table: Table, opened: DeltaTable) -> bool:
+        """Delete the files that no version names, as a killed job leaves them. Return False if a commit came between.
+
+        Their job may still be running. An empty commit goes first, after which that job's own must fail.
+        """
+        opened.update_incremental()
+        paths = opened.vacuum(0, dry_run=True, enforce_retention_duration=False, full=True)
+        if not paths:
+            return True
+        try:
+            properties = CommitProperties(max_commit_retries=0)
+            opened.create_write_transaction([], "append", opened.schema(), "date", commit_properties=properties)
+        except CommitFailedError:
+            return False
+        self._delete_files(table, paths)
+        return True
+
+    def _delete_files(self, table: Table, paths: Sequence[str]) -> None:
+        """Delete these of a table's files, unless another job has done so."""
+        storage = DeltaStorageHandler(self._locate(table), self._options or None)
+        for path in paths:
+            with suppress(FileNotFoundError):
+                storage.delete_file(path)
 
     def close(self) -> None:
         """Do nothing, because nothing is held open."""
@@ -183,9 +210,7 @@ class DeltaTarget:
                 list(actions), "overwrite", opened.schema(), "date", dates, commit_properties=properties
             )
         except CommitFailedError:
-            storage = DeltaStorageHandler(location, self._options or None)
-            for action in actions:
-                storage.delete_file(action.path)
+            self._delete_files(table, [action.path for action in actions])
             return False
         return True
 
@@ -197,3 +222,7 @@ class DeltaTarget:
             raise
         except Exception as error:  # what goes wrong in deltalake's query engine comes as a plain Exception
             raise translate_failure(error, self._name) from None
+
+
+def _build_busy_error(table: Table) -> TryLater:
+    return TryLater("target_busy", f"Other jobs keep changing {table.name}.", "Run `fairops deliver` again.")

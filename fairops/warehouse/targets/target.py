@@ -101,7 +101,10 @@ def translate_failure(error: BaseException, target: str) -> FairopsError:
     failure = translate_error(error, target)
     if failure.code == "bad_source":
         cause = mask_passwords(failure.message.partition("cannot be read: ")[2])
-        remedy = "Check [deliver], that this user may create and change the tables, and that nobody has altered them."
+        remedy = (
+            "Check [deliver], that this user may create and change the tables, and that nobody has altered them. "
+            "If a table has lost files, run `fairops deliver --rebuild`."
+        )
         return Refused("bad_target", f"{target} refused: {cause}", remedy)
     failure.remedy = failure.remedy.replace("Nothing was published. Run it", "Run `fairops deliver`")
     return failure
