@@ -116,6 +116,21 @@ def test_the_summary_for_local_law_144_is_a_draft_until_it_has_all_that_the_rule
     assert "Female / Black 200 30 15.0% 0.300" in text and "Female / Other 3 1 33.3% 0.667" in text
 
 
+@pytest.mark.parametrize(("withdrawn", "said"), [(120, "120 of them"), (3, "Some of them")])
+def test_the_summary_for_local_law_144_counts_everyone_assessed_once(site, withdrawn, said):
+    row = pl.int_range(pl.len())
+    frame = people(1200).with_columns(
+        score=row % 101,
+        group=pl.when(row % 4 > 0).then(pl.format("g{}", row % 2)),
+        hired=pl.when(row >= withdrawn).then(row % 3 == 0),
+    )
+    site.write("scores/a.parquet", frame)
+    site.configure(scores={"decision": "hired", "date": None}, outcomes=None)
+    text = read(site.ok("audit")["local_law_144_summary"])
+    assert f"Assessed 1,200 people. Without a decision {said}." in text
+    assert f"the median of everyone, which is {frame['score'].median():g}." in text
+
+
 def test_a_capped_version_tells_the_caps_cost_from_the_criterions(lender):
     text, version = read(lender.version["report"]), lender.capped
     answer = text.partition("Before you approve it")[0]

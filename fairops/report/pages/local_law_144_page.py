@@ -15,6 +15,7 @@ from fairops.results.audit import Audit
 from fairops.wording import format_headcount, format_percent, format_ratio, list_briefly
 
 _NOT_STATED = "Not stated."
+_UNDECIDED = "They are in no selection rate."
 _EXCLUDED = (
     "A category that is under 2% of the people may be left out of the impact ratios, because so few people say little "
     "about the tool. Those marked “left out” are."
@@ -25,8 +26,7 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
     """Return the summary as HTML. If something that the rule requires is lacking, it opens by saying what."""
     subject = audit["subject"]
     period = f" It covers {subject['first_date']} to {subject['last_date']}." if subject["first_date"] else ""
-    first_table = next(iter(_split_by_table(tables.selection_rates)), [])
-    people = sum(each.whole + each.left_out for each in first_table) + (first_table[0].unknown if first_table else 0)
+    people = subject["people"] + subject["left_out"]
     facts = [
         Fact("Tool", settings.tool or audit["name"]),
         Fact("Date of the audit", str(today)),
@@ -35,11 +35,12 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
         Fact("Data", f"{settings.data or _NOT_STATED}{period}"),
         Fact("Assessed", f"{format_headcount(people)}."),
     ]
-    undecided = sum((subject["held"] or {}).values())
-    if undecided:
-        facts.append(
-            Fact("Without a decision", f"{words.format_people(undecided)} more, who are in no selection rate.")
-        )
+    # An edition withholds this number where it would describe a few people.
+    if undecided := sum((subject["held"] or {}).values()):
+        facts.append(Fact("Without a decision", f"{words.format_people(undecided)} of them. {_UNDECIDED}"))
+    elif any(round(people - _count_people(rows)) > 0 for rows in _split_by_table(tables.selection_rates)):
+        facts.append(Fact("Without a decision", f"Some of them. {_UNDECIDED}"))
+    median = "" if subject["median"] is None else f", which is {words.format_score(subject['median'])}"
 
     def build_page(max_rows: int) -> Page:
         selection = (
@@ -47,8 +48,8 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
             "the rate of the most selected category."
         )
         scoring = (
-            "The scoring rate is the share of a category who scored better than the median of everyone. The impact "
-            "ratio is that rate divided by the rate of the highest scoring category."
+            f"The scoring rate is the share of a category who scored better than the median of everyone{median}. The "
+            "impact ratio is that rate divided by the rate of the highest scoring category."
         )
         sections = [
             Section("About this audit", [Facts(facts)]),
@@ -71,8 +72,9 @@ def _list_lacking(tables: LawTables, settings: LocalLaw144Settings) -> list[str]
         lacking.append(f"Under [local_law_144] in fairops.toml, set {list_briefly(unset)}, and audit again.")
     if any(each.withheld or each.left_out for each in (*tables.selection_rates, *tables.scoring_rates)):
         lacking.append(
-            "The rule asks for every category's figures, and some are withheld because they describe very few people. "
-            "To give them all the same, add --publish-small-categories to the audit. That can reveal a person's result."
+            "The rule asks for every category's figures. To protect very few people, some figures here are withheld or "
+            "leave those people out. To give them in full, add `--publish-small-categories` to the audit. That can "
+            "reveal a person's result."
         )
     if len(_split_by_table(tables.selection_rates)) < 3:
         lacking.append(
@@ -84,6 +86,11 @@ def _list_lacking(tables: LawTables, settings: LocalLaw144Settings) -> list[str]
 
 def _split_by_table(categories: Sequence[Category]) -> list[list[Category]]:
     return [list(rows) for _, rows in groupby(categories, lambda each: each.by)]
+
+
+def _count_people(rows: Sequence[Category]) -> float:
+    """Return the people that one table accounts for: those in its rows, left out of them, or of unknown category."""
+    return sum(each.whole + each.left_out for each in rows) + rows[0].unknown
 
 
 def _build_tables(intro: str, categories: Sequence[Category], part: str, rate: str) -> list[Block]:
