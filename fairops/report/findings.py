@@ -9,7 +9,7 @@ from fairops.report.analysis_findings import describe_disagreements, list_analys
 from fairops.report.estimated_groups import list_estimation_findings, list_undecided_groups
 from fairops.report.four_fifths import (
     compare_with_reference,
-    count_groups,
+    count_groups_under,
     find_position,
     get_row,
     list_by_harm,
@@ -106,14 +106,14 @@ def _state_verdict(audit: Audit, full: Audit) -> Finding:
             return make_finding("unmeasured", "No amount can be compared between groups.")
         return make_finding("info", "No group's amounts stand out from the reference group's.")
     rows = [row for row, _ in list_by_harm(audit["tables"])]
-    under = sum(bool(row["below_four_fifths"]) for row in rows)
+    under = count_groups_under(audit["tables"])
     pairs = list(zip(audit["tables"], full["tables"], strict=True))
     if any(each["level"] == "attention" for table, whole in pairs for each in _describe_withheld(table, whole)):
         if under:
-            return make_finding("attention", f"{count_groups(under)} under four fifths, and so are some withheld ones.")
+            return make_finding("attention", f"{under} under four fifths, and so are some withheld ones.")
         return make_finding("attention", "A group whose figures are withheld is under four fifths.")
     if under:
-        return make_finding("attention", f"{count_groups(under)} under four fifths.")
+        return make_finding("attention", f"{under} under four fifths.")
     if undecided := list_undecided_groups(audit):
         text = f"Whether a group is under four fifths cannot be measured for {list_briefly(undecided, 4)}"
         return (
@@ -245,6 +245,11 @@ def describe_impact(table: AuditTable) -> Finding:
     if not under:
         return make_finding("info", f"{by}, no impact ratio of selection is under four fifths{among}. {comparison}.")
     significantly_under = sum(bool(row["significantly_below_four_fifths"]) for row in under)
+    # The page lists these with the groups that are under on good evidence, so the two counts must add up to its own.
+    lower = sum(find_position(row) == "under" for row in under) - significantly_under
+    others = ""
+    if lower and len(under) > 1:
+        others = f" For {lower:,}{' more' if significantly_under else ''}, only the lower rate is significant."
     if worst["significantly_below_four_fifths"]:
         evidence = "The whole interval is under four fifths"
     elif worst["significant"] and table["estimated"]:
@@ -257,7 +262,7 @@ def describe_impact(table: AuditTable) -> Finding:
         "attention",
         f"{by}, {comparison} ({words.format_ratio_interval(worst['impact_ratio_interval'])}), and a shortfall of "
         f"{format_headcount(worst['shortfall'] or 0)}. {evidence}. {len(under):,} of {len(rows) + 1:,} groups "
-        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({significantly_under:,} significantly).",
+        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({significantly_under:,} significantly).{others}",
     )
 
 

@@ -15,6 +15,7 @@ from fairops.wording import (
     format_headcount,
     format_percent,
     format_ratio,
+    list_briefly,
 )
 
 # Evidence is weak if not even the lower rate is significant. A borderline ratio is not under, but its interval is.
@@ -109,9 +110,24 @@ def draw_ratios(tables: Sequence[AuditTable], max_rows: int) -> list[Ratios]:
     return pictures
 
 
-def count_groups(number: int) -> str:
-    """Return the start of a sentence on some groups, such as "1 group is"."""
-    return format_count(number, "group is", "groups are")
+def count_groups_under(tables: Sequence[AuditTable]) -> str:
+    """Return the start of a sentence on the groups under four fifths, such as "1 group is", or nothing if none is.
+
+    Each table is counted apart, because all of them hold the same people.
+    """
+    counts = [sum(bool(row["below_four_fifths"]) for row in list_compared_rows(table)) for table in tables]
+    phrases = []
+    for table, count in zip(tables, counts, strict=True):
+        columns = words.format_columns(table["by"])
+        if count and len(table["by"]) > 1:
+            phrases.append(f"{format_count(count, 'combination')} of {columns}")
+        elif count:
+            phrases.append(format_count(count, "group") + (f" by {columns}" if len(tables) > 1 else ""))
+    if not phrases:
+        return ""
+    *first, last = phrases
+    subject = f"{list_briefly(first)} and {last}" if first else last
+    return f"{subject} {'is' if sum(counts) == 1 else 'are'}"
 
 
 def _draw_row(row: AuditRow, table: AuditTable) -> Ratio:

@@ -37,9 +37,11 @@ def copy_of(site, tmp_path):
 def test_a_failing_audit_says_who_fails_first_and_what_it_cannot_measure_last(hiring):
     text = read(hiring.audit["report"])
     answer = text.partition("Impact ratios")[0]
-    assert hiring.audit["answer"] == {"level": "attention", "text": "4 groups are under four fifths."}
+    headline = "1 group by race and 3 combinations of sex and race are under four fifths."
+    assert hiring.audit["answer"] == {"level": "attention", "text": headline}
     assert "Worst: Female / Black is accepted at 15.0% against 50.0% for Male / White" in answer
-    assert "Under four fifths: Female / Black (0.300), Black (0.356), Male / Black (0.400)." in answer
+    assert "four fifths: Black (0.356). Among combinations: Female / Black (0.300), Male / Black (0.400)." in answer
+    assert answer.index("Take this to") < answer.index("Among combinations")
     assert "sampling noise could explain it: Male / Asian (0.700)." in answer
     assert re.search(r"Borderline.*Female / Asian \(0.950\)", answer) and "status = Hired" in answer
     assert "not measurable" not in text
@@ -56,6 +58,13 @@ def test_a_failing_audit_says_who_fails_first_and_what_it_cannot_measure_last(hi
 )
 def test_an_audit_that_does_not_fail_says_how_well_it_passes(site, counts, level, answer):
     assert selections(site, counts).ok("audit")["answer"] == {"level": level, "text": answer}
+
+
+def test_the_findings_and_the_page_count_the_same_groups_as_under_on_good_evidence(site):
+    counts = [("A", 2500, 5000), ("B", 1990, 5000), ("C", 1000, 5000), ("D", 14, 40)]
+    result = selections(site, counts).ok("audit")
+    assert result["findings"][0]["text"].endswith("(1 significantly). For 1 more, only the lower rate is significant.")
+    assert "Under four fifths: C (0.400), B (0.796)." in read(result["report"])
 
 
 def test_comparisons_of_like_with_like_are_summed_up_without_statistics(site):

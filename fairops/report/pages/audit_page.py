@@ -66,7 +66,7 @@ _MOST_CONCERNS = 2
 _LISTS: dict[Position, str] = {
     "under": "Under four fifths",
     "under_weakly": "Under four fifths, though sampling noise could explain it",
-    "borderline": "Borderline, so not under but with too few people to be sure",
+    "borderline": "Borderline, so not under, though sampling noise could hide a ratio that is",
 }
 _HOW_TO_READ = (
     "A gap is the highest group's rate less the lowest's, in percentage points. Its interval holds for all groups "
@@ -156,27 +156,39 @@ def _state_answer(audit: Audit, concerns: Sequence[str]) -> Answer:
         worst, table = ranked[0]
         text = f"{'Worst' if worst['below_four_fifths'] else 'Lowest'}: {compare_with_reference(worst, table)}."
         if worst["below_four_fifths"] and worst["shortfall"]:
-            text += f" At that group's rate, {worst['shortfall']:,} more would have been accepted."
+            text += f" At the higher rate, {worst['shortfall']:,} more would have been accepted."
         whose = "its reference group" if table["reference_named"] else "the group that is accepted most"
         accepted = f"accepted ({meaning})" if (meaning := audit["subject"]["accepted_means"]) else "accepted"
         sentences += [f"Under four fifths means {accepted} less than 80% as often as {whose}.", text]
     elif audit["subject"]["kind"] != "amounts":
         sentences.append(describe_impact(audit["tables"][0])["text"])
+    is_failing = any(row["below_four_fifths"] for row, _ in ranked)
+    if is_failing:
+        sentences.append(_advise(audit))
     for position, label in _LISTS.items():
         rows = [row for row, _ in ranked if find_position(row) == position]
-        names = (f"{words.format_name(row['group'])} ({format_ratio(row['impact_ratio'])})" for row in rows)
         if rows and not (position == "under" and len(rows) == 1):  # which is then the worst, and named already
-            sentences.append(f"{label}: {list_briefly(names, _MOST_NAMED)}.")
+            sentences.append(f"{label}: {_list_groups(rows)}.")
     sentences += state_estimation(audit["estimation"])
     positions = {find_position(row) for row, _ in ranked}
     tone = _TONES[audit["answer"]["level"]]
     if tone == "good" and "borderline" in positions:
         tone = "doubtful"
-    if positions & {"under", "under_weakly"}:
-        sentences.append(_advise(audit))
-    else:
+    if not is_failing:
         sentences += concerns[:_MOST_CONCERNS]
     return Answer(tone, audit["answer"]["text"], sentences)
+
+
+def _list_groups(rows: Sequence[AuditRow]) -> str:
+    """Return some groups with their impact ratios: those of one protected column, and then the combinations."""
+    whole: list[str] = []
+    combined: list[str] = []
+    for row in rows:
+        name = f"{words.format_name(row['group'])} ({format_ratio(row['impact_ratio'])})"
+        (combined if len(row["group"]) > 1 else whole).append(name)
+    if whole and combined:
+        return f"{list_briefly(whole, _MOST_NAMED)}. Among combinations: {list_briefly(combined, _MOST_NAMED // 2)}"
+    return list_briefly(whole or combined, _MOST_NAMED)
 
 
 def _advise(audit: Audit) -> str:
@@ -201,6 +213,11 @@ def _describe_ratios(audit: Audit, terms: Terms, max_rows: int) -> list[Block]:
         f"dot, is that rate divided by the rate of {reference}. The bar is the 95% interval: "
         "the range in which sampling noise leaves the true ratio."
     )
+    if left_out := audit["subject"]["left_out"]:
+        intro += (
+            f" For privacy, this page leaves out {format_headcount(left_out)}, so its figures can differ from those of "
+            "the terminal and the full edition."
+        )
     return [intro, *draw_ratios(audit["tables"], max_rows)]
 
 
@@ -248,7 +265,8 @@ def _build_impact_table(table: AuditTable, rows: list[AuditRow], terms: Terms, l
     ]
     unknown = f" The group is unknown for {format_headcount(table['unknown'])}." if table["unknown"] else ""
     lines = [_build_selection_cells(row, table["reference"]) for row in rows]
-    return Table(f"Decisions. {INTERVAL_CAPTION}{unknown}", headers, lines, left_off)
+    held = " Held people have no decision, and are in no rate." if any(row["held"] for row in rows) else ""
+    return Table(f"Decisions. {INTERVAL_CAPTION}{unknown}{held}", headers, lines, left_off)
 
 
 def _build_scoring_table(table: AuditTable, rows: list[AuditRow], median: float, left_off: int) -> Table:
