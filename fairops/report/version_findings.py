@@ -77,9 +77,11 @@ def describe_loss(version: VersionInfo, terms: Terms) -> str:
 
 def describe_change(change: DiffResult) -> str:
     """Return how many people gain and lose against the version in force."""
+    people = sum(group["people"] for group in change["groups"])
     return (
         f"Against version {change['before']}, it accepts {format_headcount(round(change['gain']))} who would have been "
-        f"declined, and declines {change['lose']:,.0f} who would have been accepted, of those that it was fitted on."
+        f"declined, and declines {change['lose']:,.0f} who would have been accepted, of the {people:,.0f} that it was "
+        "fitted on."
     )
 
 
@@ -116,6 +118,7 @@ def list_warnings(version: VersionInfo, standing: Standing, with_figures: bool =
     if version["trivial"]:
         warnings.append(f"This rule {TRIVIAL_WORDS[version['trivial']]}.")
     warnings += warn_of_impact(version, with_figures)
+    warnings += _warn_of_borderline_impact(version, with_figures)
     warnings += _warn_of_loose_bounds(version, with_figures)
     if version["data"]["observed_for"] == "accepted":
         warnings.append("Only accepted people have an outcome, so its fairness to everyone else cannot be measured.")
@@ -174,6 +177,24 @@ def warn_of_impact(version: VersionInfo, with_figures: bool = True) -> Iterator[
             f"for {words.format_name(best['group'])}, an "
             f"impact ratio of {format_ratio(ratio)}." + (f" Also under: {others}." if others else "")
         )
+
+
+def _warn_of_borderline_impact(version: VersionInfo, with_figures: bool) -> Iterator[str]:
+    """Yield a warning if no group is under four fifths, but the intervals of the selection rates allow that one is."""
+    ratios = compute_impact_ratios(version)
+    rated = [(ratio, group) for ratio, group in zip(ratios, version["groups"], strict=True) if ratio is not None]
+    if version["trivial"] or len(rated) < 2 or any(map(is_under_four_fifths, ratios)):
+        return
+    best = max(rated, key=lambda pair: pair[0])[1]
+    highest = best["intervals"]["selection_rate"][1]
+    borderline = [
+        f"{words.format_name(group['group'])} ({format_ratio(ratio)})"
+        for ratio, group in sorted(rated, key=lambda pair: pair[0])
+        if group is not best and is_under_four_fifths(group["intervals"]["selection_rate"][0] / highest)
+    ]
+    if borderline:
+        which = list_briefly(borderline, 5) if with_figures else "at least one group"
+        yield f"The impact ratio is borderline for {which}: among new people it could be {UNDER_FOUR_FIFTHS}."
 
 
 def _warn_of_loose_bounds(version: VersionInfo, with_figures: bool) -> Iterator[str]:

@@ -145,12 +145,24 @@ def test_a_capped_version_tells_the_caps_cost_from_the_criterions(lender):
     answer = text.partition("Before you approve it")[0]
     assert "Constraints: at most 20.0% of people are accepted." in answer and "label = yes" in answer
     assert f"cost {version['expected_loss']:.2f} USD per person" in answer and "fairops promote 2" in answer
+    assert "who would have been accepted, of the 6,000 that it was fitted on" in answer
     free = next(rule for rule in lender.comparison["criteria"] if rule["name"] == "max_profit")["expected_loss"]
     criterion, cap = map(float, re.search(r"itself adds ([\d.]+) USD.*The other ([\d.]+) over", text).groups())
     expected = version["expected_loss"] - free, free - version["single_threshold_loss"]
     assert (criterion, cap) == pytest.approx(expected, abs=0.005)
     loss, declined, accepted = map(float, re.search(r"This version ([\d.]+) ([\d.]+) ([\d.]+)", text).groups())
     assert (120 * declined + 300 * accepted) / 1000 == pytest.approx(loss, abs=0.03)
+
+
+@pytest.mark.parametrize(("ratio", "is_borderline"), [(0.81, True), (0.99, False)])
+def test_a_version_that_barely_passes_four_fifths_warns_its_approver(site, ratio, is_borderline):
+    frame = people(6000, shares={"Alder": 0.5, "Birch": 0.5}, shift={"Birch": -1})
+    site.write("scores/a.parquet", frame.with_columns(pl.col("score").round(1)))
+    site.ok("fit", "--criterion", "max_profit", "--min-impact-ratio", ratio)
+    with open_context(site.config) as context:
+        seen = review(context, 1)
+    form = write_approval_form(seen.version, seen.standing, seen.change, None, None, False)
+    assert (f"borderline for Birch ({ratio:.3f}): among new people it could be under" in form) == is_borderline
 
 
 def test_a_version_names_the_promotion_to_come(lender, tmp_path):

@@ -268,7 +268,7 @@ def _build_tolerance_section(comparison: Comparison, terms: Terms, fit_flags: Se
         "leave."
     )
     if len(rows) < len(frontier):
-        caption += " A larger tolerance loses no less."
+        caption += " Beyond the last row, more tolerance saves nothing."
     if command := _write_command(fit_flags, ["--criterion", solved[0]["criterion"], "--tolerance", "T"]):
         caption += f" To fit one: `{command}`."
     table = Table(caption, ["Tolerance", *_list_headers(settings, terms, explained=False)], rows)

@@ -288,6 +288,8 @@ def _build_net_gain_table(version: VersionInfo, max_rows: int) -> Table:
         for group in groups[:max_rows]
     ]
     caption = f"From {SINGLE_CUTOFF} to this version, among the people with an outcome that it was fitted on."
+    if list_constraints(version["settings"]):
+        caption += " That cut-off has no constraint, so these changes come from the constraints too."
     return Table(caption, ["Group", "Selection rate", "People accepted"], rows, len(groups) - len(rows))
 
 
