@@ -125,13 +125,13 @@ def test_the_summary_for_local_law_144_is_a_draft_until_it_has_all_that_the_rule
     assert "Female / Black 200 30 15.0% 0.300" in text and "Female / Other 3 1 33.3% 0.667" in text
 
 
-@pytest.mark.parametrize(("withdrawn", "said"), [(120, "120 of them"), (3, "Some of them")])
-def test_the_summary_for_local_law_144_counts_everyone_assessed_once(site, withdrawn, said):
+@pytest.mark.parametrize(("few", "said"), [(0, "120 of them"), (3, "Some of them")])
+def test_the_summary_for_local_law_144_counts_everyone_assessed_once(site, few, said):
     row = pl.int_range(pl.len())
     frame = people(1200).with_columns(
         score=row % 101,
-        group=pl.when(row % 4 > 0).then(pl.format("g{}", row % 2)),
-        hired=pl.when(row >= withdrawn).then(row % 3 == 0),
+        group=pl.when(row >= 1200 - few).then(pl.lit("few")).when(row % 4 > 0).then(pl.format("g{}", row % 2)),
+        hired=pl.when(row >= 120).then(row % 3 == 0),
     )
     site.write("scores/a.parquet", frame)
     site.configure(scores={"decision": "hired", "date": None}, outcomes=None)
@@ -156,13 +156,14 @@ def test_a_capped_version_tells_the_caps_cost_from_the_criterions(lender):
 
 @pytest.mark.parametrize(("ratio", "is_borderline"), [(0.81, True), (0.99, False)])
 def test_a_version_that_barely_passes_four_fifths_warns_its_approver(site, ratio, is_borderline):
-    frame = people(6000, shares={"Alder": 0.5, "Birch": 0.5}, shift={"Birch": -1})
+    frame = people(6000, shares={"Alder": 0.5, "Birch": 0.5}, shift={"Birch": -3})
     site.write("scores/a.parquet", frame.with_columns(pl.col("score").round(1)))
     site.ok("fit", "--criterion", "max_profit", "--min-impact-ratio", ratio)
     with open_context(site.config) as context:
         seen = review(context, 1)
     form = write_approval_form(seen.version, seen.standing, seen.change, None, None, False)
-    assert (f"borderline for Birch ({ratio:.3f}): among new people it could be under" in form) == is_borderline
+    assert ("borderline for Birch" in form) == is_borderline
+    assert ("(0.810): among new people it could be under four fifths." in form) == is_borderline
 
 
 def test_a_version_names_the_promotion_to_come(lender, tmp_path):
