@@ -93,9 +93,10 @@ def _fail_for_alert(project: Deployment, checked: CheckedDates) -> NoReturn:
     from fairops.core.drift.incidents import sort_by_gravity
     from fairops.jobs.index import MONITORING_PAGE
     from fairops.report.markdown import write_alert_note
+    from fairops.report.terms import Terms
 
     with project.open_job() as context:
-        known = context.store.state.incidents
+        known, terms = context.store.state.incidents, Terms.of_config(context.config)
         url = project.publish(context, MONITORING_PAGE)
     incidents = sort_by_gravity([known[each] for each in checked["incidents"] if each in known])
     if not incidents:  # an old date was checked again
@@ -103,7 +104,8 @@ def _fail_for_alert(project: Deployment, checked: CheckedDates) -> NoReturn:
         _fail_without_traceback([f"A check of {day} alerted. Next: run `fairops monitor --date {day} --replay`."])
     write_run_note(write_alert_note(incidents, url))
     paragraphs = [
-        f"Since {each.since}, {each.severity} severity. {each.headline} Next: {each.advice}" for each in incidents
+        f"Since {each.since}, {each.severity} severity. {terms.explain_rates_in(each.headline)} Next: {each.advice}"
+        for each in incidents
     ]
     _fail_without_traceback(paragraphs, url)
 

@@ -12,6 +12,10 @@ from fairops.wording import format_count
 
 _MOST_NOTICES = 8  # in the body of one message
 _LONGEST_HEADLINE = 140
+_RATE_MEANINGS = {
+    "TPR": "TPR is the share accepted among people with the favorable outcome.",
+    "FPR": "FPR is the share accepted among people without the favorable outcome.",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,16 @@ def compose_message(message_id: str, project: str, day: dt.date, news: News) -> 
         level = "success" if notices[0].level == "success" else "warning"
     if len(notices) > 1:
         title += f" (and {len(notices) - 1} more)"
-    return Message(id=message_id, title=title, body="\n\n".join(paragraphs), level=level, notices=notices)
+    # A pager gets each notice alone, so each explains its own terms.
+    notices = [notice.model_copy(update={"body": _explain_rates(notice.body)}) for notice in notices]
+    body = _explain_rates("\n\n".join(paragraphs))
+    return Message(id=message_id, title=title, body=body, level=level, notices=notices)
+
+
+def _explain_rates(text: str) -> str:
+    """Return the text, with a last paragraph on what TPR and FPR are if it uses them."""
+    meanings = " ".join(meaning for name, meaning in _RATE_MEANINGS.items() if name in text)
+    return f"{text}\n\n{meanings}" if meanings else text
 
 
 def _describe_finding(check: Check) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+from fairops.alerts.compose import News, compose_message
 from fairops.jobs.context import open_context
 from fairops.jobs.index import keep_index_current
 from fairops.jobs.promote import reject
@@ -273,6 +274,18 @@ def test_a_note_on_many_incidents_fits_airflows_database(lender):
     with open_context(lender.site.config) as context:
         note = write_alert_note(context.store.state.open_incidents * 10, "/fairops/page")
     assert len(note) <= 1000 and f"for Cedar, since {day(2)}, and 19 more" in note and "**Next:**" in note
+
+
+def test_an_alert_explains_the_rates_that_it_names_once(lender):
+    with open_context(lender.site.config) as context:
+        incidents = context.store.state.open_incidents
+    message = compose_message("id", "test", incidents[0].since, News(incidents * 2, [], [], [], {}))
+    meaning = "TPR is the share accepted among people with the favorable outcome."
+    assert message.body.count(meaning) == 1
+    assert {("TPR" in notice.body, meaning in notice.body) for notice in message.notices} == {
+        (True, True),
+        (False, False),
+    }
 
 
 def test_a_search_says_why_no_candidate_was_tested(site):
