@@ -209,6 +209,7 @@ def test_monitoring_that_has_fallen_behind_is_not_all_clear(live):
     live.ok("monitor", "--date", day(0))
     text = read(live.ok("report")["report"])
     assert f"Out of date: nothing has been checked since {day(0)}." in text and "No incident is open" not in text
+    assert text.rpartition("What cannot be measured")[2].count("TPR and FPR. Alder, Birch") == 1
 
 
 def test_the_index_links_to_pages_that_exist_and_names_nobody(lender):

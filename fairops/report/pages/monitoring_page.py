@@ -13,6 +13,7 @@ from fairops.core.drift.incidents import Incident, sort_by_gravity
 from fairops.core.groups import Key, make_group_key
 from fairops.core.roc import cumulative_share
 from fairops.criteria import RATES, Rate
+from fairops.core.groups import format_group
 from fairops.report import words
 from fairops.report.chart import GUIDE, SHADE, STYLES, WARM_SHADE, Axis, Chart, Style
 from fairops.report.figures import MOST_PANELS, make_roc_chart, thin_curve
@@ -202,12 +203,17 @@ def _draw_incident(incident: Incident, history: MonitoredNights) -> list[Figures
 
 def _list_unmeasured(checks: Sequence[Check]) -> list[str]:
     """Return why some of a night's checks have no figure."""
-    reasons = [
-        f"{words.capitalize(CHECK_NAMES[check.kind])}. {words.capitalize(words.shorten(check.summary, 600))}"
-        for check in sorted(checks, key=lambda check: check.group is not None)
-        if check.value is None and check.verdict != "alert"
-    ]
-    reasons = list(dict.fromkeys(reasons))
+    groups_by_reason: dict[tuple[CheckKind, str], list[str]] = defaultdict(list)
+    for check in sorted(checks, key=lambda check: check.group is not None):
+        if check.value is None and check.verdict != "alert":
+            prefix = f"{format_group(check.group)}: " if check.group else ""
+            names = groups_by_reason[check.kind, check.summary.removeprefix(prefix)]
+            if prefix and check.summary.startswith(prefix):
+                names.append(words.format_name(check.group))
+    reasons = []
+    for (kind, reason), names in groups_by_reason.items():
+        text = f"{list_briefly(dict.fromkeys(names))}: {reason}" if names else reason
+        reasons.append(f"{words.capitalize(CHECK_NAMES[kind])}. {words.capitalize(words.shorten(text, 600))}")
     more = [f"The table of checks has {len(reasons) - _MOST_REASONS:,} more."] if len(reasons) > _MOST_REASONS else []
     return reasons[:_MOST_REASONS] + more
 
