@@ -353,3 +353,10 @@ def test_a_predictor_shows_its_rule_and_evidence(higher_is_better):
         bars = [(float(x), float(width)) for x, width in re.findall(r'x="([\d.]+)" width="([\d.]+)"', row)]
         assert len(bars) == sum(band["probability"] > 0 for band in group["bands"])
         assert sum(bars[0]) == pytest.approx(100) if higher_is_better else bars[0][0] == 0
+
+
+def test_a_printed_comparison_has_its_unit_and_impact_ratios():
+    frame = people(600).with_columns(pl.col("score").round(1))
+    comparison = fairops.compare(frame, score="score", label="label", groups="group", cost_unit="EUR")
+    loss = comparison.criteria.filter(name="demographic_parity")["expected_loss"].item()
+    assert f"demographic_parity: {loss:.4f} EUR, lowest impact ratio 1.000" in repr(comparison)

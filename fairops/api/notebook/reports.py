@@ -19,10 +19,11 @@ from fairops.report.pages.alternatives_page import render_alternatives_page
 from fairops.report.pages.audit_page import render_audit_page
 from fairops.report.pages.comparison_page import render_comparison_page
 from fairops.report.sheets import Sheet, SheetRow, build_audit_sheets, flatten_row, summarize_rule
+from fairops.report.terms import Terms, format_loss
 from fairops.results.alternatives import Alternatives, Candidate, Verdict
 from fairops.results.audit import Audit, DecisionRates
 from fairops.results.versions import CompareResult
-from fairops.wording import make_printable
+from fairops.wording import format_ratio, make_printable
 
 Frame = TypeVar("Frame")
 
@@ -154,7 +155,7 @@ class AuditReport(Report[Frame]):
 
     @property
     def notes(self) -> list[str]:
-        """What a reader must know about the figures, such as who was left out."""
+        """What a reader must know about the figures, beyond the `findings`, which say who was left out."""
         return list(self._result["notes"])
 
     def describe(self) -> Audit:
@@ -225,8 +226,15 @@ class ComparisonReport(Report[Frame]):
         )
 
     def _summarize(self) -> list[str]:
+        settings = self._result["settings"]
+        unit = Terms.of_config(self._config).name_loss_unit(
+            settings["false_positive_cost"], settings["false_negative_cost"]
+        )
         rules = [
-            f"{rule['name']}: {rule['refused'] if 'refused' in rule else format(rule['expected_loss'], '.4g')}"
+            f"{rule['name']}: {rule['refused']}"
+            if "refused" in rule
+            else f"{rule['name']}: {format_loss(rule['expected_loss'])} {unit}, "
+            f"lowest impact ratio {format_ratio(rule['impact_ratio'])}"
             for rule in self._result["criteria"]
         ]
         return ["Comparison. The least loss per person under each criterion.", *rules, *self.notes]

@@ -10,10 +10,9 @@ from fairops.core.counts import FAVORABLE, UNFAVORABLE
 from fairops.core.drift.checks import Check
 from fairops.core.drift.cohorts import Cohorts
 from fairops.core.drift.incidents import Incident, sort_by_gravity
-from fairops.core.groups import Key, make_group_key
+from fairops.core.groups import Key, format_group, make_group_key
 from fairops.core.roc import cumulative_share
 from fairops.criteria import RATES, Rate
-from fairops.core.groups import format_group
 from fairops.report import words
 from fairops.report.chart import GUIDE, SHADE, STYLES, WARM_SHADE, Axis, Chart, Style
 from fairops.report.figures import MOST_PANELS, make_roc_chart, thin_curve
