@@ -262,7 +262,8 @@ def describe_impact(table: AuditTable) -> Finding:
         "attention",
         f"{by}, {comparison} ({words.format_ratio_interval(worst['impact_ratio_interval'])}), and a shortfall of "
         f"{format_headcount(worst['shortfall'] or 0)}. {evidence}. {len(under):,} of {len(rows) + 1:,} groups "
-        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({significantly_under:,} significantly).{others}",
+        f"{'is' if len(under) == 1 else 'are'} under four fifths{among} ({significantly_under:,} significantly)."
+        f"{others}",
     )
 
 

@@ -138,7 +138,8 @@ def test_the_summary_for_local_law_144_counts_everyone_assessed_once(site, few, 
     site.configure(scores={"decision": "hired", "date": None}, outcomes=None)
     text = read(site.ok("audit")["local_law_144_summary"])
     assert f"Assessed 1,200 people. Without a decision {said}." in text
-    assert f"the median of everyone, which is {frame['score'].median():g}." in text
+    median = re.search(r"the median of everyone, which is about ([\d.]+)\. ", text)[1]
+    assert float(median) == pytest.approx(frame["score"].median(), abs=0.5)
 
 
 def test_a_capped_version_tells_the_caps_cost_from_the_criterions(lender):
@@ -209,7 +210,14 @@ def test_monitoring_that_has_fallen_behind_is_not_all_clear(live):
     live.ok("monitor", "--date", day(0))
     text = read(live.ok("report")["report"])
     assert f"Out of date: nothing has been checked since {day(0)}." in text and "No incident is open" not in text
-    assert text.rpartition("What cannot be measured")[2].count("TPR and FPR. Alder, Birch") == 1
+
+
+def test_monitoring_gives_one_reason_for_all_the_groups_that_it_cannot_measure(live):
+    live.configure(outcomes={"matures_after_days": 30})
+    live.night(0)
+    live.apply(0)
+    live.ok("monitor", "--date", day(0))
+    assert "TPR and FPR. Alder, Birch, Cedar: no batch" in read(live.ok("report")["report"])
 
 
 def test_the_index_links_to_pages_that_exist_and_names_nobody(lender):

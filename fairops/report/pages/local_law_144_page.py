@@ -40,7 +40,8 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
         facts.append(Fact("Without a decision", f"{words.format_people(undecided)} of them. {_UNDECIDED}"))
     elif any(round(people - _count_people(rows)) > 0 for rows in _split_by_table(tables.selection_rates)):
         facts.append(Fact("Without a decision", f"Some of them. {_UNDECIDED}"))
-    median = "" if subject["median"] is None else f", which is {words.format_score(subject['median'])}"
+    # It is rounded for publication.
+    median = "" if subject["median"] is None else f", which is about {words.format_score(subject['median'])}"
 
     def build_page(max_rows: int) -> Page:
         selection = (
