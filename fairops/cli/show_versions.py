@@ -47,15 +47,15 @@ from fairops.wording import (
 _RATE_HEADERS = {rate: RATE_NAMES[rate] for rate in RATES}
 
 
-def print_fit(result: FitResult) -> None:
+def print_fit(result: FitResult, cost_unit: str | None = None) -> None:
     """Print the version that `fit` made, and how to promote it."""
     if not result["new"]:
         say("The same counts and settings were fitted before.")
-    print_version(result)
+    print_version(result, cost_unit)
     say(f"Nothing is promoted. To put it in force: fairops promote {result['version']}")
 
 
-def print_version(result: ShowResult) -> None:
+def print_version(result: ShowResult, cost_unit: str | None = None) -> None:
     """Print a version's settings, its rule for each group, and its rates and gaps."""
     data = result["data"]
     span = f", {data['first_date']} to {data['last_date']}" if data["first_date"] else ""
@@ -91,7 +91,7 @@ def print_version(result: ShowResult) -> None:
         [
             "",
             *(f"{label} gap" for label in _RATE_HEADERS.values()),
-            f"loss per person ({_name_unit(result['settings'])})",
+            f"loss per person ({_name_unit(result['settings'], cost_unit)})",
         ],
         [
             ["on this data", *_format_gaps(result["gaps"]), format_loss(result["expected_loss"])],
@@ -107,11 +107,11 @@ def print_version(result: ShowResult) -> None:
     say_notes(result["notes"])
 
 
-def print_comparison(result: CompareResult) -> None:
+def print_comparison(result: CompareResult, cost_unit: str | None = None) -> None:
     """Print the criteria side by side, and then one criterion at each tolerance."""
     settings = result["settings"]
     shared = [f"a tolerance of {format_setting_points(settings['tolerance'])}", *_list_conditions(settings)]
-    say(f"Under {'; '.join(shared)}. Loss is in {_name_unit(settings)} per person.")
+    say(f"Under {'; '.join(shared)}. Loss is in {_name_unit(settings, cost_unit)} per person.")
     randomize = settings["randomize"]
     _print_rules("rule", [(name_compared_rule(rule), rule) for rule in result["criteria"]], randomize)
     say(f"{CRITERIA[result['frontier'][0]['criterion']].title} at each tolerance:")
@@ -218,8 +218,8 @@ def _list_conditions(settings: SettingsInfo) -> list[str]:
     return phrases
 
 
-def _name_unit(settings: SettingsInfo) -> str:
-    return Terms().name_loss_unit(settings["false_positive_cost"], settings["false_negative_cost"])
+def _name_unit(settings: SettingsInfo, cost_unit: str | None) -> str:
+    return Terms(cost_unit=cost_unit).name_loss_unit(settings["false_positive_cost"], settings["false_negative_cost"])
 
 
 def _describe_change(group: GroupChange, rate: Rate) -> str:

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 
 from fairops.alerts.compose import News, compose_message
+from fairops.cli.show_versions import print_comparison, print_fit
 from fairops.jobs.context import open_context
 from fairops.jobs.index import keep_index_current
 from fairops.jobs.promote import reject
@@ -166,6 +167,13 @@ def test_a_version_that_barely_passes_four_fifths_warns_its_approver(site, ratio
     form = write_approval_form(seen.version, seen.standing, seen.change, None, None, False)
     assert ("borderline for Birch" in form) == is_borderline
     assert ("(0.810): among new people it could be under four fifths." in form) == is_borderline
+
+
+def test_the_terminal_can_write_a_loss_in_the_users_unit(lender, capsys):
+    print_fit(lender.capped, "USD")
+    print_comparison(lender.comparison, "USD")
+    text = capsys.readouterr().out
+    assert "loss per person (USD)" in text and "Loss is in USD per person" in text and "cost units" not in text
 
 
 def test_a_version_names_the_promotion_to_come(lender, tmp_path):
