@@ -64,7 +64,12 @@ def compose_message(message_id: str, project: str, day: dt.date, news: News) -> 
 
 
 def _explain_rates(text: str) -> str:
-    """Return the text, with a last paragraph on what TPR and FPR are if it uses them."""
+    """Return the text, with a last paragraph on what TPR and FPR are if it uses them.
+
+    News that an incident is worse follows an earlier message, and stays word for word what `status` shows.
+    """
+    if text.startswith("WORSE.") and "\n\n" not in text:
+        return text
     meanings = " ".join(meaning for name, meaning in _RATE_MEANINGS.items() if name in text)
     return f"{text}\n\n{meanings}" if meanings else text
 
