@@ -66,7 +66,7 @@ _MOST_CONCERNS = 2
 _LISTS: dict[Position, str] = {
     "under": "Under four fifths",
     "under_weakly": "Under four fifths, though sampling noise could explain it",
-    "borderline": "Borderline, so not under, though sampling noise could hide a ratio that is",
+    "borderline": "Borderline, which is not under four fifths but too close to be sure",
 }
 _HOW_TO_READ = (
     "A gap is the highest group's rate less the lowest's, in percentage points. Its interval holds for all groups "

@@ -74,7 +74,7 @@ def _list_lacking(tables: LawTables, settings: LocalLaw144Settings) -> list[str]
     if any(each.withheld or each.left_out for each in (*tables.selection_rates, *tables.scoring_rates)):
         lacking.append(
             "The rule asks for every category's figures. To protect very few people, some figures here are withheld or "
-            "leave those people out. To give them in full, add `--publish-small-categories` to the audit. That can "
+            "leave those people out. To give them in full, add --publish-small-categories to the audit. That can "
             "reveal a person's result."
         )
     if len(_split_by_table(tables.selection_rates)) < 3:
