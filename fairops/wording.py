@@ -19,7 +19,16 @@ VERDICT_NAMES = {"ok": "ok", "alert": "alert", "insufficient_evidence": "too lit
 NOT_MEASURABLE = "not measurable"
 UNDER_FOUR_FIFTHS = "under four fifths"
 
+_RATE_MEANINGS = {
+    "TPR": "TPR is the share accepted among people with the favorable outcome.",
+    "FPR": "FPR is the share accepted among people without the favorable outcome.",
+}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def list_rate_meanings(*texts: str) -> list[str]:
+    """Return a sentence on what TPR is, and one on FPR, for those of them that the texts use."""
+    return [meaning for name, meaning in _RATE_MEANINGS.items() if any(name in text for text in texts)]
 
 
 def format_percent(rate: float | None, digits: int = 1, missing: str = NOT_MEASURABLE) -> str:

@@ -8,14 +8,10 @@ from fairops.core.drift.checks import Check
 from fairops.core.drift.incidents import Incident, sort_by_gravity
 from fairops.core.drift.messages import Message, MessageLevel, Notice
 from fairops.values import compute_digest
-from fairops.wording import format_count
+from fairops.wording import format_count, list_rate_meanings
 
 _MOST_NOTICES = 8  # in the body of one message
 _LONGEST_HEADLINE = 140
-_RATE_MEANINGS = {
-    "TPR": "TPR is the share accepted among people with the favorable outcome.",
-    "FPR": "FPR is the share accepted among people without the favorable outcome.",
-}
 
 
 @dataclass(frozen=True)
@@ -64,13 +60,8 @@ def compose_message(message_id: str, project: str, day: dt.date, news: News) -> 
 
 
 def _explain_rates(text: str) -> str:
-    """Return the text, with a last paragraph on what TPR and FPR are if it uses them.
-
-    News that an incident is worse follows an earlier message, and stays word for word what `status` shows.
-    """
-    if text.startswith("WORSE.") and "\n\n" not in text:
-        return text
-    meanings = " ".join(meaning for name, meaning in _RATE_MEANINGS.items() if name in text)
+    """Return the text, with a last paragraph on what TPR and FPR are if it uses them."""
+    meanings = " ".join(list_rate_meanings(text))
     return f"{text}\n\n{meanings}" if meanings else text
 
 

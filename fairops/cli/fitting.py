@@ -3,6 +3,8 @@
 What prints their results is imported on use, since its wording needs libraries that `--help` should not wait for.
 """
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, cast
 
 import typer
@@ -23,7 +25,7 @@ from fairops.cli.parameters import (
     VersionNumber,
     make_date_option,
 )
-from fairops.cli.runner import Invocation
+from fairops.cli.runner import Invocation, Result
 from fairops.criteria import CRITERIA, CriterionName
 from fairops.errors import Refused
 
@@ -103,7 +105,7 @@ def fit(
             epsilon=epsilon,
             score_bins=_parse_numbers(score_bins),
         ),
-        show_versions.print_fit,
+        _with_cost_unit(show_versions.print_fit, config),
     )
 
 
@@ -155,7 +157,7 @@ def compare(
             epsilon=epsilon,
             score_bins=_parse_numbers(score_bins),
         ),
-        show_versions.print_comparison,
+        _with_cost_unit(show_versions.print_comparison, config),
     )
 
 
@@ -182,7 +184,9 @@ def show_version(
     """One version: score bands, probabilities and evidence."""
     from fairops.cli import show_versions
 
-    Invocation(config, as_json, show_sql).run(lambda project: project.show(version), show_versions.print_version)
+    Invocation(config, as_json, show_sql).run(
+        lambda project: project.show(version), _with_cost_unit(show_versions.print_version, config)
+    )
 
 
 @commands.command()
@@ -281,3 +285,10 @@ def _parse_numbers(text: str | None) -> list[float] | None:
         return None if text is None else [float(number) for number in text.strip("[]").split(",")]
     except ValueError:
         raise Refused("bad_config", f"--score-bins is {text!r}.", "Give numbers with commas between them.") from None
+
+
+def _with_cost_unit(show: Callable[[Result, str | None], None], config: Path) -> Callable[[Result], None]:
+    """Return a function that prints a result with its losses in the project's unit."""
+    from fairops.config.load import load
+
+    return lambda result: show(result, load(config.absolute()).report.cost_unit)

@@ -11,7 +11,7 @@ from fairops.results.delivery import DeliverResult, MetricsResult, TableDelivery
 from fairops.results.monitoring import MonitorResult, StatusResult, Verdict
 from fairops.results.nights import ApplyResult, EraseResult, ExplainResult, PurgeResult, VerifyResult, WithdrawResult
 from fairops.results.overrides import OverrideResult
-from fairops.wording import CHECK_NAMES, VERDICT_NAMES, format_count, list_briefly
+from fairops.wording import CHECK_NAMES, VERDICT_NAMES, format_count, list_briefly, list_rate_meanings
 
 _DECISIONS = {True: "accepted", False: "declined", None: "held"}
 _OVERRIDE_STATUSES = {
@@ -150,6 +150,7 @@ def print_monitoring(result: MonitorResult) -> None:
     say_notes(dict.fromkeys(reasons))
     say_notes(result["notes"])
     say(*(f"OPEN. {each['message']}" for each in result["incidents"]))
+    say(*list_rate_meanings(*(each["message"] for each in result["incidents"])))
     _say_late_rows(result)
 
 
@@ -175,6 +176,7 @@ def print_status(result: StatusResult) -> None:
     _say_late_rows(result)
     say(f"Last monitored: {result['last_monitored'] or 'never'}. Open incidents: {len(result['incidents'])}.")
     say(*(f"  {each['message']}" for each in result["incidents"]))
+    say(*list_rate_meanings(*(each["message"] for each in result["incidents"])))
     if result["undelivered_messages"]:
         say(f"Undelivered messages: {result['undelivered_messages']}. Try `fairops check --notify`.")
     say(*map(_describe_table, result.get("tables", [])))

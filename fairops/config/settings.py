@@ -337,6 +337,7 @@ class LocalLaw144Settings(Value):
     distribution_date: dt.date | None = None
     auditor: str | None = None
     data: str | None = None
+    exclusion: str | None = None  # the auditor's reason for leaving small categories out of the ratios
 
 
 class DeliverSettings(Value):

@@ -7,7 +7,7 @@ from fairops.core.fit.comparison import compare_criteria, count_gains_and_losses
 from fairops.errors import Refused
 from fairops.jobs.context import Context
 from fairops.jobs.fit.aggregate import Aggregate, aggregate, load_counts
-from fairops.jobs.fit.notes import BINNED_WITHOUT_COINS
+from fairops.jobs.fit.notes import BINNED_WITHOUT_COINS, describe_left_out
 from fairops.results.versions import CompareResult, DataInfo, DiffResult
 from fairops.warehouse.sources.request import Window
 from fairops.wording import format_count
@@ -30,7 +30,7 @@ def compare_counts(context: Context, counted: Aggregate, settings: FitSettings) 
     """Return every criterion side by side, on people who have been counted already."""
     context.progress("Solving")
     notes = [ACCEPTED_ONLY] if counted.accepted_only else []
-    notes += counted.data.estimated
+    notes += [*counted.data.estimated, *describe_left_out(counted.data)]
     if settings.epsilon:
         notes.append(f"These figures come from noisy counts, and spent epsilon = {settings.epsilon:g}.")
     if counted.data.binned and not settings.explore_share:

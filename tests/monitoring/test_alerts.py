@@ -149,7 +149,8 @@ def test_an_incident_that_gets_much_worse_is_told_again_everywhere_alike(watched
         assert len(webhook.received) == (1 if offset < 3 else 2)
         if offset == 3:
             [incident] = watched.ok("status")["incidents"]
-            assert webhook.received[1]["message"] == f"WORSE. {incident['message']}"
+            assert webhook.received[1]["message"].startswith(f"WORSE. {incident['message']}\n\nTPR is the share")
+            assert "TPR is the share accepted among" in watched.run("status").out
             assert incident["message"] in watched.run("status").out and [incident] == result["incidents"]
     assert re.match(r"WORSE. Cedar: 0.\d% were accepted where 55.7% is usual", webhook.received[1]["message"])
     assert (incident["severity"], incident["since"]) == ("high", str(day(0)))

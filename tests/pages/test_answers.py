@@ -12,7 +12,6 @@ import polars as pl
 import pytest
 
 from fairops.alerts.compose import News, compose_message
-from fairops.cli.show_versions import print_comparison, print_fit
 from fairops.jobs.context import open_context
 from fairops.jobs.index import keep_index_current
 from fairops.jobs.promote import reject
@@ -125,6 +124,11 @@ def test_the_summary_for_local_law_144_is_a_draft_until_it_has_all_that_the_rule
     assert "Draft" not in text and "a.parquet" not in text and "Distribution date 2024-05-01" in text
     assert "Assessed 1,603 people" in text and "By race. In an unknown category, and so in no row: 20 people" in text
     assert "Female / Black 200 30 15.0% 0.300" in text and "Female / Other 3 1 33.3% 0.667" in text
+    excluding = ["audit", "--publish-small-categories", "--exclude-small"]
+    assert "set exclusion" in read(site.ok(*excluding)["local_law_144_summary"])
+    site.configure(local_law_144={"exclusion": "Three applicants are too few."})
+    text = read(site.ok(*excluding)["local_law_144_summary"])
+    assert "Draft" not in text and "left out Three applicants are too few." in text
 
 
 @pytest.mark.parametrize(("few", "said"), [(0, "120 of them"), (3, "Some of them")])
@@ -169,10 +173,8 @@ def test_a_version_that_barely_passes_four_fifths_warns_its_approver(site, ratio
     assert ("(0.810): among new people it could be under four fifths." in form) == is_borderline
 
 
-def test_the_terminal_can_write_a_loss_in_the_users_unit(lender, capsys):
-    print_fit(lender.capped, "USD")
-    print_comparison(lender.comparison, "USD")
-    text = capsys.readouterr().out
+def test_the_terminal_writes_a_loss_in_the_users_unit(lender):
+    text = lender.site.run("show", 2).out + lender.site.run("compare").out
     assert "loss per person (USD)" in text and "Loss is in USD per person" in text and "cost units" not in text
 
 
@@ -323,3 +325,8 @@ def test_cutoffs_that_differ_are_written_apart():
     assert format_cutoffs([0.999506, 0.99946], least_digits=4) == ["0.99951", "0.99946"]
     assert format_cutoffs([1234567.0, 0.12345678, -0.0]) == ["1234567", "0.123457", "0"]
     assert format_band(0.24611, 0.240318, higher_is_better=False) == "over 0.240318, up to 0.24611"
+
+
+def test_a_comparison_says_who_is_left_out(site):
+    site.write("scores/a.parquet", people(900).with_columns(group=pl.when(pl.col("id") >= 20).then("group")))
+    assert any(note.startswith("Left out: 20 rows") for note in site.ok("compare")["notes"])

@@ -118,10 +118,14 @@ def _comment_on_groups(fit: Derivation) -> Iterator[str]:
         )
 
 
+def describe_left_out(data: FitData) -> list[str]:
+    """Return a note on each kind of row that is in none of the counts."""
+    return [f"Left out: {format_count(rows, 'row')} {_LEFT_OUT[reason]}." for reason, rows in data.left_out.items()]
+
+
 def _comment_on_data(fit: Derivation, evidence: Evidence, data: FitData) -> Iterator[str]:
     """Yield notes on rows that were left out or lack a label or a group, and on weights, dates and privacy noise."""
-    for reason, rows in data.left_out.items():
-        yield f"Left out: {format_count(rows, 'row')} {_LEFT_OUT[reason]}."
+    yield from describe_left_out(data)
     people = sum(group.people for group in evidence.groups)
     if data.observed_for == "accepted":
         spoken_for = sum(group.people * group.spoken_for for group in evidence.groups) / people

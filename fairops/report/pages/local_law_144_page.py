@@ -16,10 +16,7 @@ from fairops.wording import format_headcount, format_percent, format_ratio, list
 
 _NOT_STATED = "Not stated."
 _UNDECIDED = "They are in no selection rate."
-_EXCLUDED = (
-    "A category that is under 2% of the people may be left out of the impact ratios, because so few people say little "
-    "about the tool. Those marked “left out” are."
-)
+_EXCLUDED = "The categories marked “left out” are under 2% of the people, and are in no impact ratio."
 
 
 def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLaw144Settings, today: dt.date) -> str:
@@ -40,6 +37,8 @@ def render_local_law_144_page(audit: Audit, tables: LawTables, settings: LocalLa
         facts.append(Fact("Without a decision", f"{words.format_people(undecided)} of them. {_UNDECIDED}"))
     elif any(round(people - _count_people(rows)) > 0 for rows in _split_by_table(tables.selection_rates)):
         facts.append(Fact("Without a decision", f"Some of them. {_UNDECIDED}"))
+    if _excludes(tables):
+        facts.append(Fact("Why small categories are left out", settings.exclusion or _NOT_STATED))
     # It is rounded for publication.
     median = "" if subject["median"] is None else f", which is about {words.format_score(subject['median'])}"
 
@@ -69,6 +68,8 @@ def _list_lacking(tables: LawTables, settings: LocalLaw144Settings) -> list[str]
     """Return a sentence on each thing that the rule requires and the page lacks, with its remedy."""
     lacking = []
     given = {"distribution_date": settings.distribution_date, "auditor": settings.auditor, "data": settings.data}
+    if _excludes(tables):
+        given["exclusion"] = settings.exclusion
     if unset := [key for key, value in given.items() if not value]:
         lacking.append(f"Under [local_law_144] in fairops.toml, set {list_briefly(unset)}, and audit again.")
     if any(each.withheld or each.left_out for each in (*tables.selection_rates, *tables.scoring_rates)):
@@ -83,6 +84,10 @@ def _list_lacking(tables: LawTables, settings: LocalLaw144Settings) -> list[str]
             "scores.groups."
         )
     return lacking
+
+
+def _excludes(tables: LawTables) -> bool:
+    return any(each.excluded for each in (*tables.selection_rates, *tables.scoring_rates))
 
 
 def _split_by_table(categories: Sequence[Category]) -> list[list[Category]]:
