@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 
@@ -68,6 +69,7 @@ def spark(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("spark")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(spark_parts, "LEAST_ROWS_OF_A_PART", 10)  # so that every test's records are in parts
+        patch.setenv("PYSPARK_PYTHON", sys.executable)  # as fairops does when it starts the context itself
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("SPARK_WORKER_DIR", str(scratch / "work"))
         quiet = {"spark.ui.enabled": "false", "spark.log.level": "OFF", "spark.sql.warehouse.dir": str(scratch)}

@@ -168,9 +168,9 @@ def test_a_range_gives_what_single_nights_give_and_counts_each_once(watched, tmp
     shutil.copytree(watched.store, backup := tmp_path_factory.mktemp("backup") / "store")
     counted, count = [], observe.count_cohorts
 
-    def counting(engine, rows, days, baseline, grouping, labelled):
+    def counting(engine, rows, days, baseline, grouping, labelled, *rest):
         counted.extend([] if labelled else days)
-        return count(engine, rows, days, baseline, grouping, labelled)
+        return count(engine, rows, days, baseline, grouping, labelled, *rest)
 
     monkeypatch.setattr(observe, "count_cohorts", counting)
     singly = [monitor(watched, offset)["nights"][0]["checks"] for offset in range(9)]
