@@ -357,10 +357,16 @@ def _list_groups_by_analysis(audit: Audit) -> dict[str, list[str]]:
             if "decisions" not in row["withheld"]
         ]
 
-    rows = [row for table in audit["tables"] for row in table["rows"]]
+    # A reference has no figures across segments, and the two editions' references can differ.
+    stratified = [
+        row
+        for table in audit["tables"]
+        for row in table["rows"]
+        if row.get("stratified") or (audit["segments"] and row["group"] == table["reference"])
+    ]
     return {
         "for single segments": list_groups(table for each in audit["segments"] for table in each["tables"]),
-        "across segments": [words.format_name(row["group"]) for row in rows if row.get("stratified")],
+        "across segments": [words.format_name(row["group"]) for row in stratified],
         "by stage": list_groups(table for each in audit["stages"] for table in each["tables"]),
         "by cut-off": list_groups(table for each in audit["thresholds"] for table in each["tables"]),
         "by month": list_groups(table for each in audit["months"] for table in each["tables"]),

@@ -137,3 +137,31 @@ def test_outcomes_are_withheld_where_those_without_one_are_few_but_not_a_slight_
     result = site.ok("audit", "--threshold", 0.5)
     shown, full = rows_of(public(result))["Alder"], rows_of(result)["Alder"]
     assert (shown["count"], shown["selected"], shown["tpr"]) == (100, full["selected"], None) and full["tpr"]
+
+
+def test_a_promise_says_nothing_of_a_few_people_without_an_outcome(site):
+    site.write("scores/a.parquet", with_few_unlabelled(people(2000), "Alder", 3)[0])
+    for group in site.ok("fit")["groups"]:
+        assert group["selection_rate_of_all"] == pytest.approx(group["selection_rate"])
+
+
+def test_a_small_combinations_few_unlabelled_people_cost_no_large_row_its_outcomes(site):
+    frame = people(4000).with_columns(sex=pl.when(pl.col("id") % 2 == 0).then(pl.lit("F")).otherwise(pl.lit("M")))
+    small = frame.filter(group="Cedar", sex="F").head(42)
+    rest = frame.filter((pl.col("group") != "Cedar") | (pl.col("sex") == "M"))
+    site.write("scores/a.parquet", pl.concat([with_few_unlabelled(small, "Cedar", 3)[0], rest]))
+    result = site.configure(scores={"groups": ["group", "sex"]}).ok("audit", "--threshold", 0.5)
+    women = rows_of(public(result), "sex")["F"]
+    assert women["left_out"] == 3 and women["tpr"] == rows_of(result, "sex")["F"]["tpr"] is not None
+
+
+def test_a_reference_that_changes_with_who_is_left_out_is_not_called_withheld(site):
+    row = pl.int_range(pl.len())
+    frame = pl.DataFrame({"id": range(803), "group": ["a"] * 400 + ["b"] * 403}).with_columns(
+        hired=(row % 400 < 200) & (row != 400), label=pl.when(row < 800).then(row % 2), branch=row // 2 % 2
+    )
+    site.write("scores/a.parquet", frame)
+    site.configure(scores={"decision": "hired", "score": None, "date": None})
+    result = site.ok("audit", "--by", "branch")
+    assert result["tables"][0]["reference"] != public(result)["tables"][0]["reference"]
+    assert not any("are withheld for" in finding["text"] for finding in public(result)["findings"])

@@ -394,8 +394,9 @@ def test_erasure_leaves_nobody_in_the_files_of_a_killed_job_or_of_a_lake_that_wa
 
     (part,) = (tmp_path / "lake").glob("*/*/date=*/*.parquet")
     shutil.copy(part, part.with_name("never-committed.parquet"))
+    (own := part.parents[1] / "README.txt").write_text("Kept by the lake's owner.")
     live.ok("erase", first, "--reason", "asked")
-    assert first not in list_stored_ids() and second in list_stored_ids()
+    assert own.exists() and first not in list_stored_ids() and second in list_stored_ids()
 
     (tmp_path / "lake").rename(tmp_path / "away")
     live.ok("erase", second, "--reason", "asked")

@@ -17,6 +17,7 @@ from fairops.limits import LEAST_CELL
 from fairops.results.audit import FigureKind
 
 _ZERO = 1e-9  # a smaller coefficient is rounding error
+_SLIGHT_PART_OF_COMBINATION = 0.2  # of a row of several columns, to leave out people who have no outcome
 _SLIGHT_PART = 0.05  # the largest share of a large row's people that may be left out of it
 
 
@@ -77,7 +78,7 @@ def choose_left_out(samples: Sequence[Sample], breakdowns: Sequence[Breakdown]) 
     in_every_table = set(small)
     for breakdown in breakdowns:
         in_every_table &= {cell for cells in breakdown.members for cell in cells}
-    in_sizeable_part = _find_sizeable_parts({cell: samples[cell].people for cell in small}, breakdowns)
+    in_sizeable_part = _find_sizeable_parts({cell: samples[cell].people for cell in small}, breakdowns, _SLIGHT_PART)
     return sorted(small - (in_sizeable_part & in_every_table))
 
 
@@ -95,17 +96,21 @@ def choose_few_without_outcome(samples: Sequence[Sample], breakdowns: Sequence[B
             if decided < sample.decisions[:, :HELD].sum() and not is_large(np.array([decided / sample.design_effect])):
                 pairs.append((cell, label))
                 people[cell] += decided
-    in_sizeable_part = _find_sizeable_parts(people, breakdowns)
+    # One small combination that kept its few would cost the outcomes of every large row that it is in.
+    combinations = [breakdown for breakdown in breakdowns if len(breakdown.by) > 1]
+    columns = [breakdown for breakdown in breakdowns if len(breakdown.by) <= 1]
+    in_sizeable_part = _find_sizeable_parts(people, columns, _SLIGHT_PART)
+    in_sizeable_part |= _find_sizeable_parts(people, combinations, _SLIGHT_PART_OF_COMBINATION)
     return [(cell, label) for cell, label in pairs if cell not in in_sizeable_part]
 
 
-def _find_sizeable_parts(people: Mapping[int, float], breakdowns: Sequence[Breakdown]) -> set[int]:
-    """Return those of the cells in a large row that would lose more than a slight part without these `people`."""
+def _find_sizeable_parts(people: Mapping[int, float], breakdowns: Sequence[Breakdown], share: float) -> set[int]:
+    """Return those of the cells in a large row that would lose more than a share of itself without these `people`."""
     found: set[int] = set()
     for breakdown in breakdowns:
         for cells, size in zip(breakdown.members, breakdown.sizes, strict=True):
             members = [cell for cell in cells if cell in people]
-            if size >= LEAST_CELL and sum(people[cell] for cell in members) > _SLIGHT_PART * size:
+            if size >= LEAST_CELL and sum(people[cell] for cell in members) > share * size:
                 found.update(members)
     return found
 

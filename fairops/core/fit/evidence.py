@@ -14,6 +14,7 @@ from fairops.core.fit.holdout import measure_held_out
 from fairops.core.fit.version_evidence import Evidence, GroupEvidence, Limit
 from fairops.core.roc import auc
 from fairops.criteria import RATES, Rate
+from fairops.limits import LEAST_CELL
 
 
 def build_evidence(fit: Derivation) -> Evidence:
@@ -51,6 +52,11 @@ def _build_group_evidence(fit: Derivation, index: int, fair: ExpectedCounts, sin
     all_rates = {kind: fair.compute_rate(kind) for kind in RATES}
     rates = {kind: rate for kind, rate in all_rates.items() if rate is not None}
     probabilities = compute_probabilities(fit.predictor.rules[index], levels.worst, fit.counts.sign)
+    # Less the labelled people's rate, everyone's would give the decisions of a few who have no outcome.
+    has_few_unlabelled = (
+        levels.unlabelled.sum() < LEAST_CELL * fit.counts.design_effect(index) and levels.labelled.any()
+    )
+    promised_to = levels.labelled if has_few_unlabelled and not fit.accepted_only else levels.people
     return GroupEvidence(
         group=fit.counts.grouping.groups[index],
         people=people,
@@ -65,7 +71,7 @@ def _build_group_evidence(fit: Derivation, index: int, fair: ExpectedCounts, sin
         },
         change_from_single_threshold={kind: rate - (single.compute_rate(kind) or 0.0) for kind, rate in rates.items()},
         randomized_share=fair.randomized / fair.people,
-        selection_rate_of_all=float((levels.people * probabilities).sum()) / people,
+        selection_rate_of_all=float((promised_to * probabilities).sum() / promised_to.sum()),
     )
 
 

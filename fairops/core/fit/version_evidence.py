@@ -31,7 +31,7 @@ class GroupEvidence(Value):
     intervals: dict[Rate, tuple[float, float]]
     change_from_single_threshold: dict[Rate, float]
     randomized_share: float | None
-    selection_rate_of_all: float | None  # unlabelled people included: what a night should show
+    selection_rate_of_all: float | None  # what a night should show: unlabelled people count, unless very few
 
     def without_figures(self) -> "GroupEvidence":
         """Return a copy with nothing about the group's decisions or outcomes."""

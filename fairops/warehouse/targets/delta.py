@@ -28,6 +28,7 @@ from fairops.warehouse.targets.target import Mark, Plan, Table, Update, build_fo
 
 _DESCRIPTION = "Written by fairops, which needs this description: store {0}."
 _STORE = re.compile(r"fairops, which needs this description: store ([0-9a-f]{12})")
+_DATA_FILE = re.compile(r"date=[^/]+/[^/]+\.parquet")
 _ENTRY, _DIGEST = "fairops-log-entry", "fairops-log-digest"
 _ATTEMPTS = 8  # to commit to a table that other jobs keep changing
 
@@ -105,7 +106,8 @@ class DeltaTarget:
         Their job may still be running. An empty commit goes first, after which that job's own must fail.
         """
         opened.update_incremental()
-        paths = opened.vacuum(0, dry_run=True, enforce_retention_duration=False, full=True)
+        unnamed = opened.vacuum(0, dry_run=True, enforce_retention_duration=False, full=True)
+        paths = [path for path in unnamed if _DATA_FILE.match(path)]  # any other file is somebody else's
         if not paths:
             return True
         try:
