@@ -14,7 +14,7 @@ FROM (
     SELECT
         r.*,
         CAST(date_trunc('month', day) AS DATE) AS period,
-        CASE WHEN {final} THEN coalesce(label, 2) ELSE 3 END AS label_code,
+        {label_code} AS label_code,
         coalesce(decision, 2) AS decision_code,
         {band} AS band
     FROM {rows} AS r

@@ -3,7 +3,7 @@ SELECT {groups}, label_code, decision_code, override, {people} AS people, {indiv
 FROM (
     SELECT
         r.*,
-        CASE WHEN {final} THEN coalesce(label, 2) ELSE 3 END AS label_code,
+        {label_code} AS label_code,
         coalesce(decision, 2) AS decision_code
     FROM {rows} AS r
     WHERE override IS NOT NULL

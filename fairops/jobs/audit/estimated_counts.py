@@ -21,7 +21,7 @@ from fairops.jobs.audit.subject import Subject, build_cutoff_sql
 from fairops.jobs.context import Context
 from fairops.results.common import Spelled
 from fairops.sqltext import find_band, literal
-from fairops.warehouse.counts.cells import find_cells
+from fairops.warehouse.counts.cells import build_label_code, find_cells
 from fairops.warehouse.counts.clusters import are_independent, with_clusters
 from fairops.warehouse.counts.for_analyses import MONTH, Number, name_months, number_segments
 from fairops.warehouse.counts.for_estimates import Estimator, draw_sample
@@ -110,7 +110,7 @@ class EstimateCounter:
         self.learned = learn_estimator(context.engine, self._rows, proxy, self._cluster)
         self.learned.refuse_without_probabilities(subject.rows)
         self._estimator = self.learned.estimator
-        self._label = f"CASE WHEN {subject.final} THEN coalesce(label, 2) ELSE 3 END"
+        self._label = build_label_code(subject.final)
 
     def arrange(self, frame: pl.DataFrame, **sizes: int) -> EstimatedCounts:
         """Return counted sums as arrays, by the audit's cells and then by the keys that are named."""

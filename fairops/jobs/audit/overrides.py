@@ -15,7 +15,7 @@ from fairops.report.override_findings import add_override_findings
 from fairops.report.parts import make_finding
 from fairops.results.audit import Audit
 from fairops.sqltext import query
-from fairops.warehouse.counts.cells import sum_into_array
+from fairops.warehouse.counts.cells import build_label_code, sum_into_array
 
 _NOT_BY_ESTIMATED_GROUP = (
     "People decided some rows in place of the rule. What that did to the groups that are estimated is not measured, "
@@ -33,7 +33,7 @@ def count_overrides(context: Context, subject: Subject, measured: Measured) -> O
             "count/overrides",
             rows=rows.sql,
             groups=rows.groups,
-            final=subject.final,
+            label_code=build_label_code(subject.final),
             people=rows.sum_people(),
             individuals="count(DISTINCT person)" if subject.repeats else "count(*)",
         )

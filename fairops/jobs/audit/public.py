@@ -20,12 +20,11 @@ from fairops.core.audit.disclosure import (
     is_large,
 )
 from fairops.core.audit.sample import Breakdown
-from fairops.core.counts import IMMATURE, UNLABELLED
 from fairops.jobs.audit.measure import Measured
 from fairops.jobs.audit.subject import Subject
 from fairops.limits import LEAST_CELL
 from fairops.sqltext import literals
-from fairops.warehouse.counts.cells import sum_into_array
+from fairops.warehouse.counts.cells import build_label_code, sum_into_array
 
 _LONGEST_MONTH = 31
 
@@ -38,7 +37,7 @@ def leave_out_few_without_outcome(subject: Subject, measured: Measured) -> Subje
     pairs = choose_few_without_outcome(measured.samples, [*measured.breakdowns, *measured.stated_breakdowns])
     if not pairs:
         return None
-    label_code = f"CASE WHEN {subject.final} THEN coalesce(label, {UNLABELLED}) ELSE {IMMATURE} END"
+    label_code = build_label_code(subject.final)
     rows = subject.rows
     for label in sorted({label for _, label in pairs}):
         in_cells = _match_cells(subject, measured, [cell for cell, own in pairs if own == label])

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fairops.core.counts import Floats, Indexes, Levels
+from fairops.core.counts import IMMATURE, UNLABELLED, Floats, Indexes, Levels
 from fairops.core.fit.binning import (
     EXACT,
     ONE_CELL,
@@ -152,3 +152,8 @@ def sum_into_array(frame: pl.DataFrame, column: str, /, **sizes: int) -> Floats:
     places = np.ravel_multi_index([frame[axis].cast(pl.Int64).to_numpy() for axis in sizes], shape)
     totals = np.bincount(places, frame[column].cast(pl.Float64).to_numpy(), int(np.prod(shape)))
     return totals.astype(float).reshape(shape)
+
+
+def build_label_code(final: str) -> str:
+    """Return the SQL of an audited row's label code. `final` is the condition under which its outcome is final."""
+    return f"CASE WHEN {final} THEN coalesce(label, {UNLABELLED}) ELSE {IMMATURE} END"

@@ -20,7 +20,7 @@ from fairops.errors import Refused
 from fairops.limits import MAX_SEGMENTS
 from fairops.sqltext import literal, query
 from fairops.warehouse.columns.spellings import MISSING
-from fairops.warehouse.counts.cells import find_cells, sum_into_array
+from fairops.warehouse.counts.cells import build_label_code, find_cells, sum_into_array
 from fairops.warehouse.counts.clusters import are_independent, with_clusters
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
@@ -151,7 +151,7 @@ class AnalysisCounter:
                 rows=rows.sql,
                 groups=rows.groups,
                 keys="".join(f", {key}" for key in keys),
-                final=self._final,
+                label_code=build_label_code(self._final),
                 decision=decision,
                 people=rows.sum_people(),
                 clustered=rows.sum_people() if self._are_independent else "sum(weight * cluster)",

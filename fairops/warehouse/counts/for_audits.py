@@ -10,7 +10,13 @@ from fairops.core.audit.sample import Sample
 from fairops.core.counts import UNLABELLED, Counts, Floats, Levels
 from fairops.core.groups import Grouping
 from fairops.sqltext import find_band, literal, query
-from fairops.warehouse.counts.cells import MakeGrouping, build_grouping, refuse_too_many, sum_into_array
+from fairops.warehouse.counts.cells import (
+    MakeGrouping,
+    build_grouping,
+    build_label_code,
+    refuse_too_many,
+    sum_into_array,
+)
 from fairops.warehouse.counts.for_fits import count_scores
 from fairops.warehouse.engines.engine import Engine
 from fairops.warehouse.rows import Rows
@@ -93,7 +99,7 @@ def count_audit_cells(
             "count/audit",
             rows=rows.sql,
             groups=rows.groups,
-            final=final,
+            label_code=build_label_code(final),
             band=find_band(signed_score, banding.edges) if banding else "CAST(NULL AS INTEGER)",
             people=rows.sum_people(),
             above_median="0" if cut is None else rows.sum_people(f"{signed_score} >= {literal(cut)}"),
